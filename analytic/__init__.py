@@ -1,0 +1,1 @@
+"""Closed forms and quadrature, in NumPy and SciPy alone."""

@@ -1,0 +1,42 @@
+"""What every closed-form answer offers, and all that the checks need from one."""
+
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+Array = NDArray[np.float64]
+
+
+@runtime_checkable
+class Distribution(Protocol):
+    """A distribution over vectors. Points are the rows of an (n, dimension) array."""
+
+    @property
+    def dimension(self) -> int: ...
+
+    @property
+    def error(self) -> float:
+        """A bound on its numerical error, from round-off or quadrature, in standard deviations."""
+
+    def logpdf(self, points: Array) -> Array:
+        """The normalised joint log density."""
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        """Independent draws."""
+
+    def scores(self, points: Array) -> Array:
+        """Map points to coordinates that are each N(0, 1) if the points follow this distribution.
+
+        The coordinates are uncorrelated, unless the distribution has an attribute
+        `score_correlation`: their correlation matrix, with NaN where it makes no statement.
+        """
+
+    def marginal(self, index: int) -> Any:
+        """One coordinate, with `pdf`, `ppf`, `mean` and `std` as on a frozen SciPy distribution."""
+
+
+def normal_scores(below: Array, above: Array) -> Array:
+    """Φ⁻¹ of a CDF, given with its complement so that both tails keep their digits."""
+    return np.where(below < above, ndtri(below), -ndtri(above))

@@ -1,0 +1,160 @@
+"""The multivariate Gaussian, held as a mean and a square root of its covariance."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import linalg, stats
+
+from bayestwin.analytic.distribution import Array
+
+# A coordinate counts as fixed by the others when this fraction of its sd is all they leave free.
+# A covariance matrix holds squares, so it resolves half as many digits as a factor does.
+FIXED_IN_COVARIANCE = 1e-5
+FIXED_IN_FACTOR = 1e-9
+
+
+class Gaussian:
+    """N(mean, covariance), where the covariance may be singular.
+
+    Give the `covariance`, or a `factor` F of any width with covariance = F Fᵀ. `error` bounds the
+    numerical error already in them, in standard deviations.
+    """
+
+    def __init__(
+        self,
+        mean: ArrayLike,
+        covariance: ArrayLike | None = None,
+        *,
+        factor: ArrayLike | None = None,
+        error: float = 0.0,
+    ) -> None:
+        if (covariance is None) == (factor is None):
+            raise ValueError("Give a Gaussian either a covariance or a factor.")
+        name, given = ("covariance", covariance) if factor is None else ("factor", factor)
+        self.mean = np.atleast_1d(np.array(mean, dtype=float))
+        self.error = error
+        matrix = np.atleast_2d(np.array(given, dtype=float))
+        wanted = (self.dimension, self.dimension if factor is None else matrix.shape[1])
+        if self.mean.ndim != 1 or matrix.shape != wanted:
+            raise ValueError(
+                f"mean has shape {self.mean.shape} and {name} has shape {matrix.shape}: "
+                f"give a vector and a matrix of shape {wanted}."
+            )
+        for label, values in (("mean", self.mean), (name, matrix)):
+            if not np.isfinite(values).all():
+                raise ValueError(f"{label} contains NaN or infinity: give finite numbers.")
+        if factor is None:
+            self.factor, self._scale = _square_root(matrix)
+            self._fixed = FIXED_IN_COVARIANCE
+        else:
+            self.factor, self._fixed = matrix, FIXED_IN_FACTOR
+            self._scale = np.where(self.sd > 0, self.sd, self.sd.max() or 1.0)
+
+    def __repr__(self) -> str:
+        return f"Gaussian(mean={self.mean}, sd={self.sd})"
+
+    @property
+    def dimension(self) -> int:
+        return len(self.mean)
+
+    @property
+    def covariance(self) -> Array:
+        return self.factor @ self.factor.T
+
+    @cached_property
+    def variance(self) -> Array:
+        return np.einsum("ij,ij->i", self.factor, self.factor)
+
+    @cached_property
+    def sd(self) -> Array:
+        return np.sqrt(self.variance)
+
+    def linear(self, matrix: ArrayLike, offset: ArrayLike = 0.0) -> Gaussian:
+        """The distribution of Ax + b, which is N(Aμ + b, ACAᵀ)."""
+        a = np.atleast_2d(np.asarray(matrix, dtype=float))
+        mean = a @ self.mean + np.asarray(offset)
+        image = Gaussian(mean, factor=a @ self.factor, error=self.error)
+        image._fixed = self._fixed
+        return image
+
+    def __add__(self, other: Gaussian) -> Gaussian:
+        """The sum of two independent Gaussians: means add, and so do covariances."""
+        factor = np.hstack([self.factor, other.factor])
+        return Gaussian(self.mean + other.mean, factor=factor, error=self.error + other.error)
+
+    def marginal(self, index: int) -> Any:
+        return stats.norm(self.mean[index], self.sd[index])
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        return self.mean + rng.standard_normal((count, self.factor.shape[1])) @ self.factor.T
+
+    @property
+    def free(self) -> NDArray[np.intp]:
+        """Coordinates that between them fix all the rest. There is one score for each."""
+        return self._whitening[0]
+
+    @property
+    def rank(self) -> int:
+        return len(self.free)
+
+    @property
+    def cholesky(self) -> Array:
+        """L, of full column rank, with C = L Lᵀ. Its rows `free` are lower triangular."""
+        return self._whitening[1]
+
+    def scores(self, points: Array) -> Array:
+        """z = L⁻¹(x − μ), which is N(0, I)."""
+        return self.whiten(points - self.mean)
+
+    def whiten(self, steps: Array) -> Array:
+        """L⁻¹ times each row."""
+        lower = self.cholesky[self.free]
+        return linalg.solve_triangular(lower, steps[:, self.free].T, lower=True).T
+
+    def escape(self, points: Array) -> Array:
+        """How far each point is from the covariance's range. Round-off explains values up to 1."""
+        outside = points - self.mean - self.scores(points) @ self.cholesky.T
+        rounding = 1e3 * np.finfo(float).eps * np.abs(self.mean)
+        return np.abs(outside / (20 * self._fixed * self._scale + rounding)).max(axis=1)
+
+    def logpdf(self, points: Array) -> Array:
+        if self.rank < self.dimension:
+            raise ValueError(f"A Gaussian of rank {self.rank} in {self.dimension} has no density.")
+        z = self.scores(np.reshape(points, (-1, self.dimension)))
+        log_normaliser = np.log(np.sqrt(2 * np.pi) * np.diag(self.cholesky)).sum()
+        return -0.5 * (z**2).sum(axis=1) - log_normaliser
+
+    @cached_property
+    def _whitening(self) -> tuple[NDArray[np.intp], Array]:
+        # Fᵀ = QR gives C = RᵀR without forming C. Pivoting reveals the rank; at full rank the
+        # coordinates keep their order, so that score i is "coordinate i, given those before it".
+        scaled = (self.factor / self._scale[:, None]).T
+        upper, order = linalg.qr(scaled, mode="r", pivoting=True)
+        rank = int((np.abs(np.diag(upper)) > self._fixed).sum())
+        if rank == self.dimension:
+            upper, order = np.linalg.qr(scaled, mode="r"), np.arange(rank)
+        lower = np.empty((self.dimension, rank))
+        lower[order] = upper[:rank].T * np.sign(np.diag(upper)[:rank])
+        return order[:rank], lower * self._scale[:, None]
+
+
+def _square_root(covariance: Array) -> tuple[Array, Array]:
+    """A pivoted Cholesky factor, and the scale of each coordinate at which it is accurate."""
+    sd = np.sqrt(np.abs(np.diag(covariance)))
+    largest = np.full_like(sd, sd.max() or 1.0)
+    # A variance that cancelled to nothing is all round-off, and is no scale for its own row.
+    for scale in (np.where(sd > 0, sd, largest), largest):
+        scaled = covariance / np.outer(scale, scale)
+        packed, order, rank, _ = linalg.lapack.dpstrf(scaled, lower=1, tol=FIXED_IN_COVARIANCE**2)
+        root = np.tril(packed)[np.argsort(order), : max(rank, 1)] * (rank > 0)
+        if np.abs(root @ root.T - scaled).max() < FIXED_IN_COVARIANCE:
+            return root * scale[:, None], scale
+    raise ValueError(
+        "covariance is not symmetric and positive semi-definite (its smallest eigenvalue is "
+        f"{np.linalg.eigvalsh(covariance).min():.3g}). If round-off from an explicit inverse did "
+        "this, use a Cholesky factor and triangular solves."
+    )

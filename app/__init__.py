@@ -1,0 +1,1 @@
+"""Cross-check closed-form Bayesian results against NUTS."""

@@ -1,0 +1,1 @@
+"""Sampling, the checks, the verdict and the catalogue of cases."""

@@ -1,0 +1,38 @@
+"""A case: one model written twice, with what a report says about it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.exhibits import Exhibit
+
+if TYPE_CHECKING:
+    from bayestwin.comparisons.session import Session
+
+Claim = Mapping[Any, Any]
+
+
+@dataclass(frozen=True)
+class Case:
+    """The PyMC `model`, and the `claim` and `log_evidence` that the closed form makes for it.
+
+    The mathematics is LaTeX, one displayed line each. The sources are the functions, classes or
+    modules that the report prints side by side. `extras` runs after sampling, and yields the
+    case's further checks and its exhibits in the order to show them. `facts` joins the case's
+    entry in results.json. `tolerance` is the smallest density difference to call a mismatch.
+    """
+
+    model: Any
+    claim: Claim
+    log_evidence: float | None = None
+    statement: str = ""
+    model_math: Sequence[str] = ()
+    claim_math: Sequence[str] = ()
+    analytic_source: Sequence[Any] = ()
+    model_source: Sequence[Any] = ()
+    extras: Callable[[Session], Iterable[Check | Exhibit]] | None = None
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    tolerance: float = 0.0

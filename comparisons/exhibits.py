@@ -1,0 +1,101 @@
+"""Pictures and tables as plain data: a case says what to show, and `reports` draws it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+# Each role has one colour everywhere. "other" and "accent" are for third and fourth things.
+Role = Literal["exact", "sampled", "data", "other", "accent"]
+
+
+@dataclass(frozen=True)
+class Line:
+    """One curve, or a faint family of them if `y` has one curve in each row."""
+
+    x: ArrayLike
+    y: ArrayLike
+    role: Role = "exact"
+    label: str = ""
+    dashed: bool = False
+
+
+@dataclass(frozen=True)
+class Band:
+    x: ArrayLike
+    low: ArrayLike
+    high: ArrayLike
+    role: Role = "exact"
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Points:
+    """A scatter; `error` is the half-height of each point's error bar."""
+
+    x: ArrayLike
+    y: ArrayLike
+    role: Role = "data"
+    label: str = ""
+    error: ArrayLike | None = None
+
+
+@dataclass(frozen=True)
+class Histogram:
+    values: ArrayLike
+    role: Role = "sampled"
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Ellipses:
+    """The 1, 2 and 3 sd contours of a Gaussian in the plane."""
+
+    mean: ArrayLike
+    covariance: ArrayLike
+    role: Role = "exact"
+    label: str = ""
+
+
+Layer = Line | Band | Points | Histogram | Ellipses
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One pair of axes. All text is shown as typed; x values may be `datetime64`."""
+
+    x_label: str
+    y_label: str
+    layers: Sequence[Layer]
+    title: str = ""
+    x_limits: tuple[float, float] | None = None
+    y_limits: tuple[float, float] | None = None
+    log_x: bool = False
+    log_y: bool = False
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Panels side by side. The caption is also the alt text."""
+
+    caption: str
+    panels: Sequence[Panel]
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Note:
+    """A paragraph, under a heading if it starts a new subject."""
+
+    text: str
+    heading: str = ""
+
+
+Exhibit = Picture | Table | Note

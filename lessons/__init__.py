@@ -1,0 +1,1 @@
+"""The course: MCMC against exact results."""

@@ -1,0 +1,1 @@
+"""The PyMC twins: priors and likelihoods, with no posterior algebra."""
