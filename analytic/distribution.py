@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 Array = NDArray[np.float64]
+EPSILON = float(np.finfo(float).eps)
 
 
 @runtime_checkable
@@ -40,3 +41,8 @@ class Distribution(Protocol):
 def normal_scores(below: Array, above: Array) -> Array:
     """Φ⁻¹ of a CDF, given with its complement so that both tails keep their digits."""
     return np.where(below < above, ndtri(below), -ndtri(above))
+
+
+def normal_logpdf(value: Array, mean: Array | float, variance: Array | float) -> Array:
+    """log N(value; mean, variance), element by element."""
+    return -0.5 * (np.log(2 * np.pi * variance) + (value - mean) ** 2 / variance)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import linalg, stats
 
+from bayestwin.analytic.arguments import fits_in_square
 from bayestwin.analytic.distribution import Array
 
 # A coordinate counts as fixed by the others when this fraction of its sd is all they leave free.
@@ -76,6 +77,8 @@ class Gaussian:
     def linear(self, matrix: ArrayLike, offset: ArrayLike = 0.0) -> Gaussian:
         """The distribution of Ax + b, which is N(Aμ + b, ACAᵀ)."""
         a = np.atleast_2d(np.asarray(matrix, dtype=float))
+        if a.shape[1] != self.dimension:
+            raise ValueError(f"matrix has shape {a.shape}: give it {self.dimension} column(s).")
         mean = a @ self.mean + np.asarray(offset)
         image = Gaussian(mean, factor=a @ self.factor, error=self.error)
         image._fixed = self._fixed
@@ -83,8 +86,19 @@ class Gaussian:
 
     def __add__(self, other: Gaussian) -> Gaussian:
         """The sum of two independent Gaussians: means add, and so do covariances."""
+        if other.dimension != self.dimension:
+            raise ValueError(
+                f"The Gaussians have {self.dimension} and {other.dimension} dimensions: "
+                "add two of the same size."
+            )
         factor = np.hstack([self.factor, other.factor])
         return Gaussian(self.mean + other.mean, factor=factor, error=self.error + other.error)
+
+    def with_noise(self, variance: float) -> Gaussian:
+        """Add independent noise to every coordinate: N(μ, C + σ²I)."""
+        fits_in_square("A joint noisy prediction", self.dimension, "use predict_marginals")
+        size = self.dimension
+        return self + Gaussian(np.zeros(size), factor=np.sqrt(variance) * np.eye(size))
 
     def marginal(self, index: int) -> Any:
         return stats.norm(self.mean[index], self.sd[index])
@@ -142,6 +156,14 @@ class Gaussian:
         return order[:rank], lower * self._scale[:, None]
 
 
+def pivoted_cholesky(covariance: Array, negligible: float) -> Array:
+    """F with covariance = F Fᵀ, stopping once no variance above `negligible` is left."""
+    if np.diag(covariance).max() <= negligible:
+        return np.zeros((len(covariance), 1))
+    packed, order, rank, _ = linalg.lapack.dpstrf(covariance, lower=1, tol=negligible)
+    return np.tril(packed)[np.argsort(order), :rank]
+
+
 def _square_root(covariance: Array) -> tuple[Array, Array]:
     """A pivoted Cholesky factor, and the scale of each coordinate at which it is accurate."""
     sd = np.sqrt(np.abs(np.diag(covariance)))
@@ -149,8 +171,7 @@ def _square_root(covariance: Array) -> tuple[Array, Array]:
     # A variance that cancelled to nothing is all round-off, and is no scale for its own row.
     for scale in (np.where(sd > 0, sd, largest), largest):
         scaled = covariance / np.outer(scale, scale)
-        packed, order, rank, _ = linalg.lapack.dpstrf(scaled, lower=1, tol=FIXED_IN_COVARIANCE**2)
-        root = np.tril(packed)[np.argsort(order), : max(rank, 1)] * (rank > 0)
+        root = pivoted_cholesky(scaled, FIXED_IN_COVARIANCE**2)
         if np.abs(root @ root.T - scaled).max() < FIXED_IN_COVARIANCE:
             return root * scale[:, None], scale
     raise ValueError(

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 # Kept apart from the cases themselves, so that listing them does not import PyMC.
 CASES = {
     "intercept": "One unknown intercept: completing the square",
+    "olympic-polynomial": "Olympic marathon: weights, function and new observations",
+    "gp-noise-free": "A Gaussian process pinned to exact observations",
+    "gp-noisy": "A Gaussian process with noise, on the Olympic marathon",
 }
 
 

@@ -1,0 +1,91 @@
+"""Basis functions. Calling a basis on inputs gives the design matrix Φ, with Φᵢⱼ = φⱼ(xᵢ)."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
+
+from bayestwin.analytic.arguments import finite, positive, rows, whole
+from bayestwin.analytic.distribution import Array
+
+
+@dataclass(frozen=True)
+class Basis:
+    kind: ClassVar[str]
+
+    def __call__(self, x: ArrayLike) -> Array:
+        raise NotImplementedError
+
+    def describe(self) -> dict[str, Any]:
+        """The basis as plain data, from which a twin can build its own."""
+        return {"kind": self.kind, **asdict(self)}
+
+
+@dataclass(frozen=True)
+class PolynomialBasis(Basis):
+    """1, z, …, z^degree, where z maps [low, high] to [−1, 1]. By default z = x.
+
+    With several inputs, `low` and `high` may give one value for each, and the columns are
+    1, z₁, z₂, …, z₁², z₂², … with no cross terms.
+    """
+
+    kind = "polynomial"
+    degree: int
+    low: ArrayLike = -1.0
+    high: ArrayLike = 1.0
+
+    def __post_init__(self) -> None:
+        whole("degree", self.degree)
+        low, high = finite("low", self.low), finite("high", self.high)
+        if low.shape != high.shape or (low >= high).any():
+            raise ValueError(f"low is {low} and high is {high}: give each low a larger high.")
+
+    def __call__(self, x: ArrayLike) -> Array:
+        low, high = np.asarray(self.low), np.asarray(self.high)
+        z = (rows("x", x, low.size if low.ndim else None) - (high + low) / 2) / ((high - low) / 2)
+        inputs = z.shape[1]
+        design = np.ones((len(z), 1 + self.degree * inputs), order="F")
+        power = np.ones_like(z)
+        for start in range(1, design.shape[1], inputs):
+            power *= z
+            design[:, start : start + inputs] = power
+        return design
+
+
+@dataclass(frozen=True)
+class RadialBasis(Basis):
+    """φⱼ(x) = exp(−‖x − cⱼ‖² / 2ℓ²), with the `centres` cⱼ and the `width` ℓ."""
+
+    kind = "radial"
+    centres: ArrayLike
+    width: float
+
+    def __post_init__(self) -> None:
+        rows("centres", self.centres)
+        positive("width", self.width)
+
+    def __call__(self, x: ArrayLike) -> Array:
+        centres = rows("centres", self.centres)
+        return np.exp(-0.5 * (cdist(rows("x", x, centres.shape[1]), centres) / self.width) ** 2)
+
+
+@dataclass(frozen=True)
+class FourierBasis(Basis):
+    """1, then sin(2πkx/p) and cos(2πkx/p) for k = 1, …, `harmonics`, with the `period` p."""
+
+    kind = "fourier"
+    harmonics: int
+    period: float
+
+    def __post_init__(self) -> None:
+        whole("harmonics", self.harmonics)
+        positive("period", self.period)
+
+    def __call__(self, x: ArrayLike) -> Array:
+        phase = rows("x", x, 1) % self.period / self.period
+        angles = 2 * np.pi * phase * np.arange(1, self.harmonics + 1)
+        design = np.ones((len(phase), 1 + 2 * self.harmonics))
+        design[:, 1::2], design[:, 2::2] = np.sin(angles), np.cos(angles)
+        return design

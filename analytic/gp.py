@@ -1,0 +1,184 @@
+"""Gaussian-process regression: f ~ GP(m, k), observed as y = f(x) + ε with ε ~ N(0, σ²I)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg
+
+from bayestwin.analytic.arguments import finite, fits_in_square, positive, rows, targets
+from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.analytic.gaussian import Gaussian, pivoted_cholesky
+from bayestwin.analytic.kernels import Kernel
+from bayestwin.analytic.predictions import LeaveOneOut, Marginals, blocks
+
+Mean = float | Callable[[Array], ArrayLike]
+
+
+class SingularKernelError(ValueError):
+    """Some observations fix others, to working precision."""
+
+
+def fit_gp(
+    x: ArrayLike,
+    y: ArrayLike,
+    kernel: Kernel,
+    *,
+    noise_variance: float,
+    mean: Mean = 0.0,
+    jitter: float = 0.0,
+) -> GaussianProcess:
+    """Condition f on y at up to 5,000 inputs. `noise_variance` is σ², and may be 0.
+
+    The prior `mean` m is a number, or a function from a matrix of inputs to one value a row.
+    `jitter` is a white-noise variance in f itself, at the data and at every predicted point.
+    None is ever added unless it is asked for.
+    """
+    inputs = rows("x", x)
+    observed = targets(y, "x", inputs)
+    fits_in_square("x", len(inputs), "use fewer rows, or regression on a basis")
+    noise_variance = positive("noise_variance", noise_variance, zero=True)
+    jitter = positive("jitter", jitter, zero=True)
+    if not isinstance(kernel, Kernel):
+        raise ValueError(f"kernel is {kernel!r}: give a kernel, such as Matern32(1.0, 2.0).")
+    if noise_variance == 0:
+        _require_one_value_each(inputs, observed)
+    residual = observed - _mean_at(mean, inputs)
+    lower = _factorise(kernel, inputs, noise_variance + jitter)
+    return GaussianProcess(inputs, observed, kernel, noise_variance, mean, jitter, residual, lower)
+
+
+def gp_prior(x: ArrayLike, kernel: Kernel, *, mean: Mean = 0.0) -> Gaussian:
+    """f(x) ~ N(m(x), k(x, x)), before any data."""
+    inputs = rows("x", x)
+    fits_in_square("x", len(inputs), "use fewer points")
+    return Gaussian(_mean_at(mean, inputs), kernel(inputs))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GaussianProcess:
+    """A fitted process, from `fit_gp`. C = k(x, x) + σ²I is held as its Cholesky factor L."""
+
+    x: Array
+    y: Array
+    kernel: Kernel
+    noise_variance: float
+    mean: Mean
+    jitter: float
+    residual: Array  # y − m(x)
+    lower: Array  # L
+
+    def __repr__(self) -> str:
+        return (
+            f"GaussianProcess(rows={len(self.y)}, kernel={self.kernel}, "
+            f"noise_variance={self.noise_variance:.6g}, log_evidence={self.log_evidence:.6g})"
+        )
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """C⁻¹(y − m)."""
+        return linalg.cho_solve((self.lower, True), self.residual, check_finite=False)
+
+    @property
+    def log_evidence(self) -> float:
+        """log N(y; m, C) = −½ (y − m)ᵀC⁻¹(y − m) − ½ log|2πC|."""
+        half_log_determinant = np.log(np.sqrt(2 * np.pi) * np.diag(self.lower)).sum()
+        return float(-0.5 * self.residual @ self.coefficients - half_log_determinant)
+
+    def predict(self, x: ArrayLike, noisy: bool = False) -> Gaussian:
+        """f* | y ~ N(m* + kᵀC⁻¹(y − m), k** − kᵀC⁻¹k). If `noisy`, y*, which adds σ²I."""
+        new = rows("x", x, self.x.shape[1])
+        fits_in_square("x", len(new), "use predict_marginals")
+        mean, explained = self._condition(new)
+        prior = self.kernel(new) + self._white(noisy) * np.eye(len(new))
+        return self._gaussian(mean, prior - explained.T @ explained, prior, explained)
+
+    def predict_marginals(self, x: ArrayLike, noisy: bool = False) -> Marginals:
+        """The means and sds of `predict`, for any number of points."""
+        new = rows("x", x, self.x.shape[1])
+        mean, variance = np.empty(len(new)), self.kernel.diagonal(new)
+        for block in blocks(len(new), len(self.x)):
+            mean[block], explained = self._condition(new[block])
+            variance[block] -= (explained**2).sum(axis=0)
+        # At a noise-free observation the difference is 0, give or take round-off.
+        return Marginals(mean, np.sqrt(np.maximum(variance, 0.0) + self._white(noisy)))
+
+    def leave_one_out(self) -> LeaveOneOut:
+        """yᵢ | the rest ~ N(yᵢ − [C⁻¹(y − m)]ᵢ/Pᵢ, 1/Pᵢ), where Pᵢ = [C⁻¹]ᵢᵢ = ‖L⁻¹eᵢ‖²."""
+        columns = linalg.solve_triangular(
+            self.lower, np.eye(len(self.y), order="F"), lower=True, overwrite_b=True
+        )
+        precision = np.einsum("ij,ij->j", columns, columns)
+        return LeaveOneOut.scored(self.y, self.y - self.coefficients / precision, 1 / precision)
+
+    def _condition(self, new: Array) -> tuple[Array, Array]:
+        """m* + kᵀC⁻¹(y − m), and V = L⁻¹k, for which VᵀV = kᵀC⁻¹k."""
+        k = self.kernel.between(self.x, new)
+        mean = _mean_at(self.mean, new) + k.T @ self.coefficients
+        return mean, linalg.solve_triangular(self.lower, k, lower=True, check_finite=False)
+
+    def _white(self, noisy: bool) -> float:
+        return self.jitter + (self.noise_variance if noisy else 0.0)
+
+    def _gaussian(self, mean: Array, covariance: Array, prior: Array, explained: Array) -> Gaussian:
+        """Drop the variance that is only round-off, and bound the error in what is left."""
+        count = len(self.x) + len(mean)
+        prior_sd = np.sqrt(np.where(np.diag(prior) > 0, np.diag(prior), 1.0))
+        root = pivoted_cholesky(covariance / np.outer(prior_sd, prior_sd), 4 * count * EPSILON)
+        predictive = Gaussian(mean, factor=root * prior_sd[:, None])
+        if predictive.rank == 0:
+            return predictive
+        # The result is exact for a joint covariance whose entries are each off by about ε of
+        # their size. That error reaches f* − Aᵀy, with A = C⁻¹k, through [−Aᵀ I].
+        data_sd = np.sqrt(self.kernel.diagonal(self.x) + self._white(True))
+        gain = linalg.solve_triangular(self.lower, explained, lower=True, trans="T")
+        reach = np.vstack([gain * data_sd[:, None], np.diag(prior_sd)])
+        amplification = np.linalg.norm(predictive.whiten(reach), 2)
+        pull = np.linalg.norm(self.coefficients * data_sd)
+        offset = max(np.abs(self.y / data_sd).max(), np.abs(mean / prior_sd).max())
+        error = 2 * EPSILON * np.sqrt(count) * amplification * (amplification + pull + offset)
+        predictive.error = float(error)
+        return predictive
+
+
+def _mean_at(mean: Mean, x: Array) -> Array:
+    values = finite("mean", mean(x) if callable(mean) else mean).ravel()
+    if len(values) != 1 and not (callable(mean) and len(values) == len(x)):
+        raise ValueError(
+            f"mean gave {len(values)} values for {len(x)} input(s): "
+            "give one number, or a function that returns one value for each row of x."
+        )
+    return np.broadcast_to(values, len(x))
+
+
+def _require_one_value_each(x: Array, y: Array) -> None:
+    _, first, group = np.unique(x, axis=0, return_index=True, return_inverse=True)
+    earlier = first[group.ravel()]
+    for i in np.flatnonzero(y != y[earlier])[:1]:
+        raise ValueError(
+            f"y has two values, {y[earlier[i]]:g} and {y[i]:g}, at the same x (rows {earlier[i]} "
+            f"and {i}), and no noise-free function passes through both: "
+            "give a noise_variance above 0."
+        )
+
+
+def _factorise(kernel: Kernel, x: Array, white: float) -> Array:
+    """L, with L Lᵀ = k(x, x) + white I."""
+    covariance = np.zeros((len(x), len(x)), order="F")
+    for block in blocks(len(x), len(x)):
+        covariance[block.start :, block] = kernel.between(x[block], x[block.start :]).T
+    covariance[np.diag_indices(len(x))] += white
+    variance = np.diag(covariance).copy()
+    lower, failed = linalg.lapack.dpotrf(covariance, lower=1, overwrite_a=1)
+    # A pivot at the level of round-off is as singular as a negative one.
+    if failed or not (np.diag(lower) ** 2 > len(x) * EPSILON * variance).all():
+        raise SingularKernelError(
+            "The kernel's matrix at x is singular to working precision, because some inputs "
+            "repeat or are too close for so smooth a kernel: drop them, or give a "
+            f"noise_variance or jitter of about {1e-10 * variance.max() or 1e-10:.0e} or more."
+        )
+    return lower

@@ -1,0 +1,291 @@
+"""Covariance functions k(x, x′). They combine with `+` and `*`.
+
+In every kernel, `variance` is s² and `lengthscale` is ℓ: one number, or a tuple with one for each
+input. r = ‖(x − x′)/ℓ‖ is the distance in length scales.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import reduce
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
+
+from bayestwin.analytic.arguments import positive, rows
+from bayestwin.analytic.bases import Basis
+from bayestwin.analytic.distribution import Array
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Call a kernel on two sets of inputs, or on one, for the matrix of covariances."""
+
+    kind: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        for name, value in self._numbers().items():
+            if name == "lengthscale" and np.ndim(value) == 1:
+                object.__setattr__(self, name, tuple(positive(name, each) for each in value))
+            else:
+                object.__setattr__(self, name, positive(name, value))
+
+    def __call__(self, x: ArrayLike, other: ArrayLike | None = None) -> Array:
+        a = rows("x", x)
+        return self.between(a, a if other is None else rows("other", other, a.shape[1]))
+
+    def __add__(self, other: Kernel) -> Kernel:
+        return Sum.of(self, other)
+
+    def __mul__(self, other: Kernel) -> Kernel:
+        return Product.of(self, other)
+
+    def between(self, a: Array, b: Array) -> Array:
+        """k(aᵢ, bⱼ), for inputs in rows."""
+        raise NotImplementedError
+
+    def diagonal(self, a: Array) -> Array:
+        """k(aᵢ, aᵢ), without the rest of the matrix."""
+        parts = np.array_split(a, 1 + len(a) // 64)
+        return np.concatenate([np.diag(self.between(part, part)) for part in parts])
+
+    def describe(self) -> dict[str, Any]:
+        """The kernel as plain data, from which a twin can build its own."""
+        return {"kind": self.kind, **self._numbers()}
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """Each hyperparameter by name: "variance", "lengthscale[1]", or "0.period" in a sum."""
+        named = {}
+        for name, value in self._numbers().items():
+            if isinstance(value, tuple):
+                named |= {f"{name}[{i}]": each for i, each in enumerate(value)}
+            else:
+                named[name] = value
+        return named
+
+    def with_parameters(self, values: Mapping[str, float]) -> Kernel:
+        """A copy with some of its `parameters` changed."""
+        if unknown := set(values) - set(self.parameters):
+            raise ValueError(
+                f"The kernel has no parameter {min(unknown)!r}. "
+                f"Choose from: {', '.join(self.parameters)}."
+            )
+        return self._with({**self.parameters, **values})
+
+    def slopes(self, a: Array, weights: Array, names: Collection[str]) -> dict[str, float]:
+        """Σᵢⱼ weightsᵢⱼ ∂k(aᵢ, aⱼ)/∂log θ for each named θ, by a central difference."""
+        step, slopes = 1e-6, {}
+        for name in names:
+            up, down = (
+                self.with_parameters({name: self.parameters[name] * np.exp(h)}).between(a, a)
+                for h in (step, -step)
+            )
+            slopes[name] = float(np.vdot(weights, up - down)) / (2 * step)
+        return slopes
+
+    def _numbers(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "basis"}
+
+    def _with(self, values: Mapping[str, float]) -> Kernel:
+        changes = self._numbers()
+        for name, old in changes.items():
+            if isinstance(old, tuple):
+                changes[name] = tuple(values[f"{name}[{i}]"] for i in range(len(old)))
+            else:
+                changes[name] = values[name]
+        return replace(self, **changes)
+
+
+@dataclass(frozen=True)
+class Stationary(Kernel):
+    """A kernel that depends on x − x′ alone."""
+
+    variance: float = 1.0
+    lengthscale: float | tuple[float, ...] = 1.0
+
+    def diagonal(self, a: Array) -> Array:
+        return np.full(len(a), self.variance)
+
+    def lengthscales(self, inputs: int) -> Array:
+        if np.size(self.lengthscale) not in (1, inputs):
+            raise ValueError(
+                f"lengthscale has {np.size(self.lengthscale)} values and x has {inputs} "
+                "column(s): give one value, or one for each column."
+            )
+        return np.broadcast_to(self.lengthscale, inputs)
+
+    def distance(self, a: Array, b: Array) -> Array:
+        # Subtracting before scaling keeps the digits of inputs that are far from zero.
+        return cdist(a, b, "seuclidean", V=self.lengthscales(a.shape[1]) ** 2)
+
+
+@dataclass(frozen=True)
+class SquaredExponential(Stationary):
+    """s² exp(−r²/2)."""
+
+    kind = "squared-exponential"
+
+    def between(self, a: Array, b: Array) -> Array:
+        return self.variance * np.exp(-0.5 * self.distance(a, b) ** 2)
+
+
+@dataclass(frozen=True)
+class Matern12(Stationary):
+    """s² exp(−r)."""
+
+    kind = "matern12"
+
+    def between(self, a: Array, b: Array) -> Array:
+        return self.variance * np.exp(-self.distance(a, b))
+
+
+@dataclass(frozen=True)
+class Matern32(Stationary):
+    """s² (1 + √3 r) exp(−√3 r)."""
+
+    kind = "matern32"
+
+    def between(self, a: Array, b: Array) -> Array:
+        t = np.sqrt(3) * self.distance(a, b)
+        return self.variance * (1 + t) * np.exp(-t)
+
+
+@dataclass(frozen=True)
+class Matern52(Stationary):
+    """s² (1 + √5 r + 5r²/3) exp(−√5 r)."""
+
+    kind = "matern52"
+
+    def between(self, a: Array, b: Array) -> Array:
+        t = np.sqrt(5) * self.distance(a, b)
+        return self.variance * (1 + t + t**2 / 3) * np.exp(-t)
+
+
+@dataclass(frozen=True)
+class RationalQuadratic(Stationary):
+    """s² (1 + r²/2a)^−a, where a is the `shape`."""
+
+    kind = "rational-quadratic"
+    shape: float = 1.0
+
+    def between(self, a: Array, b: Array) -> Array:
+        stretch = self.distance(a, b) ** 2 / (2 * self.shape)
+        return self.variance * np.exp(-self.shape * np.log1p(stretch))
+
+
+@dataclass(frozen=True)
+class Periodic(Stationary):
+    """s² exp(−2 sin²(π(x − x′)/p)/ℓ²), with the `period` p. The exponent sums over inputs."""
+
+    kind = "periodic"
+    period: float = 1.0
+
+    def between(self, a: Array, b: Array) -> Array:
+        exponent = sum(
+            (np.sin(np.pi * np.subtract.outer(u, v) / self.period) / lengthscale) ** 2
+            for u, v, lengthscale in zip(a.T, b.T, self.lengthscales(a.shape[1]), strict=True)
+        )
+        return self.variance * np.exp(-2 * exponent)
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    """s² xᵀx′: a line through the origin, whose slope has variance s²."""
+
+    kind = "linear"
+    variance: float = 1.0
+
+    def between(self, a: Array, b: Array) -> Array:
+        return self.variance * (a @ b.T)
+
+
+@dataclass(frozen=True)
+class BasisKernel(Kernel):
+    """α φ(x)ᵀφ(x′): regression on the `basis` φ, whose weights have the prior `variance` α."""
+
+    kind = "basis"
+    basis: Basis
+    variance: float = 1.0
+
+    def between(self, a: Array, b: Array) -> Array:
+        return self.variance * (self.basis(a) @ self.basis(b).T)
+
+    def describe(self) -> dict[str, Any]:
+        return {**super().describe(), "basis": self.basis.describe()}
+
+
+@dataclass(frozen=True)
+class Combination(Kernel):
+    """Kernels joined by one operation. Their parameters are prefixed with their position."""
+
+    operation: ClassVar[np.ufunc]
+    parts: tuple[Kernel, ...]
+
+    def __post_init__(self) -> None:
+        if not self.parts or not all(isinstance(part, Kernel) for part in self.parts):
+            raise ValueError(
+                f"parts is {self.parts}: combine kernels only, and scale one by its variance."
+            )
+
+    @classmethod
+    def of(cls, *kernels: Kernel) -> Kernel:
+        return cls(tuple(p for k in kernels for p in (k.parts if isinstance(k, cls) else [k])))
+
+    def between(self, a: Array, b: Array) -> Array:
+        return reduce(self.operation, (part.between(a, b) for part in self.parts))
+
+    def diagonal(self, a: Array) -> Array:
+        return reduce(self.operation, (part.diagonal(a) for part in self.parts))
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": self.kind, "parts": [part.describe() for part in self.parts]}
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return {
+            f"{i}.{name}": value
+            for i, part in enumerate(self.parts)
+            for name, value in part.parameters.items()
+        }
+
+    def slopes(self, a: Array, weights: Array, names: Collection[str]) -> dict[str, float]:
+        slopes = {}
+        for i, part in enumerate(self.parts):
+            if own := [name for name in part.parameters if f"{i}.{name}" in names]:
+                found = part.slopes(a, self._weights_on(i, a, weights), own)
+                slopes |= {f"{i}.{name}": slope for name, slope in found.items()}
+        return slopes
+
+    def _weights_on(self, index: int, a: Array, weights: Array) -> Array:
+        return weights
+
+    def _with(self, values: Mapping[str, float]) -> Kernel:
+        parts = (
+            part._with({name: values[f"{i}.{name}"] for name in part.parameters})
+            for i, part in enumerate(self.parts)
+        )
+        return replace(self, parts=tuple(parts))
+
+
+@dataclass(frozen=True)
+class Sum(Combination):
+    """k₁ + k₂ + …: the sum of independent functions."""
+
+    kind = "sum"
+    operation = np.add
+
+
+@dataclass(frozen=True)
+class Product(Combination):
+    """k₁ k₂ …: points are alike only if every part finds them so."""
+
+    kind = "product"
+    operation = np.multiply
+
+    def _weights_on(self, index: int, a: Array, weights: Array) -> Array:
+        others = (part.between(a, a) for i, part in enumerate(self.parts) if i != index)
+        return reduce(np.multiply, others, weights)

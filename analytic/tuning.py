@@ -1,0 +1,190 @@
+"""Choose hyperparameters by maximising the evidence (type II maximum likelihood)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg, optimize
+
+from bayestwin.analytic.arguments import fits_in_square, positive, rows, targets
+from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.gp import GaussianProcess, Mean, SingularKernelError, fit_gp
+from bayestwin.analytic.kernels import Kernel
+from bayestwin.analytic.regression import Regression, compress, isotropic_prior
+
+NOISE = "noise_variance"
+# Rival optima are compared on this many rows, and only the winner is climbed on all of them.
+SCOUTING_ROWS = 400
+REACH = float(np.log(1e6))
+
+
+class TunedRegression(NamedTuple):
+    """`at_limit` names the values that the evidence would push past the range searched."""
+
+    fit: Regression
+    noise_variance: float
+    prior_variance: float
+    at_limit: tuple[str, ...]
+
+
+class TunedGP(NamedTuple):
+    """The chosen values are `fit.kernel` and `fit.noise_variance`."""
+
+    fit: GaussianProcess
+    at_limit: tuple[str, ...]
+    converged: bool
+
+
+def tune_regression(
+    design: ArrayLike,
+    y: ArrayLike,
+    *,
+    noise_variance: float | None = None,
+    prior_variance: float | None = None,
+) -> TunedRegression:
+    """Fit with w ~ N(0, αI), choosing whichever of σ² and α is left out.
+
+    The rows are read once, and the search is relative to the size of y, so its units do not matter.
+    """
+    phi = rows("design", design)
+    observed = targets(y, "design", phi)
+    count, size = phi.shape
+    fits_in_square("design", size, "use fewer columns, or a Gaussian process")
+    unit = Regression(((phi, observed),), compress(phi, observed), 1.0, None)
+    power = float(np.mean(observed**2)) or 1.0
+    column_powers = (unit.compressed[:, :-1] ** 2).sum(axis=0)
+    column_powers = column_powers[column_powers > 0] if column_powers.any() else np.ones(1)
+    least_noise = 1e-20 * power
+
+    def fit(noise: float, prior: float) -> Regression:
+        return replace(unit, noise_variance=noise, prior=isotropic_prior(size, prior))
+
+    def best_noise(ratio: float) -> float:
+        """With α/σ² held at `ratio`, the best σ² is the mean misfit at σ² = 1."""
+        spare_rows = count - size if ratio == np.inf else count
+        return max(fit(1.0, ratio).square.misfit / max(spare_rows, 1), least_noise)
+
+    # Each case leaves one number to search for; `values` turns it into (σ², α).
+    values: Callable[[float], tuple[float, float]]
+    ratios = 1e-6 / column_powers.max(), 1e22 * count / column_powers.min()
+    noise = 0.0 if noise_variance is None else positive(NOISE, noise_variance)
+    prior = 0.0
+    if prior_variance is not None:
+        prior = positive("prior_variance", prior_variance, infinity=True)
+    if prior and (noise or prior == np.inf):
+        values, span = (lambda _: (noise or best_noise(np.inf), prior)), None
+    elif prior:
+        values, span = (lambda t: (t, prior)), (least_noise, 10 * count * power)
+    elif noise:
+        values, span = (lambda t: (noise, t)), (ratios[0] * noise, ratios[1] * power)
+    else:
+        values, span = (lambda t: (best_noise(t), t * best_noise(t))), ratios
+
+    t, at_edge = _search(lambda t: fit(*values(t)).log_evidence, *span) if span else (0.0, False)
+    chosen_noise, chosen_prior = values(t)
+    at_limit = {
+        NOISE: not noise and (chosen_noise < 10 * least_noise or (at_edge and bool(prior))),
+        "prior_variance": at_edge and not prior,
+    }
+    names = tuple(name for name, reached in at_limit.items() if reached)
+    best = fit(chosen_noise, chosen_prior).checked()
+    return TunedRegression(best, float(chosen_noise), float(chosen_prior), names)
+
+
+def _search(score: Callable[[float], float], low: float, high: float) -> tuple[float, bool]:
+    """The best point of a logarithmic scan, refined; and whether an end of the scan is as good."""
+    grid = np.linspace(np.log(low), np.log(high), 120)
+    scores = np.array([score(t) for t in np.exp(grid)])
+    best = int(np.nanargmax(scores))
+    found = optimize.minimize_scalar(
+        lambda step: -score(np.exp(grid[best] + step)),
+        bounds=grid[[max(best - 1, 0), min(best + 1, len(grid) - 1)]] - grid[best],
+        options={"xatol": 1e-8},
+    )
+    return float(np.exp(grid[best] + found.x)), bool(scores[[0, -1]].max() > -found.fun - 1e-6)
+
+
+def tune_gp(
+    x: ArrayLike,
+    y: ArrayLike,
+    kernel: Kernel,
+    *,
+    noise_variance: float | None = None,
+    fixed: Collection[str] = (),
+    mean: Mean = 0.0,
+    jitter: float = 0.0,
+) -> TunedGP:
+    """Fit a GP, choosing the kernel's `parameters` but for those `fixed`, and σ² if left out.
+
+    The kernel's own values start the search, which stays within a factor of a million of them:
+    give them the right order of size. The climb is local, from a few length scales and noises.
+    """
+    inputs = rows("x", x)
+    observed = targets(y, "x", inputs)
+    fits_in_square("x", len(inputs), "use fewer rows, or regression on a basis")
+    fixed = [fixed] if isinstance(fixed, str) else fixed
+    kernel.with_parameters(dict.fromkeys(fixed, 1.0))  # Refuses a name that it does not have.
+    start = {name: value for name, value in kernel.parameters.items() if name not in fixed}
+    if noise_variance is None:
+        start[NOISE] = 0.1 * (float(np.var(observed)) or float(kernel.diagonal(inputs).mean()))
+
+    def fit(steps: Array, kept: Array) -> GaussianProcess:
+        """`steps` are the logs of the values over their starting values."""
+        values = {name: start[name] * np.exp(t) for name, t in zip(start, steps, strict=True)}
+        noise = values.pop(NOISE, noise_variance)
+        tried = kernel.with_parameters(values)
+        return fit_gp(
+            inputs[kept], observed[kept], tried, noise_variance=noise, mean=mean, jitter=jitter
+        )
+
+    everything = np.arange(len(observed))
+    if not start:
+        return TunedGP(fit(np.zeros(0), everything), (), True)
+    scouts = np.sort(np.random.default_rng(0).permutation(everything)[:SCOUTING_ROWS])
+    is_length = np.array(["lengthscale" in name for name in start])
+    is_noise = np.array([name == NOISE for name in start])
+    starts = np.unique(
+        [a * is_length + b * is_noise for a, b in ((0, 0), (-2, -2), (-4, -4), (1, 1))], axis=0
+    )
+    climbs = [_climb(lambda t: fit(t, scouts), list(start), steps) for steps in starts]
+    best = min(climbs, key=lambda climb: climb.fun)
+    if len(scouts) < len(everything):
+        best = _climb(lambda t: fit(t, everything), list(start), best.x)
+    at_limit = tuple(name for name, t in zip(start, best.x, strict=True) if abs(t) > REACH - 1e-3)
+    return TunedGP(fit(best.x, everything), at_limit, bool(best.success))
+
+
+def evidence_slopes(fit: GaussianProcess, names: Collection[str]) -> Array:
+    """∂ log p(y)/∂ log θ = ½ tr((aaᵀ − C⁻¹) ∂C/∂log θ) for each named θ, with a = C⁻¹(y − m)."""
+    # The trace needs every entry of C⁻¹, which only ever steers the search.
+    weights = linalg.cho_solve((fit.lower, True), np.eye(len(fit.y), order="F"), overwrite_b=True).T
+    weights -= np.outer(fit.coefficients, fit.coefficients)
+    slopes = fit.kernel.slopes(fit.x, weights, [name for name in names if name != NOISE])
+    slopes[NOISE] = fit.noise_variance * np.trace(weights)
+    return -0.5 * np.array([slopes[name] for name in names])
+
+
+def _climb(
+    fit: Callable[[Array], GaussianProcess], names: list[str], steps: Array
+) -> optimize.OptimizeResult:
+    worst = -np.inf
+
+    def loss(steps: Array) -> tuple[float, Array]:
+        nonlocal worst
+        try:
+            tried = fit(steps)
+        except SingularKernelError:
+            # Worse than anything seen, so that the line search backs away; inf would end it.
+            return (worst + 1 if worst > -np.inf else np.inf), np.zeros(len(steps))
+        # Per row and in units of y's spread, so that the stopping rule is the same at any scale.
+        value = -tried.log_evidence / len(tried.y) - np.log(tried.residual.std() or 1.0)
+        worst = max(worst, value)
+        return value, -evidence_slopes(tried, names) / len(tried.y)
+
+    bounds = [(-REACH, REACH)] * len(steps)
+    options = {"maxfun": 300, "gtol": 1e-6}
+    return optimize.minimize(loss, steps, jac=True, bounds=bounds, options=options)

@@ -1,0 +1,40 @@
+"""The data sets of the built-in cases, and the lecture's settings for them."""
+
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from bayestwin.analytic import PolynomialBasis
+from bayestwin.analytic.distribution import Array
+
+
+def _read(name: str) -> Array:
+    lines = files(__package__).joinpath(name).read_text(encoding="utf-8").splitlines()
+    return np.loadtxt([line for line in lines if line[0].isdigit()], delimiter=",", unpack=True)
+
+
+YEAR, PACE = _read("olympic_marathon.csv")
+PACE_LABEL = "winning pace (min/km)"
+FIRST_YEAR, LAST_YEAR = 1892.0, 2020.0
+YEAR_GRID = np.linspace(FIRST_YEAR, LAST_YEAR, 129)
+DEGREES = np.arange(27)
+PRIOR_VARIANCE = 1.0
+# The lecture states the first, and drew its figures with the second.
+NOISE_VARIANCES = (0.01, 0.04)
+
+
+def olympic_design(degree: int, years: Array = YEAR) -> Array:
+    """The closed form's Φ: powers of the year, with 1892–2020 mapped to [−1, 1]."""
+    return PolynomialBasis(degree, FIRST_YEAR, LAST_YEAR)(years)
+
+
+def olympic_basis(degree: int) -> dict[str, Any]:
+    """The same basis in words, for a twin to build by itself."""
+    return {"kind": "polynomial", "degree": degree, "low": FIRST_YEAR, "high": LAST_YEAR}
+
+
+def mauna_loa() -> tuple[Array, Array]:
+    """The middle of each month as a decimal year, and that month's mean CO₂ in ppm."""
+    year, month, ppm = _read("mauna_loa_co2.csv")
+    return year + (month - 0.5) / 12, ppm

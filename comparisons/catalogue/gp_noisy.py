@@ -1,0 +1,47 @@
+"""A Gaussian process through noisy observations: the Olympic marathon again."""
+
+import numpy as np
+
+from bayestwin.analytic import Matern32, fit_gp
+from bayestwin.analytic.gp import GaussianProcess
+from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.catalogue.data import NOISE_VARIANCES, PACE, YEAR, YEAR_GRID
+from bayestwin.comparisons.catalogue.drawing import latent_and_noisy
+from bayestwin.models.gp import gp_model
+
+NEW_YEARS = np.linspace(1894, 2020, 15)
+MEAN, VARIANCE, LENGTHSCALE, NOISE_VARIANCE = 3.5, 0.4, 45.0, NOISE_VARIANCES[1]
+KERNEL = Matern32(VARIANCE, LENGTHSCALE)
+
+
+def build() -> Case:
+    fit = fit_gp(YEAR, PACE, KERNEL, noise_variance=NOISE_VARIANCE, mean=MEAN)
+    bands = fit.predict_marginals(YEAR_GRID), fit.predict_marginals(YEAR_GRID, noisy=True)
+    return Case(
+        model=gp_model(
+            YEAR, PACE, NEW_YEARS, KERNEL.describe(), noise_variance=NOISE_VARIANCE, mean=MEAN
+        ),
+        claim={"f": fit.predict(NEW_YEARS), "y_new": fit.predict(NEW_YEARS, noisy=True)},
+        log_evidence=fit.log_evidence,
+        statement=(
+            "With noise, the same formulas hold with C + σ²I in place of C, and the function no "
+            "longer passes through the data. A new observation adds σ² once more."
+        ),
+        model_math=[
+            r"f \sim \mathcal{GP}(m, k), \quad y_i \sim \mathcal{N}(f(x_i), \sigma^2)",
+            r"k(x, x') = s^2 (1 + \sqrt{3} r) e^{-\sqrt{3} r}, \quad r = |x - x'| / \ell",
+            rf"m = {MEAN}, \quad s^2 = {VARIANCE}, \quad \ell = {LENGTHSCALE:g}, \quad "
+            rf"\sigma^2 = {NOISE_VARIANCE}",
+        ],
+        claim_math=[
+            r"\mathrm{E}[\mathbf{f}_*] = "
+            r"m + \mathbf{k}^\top (C + \sigma^2 I)^{-1} (\mathbf{y} - m)",
+            r"\mathrm{cov}[\mathbf{f}_*] = "
+            r"K_{**} - \mathbf{k}^\top (C + \sigma^2 I)^{-1} \mathbf{k}",
+            r"\mathrm{cov}[\mathbf{y}_*] = \mathrm{cov}[\mathbf{f}_*] + \sigma^2 I",
+            r"p(\mathbf{y}) = \mathcal{N}(\mathbf{y}; m, C + \sigma^2 I)",
+        ],
+        analytic_source=[GaussianProcess.predict, GaussianProcess._condition],
+        model_source=[gp_model],
+        extras=lambda session: [latent_and_noisy(session, NEW_YEARS, *bands)],
+    )

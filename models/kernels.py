@@ -1,0 +1,72 @@
+"""Covariance matrices from PyMC's own kernels, built from a plain description."""
+
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from numpy.typing import ArrayLike, NDArray
+from pytensor import tensor as pt
+from pytensor.compile.mode import Mode
+
+from bayestwin.models.bases import as_rows, design_matrix
+
+Description = Mapping[str, Any]
+
+BY_DISTANCE = {
+    "squared-exponential": pm.gp.cov.ExpQuad,
+    "matern12": pm.gp.cov.Matern12,
+    "matern32": pm.gp.cov.Matern32,
+    "matern52": pm.gp.cov.Matern52,
+}
+
+
+def covariance(kernel: Description, x: ArrayLike) -> Any:
+    """k(x, x) as a PyTensor graph, for a kernel such as
+
+    {"kind": "matern32", "variance": s², "lengthscale": ℓ}, where ℓ may be one for each input.
+    "periodic" also takes a "period", and "rational-quadratic" a "shape". "linear" takes only a
+    "variance", "basis" a "variance" and a "basis", and "sum" and "product" a list of "parts".
+    """
+    points = as_rows(x)
+    inputs = points.shape[1]
+    match kernel:
+        case {"kind": "sum", "parts": parts}:
+            return reduce(pt.add, [covariance(part, points) for part in parts])
+        case {"kind": "product", "parts": parts}:
+            return reduce(pt.mul, [covariance(part, points) for part in parts])
+        case {"kind": "linear"}:
+            unit = pm.gp.cov.Linear(inputs, c=0.0)(points)
+        case {"kind": "basis", "basis": basis}:
+            features = design_matrix(basis, points)
+            unit = pm.gp.cov.Linear(features.shape[1], c=0.0)(features)
+        case {"kind": "periodic", "lengthscale": lengthscale, "period": period}:
+            # PyMC's exponent is −sin²/2ℓ², and the textbook's is −2 sin²/ℓ².
+            half = np.asarray(lengthscale, dtype=float) / 2
+            unit = pm.gp.cov.Periodic(inputs, period=np.float64(period), ls=half)(points)
+        case {"kind": "rational-quadratic", "lengthscale": lengthscale, "shape": shape}:
+            family = pm.gp.cov.RatQuad(inputs, alpha=np.float64(shape), ls=1.0)
+            unit = family.full_from_distance(_distance(points, lengthscale))
+        case {"kind": kind, "lengthscale": lengthscale} if kind in BY_DISTANCE:
+            family = BY_DISTANCE[kind](inputs, ls=1.0)
+            unit = family.full_from_distance(_distance(points, lengthscale))
+        case _:
+            raise ValueError(f"kernel is {kernel}: give a known kind with all of its parameters.")
+    return kernel["variance"] * unit
+
+
+def covariance_matrix(kernel: Description, x: ArrayLike) -> NDArray[np.float64]:
+    """The numbers of `covariance`, for a kernel with no unknowns. Nothing is compiled."""
+    return covariance(kernel, x).eval(mode=Mode(linker="py", optimizer=None))
+
+
+def _distance(points: NDArray[np.float64], lengthscale: Any) -> Any:
+    # PyMC's own distance expands the square, which cancels for inputs such as years, and adds
+    # 1e-12 under the root, which makes k(x, x) a little less than the variance.
+    lengthscales = np.broadcast_to(lengthscale, points.shape[1])
+    steps = (
+        (column[:, None] - column) / each
+        for column, each in zip(points.T, lengthscales, strict=True)
+    )
+    return pt.as_tensor(reduce(np.hypot, steps, 0.0))

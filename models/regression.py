@@ -1,0 +1,36 @@
+"""Regression on basis functions, with known noise."""
+
+import numpy as np
+import pymc as pm
+from numpy.typing import ArrayLike
+
+from bayestwin.models.bases import Description, design_matrix
+
+
+def regression_model(
+    x: ArrayLike,
+    y: ArrayLike,
+    basis: Description,
+    *,
+    noise_variance: float,
+    prior_variance: float,
+    x_new: ArrayLike | None = None,
+    noisy: bool = True,
+) -> pm.Model:
+    """w ~ N(0, αI), flat if α is inf, and y ~ N(Φw, σ²I).
+
+    At `x_new`, "f" is the function and, if `noisy`, "y_new" is a new observation of it.
+    """
+    design = design_matrix(basis, x)
+    noise_sd = np.sqrt(noise_variance)
+    with pm.Model() as model:
+        if prior_variance == np.inf:
+            w = pm.Flat("w", shape=design.shape[1])
+        else:
+            w = pm.Normal("w", 0.0, np.sqrt(prior_variance), shape=design.shape[1])
+        pm.Normal("y", pm.math.dot(design, w), noise_sd, observed=y)
+        if x_new is not None:
+            f = pm.Deterministic("f", pm.math.dot(design_matrix(basis, x_new), w))
+            if noisy:
+                pm.Normal("y_new", f, noise_sd)
+    return model
