@@ -1,1 +1,26 @@
-"""Cross-check closed-form Bayesian results against NUTS."""
+"""Cross-check closed-form Bayesian results against PyMC's NUTS."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayestwin.checking import assert_agrees, check
+    from bayestwin.fitting import Fit, fit
+    from bayestwin.result import Result
+
+__all__ = ["Fit", "Result", "assert_agrees", "check", "fit"]
+_HOMES = {"assert_agrees": "checking", "check": "checking", "Result": "result"}
+_HOMES |= {"fit": "fitting", "Fit": "fitting"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import PyMC only when it is needed: `analytic` and `--help` do without it."""
+    if name == "analytic":
+        return import_module("bayestwin.analytic")
+    if name in _HOMES:
+        return getattr(import_module(f"bayestwin.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'bayestwin' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "analytic"]

@@ -26,6 +26,10 @@ class Check:
     limit: float | None = None
     cause: Cause = "mismatch"
 
+    @property
+    def sentence(self) -> str:
+        return f"{self.name[0].upper()}{self.name[1:]}: {self.detail.rstrip('.')}."
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -45,6 +49,10 @@ def decide(checks: Iterable[Check]) -> tuple[Verdict, Cause | None]:
             return "disagree", cause
     statuses = {check.status for check in checks}
     return ("inconclusive" if "doubt" in statuses or "pass" not in statuses else "agree"), None
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=["agree", "inconclusive", "disagree"].index)
 
 
 def identity(name: str, left: ArrayLike, right: ArrayLike, *, condition: float = 1.0) -> Check:

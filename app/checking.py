@@ -1,0 +1,61 @@
+"""Check a derivation against a model, or a sampler against a known answer."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.engine import run_case
+from bayestwin.comparisons.settings import Settings
+from bayestwin.result import Result
+
+
+def check(
+    model: Any,
+    claim: Mapping[Any, Any],
+    *,
+    draws: Any = None,
+    log_evidence: float | None = None,
+    seed: int = Settings.seed,
+    false_alarm_rate: float = Settings.false_alarm_rate,
+    mean_resolution: float = Settings.mean_resolution,
+    variance_resolution: float = Settings.variance_resolution,
+    sampler: str = Settings.sampler,
+    max_seconds: float = Settings.max_seconds,
+    tolerance: float = 0.0,
+) -> Result:
+    """Test whether `claim` is the posterior of `model`, by its log density and by draws.
+
+    Args:
+        model: A PyMC model. It may be None if `draws` is given.
+        claim: Maps a variable's name, or a tuple of names, to a frozen SciPy distribution or one
+            from `bayestwin.analytic`. Separate entries claim marginals only.
+        draws: Your own, in place of NUTS: a DataTree, an InferenceData, a NetCDF file, or a dict
+            of (chain, draw, ...) arrays. Pass an earlier `result.draws` to avoid sampling again.
+        log_evidence: A claimed log p(y), to check as well.
+        seed: The same seed gives the same numbers.
+        false_alarm_rate: The chance of "disagree" when all is right, for the whole result.
+        mean_resolution: "agree" rules out a mean off by this many posterior sd.
+        variance_resolution: "agree" rules out a variance off by this fraction.
+        sampler: "nutpie", or "pymc" for PyMC's own NUTS.
+        max_seconds: When to stop sampling, and report the resolution reached.
+        tolerance: A difference in log density to accept, for rounded numbers or jitter.
+
+    Raises:
+        ValueError: If the model, claim or draws cannot be used. The message says why.
+    """
+    if not 0 <= tolerance < 1:
+        raise ValueError(f"tolerance is {tolerance}: give a number from 0 up to 1.")
+    settings = Settings(
+        seed, false_alarm_rate, mean_resolution, variance_resolution, sampler, max_seconds
+    )
+    case = Case(model, claim, log_evidence, tolerance=tolerance)
+    return Result(run_case("check", case, settings, draws))
+
+
+def assert_agrees(model: Any, claim: Mapping[Any, Any], **options: Any) -> Result:
+    """Run `check` with the same arguments, and raise AssertionError unless it says "agree"."""
+    __tracebackhide__ = True
+    result = check(model, claim, **options)
+    if result.verdict != "agree":
+        raise AssertionError(str(result))
+    return result

@@ -1,0 +1,36 @@
+"""Command-line options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from bayestwin.comparisons.settings import Settings
+
+QUICK = {"mean_resolution": 0.1, "variance_resolution": 0.2}
+
+
+class SamplerName(StrEnum):
+    nutpie = "nutpie"
+    pymc = "pymc"
+
+
+Out = Annotated[Path, Option(metavar="DIR", help="The folder to write into.")]
+Seed = Annotated[int, Option(min=0, help="The same seed gives the same numbers.")]
+Sampler = Annotated[SamplerName, Option(help="Whose NUTS to run.")]
+Quick = Annotated[
+    bool, Option("--quick", help="Rule out only 0.1 sd in a mean and 20% in a variance.")
+]
+MaxSeconds = Annotated[
+    float, Option(help="Stop sampling a case after this long, and report the resolution reached.")
+]
+SaveDraws = Annotated[
+    bool, Option("--save-draws", help="Also write the draws, as NetCDF that ArviZ opens.")
+]
+
+
+def settings_from(seed: int, sampler: SamplerName, quick: bool, max_seconds: float) -> Settings:
+    return Settings(
+        seed, sampler=sampler.value, max_seconds=max_seconds, **(QUICK if quick else {})
+    )

@@ -1,0 +1,102 @@
+"""What a check gives back."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+import xarray as xr
+
+from bayestwin.comparisons.checks import Cause, Check, Verdict
+from bayestwin.comparisons.estimates import estimates
+from bayestwin.comparisons.outcome import Outcome
+from bayestwin.comparisons.sampling import Resolution
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """A verdict, with the checks behind it. Print it for a summary."""
+
+    _outcome: Outcome
+
+    @property
+    def verdict(self) -> Verdict:
+        """One of "agree", "disagree" and "inconclusive"."""
+        return self._outcome.verdict
+
+    @property
+    def cause(self) -> Cause | None:
+        """For "disagree": "mismatch" (formula against model), "sampler" or "unknown"."""
+        return self._outcome.cause
+
+    @property
+    def hints(self) -> list[str]:
+        """Sentences on how the two differ, or on what would settle a doubt."""
+        return [*self._outcome.hints, *self._outcome.doubts]
+
+    @property
+    def checks(self) -> Sequence[Check]:
+        return self._outcome.checks
+
+    @property
+    def resolution(self) -> Resolution | None:
+        """The smallest errors that the draws would have shown."""
+        return self._outcome.sampling.resolution if self._outcome.sampling else None
+
+    @property
+    def draws(self) -> xr.DataTree | None:
+        """For ArviZ, or for `check(model, other_claim, draws=result.draws)`."""
+        return self._outcome.draws.to_datatree() if self._outcome.draws else None
+
+    def to_frame(self) -> pd.DataFrame:
+        """The checks, one in each row."""
+        return pd.DataFrame(map(asdict, self.checks)).drop(columns="cause").set_index("name")
+
+    def estimates(self) -> pd.DataFrame:
+        """Exact and sampled means and sds, with Monte Carlo errors: a row for each coordinate."""
+        sampling, draws = self._outcome.sampling, self._outcome.draws
+        if not (sampling and draws):
+            return pd.DataFrame()
+        rows = [asdict(row) for piece in sampling.pieces for row in estimates(piece, draws)]
+        return pd.DataFrame(rows).set_index("name")
+
+    def save(self, out: str | PathLike[str], *, save_draws: bool = False) -> Path:
+        """Write index.html and results.json into the folder `out`, and return the page's path."""
+        from bayestwin.reports.report import write_report
+        from bayestwin.reports.sections import section
+
+        settings = self._outcome.settings
+        options = ", ".join(f"{name}={value!r}" for name, value in asdict(settings).items())
+        parts = [section(self._outcome, save_draws)]
+        return write_report(Path(out), parts, settings, f"bt.check(model, claim, {options})")
+
+    def __bool__(self) -> bool:
+        """True only for "agree", so that `assert check(...)` means what it seems to."""
+        return self.verdict == "agree"
+
+    def __repr__(self) -> str:
+        outcome = self._outcome
+        lines = [
+            _wrap(f"{self.verdict}{f' ({self.cause})' if self.cause else ''}: ", outcome.summary, 2)
+        ]
+        lines += [_wrap("  - ", hint, 4) for hint in outcome.hints]
+        for status in ("fail", "doubt", "skipped", "pass"):
+            if names := [check.name for check in self.checks if check.status == status]:
+                lines.append(_wrap(f"  {status}: ", ", ".join(names), 4))
+        skipped = (c for c in self.checks if c.status == "skipped" and c.kind == "density")
+        return "\n".join(lines + [_wrap("  No ", f"{c.name}: {c.detail}.", 4) for c in skipped])
+
+    def _repr_html_(self) -> str:
+        from bayestwin.reports.markup import render
+
+        return str(render("result.html", outcome=self._outcome))
+
+
+def _wrap(start: str, text: str, indent: int) -> str:
+    return textwrap.fill(
+        text, 96, initial_indent=start, subsequent_indent=" " * indent, break_on_hyphens=False
+    )

@@ -1,0 +1,71 @@
+"""Running built-in cases, several at a time, so that one's crash does not stop the others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor, as_completed
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from bayestwin.comparisons import catalogue
+from bayestwin.comparisons.settings import Settings
+from bayestwin.workers import processes
+
+if TYPE_CHECKING:
+    from bayestwin.reports.sections import Section
+
+# Compiling and drawing use one core, so a second process helps. Each takes most of a gigabyte.
+WORKERS = 2
+
+
+def run_cases(
+    names: Sequence[str], settings: Settings, save_draws: bool, progress: Callable[[str], None]
+) -> list[Section]:
+    """The cases share the false-alarm rate, so that it holds for the run as a whole."""
+    each = replace(settings, false_alarm_rate=settings.false_alarm_rate / len(names))
+    if len(names) == 1:
+        return [run_one(names[0], each, save_draws, lambda text: progress(f"{names[0]}: {text}"))]
+    done: dict[str, Section] = {}
+    progress(f"running {len(names)} cases")
+    # If a process dies, nobody knows whose fault it was: what is left then runs one case a pool.
+    for group in (names, *([name] for name in names)):
+        if not (left := [name for name in group if name not in done]):
+            continue
+        with processes(min(WORKERS, len(left))) as pool:
+            jobs = {pool.submit(run_one, name, each, save_draws): name for name in left}
+            for job in as_completed(jobs):
+                try:
+                    done[jobs[job]] = job.result()
+                except BrokenExecutor:
+                    if len(group) > 1:
+                        continue
+                    done[jobs[job]] = _crashed(jobs[job], each, "its process was killed")
+                progress(f"{len(done)} of {len(names)} done: {jobs[job]}")
+    return [done[name] for name in names]
+
+
+def run_one(
+    name: str,
+    settings: Settings,
+    save_draws: bool,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Section:
+    from bayestwin.comparisons.engine import run_case
+    from bayestwin.comparisons.logdensity import interpreted
+    from bayestwin.reports.sections import section
+
+    try:
+        with interpreted():
+            case = catalogue.load(name)
+        outcome = run_case(name, case, settings, progress=progress)
+        progress("drawing")
+        return section(outcome, save_draws)
+    except Exception as error:
+        return _crashed(name, settings, f"{type(error).__name__}: {error}")
+
+
+def _crashed(name: str, settings: Settings, error: str) -> Section:
+    from bayestwin.comparisons.outcome import Outcome
+    from bayestwin.reports.sections import section
+
+    return section(Outcome(name, settings, crash=error))

@@ -1,0 +1,83 @@
+"""What the commands show: progress on standard error, findings on standard output."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from bayestwin.comparisons.settings import Settings
+
+if TYPE_CHECKING:
+    from bayestwin.reports.sections import Section
+
+EXIT_STATUS = {"agree": 0, "disagree": 1, "inconclusive": 3}
+FAILED = 2
+COLOURS = {"agree": "green", "disagree": "red", "inconclusive": "yellow", "crashed": "red"}
+
+
+def console(stderr: bool = False) -> Console:
+    """Users' text is printed as it is, never read as Rich's markup."""
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def say(text: str) -> None:
+    console().print(text, soft_wrap=True)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """A spinner in a terminal, and plain lines in a log."""
+    errors = console(stderr=True)
+    if errors.is_terminal:
+        with errors.status("starting") as status:
+            yield lambda text: status.update(Text(text))
+    else:
+        yield lambda text: errors.print(text, soft_wrap=True)
+
+
+def command_line() -> str:
+    return shlex.join(["bayestwin", *sys.argv[1:]])
+
+
+def finish(
+    out: Path,
+    sections: Sequence[Section],
+    settings: Settings,
+    files: Mapping[str, bytes] | None = None,
+) -> NoReturn:
+    """Write the report, print the verdicts, and exit with the status that they call for."""
+    from bayestwin.comparisons.checks import worst
+    from bayestwin.reports.report import write_report
+
+    page = write_report(out, sections, settings, command_line(), files)
+    table = Table("case", "verdict", "draws", "mean", "variance", box=None, pad_edge=False)
+    table.columns[3].header, table.columns[4].header = "rules out: mean", "variance"
+    for column in table.columns[2:]:
+        column.justify = "right"
+    for section in sections:
+        verdict = "crashed" if section.crashed else section.verdict
+        shown = Text(verdict + (f" ({section.cause})" if section.cause else ""), COLOURS[verdict])
+        found = section.record.get("resolution") if not section.cause else None
+        reached = [f"{found['mean']:.2g} sd", f"{found['variance']:.1%}"] if found else []
+        table.add_row(section.name, shown, f"{section.record.get('draws', 0):,}", *reached)
+    console().print(table)
+    for section in sections:
+        if section.verdict != "agree" or section.hints:
+            say("\n  - ".join([f"\n{section.name}: {section.summary}", *section.hints]))
+    if settings.mean_resolution > Settings.mean_resolution:
+        say(
+            f"\nThis was a quick run, at a coarser resolution: {settings.mean_resolution:g} sd in "
+            f"a mean and {settings.variance_resolution:.0%} in a variance."
+        )
+    say(f"\nReport: {page}")
+    crashed = any(section.crashed for section in sections)
+    raise typer.Exit(FAILED if crashed else EXIT_STATUS[worst(s.verdict for s in sections)])

@@ -1,0 +1,46 @@
+"""The evidence from draws, by bridge sampling (Meng and Wong, 1996)."""
+
+import numpy as np
+from scipy.special import expit
+
+from bayestwin.analytic.gaussian import Gaussian
+from bayestwin.comparisons.checks import Estimate
+from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.logdensity import LogDensity
+from bayestwin.comparisons.moments import mean_of
+
+
+def bridge(
+    density: LogDensity, draws: Draws, rng: np.random.Generator, most: int = 500
+) -> Estimate:
+    """log p(y), from at most `most` draws a chain in each half of the run.
+
+    The first halves shape a Gaussian g, which owes nothing to the claim. With r = p(θ, y) / g(θ),
+    the evidence Z is the value at which the mean of r / (r + Z) over draws of g equals the mean of
+    Z / (r + Z) over the second halves.
+    """
+    half = draws.shape[1] // 2
+    early, late = draws.take(slice(half)).thinned(most), draws.take(slice(half, None)).thinned(most)
+    shaping, posterior = (
+        density.positions({name: part.pooled(name) for name in density.free})
+        for part in (early, late)
+    )
+    if not np.isfinite(shaping).all():
+        return Estimate(np.nan, np.nan)
+    centre = shaping.mean(axis=0)
+    g = Gaussian(centre, factor=(shaping - centre).T / np.sqrt(len(shaping)))
+    if g.rank < g.dimension:
+        return Estimate(np.nan, np.nan)
+    proposed = centre + rng.standard_normal(posterior.shape) @ g.cholesky.T
+    at_posterior, at_proposed = (
+        density.unconstrained(x) - g.logpdf(x) for x in (posterior, proposed)
+    )
+    log_z = np.median(at_posterior)
+    with np.errstate(all="ignore"):
+        for _ in range(100):
+            above, below = expit(at_proposed - log_z), expit(log_z - at_posterior)
+            log_z += np.log(above.mean() / below.mean())
+        # To first order, the relative errors of the two means add in quadrature.
+        chained = mean_of(below.reshape(late.shape) / below.mean())
+        error = np.hypot(chained.error, above.std() / above.mean() / np.sqrt(len(above)))
+    return Estimate(float(log_z), float(error), chained.degrees_of_freedom)

@@ -1,0 +1,199 @@
+"""The one path from a case to its verdict: the closed form, the density and the draws."""
+
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+from math import prod
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from bayestwin.comparisons import draws as reading
+from bayestwin.comparisons.bridge import bridge
+from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.checks import Check, within_error
+from bayestwin.comparisons.claims import Piece, parse
+from bayestwin.comparisons.density import Finding, Testimony, hear
+from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.exhibits import Exhibit
+from bayestwin.comparisons.families import NotADistribution
+from bayestwin.comparisons.health import examine
+from bayestwin.comparisons.hints import explain
+from bayestwin.comparisons.logdensity import LogDensity
+from bayestwin.comparisons.outcome import Outcome
+from bayestwin.comparisons.rounds import Rounds, no_finer_than_default
+from bayestwin.comparisons.samplers import compile_sampler
+from bayestwin.comparisons.sampling import SamplingCheck
+from bayestwin.comparisons.session import Session
+from bayestwin.comparisons.settings import Settings
+
+# Shares of a case's false-alarm rate. The density check has no false alarms to pay for.
+DRAWS_SHARE, EVIDENCE_SHARE, EXTRAS_SHARE = 0.8, 0.1, 0.1
+# Deterministics up to this size are recorded even if unclaimed, to be plotted or claimed later.
+SMALL = 256
+Progress = Callable[[str], None]
+
+
+def run_case(
+    name: str,
+    case: Case,
+    settings: Settings,
+    draws: Any = None,
+    progress: Progress = lambda _: None,
+) -> Outcome:
+    """Check a case against `draws`, or against NUTS if there are none."""
+    # The matrices here are small, and idle BLAS threads would spin on the sampler's cores.
+    with threadpool_limits(1):
+        try:
+            return _run(name, case, settings, draws, progress)
+        except NotADistribution as error:
+            check = Check("claim", "density", "fail", "the claim is not a distribution")
+            return Outcome(name, settings, case, [check], [str(error)])
+
+
+def unchecked(name: str, case: Case, settings: Settings, reason: str) -> Outcome:
+    """The outcome of a case that was not sampled. Its extras are given no session."""
+    checks, exhibits = _sorted(case.extras(None) if case.extras else ())  # type: ignore[arg-type]
+    doubt = Check("sampling", "draws", "doubt", reason)
+    return Outcome(name, settings, case, [doubt, *checks], exhibits=exhibits)
+
+
+def _run(name: str, case: Case, settings: Settings, source: Any, progress: Progress) -> Outcome:
+    if case.model is None and source is None:
+        raise ValueError("There is nothing to check the claim against: give a model, or draws.")
+    if case.log_evidence is not None and not np.isfinite(case.log_evidence):
+        raise ValueError(f"log_evidence is {case.log_evidence}: give a finite number.")
+    seeds = np.random.default_rng([settings.seed, zlib.crc32(name.encode())])
+    for_sampler, rng = seeds.spawn(2)
+    given = None if source is None else reading.read(source)
+    density = None if case.model is None else LogDensity(case.model)
+    if density:
+        pieces = parse(case.claim, density.shapes)
+    elif given:
+        pieces = parse(case.claim, {k: v.shape[2:] for k, v in given.posterior.items()}, "draws")
+    claimed = list(dict.fromkeys(variable for piece in pieces for variable in piece.names))
+    sampling = SamplingCheck(pieces, DRAWS_SHARE * settings.false_alarm_rate)
+    recorded = _recorded(density, claimed) if density else claimed
+    sampler = cache(lambda: compile_sampler(settings.sampler, density, recorded))  # type: ignore[arg-type]
+
+    if given:
+        draws = _completed(given, density, claimed)
+        sampling.add(draws)
+        testimony = _hear(density, pieces, draws, rng, case.tolerance)
+        late = False
+    else:
+        progress("compiling")
+        compiled = sampler()
+        progress("sampling")
+        try:
+            rounds = Rounds(compiled, sampling, for_sampler, settings.max_seconds)
+        except TimeoutError:
+            reason = f"NUTS had not finished its first run after max_seconds = {settings.max_seconds:g}. Allow more time"
+            outcome = unchecked(name, replace(case, extras=None), settings, reason)
+            heard = _hear(density, pieces, None, rng, case.tolerance).checks(case.log_evidence)
+            return replace(outcome, checks=[*heard, *outcome.checks])
+        testimony = _hear(density, pieces, rounds.pilot, rng, case.tolerance)
+        # After a mismatch the draws decide nothing, but may serve for the corrected claim.
+        settled = any(finding.check.status == "fail" for finding in testimony.findings)
+        if examine(rounds.pilot, claimed, sampling.effective_size).worth_continuing:
+            rounds.complete(no_finer_than_default(settings) if settled else settings, progress)
+        draws, late = rounds.draws, rounds.timed_out and not sampling.reached(settings)
+
+    progress("checking")
+    free = [
+        variable for variable in (density.free if density else []) if variable in draws.posterior
+    ]
+    health = examine(draws, list(dict.fromkeys(claimed + free)), sampling.effective_size)
+    confirmed = [finding.check.status == "pass" for finding in testimony.findings]
+    checks = testimony.checks(case.log_evidence)
+    if case.log_evidence is not None and testimony.log_evidence is None:
+        rate = EVIDENCE_SHARE * settings.false_alarm_rate
+        checks.append(_bridged(case.log_evidence, density, draws, rng, rate, health.trusted))
+    checks += [*sampling.checks(settings, confirmed, health.trusted), *health.checks]
+    if late:
+        detail = f"sampling stopped at max_seconds = {settings.max_seconds:g}"
+        checks.append(Check("time", "health", "doubt", f"{detail}. Allow more, or ask for less"))
+    hints = explain(density, pieces, testimony, checks, draws, case.log_evidence)
+
+    exhibits: list[Exhibit] = []
+    if case.extras and density:
+        rate = EXTRAS_SHARE * settings.false_alarm_rate
+        session = Session(draws, rng, rate, density, lambda *arguments: sampler()(*arguments))
+        further, exhibits = _sorted(case.extras(session))
+        checks += further
+    return Outcome(name, settings, case, checks, hints, exhibits, draws, sampling)
+
+
+def _recorded(density: LogDensity, claimed: list[str]) -> list[str]:
+    wanted = {*density.free, *claimed}
+    return [
+        name for name, shape in density.shapes.items() if name in wanted or prod(shape) <= SMALL
+    ]
+
+
+def _completed(given: Draws, density: LogDensity | None, claimed: list[str]) -> Draws:
+    """The user's draws of the model's variables, with claimed Deterministics filled in."""
+    if density is None:
+        return reading.select(given, claimed)
+    present = [name for name in _recorded(density, claimed) if name in given.posterior]
+    missing = [name for name in claimed if name not in present]
+    if missing and not set(density.free) <= set(present):
+        raise ValueError(
+            f"The draws have no {missing[0]!r}. They hold: {', '.join(given.posterior)}. "
+            "Name them as the model does."
+        )
+    for name in present:
+        if (shape := given.posterior[name].shape)[2:] != density.shapes[name]:
+            wanted = ", ".join(map(str, ("chain", "draw", *density.shapes[name])))
+            raise ValueError(
+                f"The draws of {name!r} have shape {shape}, but the model needs ({wanted})."
+            )
+    draws = reading.select(given, present)
+    if not missing:
+        return draws
+    positions = density.positions({name: draws.pooled(name) for name in density.free})
+    computed = {
+        name: values.reshape(*draws.shape, *values.shape[1:])
+        for name, values in density.values(positions, missing).items()
+    }
+    return replace(draws, posterior={**draws.posterior, **computed})
+
+
+def _hear(
+    density: LogDensity | None,
+    pieces: Sequence[Piece],
+    draws: Draws | None,
+    rng: np.random.Generator,
+    tolerance: float,
+) -> Testimony:
+    if density:
+        return hear(density, pieces, draws, rng, tolerance)
+    reason = "there is no model, so the draws decide"
+    return Testimony(
+        [Finding(Check(f"density of {p.title}", "density", "skipped", reason)) for p in pieces]
+    )
+
+
+def _bridged(
+    claimed: float,
+    density: LogDensity | None,
+    draws: Draws,
+    rng: np.random.Generator,
+    rate: float,
+    trusted: bool,
+) -> Check:
+    name = "log evidence by bridge sampling"
+    if density is None or not set(density.free) <= set(draws.posterior):
+        reason = "it needs the model, and draws of all its free variables. Give those"
+        return Check(name, "evidence", "doubt", reason)
+    check = within_error(name, claimed, bridge(density, draws, rng, 1000), rate, kind="evidence")
+    return check if trusted else replace(check, status="doubt")
+
+
+def _sorted(extras: Iterable[Check | Exhibit]) -> tuple[list[Check], list[Exhibit]]:
+    extras = list(extras)
+    return [e for e in extras if isinstance(e, Check)], [
+        e for e in extras if not isinstance(e, Check)
+    ]

@@ -1,0 +1,149 @@
+"""Averages over correlated draws, each with its own Monte Carlo error, by batch means.
+
+The mean of a long batch of draws is nearly independent of the next, so the scatter of the batch
+means gives the error of the overall mean. τ, the autocorrelation time, is the number of draws
+worth one independent draw.
+"""
+
+import numpy as np
+from scipy.special import ndtri
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.checks import Estimate
+
+# Batches this many τ long understate a variance by about 1%.
+BATCH_IN_TAU = 50
+FEWEST_BATCHES, MOST_BATCHES = 8, 1000
+TAIL, MIDDLE = 0.01, 0.5
+
+
+def autocorrelation_times(series: Array, batch_in_tau: float = 10) -> Array:
+    """τ for each column of (chain, draw, column), from batches doubled until they are long."""
+    variance = series.var(axis=(0, 1))
+    means, length, tau = series, 1, np.ones_like(variance)
+    while means.shape[1] >= 2 and len(means) * (means.shape[1] // 2) >= FEWEST_BATCHES:
+        even = means.shape[1] // 2 * 2
+        means, length = (means[:, 0:even:2] + means[:, 1:even:2]) / 2, 2 * length
+        tau = _ratio(length * means.var(axis=(0, 1), ddof=1), variance)
+        if length >= batch_in_tau * max(tau.max(), 1):
+            break
+    return tau
+
+
+def mixing_times(scores: Array) -> tuple[float, float]:
+    """The longest τ of any coordinate, and of any coordinate's squared deviation."""
+    centred = scores - scores.mean(axis=(0, 1))
+    return autocorrelation_times(centred).max(), autocorrelation_times(centred**2).max()
+
+
+def batch_means(series: Array) -> Array:
+    """Nearly independent means of (chain, draw, column), as (batch, column)."""
+    return _average(_batches(series, autocorrelation_times(series).max()))
+
+
+def mean_of(values: Array) -> Estimate:
+    """The mean of a (chain, draw) array."""
+    means = batch_means(np.asarray(values, dtype=float)[..., None])
+    return Estimate(means.mean(), means.std(ddof=1) / np.sqrt(len(means)), len(means) - 1)
+
+
+class Tally:
+    """Running statistics of scores that should be N(0, 1), in memory that does not grow.
+
+    `correlation` is what the scores should have, with NaN where nothing is claimed. `part` names
+    the slices of every array here: means, squares, products, their pooled square, and the shares
+    of draws in each tail and in the middle half.
+    """
+
+    def __init__(self, correlation: Array) -> None:
+        d = len(correlation)
+        self.pairs = np.nonzero(np.triu(np.isfinite(correlation), 1))
+        rho = correlation[self.pairs]
+        # Each statistic's mean and variance in one draw, if the claim is right.
+        null = {
+            "mean": (np.zeros(d), 1.0),
+            "square": (np.ones(d), 2.0),
+            "product": (rho, 1 + rho**2),
+            "pooled": (np.ones(1), 2 / d),
+            "low": (np.full(d, TAIL), TAIL * (1 - TAIL)),
+            "high": (np.full(d, TAIL), TAIL * (1 - TAIL)),
+            "middle": (np.full(d, MIDDLE), MIDDLE * (1 - MIDDLE)),
+        }
+        edges = np.cumsum([0] + [len(mean) for mean, _ in null.values()])
+        self.part = {name: slice(edges[i], edges[i + 1]) for i, name in enumerate(null)}
+        self.expected = np.concatenate([mean for mean, _ in null.values()])
+        self.null_variance = np.concatenate([v * np.ones_like(m) for m, v in null.values()])
+        self.count = self.batches = 0
+        self._sum, self._sum_of_squares, self._batch_squares = np.zeros((3, len(self.expected)))
+
+    def add(self, scores: Array) -> None:
+        """Take in a (chain, draw, coordinate) run. It need not continue the run before."""
+        batches = _batches(scores, max(mixing_times(scores)))
+        length = batches.shape[1]
+        step = max(1, 2**20 // max(batches[0].size, scores.shape[2] ** 2))
+        for first in range(0, len(batches), step):
+            means, squares = self._summarise(batches[first : first + step])
+            self._sum += length * means.sum(axis=0)
+            self._batch_squares += length * (means**2).sum(axis=0)
+            self._sum_of_squares += length * squares.sum(axis=0)
+        self.count += length * len(batches)
+        self.batches += len(batches)
+
+    @property
+    def observed(self) -> Array:
+        return self._sum / self.count
+
+    @property
+    def tau(self) -> Array:
+        scatter = (self._batch_squares - self.count * self.observed**2) / (self.batches - 1)
+        tau = _ratio(scatter, self._variance)
+        for side in ("low", "high"):
+            # Visits to a tail are too rare to time well. They cluster less than the squares do.
+            tau[self.part[side]] = np.maximum(tau[self.part[side]], tau[self.part["square"]])
+        return tau
+
+    @property
+    def error(self) -> Array:
+        """Standard errors. A run that happened to miss the tails has both a low variance and a
+        low estimate of its error; never going below the claim's variance keeps it from alarming.
+        """
+        return np.sqrt(self.tau * np.maximum(self._variance, self.null_variance) / self.count)
+
+    @property
+    def _variance(self) -> Array:
+        return self._sum_of_squares / self.count - self.observed**2
+
+    def _summarise(self, z: Array) -> tuple[Array, Array]:
+        """In each batch, the mean of every statistic and of its square."""
+        squares = z**2
+        pooled = squares.mean(axis=2, keepdims=True)
+        inside = (z < ndtri(TAIL), z > -ndtri(TAIL), squares < ndtri(0.5 + MIDDLE / 2) ** 2)
+        shares = [_average(indicator) for indicator in inside]
+        second = _average(squares)
+        means = [_average(z), second, self._products(z), _average(pooled), *shares]
+        squared = [second, _average(squares**2), self._products(squares), _average(pooled**2)]
+        return np.hstack(means), np.hstack(squared + shares)
+
+    def _products(self, z: Array) -> Array:
+        rows, columns = self.pairs
+        if not len(rows):
+            return np.empty((len(z), 0))
+        return (z.transpose(0, 2, 1) @ z)[:, rows, columns] / z.shape[1]
+
+
+def _average(batches: Array) -> Array:
+    return np.full(batches.shape[1], 1 / batches.shape[1]) @ batches
+
+
+def _batches(series: Array, tau: float) -> Array:
+    """Cut (chain, draw, column) into (batch, draw, column). No batch spans two chains."""
+    chains, draws, columns = series.shape
+    wanted = np.clip(chains * draws / (BATCH_IN_TAU * max(tau, 1)), FEWEST_BATCHES, MOST_BATCHES)
+    each = int(np.ceil(wanted / chains))
+    return series[:, draws % each :].reshape(chains * each, -1, columns)
+
+
+def _ratio(scatter: Array, variance: Array) -> Array:
+    """scatter / variance, or 1 for a statistic that never varied."""
+    varied = (variance > 0) & (scatter > 0)
+    return np.divide(scatter, variance, out=np.ones_like(scatter), where=varied)

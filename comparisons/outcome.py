@@ -1,0 +1,58 @@
+"""Everything that checking one case found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.checks import Cause, Check, Verdict, decide
+from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.exhibits import Exhibit
+from bayestwin.comparisons.sampling import SamplingCheck
+from bayestwin.comparisons.settings import Settings
+
+MEANINGS = {
+    "mismatch": "The formula and the model are different distributions.",
+    "sampler": "The formula matches the model's density, so the draws are what is wrong.",
+    "unknown": "The draws and the formula differ, and no density check could say which is wrong.",
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`draws` are those kept: a very long run is tested in full, but only its start is stored.
+    `crash` is the error that stopped the case, if one did."""
+
+    name: str
+    settings: Settings
+    case: Case | None = None
+    checks: Sequence[Check] = ()
+    hints: Sequence[str] = ()
+    exhibits: Sequence[Exhibit] = ()
+    draws: Draws | None = None
+    sampling: SamplingCheck | None = None
+    crash: str | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        return decide(self.checks)[0]
+
+    @property
+    def cause(self) -> Cause | None:
+        return decide(self.checks)[1]
+
+    @property
+    def summary(self) -> str:
+        """What the verdict means: what it rules out, who differs, or what would settle it."""
+        if self.crash:
+            return f"The case crashed: {self.crash}"
+        if self.cause:
+            return MEANINGS[self.cause]
+        if self.verdict == "agree" and self.sampling:
+            return f"Rules out {self.sampling.resolution}."
+        return " ".join(self.doubts)
+
+    @property
+    def doubts(self) -> list[str]:
+        """What stands between an inconclusive verdict and a definite one."""
+        checks = self.checks if self.verdict == "inconclusive" else ()
+        return [check.sentence for check in checks if check.status == "doubt"]

@@ -1,0 +1,75 @@
+"""Sampling in rounds until the run is long enough, in bounded time and memory."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bayestwin.comparisons.draws import Draws, join
+from bayestwin.comparisons.samplers import CHAINS, Sampler
+from bayestwin.comparisons.sampling import SamplingCheck
+from bayestwin.comparisons.settings import Settings
+
+PILOT = 1000
+# In numbers stored. Each draw also carries about this many of the sampler's own statistics.
+LARGEST_ROUND, MOST_KEPT, OVERHEAD = 8_000_000, 20_000_000, 20
+
+
+class Rounds:
+    """A pilot run, and the runs that continue it. Every draw is tested; the first are kept."""
+
+    def __init__(
+        self, sampler: Sampler, check: SamplingCheck, rng: np.random.Generator, seconds: float
+    ) -> None:
+        self._sampler, self._check, self._rng = sampler, check, rng
+        self._deadline = time.monotonic() + seconds
+        self._kept: list[Draws] = []
+        self.timed_out = False
+        self.pilot = self._run(PILOT)
+
+    @property
+    def draws(self) -> Draws:
+        return join(self._kept)
+
+    def complete(self, settings: Settings, progress: Callable[[str], None]) -> None:
+        """Draw until the resolution is reached or the time is up, whatever the draws show."""
+        width = OVERHEAD + sum(values[0, 0].size for values in self.pilot.posterior.values())
+        planned = self._check.draws_needed(settings, self.pilot)
+        while not self.timed_out:
+            count = self._check.tally.count
+            if count >= planned:
+                if self._check.reached(settings) or count > 2 * self._check.draws_needed(settings):
+                    return
+                planned = self._check.draws_needed(settings)
+            wanted = min(max(1.1 * planned - count, count / 8), LARGEST_ROUND / width)
+            affordable = 0.8 * (self._deadline - time.monotonic()) * self._pace
+            if affordable < min(wanted, CHAINS * PILOT):
+                self.timed_out = True
+                return
+            progress(f"sampling, {count:,} of about {max(planned, count):,} draws")
+            try:
+                self._run(max(int(min(wanted, affordable) / CHAINS), PILOT), width)
+            except TimeoutError:
+                self.timed_out = True
+            # The pilot's estimate was rough. Past this length, the tally's own is better.
+            if self._check.tally.batches >= 200:
+                planned = min(planned, self._check.draws_needed(settings))
+
+    def _run(self, count: int, width: int = 0) -> Draws:
+        began = time.monotonic()
+        draws = self._sampler(count, int(self._rng.integers(2**31)), None, self._deadline - began)
+        self._check.add(draws)
+        self._pace = CHAINS * count / (time.monotonic() - began)
+        if self._check.tally.count * width <= MOST_KEPT:
+            self._kept.append(draws)
+        return draws
+
+
+def no_finer_than_default(settings: Settings) -> Settings:
+    default = Settings()
+    return replace(
+        settings,
+        mean_resolution=max(settings.mean_resolution, default.mean_resolution),
+        variance_resolution=max(settings.variance_resolution, default.variance_resolution),
+    )

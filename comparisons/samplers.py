@@ -1,0 +1,126 @@
+"""NUTS from nutpie or from PyMC, compiled once. What differs between their releases is here."""
+
+import logging
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import nutpie
+import pymc as pm
+
+from bayestwin.comparisons import draws as reading
+from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.logdensity import LogDensity, interpreted
+
+CHAINS = 4
+TARGET_ACCEPT = 0.85
+LOW_RANK: dict[str, Any] = (
+    {"low_rank_modified_mass_matrix": True}
+    if pm.__version__.startswith("5.")
+    else {"adaptation": "low_rank"}
+)
+
+# (draws a chain, seed, pm.Data values to swap in, seconds allowed). Raises TimeoutError.
+Sampler = Callable[[int, int, Mapping[str, Any] | None, float], Draws]
+
+
+def compile_sampler(kind: str, density: LogDensity, names: Sequence[str]) -> Sampler:
+    """A sampler that records `names`. It is given the model and nothing of the claim."""
+    _require_start(density)
+    with _quiet():
+        return {"nutpie": _nutpie, "pymc": _pymc}[kind](density, list(names))
+
+
+def _nutpie(density: LogDensity, names: list[str]) -> Sampler:
+    with interpreted():
+        compiled = nutpie.compile_pymc_model(density.model, var_names=names)
+
+    def sample(count: int, seed: int, data: Mapping[str, Any] | None, seconds: float) -> Draws:
+        running = nutpie.sample(
+            compiled.with_data(**data) if data else compiled,
+            draws=count,
+            tune=400,
+            chains=CHAINS,
+            seed=seed,
+            target_accept=TARGET_ACCEPT,
+            save_warmup=False,
+            progress_bar=False,
+            blocking=False,  # A blocking call would swallow Ctrl-C and return part of a run.
+            **LOW_RANK,
+        )
+        try:
+            with _quiet():
+                trace = running.wait(timeout=None if np.isinf(seconds) else max(seconds, 0.0))
+        except RuntimeError as error:
+            raise ValueError(f"NUTS could not run on this model: {error}") from error
+        except BaseException:
+            running.cancel()
+            raise
+        return reading.select(reading.read(trace), names)
+
+    return sample
+
+
+def _pymc(density: LogDensity, names: list[str]) -> Sampler:
+    model = density.model
+    with model:
+        starts, step = pm.init_nuts(
+            init="jitter+adapt_full", chains=CHAINS, random_seed=0, target_accept=TARGET_ACCEPT
+        )
+
+    def sample(count: int, seed: int, data: Mapping[str, Any] | None, seconds: float) -> Draws:
+        deadline = time.monotonic() + seconds
+
+        def watch(**_: Any) -> None:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+
+        with _quiet(), density.using(data), model:
+            trace = pm.sample(
+                count,
+                step=step,
+                nuts_sampler="pymc",
+                initvals=starts,
+                chains=CHAINS,
+                cores=1,  # More would start processes, and need a __main__ guard in users' scripts.
+                random_seed=seed,
+                var_names=names,
+                callback=watch,
+                progressbar=False,
+                compute_convergence_checks=False,
+            )
+        found = reading.read(trace)
+        if found.shape != (CHAINS, count):
+            raise KeyboardInterrupt  # PyMC swallowed it.
+        return reading.select(found, names)
+
+    return sample
+
+
+def _require_start(density: LogDensity) -> None:
+    jitter = np.random.default_rng(0).uniform(-1, 1, (8, len(density.start)))
+    terms, _ = density.terms(np.vstack([density.start, density.start + jitter]))
+    if not np.isfinite(terms).all(axis=1).any():
+        bad = [density.term_names[i] for i in np.flatnonzero(~np.isfinite(terms[0]))]
+        raise ValueError(
+            f"The model cannot start: the log density of {', '.join(map(repr, bad))} is not finite "
+            "at or near the initial point. Look for data or parameters outside a distribution's "
+            "support (model.debug() helps), or set an initval."
+        )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Silence advice on installation and tuning: the health checks say what matters of it."""
+    loggers = {log: log.level for log in map(logging.getLogger, ("pymc", "pytensor"))}
+    try:
+        for log in loggers:
+            log.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for log, level in loggers.items():
+            log.setLevel(level)

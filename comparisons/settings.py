@@ -1,0 +1,29 @@
+"""What a check is asked to establish, and with which sampler."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+SAMPLERS = ("nutpie", "pymc")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`mean_resolution` is in posterior standard deviations; `variance_resolution` is relative."""
+
+    seed: int = 0
+    false_alarm_rate: float = 0.001
+    mean_resolution: float = 0.02
+    variance_resolution: float = 0.05
+    sampler: str = "nutpie"
+    max_seconds: float = 300.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise ValueError(f"seed is {self.seed!r}: give a whole number, 0 or more.")
+        for name in ("false_alarm_rate", "mean_resolution", "variance_resolution"):
+            if not 0 < getattr(self, name) < 1:
+                raise ValueError(f"{name} is {getattr(self, name)}: give a number between 0 and 1.")
+        if self.sampler not in SAMPLERS:
+            raise ValueError(f"sampler is {self.sampler!r}: choose {' or '.join(SAMPLERS)}.")
+        if not self.max_seconds > 0:
+            raise ValueError(f"max_seconds is {self.max_seconds}: give a positive number.")

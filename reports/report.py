@@ -1,0 +1,72 @@
+"""The report: index.html, which stands alone, and results.json."""
+
+import json
+import math
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayestwin.comparisons.checks import worst
+from bayestwin.comparisons.settings import Settings
+from bayestwin.reports.markup import render
+from bayestwin.reports.publish import write_files
+from bayestwin.reports.sections import Section
+
+FORMAT = 1
+LIBRARIES = (
+    "bayestwin",
+    "pymc",
+    "pytensor",
+    "nutpie",
+    "arviz-stats",
+    "arviz-plots",
+    "numpy",
+    "scipy",
+)
+
+
+def write_report(
+    out: Path,
+    sections: Sequence[Section],
+    settings: Settings,
+    command: str,
+    files: Mapping[str, bytes] | None = None,
+) -> Path:
+    results = {
+        "format": FORMAT,
+        "verdict": worst(section.verdict for section in sections),
+        "seed": settings.seed,
+        "versions": versions(),
+        "command": command,
+        "settings": asdict(settings),
+        "cases": [section.record for section in sections],
+    }
+    page = render("report.html", sections=sections, results=results, settings=settings)
+    beside = {name: content for section in sections for name, content in section.files.items()}
+    report = {"results.json": to_json(results), "index.html": page.encode()}
+    write_files(out, {**beside, **(files or {}), **report})
+    return out / "index.html"
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+
+
+def to_json(results: Any) -> bytes:
+    return json.dumps(_plain(results), indent=1, ensure_ascii=False, allow_nan=False).encode()
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
