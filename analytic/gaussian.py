@@ -22,7 +22,8 @@ class Gaussian:
     """N(mean, covariance), where the covariance may be singular.
 
     Give the `covariance`, or a `factor` F of any width with covariance = F Fᵀ. `error` bounds the
-    numerical error already in them, in standard deviations.
+    numerical error already in them, in standard deviations. `fixed` is the fraction of a
+    coordinate's sd below which a factor resolves nothing.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class Gaussian:
         *,
         factor: ArrayLike | None = None,
         error: float = 0.0,
+        fixed: float = FIXED_IN_FACTOR,
     ) -> None:
         if (covariance is None) == (factor is None):
             raise ValueError("Give a Gaussian either a covariance or a factor.")
@@ -52,7 +54,7 @@ class Gaussian:
             self.factor, self._scale = _square_root(matrix)
             self._fixed = FIXED_IN_COVARIANCE
         else:
-            self.factor, self._fixed = matrix, FIXED_IN_FACTOR
+            self.factor, self._fixed = matrix, fixed
             self._scale = np.where(self.sd > 0, self.sd, self.sd.max() or 1.0)
 
     def __repr__(self) -> str:
@@ -74,15 +76,22 @@ class Gaussian:
     def sd(self) -> Array:
         return np.sqrt(self.variance)
 
+    @property
+    def second_moment(self) -> Array:
+        """E xxᵀ = C + μμᵀ."""
+        return self.covariance + np.outer(self.mean, self.mean)
+
     def linear(self, matrix: ArrayLike, offset: ArrayLike = 0.0) -> Gaussian:
         """The distribution of Ax + b, which is N(Aμ + b, ACAᵀ)."""
         a = np.atleast_2d(np.asarray(matrix, dtype=float))
         if a.shape[1] != self.dimension:
             raise ValueError(f"matrix has shape {a.shape}: give it {self.dimension} column(s).")
         mean = a @ self.mean + np.asarray(offset)
-        image = Gaussian(mean, factor=a @ self.factor, error=self.error)
-        image._fixed = self._fixed
-        return image
+        return self.like(mean, a @ self.factor)
+
+    def like(self, mean: Array, factor: Array) -> Gaussian:
+        """A Gaussian computed from this one, and so known no more finely."""
+        return Gaussian(mean, factor=factor, error=self.error, fixed=self._fixed)
 
     def __add__(self, other: Gaussian) -> Gaussian:
         """The sum of two independent Gaussians: means add, and so do covariances."""

@@ -12,7 +12,7 @@ from scipy import linalg
 
 from bayestwin.analytic.arguments import finite, fits_in_square, positive, rows, targets
 from bayestwin.analytic.distribution import EPSILON, Array
-from bayestwin.analytic.gaussian import Gaussian, pivoted_cholesky
+from bayestwin.analytic.gaussian import FIXED_IN_COVARIANCE, Gaussian, pivoted_cholesky
 from bayestwin.analytic.kernels import Kernel
 from bayestwin.analytic.predictions import LeaveOneOut, Marginals, blocks
 
@@ -126,17 +126,18 @@ class GaussianProcess:
 
     def _gaussian(self, mean: Array, covariance: Array, prior: Array, explained: Array) -> Gaussian:
         """Drop the variance that is only round-off, and bound the error in what is left."""
-        count = len(self.x) + len(mean)
-        prior_sd = np.sqrt(np.where(np.diag(prior) > 0, np.diag(prior), 1.0))
-        root = pivoted_cholesky(covariance / np.outer(prior_sd, prior_sd), 4 * count * EPSILON)
-        predictive = Gaussian(mean, factor=root * prior_sd[:, None])
-        if predictive.rank == 0:
-            return predictive
         # The result is exact for a joint covariance whose entries are each off by about ε of
         # their size. That error reaches f* − Aᵀy, with A = C⁻¹k, through [−Aᵀ I].
+        count = len(self.x) + len(mean)
+        prior_sd = np.sqrt(np.where(np.diag(prior) > 0, np.diag(prior), 1.0))
         data_sd = np.sqrt(self.kernel.diagonal(self.x) + self._white(True))
         gain = linalg.solve_triangular(self.lower, explained, lower=True, trans="T")
         reach = np.vstack([gain * data_sd[:, None], np.diag(prior_sd)])
+        blur = np.linalg.norm(reach, axis=0)
+        root = pivoted_cholesky(covariance / np.outer(blur, blur), 4 * count * EPSILON)
+        predictive = Gaussian(mean, factor=root * blur[:, None], fixed=FIXED_IN_COVARIANCE)
+        if predictive.rank == 0:
+            return predictive
         amplification = np.linalg.norm(predictive.whiten(reach), 2)
         pull = np.linalg.norm(self.coefficients * data_sd)
         offset = max(np.abs(self.y / data_sd).max(), np.abs(mean / prior_sd).max())

@@ -61,10 +61,8 @@ class Preprocessing:
 
     def undo_gaussian(self, x: ArrayLike, z: Gaussian) -> Gaussian:
         """A joint prediction in the units of y: the covariance grows by scale²."""
-        mean, factor = self.undo(x, z.mean), self.scale * z.factor
-        y = Gaussian(mean, factor=factor)
-        rounding = y.whiten(np.diag(4 * EPSILON * mean))
-        y.error = z.error + float(np.linalg.norm(rounding))
+        y = z.like(self.undo(x, z.mean), self.scale * z.factor)
+        y.error += float(np.linalg.norm(y.whiten(np.diag(4 * EPSILON * y.mean))))
         return y
 
     def undo_marginals(self, x: ArrayLike, z: Marginals) -> Marginals:

@@ -29,7 +29,7 @@ class Tabulated:
     def __init__(self, nodes: Array, density: Array) -> None:
         floor = 1e-40 * density.max()
         self._log_density = interpolate.make_interp_spline(nodes, np.log(density + floor), k=5)
-        self._x = np.linspace(nodes[0], nodes[-1], 8001)
+        self._x = np.linspace(nodes[0], nodes[-1], 128 * len(nodes))
         fine = np.exp(self._log_density(self._x))
         below = integrate.cumulative_trapezoid(fine, self._x, initial=0)
         above = integrate.cumulative_trapezoid(fine[::-1], self._x, initial=0)[::-1]
@@ -106,7 +106,7 @@ class Quadrature:
 
     @cached_property
     def log_normaliser_error(self) -> float:
-        """The change on halving the grid, and ten times the mass on its faces for what is beyond."""
+        """The change on halving the grid, plus ten times its faces' mass for what lies beyond."""
         inner = self.weights.reshape(self._values.shape)[(slice(1, -1),) * self.dimension]
         change = abs(self.log_normaliser - self.halved.log_normaliser)
         return float(change + 10 * abs(1 - inner.sum()))

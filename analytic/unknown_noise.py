@@ -134,14 +134,6 @@ class StudentT:
     def error(self) -> float:
         return self.core.error
 
-    @property
-    def free(self) -> Any:
-        """The coordinates that have scores: all of them, unless the scale matrix is singular."""
-        return self.core.free
-
-    def escape(self, points: Array) -> Array:
-        return self.core.escape(points)
-
     def logpdf(self, points: Array) -> Array:
         nu, d = self.degrees_of_freedom, self.dimension
         squares = (self.core.scores(np.reshape(points, (-1, d))) ** 2).sum(axis=1)

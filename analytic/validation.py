@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,27 +14,15 @@ from bayestwin.analytic.regression import fit_regression
 MAX_ENUMERATED = 14
 
 
-def least_squares(design: ArrayLike, y: ArrayLike) -> Array:
-    """The maximum-likelihood weights (ΦᵀΦ)⁻¹Φᵀy; the shortest, if several fit equally well."""
-    phi = rows("design", design)
-    return np.linalg.lstsq(phi, targets(y, "design", phi))[0]
-
-
 def held_out_rmse(
-    weights: Callable[[Array, Array], Array],
-    design: ArrayLike,
-    y: ArrayLike,
-    folds: Iterable[Array],
+    predict: Callable[[Array, Array, Array], Array], x: Array, y: Array, folds: Iterable[Any]
 ) -> float:
-    """The root mean square error on each fold of row numbers, with `weights` fitted to the rest.
+    """The root mean square error of `predict(x_train, y_train, x_test)` on each fold of rows.
 
     One fold is hold-out validation, and k folds that cover the rows are k-fold validation.
     """
-    phi = rows("design", design)
-    observed = targets(y, "design", phi)
     errors = [
-        observed[fold] - phi[fold] @ weights(np.delete(phi, fold, 0), np.delete(observed, fold))
-        for fold in folds
+        y[fold] - predict(np.delete(x, fold, 0), np.delete(y, fold), x[fold]) for fold in folds
     ]
     return float(np.sqrt(np.mean(np.concatenate(errors) ** 2)))
 

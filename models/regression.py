@@ -34,3 +34,21 @@ def regression_model(
             if noisy:
                 pm.Normal("y_new", f, noise_sd)
     return model
+
+
+def sweep_model(
+    x: ArrayLike, y: ArrayLike, basis: Description, *, noise_variance: float, prior_variance: float
+) -> pm.Model:
+    """Regression in which the data "columns" and "noise_sd" can change without compiling again.
+
+    Only the first so many columns of Φ count. The other weights keep their prior, which
+    integrates to 1, so the evidence is that of the smaller model.
+    """
+    design = design_matrix(basis, x)
+    size = design.shape[1]
+    with pm.Model() as model:
+        columns = pm.Data("columns", np.array(float(size)))
+        noise_sd = pm.Data("noise_sd", np.array(np.sqrt(noise_variance)))
+        w = pm.Normal("w", 0.0, np.sqrt(prior_variance), shape=size)
+        pm.Normal("y", pm.math.dot(design, w * (columns > np.arange(size))), noise_sd, observed=y)
+    return model

@@ -11,9 +11,23 @@ if TYPE_CHECKING:
 # Kept apart from the cases themselves, so that listing them does not import PyMC.
 CASES = {
     "intercept": "One unknown intercept: completing the square",
+    "underdetermined-line": "One observation and two unknowns: a fan of lines",
+    "overdetermined-line": "Three observations that no line fits",
+    "height-weight-independent": "Two independent Gaussians: the joint is the product",
+    "height-weight-correlated": "A rotation makes them correlated",
+    "gaussian-algebra": "Sums, scalings and linear maps of Gaussians",
+    "prior-functions": "A prior on weights is a prior on functions",
     "olympic-polynomial": "Olympic marathon: weights, function and new observations",
+    "olympic-evidence": "Choosing the degree by the evidence",
+    "olympic-validation": "Choosing the degree by hold-out, 5-fold and leave-one-out",
+    "ridge-limit": "The posterior mean is ridge regression, and tends to least squares",
+    "student-t-noise": "Heavy-tailed noise for the 1904 outlier, by quadrature",
     "gp-noise-free": "A Gaussian process pinned to exact observations",
     "gp-noisy": "A Gaussian process with noise, on the Olympic marathon",
+    "gp-weight-space": "Regression on a basis is a Gaussian process",
+    "gp-trend-season": "Mauna Loa CO₂: remove trend and season, fit, and undo it all",
+    "unknown-noise": "Unknown noise: the normal-inverse-gamma posterior",
+    "gp-hyperparameters": "Unknown length scale, amplitude and noise, by quadrature",
 }
 
 

@@ -1,0 +1,93 @@
+"""The 1904 marathon was far slower than the trend. Heavy-tailed noise lets a fit discount it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from bayestwin.analytic import Gaussian, fit_regression
+from bayestwin.analytic.predictions import Marginals
+from bayestwin.analytic.quadrature import Quadrature
+from bayestwin.analytic.student_t_noise import fit_student_t_noise
+from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.catalogue.data import (
+    PACE,
+    PRIOR_VARIANCE,
+    YEAR,
+    YEAR_GRID,
+    olympic_basis,
+    olympic_design,
+)
+from bayestwin.comparisons.catalogue.drawing import (
+    band,
+    error_bars,
+    pace_panel,
+)
+from bayestwin.comparisons.exhibits import (
+    Exhibit,
+    Line,
+    Picture,
+)
+from bayestwin.comparisons.session import Session
+from bayestwin.models.student_t_noise import student_t_model
+
+DEGREE, FREEDOM, SCALE = 2, 4.0, 0.1
+SETTINGS = {"degrees_of_freedom": FREEDOM, "noise_scale": SCALE, "prior_variance": PRIOR_VARIANCE}
+
+
+def build() -> Case:
+    posterior = fit_student_t_noise(olympic_design(DEGREE), PACE, **SETTINGS)
+    return Case(
+        model=student_t_model(YEAR, PACE, olympic_basis(DEGREE), **SETTINGS),
+        claim={"w": posterior},
+        log_evidence=posterior.log_normaliser,
+        statement=(
+            "With Student t noise the square cannot be completed, and there is no closed form. "
+            f"The exact side is a sum over a grid of {len(posterior.nodes):,} sets of weights. Its "
+            f"error is at most about {posterior.error:.0e} sd, and the checks allow for that."
+        ),
+        model_math=[
+            r"y_i = \phi_i^\top \mathbf{w} + s \epsilon_i, \quad \epsilon_i \sim t_\nu, \quad "
+            r"\mathbf{w} \sim \mathcal{N}(0, \alpha I)",
+            rf"\nu = {FREEDOM:g}, \quad s = {SCALE}, \quad \alpha = {PRIOR_VARIANCE:g}",
+        ],
+        claim_math=[
+            r"p(\mathbf{w} \mid \mathbf{y}) \propto p(\mathbf{w}) \prod_i \left(1 + "
+            r"\frac{(y_i - \phi_i^\top \mathbf{w})^2}{\nu s^2}\right)^{-(\nu + 1)/2}",
+            r"p(\mathbf{y}) \approx \sum_g p(\mathbf{y}, \mathbf{w}_g) \, \Delta \mathbf{w}",
+        ],
+        analytic_source=[fit_student_t_noise],
+        model_source=[student_t_model],
+        extras=partial(extras, posterior),
+    )
+
+
+def extras(posterior: Quadrature, session: Session) -> Iterator[Exhibit]:
+    grid, design = olympic_design(DEGREE, YEAR_GRID), olympic_design(DEGREE)
+    moments = Gaussian(posterior.mean, posterior.covariance).linear(grid)
+    gaussian = fit_regression(design, PACE, noise_variance=SCALE**2, prior_variance=PRIOR_VARIANCE)
+    residuals = PACE - design @ posterior.mean
+    worst = np.abs(residuals).argmax()
+    pull = design[worst] @ (gaussian.posterior.mean - posterior.mean)
+    yield Picture(
+        f"The {YEAR[worst]:.0f} race is {residuals[worst] / SCALE:.0f} noise scales from the "
+        f"Student t fit. Gaussian noise of the same scale lets it move the curve there by "
+        f"{pull:.2f} min/km, and has a log evidence of {gaussian.log_evidence:.1f} against "
+        f"{posterior.log_normaliser:.1f}.",
+        [
+            pace_panel(
+                "",
+                *band(YEAR_GRID, Marginals(moments.mean, moments.sd), "Student t noise"),
+                Line(
+                    YEAR_GRID,
+                    grid @ gaussian.posterior.mean,
+                    "accent",
+                    "Gaussian noise: mean",
+                    dashed=True,
+                ),
+                error_bars(YEAR_GRID[10::12], session.pooled("w") @ grid[10::12].T),
+            )
+        ],
+    )
