@@ -42,7 +42,9 @@ def fit_gp_hyperparameters(
             f"x and x_new have {len(points)} points, and each node of the grid factorises their "
             f"covariance: give at most {MAX_POINTS}, or choose one θ with tune_gp."
         )
-    centre = np.log([positive("medians", each) for each in rows("medians", [medians], 3)[0]])
+    centre = np.log(
+        [positive("medians", each) for each in rows("medians", np.atleast_2d(medians), 3)[0]]
+    )
     spread = positive("log_sd", log_sd)
 
     def log_joint(theta: Array) -> Array:

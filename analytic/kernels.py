@@ -59,7 +59,7 @@ class Kernel:
     @property
     def parameters(self) -> dict[str, float]:
         """Each hyperparameter by name: "variance", "lengthscale[1]", or "0.period" in a sum."""
-        named = {}
+        named: dict[str, float] = {}
         for name, value in self._numbers().items():
             if isinstance(value, tuple):
                 named |= {f"{name}[{i}]": each for i, each in enumerate(value)}
@@ -80,6 +80,9 @@ class Kernel:
         """Σᵢⱼ weightsᵢⱼ ∂k(aᵢ, aⱼ)/∂log θ for each named θ, by a central difference."""
         step, slopes = 1e-6, {}
         for name in names:
+            if name == "variance":  # k is proportional to it.
+                slopes[name] = float(np.vdot(weights, self.between(a, a)))
+                continue
             up, down = (
                 self.with_parameters({name: self.parameters[name] * np.exp(h)}).between(a, a)
                 for h in (step, -step)
@@ -253,7 +256,7 @@ class Combination(Kernel):
         }
 
     def slopes(self, a: Array, weights: Array, names: Collection[str]) -> dict[str, float]:
-        slopes = {}
+        slopes: dict[str, float] = {}
         for i, part in enumerate(self.parts):
             if own := [name for name in part.parameters if f"{i}.{name}" in names]:
                 found = part.slopes(a, self._weights_on(i, a, weights), own)

@@ -93,7 +93,8 @@ def complete_the_square(data: Array, noise_variance: float, prior: Gaussian | No
     likelihood_rows = np.hstack([design @ axes, y - design @ origin[:, None]])
     prior_rows = np.diag([float(prior is not None)] * free + [0.0])
     upper = np.linalg.qr(np.vstack([likelihood_rows, prior_rows]), mode="r")
-    return Square(upper[:free, :free], upper[:free, free], upper[free, free] ** 2, origin, axes)
+    misfit = float(upper[free, free] ** 2)
+    return Square(upper[:free, :free], upper[:free, free], misfit, origin, axes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

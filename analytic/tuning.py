@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import linalg, optimize
 
 from bayestwin.analytic.arguments import fits_in_square, positive, rows, targets
@@ -132,7 +132,7 @@ def tune_gp(
     if noise_variance is None:
         start[NOISE] = 0.1 * (float(np.var(observed)) or float(kernel.diagonal(inputs).mean()))
 
-    def fit(steps: Array, kept: Array) -> GaussianProcess:
+    def fit(steps: Array, kept: NDArray[np.intp]) -> GaussianProcess:
         """`steps` are the logs of the values over their starting values."""
         values = {name: start[name] * np.exp(t) for name, t in zip(start, steps, strict=True)}
         noise = values.pop(NOISE, noise_variance)

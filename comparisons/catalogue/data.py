@@ -18,7 +18,7 @@ YEAR, PACE = _read("olympic_marathon.csv")
 PACE_LABEL = "winning pace (min/km)"
 FIRST_YEAR, LAST_YEAR = 1892.0, 2020.0
 YEAR_GRID = np.linspace(FIRST_YEAR, LAST_YEAR, 129)
-DEGREES = np.arange(27)
+DEGREES = list(range(27))
 PRIOR_VARIANCE = 1.0
 # The lecture states the first, and drew its figures with the second.
 NOISE_VARIANCES = (0.01, 0.04)

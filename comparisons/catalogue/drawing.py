@@ -1,8 +1,6 @@
 """Layers that several cases draw in the same way."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,9 +19,7 @@ from bayestwin.comparisons.exhibits import (
     Points,
     Role,
 )
-
-if TYPE_CHECKING:
-    from bayestwin.comparisons.session import Session
+from bayestwin.comparisons.session import Session
 
 RACES = Points(YEAR, PACE, label="data")
 
@@ -58,8 +54,13 @@ def cloud(draws: Array, exact: Gaussian) -> list[Layer]:
 
 def density(draws: Array, exact: Any) -> list[Layer]:
     """A histogram of one coordinate, under its exact density."""
-    grid = np.linspace(*exact.ppf([0.0005, 0.9995]), 200)
-    return [Histogram(draws, label="NUTS"), Line(grid, exact.pdf(grid), label="exact")]
+    return [Histogram(draws, label="NUTS"), curve(exact, "exact", "exact")]
+
+
+def curve(distribution: Any, role: Role, label: str) -> Line:
+    """A density over the middle 99.9% of its mass, dashed unless it is the exact answer."""
+    x = np.linspace(distribution.ppf(0.0005), distribution.ppf(0.9995), 200)
+    return Line(x, distribution.pdf(x), role, label, dashed=role != "exact")
 
 
 def pace_panel(title: str, *layers: Layer) -> Panel:

@@ -1,7 +1,5 @@
 """The few facts about Gaussians from which the rest of both lectures follows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 
@@ -9,18 +7,10 @@ import numpy as np
 
 from bayestwin.analytic import Gaussian
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.catalogue.drawing import (
-    density,
-)
+from bayestwin.comparisons.catalogue.drawing import curve, density
 from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check, within_error
-from bayestwin.comparisons.exhibits import (
-    Exhibit,
-    Line,
-    Panel,
-    Picture,
-    Table,
-)
+from bayestwin.comparisons.exhibits import Exhibit, Panel, Picture, Table
 from bayestwin.comparisons.session import Session
 from bayestwin.models.gaussian_algebra import algebra_model
 
@@ -69,9 +59,8 @@ def extras(claim: dict[str, Gaussian], session: Session) -> Iterator[Check | Exh
         ["entry", "C + μμᵀ", "NUTS", "Monte Carlo error"],
         [(name, value, found.value, found.error) for name, value, found in entries],
     )
-    x = np.linspace(-10, 5, 301)
-    a = Line(x, Gaussian(*A).marginal(0).pdf(x), "other", "a", dashed=True)
-    b = Line(x, Gaussian(*B).marginal(0).pdf(x), "accent", "b", dashed=True)
+    a = curve(Gaussian(*A).marginal(0), "other", "a")
+    b = curve(Gaussian(*B).marginal(0), "accent", "b")
     total, scaled = (density(session.pooled(n), claim[n].marginal(0)) for n in ("total", "scaled"))
     yield Picture(
         "Adding Gaussians adds their variances, not their sds. Scaling by φ multiplies the "

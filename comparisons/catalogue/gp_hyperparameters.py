@@ -1,7 +1,5 @@
 """Past the lectures: integrate over a Gaussian process's hyperparameters instead of fixing them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -12,22 +10,11 @@ from scipy import stats
 from bayestwin.analytic import Matern32, tune_gp
 from bayestwin.analytic.gp_hyperparameters import Mixture, fit_gp_hyperparameters
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.catalogue.data import (
-    PACE,
-    PACE_LABEL,
-    YEAR,
-)
-from bayestwin.comparisons.catalogue.drawing import (
-    density,
-)
+from bayestwin.comparisons.catalogue.data import PACE, PACE_LABEL, YEAR
+from bayestwin.comparisons.catalogue.drawing import curve, density
 from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check, within_error
-from bayestwin.comparisons.exhibits import (
-    Exhibit,
-    Line,
-    Panel,
-    Picture,
-)
+from bayestwin.comparisons.exhibits import Exhibit, Panel, Picture
 from bayestwin.comparisons.session import Session
 from bayestwin.models.gp_hyperparameters import gp_hyperparameters_model
 
@@ -69,15 +56,9 @@ def build() -> Case:
 def extras(posterior: Mixture, session: Session) -> Iterator[Check | Exhibit]:
     panels = []
     for i, (name, label) in enumerate(NAMES.items()):
-        prior = stats.norm(np.log(MEDIANS[i]), LOG_SD)
-        grid = np.linspace(*prior.interval(0.999), 100)
-        layers = density(session.pooled(name), posterior.marginal(i))
+        prior = curve(stats.norm(np.log(MEDIANS[i]), LOG_SD), "other", "prior")
         panels.append(
-            Panel(
-                label,
-                "density",
-                [*layers, Line(grid, prior.pdf(grid), "other", "prior", dashed=True)],
-            )
+            Panel(label, "density", [*density(session.pooled(name), posterior.marginal(i)), prior])
         )
     yield Picture("The hyperparameters, before and after the data.", panels)
 
@@ -88,7 +69,7 @@ def extras(posterior: Mixture, session: Session) -> Iterator[Check | Exhibit]:
         within_error(
             f"the share of f({year:.0f}) below its {level:.1%} point",
             level,
-            session.mean_of(1.0 * (f[..., j] < mixed[j].ppf(level))),
+            session.mean_of((f[..., j] < mixed[j].ppf(level)).astype(float)),
             rate,
             exact_error=posterior.error,
         )
@@ -100,10 +81,7 @@ def extras(posterior: Mixture, session: Session) -> Iterator[Check | Exhibit]:
     fixed = tune_gp(X, Y, Matern32(MEDIANS[1] ** 2, MEDIANS[0]), mean=MEAN).fit.predict(X_NEW)
     panels = []
     for j, year in enumerate(X_NEW):
-        grid = np.linspace(*mixed[j].ppf([0.001, 0.999]), 200)
-        single = Line(
-            grid, fixed.marginal(j).pdf(grid), "accent", "at the highest evidence", dashed=True
-        )
+        single = curve(fixed.marginal(j), "accent", "at the highest evidence")
         panels.append(
             Panel(
                 PACE_LABEL,

@@ -1,10 +1,7 @@
 """A Gaussian process that must pass through its observations."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,11 +10,9 @@ from bayestwin.analytic.gp import GaussianProcess
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.drawing import band, error_bars, thinned
 from bayestwin.comparisons.checks import Check, identity
-from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture, Points
+from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Panel, Picture, Points
+from bayestwin.comparisons.session import Session
 from bayestwin.models.gp import gp_model
-
-if TYPE_CHECKING:
-    from bayestwin.comparisons.session import Session
 
 X = np.array([-3.6, -2.3, -0.9, 0.3, 0.8, 2.6])
 F = np.array([-1.2, 0.6, 1.7, 0.4, -0.3, 1.1])
@@ -77,15 +72,16 @@ def extras(fit: GaussianProcess, session: Session) -> Iterator[Check | Exhibit]:
     )
     prior = gp_prior(grid, KERNEL).sample(12, session.rng)
     posterior = fit.predict(grid).sample(12, session.rng)
+    samples: dict[str, list[Layer]] = {
+        "Prior": [Line(grid, prior, "other")],
+        "Posterior: closed form": [Line(grid, posterior), data],
+        "Posterior: NUTS": [Line(X_NEW, thinned(draws, 12), "sampled"), data],
+    }
     yield Picture(
         "Functions before and after seeing the data. NUTS draws the function only at the "
         f"{len(X_NEW)} predicted inputs, which are joined here by straight lines.",
         [
             Panel("x", "f(x)", layers, title, y_limits=(-4.2, 4.2))
-            for title, layers in {
-                "Prior": [Line(grid, prior, "other")],
-                "Posterior: closed form": [Line(grid, posterior), data],
-                "Posterior: NUTS": [Line(X_NEW, thinned(draws, 12), "sampled"), data],
-            }.items()
+            for title, layers in samples.items()
         ],
     )

@@ -1,37 +1,20 @@
 """Carbon dioxide at Mauna Loa: preprocess, fit a Gaussian process, and undo the preprocessing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from bayestwin.analytic import (
-    Matern32,
-    fit_preprocessing,
-    tune_gp,
-)
+from bayestwin.analytic import Matern32, fit_preprocessing, tune_gp
 from bayestwin.analytic.distribution import Array
 from bayestwin.analytic.gp import GaussianProcess
 from bayestwin.analytic.predictions import Marginals
 from bayestwin.analytic.preprocessing import Preprocessing
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.catalogue.data import (
-    mauna_loa,
-)
-from bayestwin.comparisons.catalogue.drawing import (
-    band,
-    error_bars,
-)
+from bayestwin.comparisons.catalogue.data import mauna_loa
+from bayestwin.comparisons.catalogue.drawing import band, error_bars
 from bayestwin.comparisons.checks import Check, identity
-from bayestwin.comparisons.exhibits import (
-    Exhibit,
-    Line,
-    Panel,
-    Picture,
-    Points,
-)
+from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture, Points
 from bayestwin.comparisons.session import Session
 from bayestwin.models.gp import gp_model
 from bayestwin.models.preprocessing import baseline

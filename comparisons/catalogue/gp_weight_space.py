@@ -1,34 +1,18 @@
 """One model seen two ways: a prior on weights, or a prior on functions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from bayestwin.analytic import BasisKernel, RadialBasis, fit_gp, fit_regression
 from bayestwin.analytic.gp import GaussianProcess
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.catalogue.data import (
-    NOISE_VARIANCES,
-    PACE,
-    PACE_LABEL,
-    YEAR,
-    YEAR_GRID,
-)
-from bayestwin.comparisons.catalogue.drawing import (
-    band,
-    error_bars,
-    pace_panel,
-)
+from bayestwin.comparisons.catalogue.data import NOISE_VARIANCES, PACE, PACE_LABEL, YEAR, YEAR_GRID
+from bayestwin.comparisons.catalogue.drawing import band, error_bars, pace_panel
 from bayestwin.comparisons.checks import Check, identity
-from bayestwin.comparisons.exhibits import (
-    Exhibit,
-    Line,
-    Panel,
-    Picture,
-)
+from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture
 from bayestwin.comparisons.session import Session
 from bayestwin.models.regression import regression_model
 
@@ -36,7 +20,7 @@ CENTRES, WIDTH = np.linspace(1890, 2020, 6), 26.0
 BASIS = RadialBasis(CENTRES, WIDTH)
 NEW_YEARS = np.linspace(1894, 2018, 9)
 ALPHA, NOISE_VARIANCE = 4.0, NOISE_VARIANCES[1]
-SETTINGS = {"prior_variance": ALPHA, "noise_variance": NOISE_VARIANCE}
+SETTINGS: dict[str, Any] = {"prior_variance": ALPHA, "noise_variance": NOISE_VARIANCE}
 
 
 def build() -> Case:

@@ -1,7 +1,5 @@
 """Height and weight made to vary together, by rotating the independent Gaussian."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 
@@ -11,10 +9,7 @@ from bayestwin.analytic import Gaussian
 from bayestwin.analytic.height_weight import body_mass_index, independent, rotated, rotation
 from bayestwin.analytic.quadrature import Tabulated
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.catalogue.drawing import (
-    cloud,
-    density,
-)
+from bayestwin.comparisons.catalogue.drawing import cloud, density
 from bayestwin.comparisons.catalogue.height_weight_independent import (
     BMI,
     HEIGHT,
@@ -23,11 +18,7 @@ from bayestwin.comparisons.catalogue.height_weight_independent import (
     WEIGHT,
 )
 from bayestwin.comparisons.checks import Check, identity
-from bayestwin.comparisons.exhibits import (
-    Exhibit,
-    Panel,
-    Picture,
-)
+from bayestwin.comparisons.exhibits import Exhibit, Panel, Picture
 from bayestwin.comparisons.session import Session
 from bayestwin.models.height_weight import rotated_model
 

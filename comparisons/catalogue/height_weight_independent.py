@@ -1,7 +1,5 @@
 """Height and weight as if they had nothing to do with each other."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 
@@ -11,17 +9,9 @@ from scipy import stats
 from bayestwin.analytic import Gaussian
 from bayestwin.analytic.height_weight import body_mass_index, independent
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.catalogue.drawing import (
-    cloud,
-    density,
-    thinned,
-)
+from bayestwin.comparisons.catalogue.drawing import cloud, density, thinned
 from bayestwin.comparisons.checks import Check, identity
-from bayestwin.comparisons.exhibits import (
-    Exhibit,
-    Panel,
-    Picture,
-)
+from bayestwin.comparisons.exhibits import Exhibit, Panel, Picture
 from bayestwin.comparisons.session import Session
 from bayestwin.models.height_weight import independent_model
 

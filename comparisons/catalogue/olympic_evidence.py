@@ -1,7 +1,5 @@
 """Which degree do the Olympic data support? The evidence, at every degree."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -22,25 +20,14 @@ from bayestwin.comparisons.catalogue.data import (
     olympic_basis,
     olympic_design,
 )
-from bayestwin.comparisons.catalogue.drawing import (
-    band,
-    pace_panel,
-)
+from bayestwin.comparisons.catalogue.drawing import band, pace_panel
 from bayestwin.comparisons.catalogue.summaries import if_healthy, worst_of
 from bayestwin.comparisons.checks import Check, identity, within_error
-from bayestwin.comparisons.exhibits import (
-    Exhibit,
-    Layer,
-    Line,
-    Panel,
-    Picture,
-    Points,
-    Table,
-)
+from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Panel, Picture, Points, Table
 from bayestwin.comparisons.session import Session
 from bayestwin.models.regression import sweep_model
 
-HIGHEST = int(DEGREES[-1])
+HIGHEST = DEGREES[-1]
 
 
 def fit(design: Array, noise_variance: float) -> Regression:
@@ -94,7 +81,7 @@ def setting(degree: int, noise_variance: float) -> dict[str, Array]:
 
 def by_density(session: Session, noise_variance: float, evidence: Array) -> Iterator[Check]:
     for degree in DEGREES:
-        padded = fit(olympic_design(HIGHEST) * (degree >= DEGREES), noise_variance)
+        padded = fit(olympic_design(HIGHEST) * np.less_equal(DEGREES, degree), noise_variance)
         data = setting(degree, noise_variance)
         for check in session.density_checks({"w": padded.posterior}, evidence[degree], data):
             yield replace(check, name=f"the {check.name} at degree {degree}")

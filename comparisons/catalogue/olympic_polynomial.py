@@ -1,10 +1,8 @@
 """The lecture's main example: a polynomial through the Olympic marathon's winning paces."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -22,14 +20,12 @@ from bayestwin.comparisons.catalogue.data import (
 )
 from bayestwin.comparisons.catalogue.drawing import latent_and_noisy, pace_panel, thinned
 from bayestwin.comparisons.exhibits import Band, Exhibit, Layer, Line, Panel, Picture, Points
+from bayestwin.comparisons.session import Session
 from bayestwin.models.regression import regression_model
-
-if TYPE_CHECKING:
-    from bayestwin.comparisons.session import Session
 
 DEGREE = 4
 NEW_YEARS = np.linspace(1895, 2016, 12)
-SETTINGS = {"prior_variance": PRIOR_VARIANCE, "noise_variance": NOISE_VARIANCES[0]}
+SETTINGS: dict[str, Any] = {"prior_variance": PRIOR_VARIANCE, "noise_variance": NOISE_VARIANCES[0]}
 
 
 def build() -> Case:
@@ -56,7 +52,11 @@ def build() -> Case:
             r"\mathbf{f}_* \sim \mathcal{N}(\Phi_* \mu_w, \Phi_* C_w \Phi_*^\top)",
             r"\mathbf{y}_* \sim \mathcal{N}(\Phi_* \mu_w, \Phi_* C_w \Phi_*^\top + \sigma^2 I)",
         ],
-        analytic_source=[complete_the_square, Regression.posterior.func, Regression.predict],
+        analytic_source=[
+            complete_the_square,
+            vars(Regression)["posterior"].func,
+            Regression.predict,
+        ],
         model_source=[regression_model],
         extras=partial(extras, fit),
     )

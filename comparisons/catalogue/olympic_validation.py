@@ -1,7 +1,5 @@
 """Which degree predicts best? Hold-out, 5-fold and leave-one-out on the Olympic data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -27,15 +25,7 @@ from bayestwin.comparisons.catalogue.olympic_evidence import fit, setting
 from bayestwin.comparisons.catalogue.psis import importance_sampled
 from bayestwin.comparisons.catalogue.summaries import if_healthy, worst_of
 from bayestwin.comparisons.checks import Check, identity, within_error
-from bayestwin.comparisons.exhibits import (
-    Exhibit,
-    Layer,
-    Line,
-    Panel,
-    Picture,
-    Points,
-    Table,
-)
+from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Panel, Picture, Points, Table
 from bayestwin.comparisons.session import Session
 from bayestwin.models.regression import sweep_model
 
@@ -195,7 +185,10 @@ def against_psis(session: Session) -> Iterator[Check | Exhibit]:
 
 def fong_and_holmes() -> Iterator[Check | Exhibit]:
     design, pace = olympic_design(DEGREE)[::4], PACE[::4]
-    variances = {"noise_variance": NOISE_VARIANCES[1], "prior_variance": PRIOR_VARIANCE}
+    variances: dict[str, Any] = {
+        "noise_variance": NOISE_VARIANCES[1],
+        "prior_variance": PRIOR_VARIANCE,
+    }
     scores = leave_p_out_scores(design, pace, **variances)
     whole = fit_regression(design, pace, **variances)
     yield identity(

@@ -1,7 +1,5 @@
 """No line passes through three points, but a model of the noise gives each a likelihood."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 
@@ -11,22 +9,11 @@ from bayestwin.analytic.least_squares import least_squares
 from bayestwin.analytic.line import fit_line
 from bayestwin.analytic.regression import Regression
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.catalogue.drawing import (
-    band,
-    cloud,
-    thinned,
-)
+from bayestwin.comparisons.catalogue.drawing import band, cloud, thinned
 from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.density import density_checks
-from bayestwin.comparisons.exhibits import (
-    Exhibit,
-    Layer,
-    Line,
-    Panel,
-    Picture,
-    Points,
-)
+from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Panel, Picture, Points
 from bayestwin.comparisons.session import Session
 from bayestwin.models.line import line_model
 

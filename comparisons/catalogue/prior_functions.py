@@ -1,7 +1,5 @@
 """Before any data: the functions that a prior on the weights believes in."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,22 +7,9 @@ import numpy as np
 from bayestwin.analytic.predictions import Marginals
 from bayestwin.analytic.prior_functions import prior_functions
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.catalogue.data import (
-    YEAR_GRID,
-    olympic_basis,
-    olympic_design,
-)
-from bayestwin.comparisons.catalogue.drawing import (
-    band,
-    error_bars,
-    thinned,
-)
-from bayestwin.comparisons.exhibits import (
-    Exhibit,
-    Line,
-    Panel,
-    Picture,
-)
+from bayestwin.comparisons.catalogue.data import YEAR_GRID, olympic_basis, olympic_design
+from bayestwin.comparisons.catalogue.drawing import band, error_bars, thinned
+from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture
 from bayestwin.comparisons.session import Session
 from bayestwin.models.prior_functions import prior_model
 

@@ -1,7 +1,5 @@
 """The posterior mean as a penalised fit, and what is left when the prior is taken away."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,14 +18,7 @@ from bayestwin.comparisons.catalogue.data import (
 from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check, identity
 from bayestwin.comparisons.density import density_checks
-from bayestwin.comparisons.exhibits import (
-    Exhibit,
-    Layer,
-    Line,
-    Panel,
-    Picture,
-    Points,
-)
+from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Panel, Picture, Points
 from bayestwin.comparisons.session import Session
 from bayestwin.models.regression import regression_model
 

@@ -1,7 +1,5 @@
 """The 1904 marathon was far slower than the trend. Heavy-tailed noise lets a fit discount it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 
@@ -20,16 +18,8 @@ from bayestwin.comparisons.catalogue.data import (
     olympic_basis,
     olympic_design,
 )
-from bayestwin.comparisons.catalogue.drawing import (
-    band,
-    error_bars,
-    pace_panel,
-)
-from bayestwin.comparisons.exhibits import (
-    Exhibit,
-    Line,
-    Picture,
-)
+from bayestwin.comparisons.catalogue.drawing import band, error_bars, pace_panel
+from bayestwin.comparisons.exhibits import Exhibit, Line, Picture
 from bayestwin.comparisons.session import Session
 from bayestwin.models.student_t_noise import student_t_model
 

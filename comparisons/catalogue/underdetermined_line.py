@@ -1,7 +1,5 @@
 """One observation cannot fix a line, but a prior makes the answer a distribution over lines."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 
@@ -10,17 +8,8 @@ import numpy as np
 from bayestwin.analytic import Gaussian
 from bayestwin.analytic.line import fit_line, lines_through
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.catalogue.drawing import (
-    cloud,
-    thinned,
-)
-from bayestwin.comparisons.exhibits import (
-    Exhibit,
-    Line,
-    Panel,
-    Picture,
-    Points,
-)
+from bayestwin.comparisons.catalogue.drawing import cloud, thinned
+from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture, Points
 from bayestwin.comparisons.session import Session
 from bayestwin.models.line import line_model, with_fan
 

@@ -1,7 +1,5 @@
 """Past the lectures: let the Olympic data say how noisy they are."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 
@@ -20,18 +18,8 @@ from bayestwin.comparisons.catalogue.data import (
     olympic_basis,
     olympic_design,
 )
-from bayestwin.comparisons.catalogue.drawing import (
-    band,
-    density,
-    error_bars,
-    pace_panel,
-)
-from bayestwin.comparisons.exhibits import (
-    Exhibit,
-    Line,
-    Panel,
-    Picture,
-)
+from bayestwin.comparisons.catalogue.drawing import band, density, error_bars, pace_panel
+from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture
 from bayestwin.comparisons.session import Session
 from bayestwin.models.unknown_noise import unknown_noise_model
 
