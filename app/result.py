@@ -36,7 +36,7 @@ class Result:
     @property
     def hints(self) -> list[str]:
         """Sentences on how the two differ, or on what would settle a doubt."""
-        return [*self._outcome.hints, *self._outcome.doubts]
+        return self._outcome.hints
 
     @property
     def checks(self) -> Sequence[Check]:

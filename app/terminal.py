@@ -53,23 +53,15 @@ def finish(
     sections: Sequence[Section],
     settings: Settings,
     files: Mapping[str, bytes] | None = None,
+    table: bool = True,
 ) -> NoReturn:
     """Write the report, print the verdicts, and exit with the status that they call for."""
     from bayestwin.comparisons.checks import worst
     from bayestwin.reports.report import write_report
 
     page = write_report(out, sections, settings, command_line(), files)
-    table = Table("case", "verdict", "draws", "mean", "variance", box=None, pad_edge=False)
-    table.columns[3].header, table.columns[4].header = "rules out: mean", "variance"
-    for column in table.columns[2:]:
-        column.justify = "right"
-    for section in sections:
-        verdict = "crashed" if section.crashed else section.verdict
-        shown = Text(verdict + (f" ({section.cause})" if section.cause else ""), COLOURS[verdict])
-        found = section.record.get("resolution") if not section.cause else None
-        reached = [f"{found['mean']:.2g} sd", f"{found['variance']:.1%}"] if found else []
-        table.add_row(section.name, shown, f"{section.record.get('draws', 0):,}", *reached)
-    console().print(table)
+    if table:
+        console().print(_verdicts(sections))
     for section in sections:
         if section.verdict != "agree" or section.hints:
             say("\n  - ".join([f"\n{section.name}: {section.summary}", *section.hints]))
@@ -81,3 +73,18 @@ def finish(
     say(f"\nReport: {page}")
     crashed = any(section.crashed for section in sections)
     raise typer.Exit(FAILED if crashed else EXIT_STATUS[worst(s.verdict for s in sections)])
+
+
+def _verdicts(sections: Sequence[Section]) -> Table:
+    table = Table(
+        "case", "verdict", "draws", "rules out: mean", "variance", box=None, pad_edge=False
+    )
+    for column in table.columns[2:]:
+        column.justify = "right"
+    for section in sections:
+        verdict = "crashed" if section.crashed else section.verdict
+        shown = Text(verdict + (f" ({section.cause})" if section.cause else ""), COLOURS[verdict])
+        found = section.record.get("resolution") if not section.cause else None
+        reached = [f"{found['mean']:.2g} sd", f"{found['variance']:.1%}"] if found else []
+        table.add_row(section.name, shown, f"{section.record.get('draws', 0):,}", *reached)
+    return table

@@ -69,6 +69,7 @@ def density_checks(model: Any, claim: Any, log_evidence: float | None = None) ->
     return hear(density, pieces, None, np.random.default_rng(0)).checks(log_evidence)
 
 
+@np.errstate(all="ignore")  # Probes outside a support give infinities, which are masked.
 def hear(
     density: LogDensity,
     pieces: Sequence[Piece],
@@ -175,6 +176,5 @@ def _constant(
             claimed += piece.distribution.logpdf(rows)
     if set(points) != set(density.free):
         return None
-    with np.errstate(invalid="ignore"):
-        found = density.terms(density.positions(points))[0].sum(axis=1) - claimed
+    found = density.terms(density.positions(points))[0].sum(axis=1) - claimed
     return float(np.median(found[np.isfinite(found)])) if np.isfinite(found).any() else None

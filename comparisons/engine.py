@@ -90,7 +90,10 @@ def _run(name: str, case: Case, settings: Settings, source: Any, progress: Progr
         try:
             rounds = Rounds(compiled, sampling, for_sampler, settings.max_seconds)
         except TimeoutError:
-            reason = f"NUTS had not finished its first run after max_seconds = {settings.max_seconds:g}. Allow more time"
+            reason = (
+                f"NUTS had not finished its first run after max_seconds = {settings.max_seconds:g}."
+                " Allow more time"
+            )
             outcome = unchecked(name, replace(case, extras=None), settings, reason)
             heard = _hear(density, pieces, None, rng, case.tolerance).checks(case.log_evidence)
             return replace(outcome, checks=[*heard, *outcome.checks])
@@ -120,7 +123,7 @@ def _run(name: str, case: Case, settings: Settings, source: Any, progress: Progr
     exhibits: list[Exhibit] = []
     if case.extras and density:
         rate = EXTRAS_SHARE * settings.false_alarm_rate
-        session = Session(draws, rng, rate, density, lambda *arguments: sampler()(*arguments))
+        session = Session(draws, rng, rate, density, lambda request: sampler()(request))
         further, exhibits = _sorted(case.extras(session))
         checks += further
     return Outcome(name, settings, case, checks, hints, exhibits, draws, sampling)

@@ -53,6 +53,14 @@ class LogDensity:
         self._functions: dict[tuple[str, ...], Callable[..., Any]] = {}
         everything = self.free + [variable.name for variable in model.deterministics]
         self.shapes = {k: v.shape[1:] for k, v in self.values([self.start], everything).items()}
+        try:
+            self.terms(self.start[None])
+        except ValueError as error:
+            raise ValueError(
+                f"PyMC cannot evaluate the model's log density: {str(error).splitlines()[0]}. Check"
+                " that observed data have the shape of their mean: a column of shape (n, 1)"
+                " against a vector of shape (n,) would broadcast to n × n likelihood terms."
+            ) from error
 
     def values(self, positions: Any, names: Sequence[str]) -> dict[str, Array]:
         """Free variables and Deterministics at each position."""
@@ -128,9 +136,11 @@ class LogDensity:
     @cached_property
     def _sums(self) -> list[Any]:
         jacobians = [
-            transform.log_jac_det(value, *rv.owner.inputs).sum()
-            if (transform := self.model.rvs_to_transforms[rv])
-            else pt.constant(0.0)
+            (
+                transform.log_jac_det(value, *rv.owner.inputs).sum()
+                if (transform := self.model.rvs_to_transforms[rv])
+                else pt.constant(0.0)
+            )
             for rv, value in zip(self.model.free_RVs, self._inputs, strict=True)
         ]
         (jacobian,) = self.model.replace_rvs_by_values([pt.stack(jacobians)])
@@ -151,9 +161,11 @@ class LogDensity:
     def _unconstrain(self) -> Callable[..., Any]:
         given = {rv: rv.type() for rv in self.model.free_RVs}
         parts = [
-            transform.forward(given[rv], *rv.owner.inputs)
-            if (transform := self.model.rvs_to_transforms[rv])
-            else given[rv]
+            (
+                transform.forward(given[rv], *rv.owner.inputs)
+                if (transform := self.model.rvs_to_transforms[rv])
+                else given[rv]
+            )
             for rv in given
         ]
         flat = pt.concatenate([part.ravel() for part in parts])

@@ -14,6 +14,8 @@ from bayestwin.comparisons.checks import Estimate
 # Batches this many τ long understate a variance by about 1%.
 BATCH_IN_TAU = 50
 FEWEST_BATCHES, MOST_BATCHES = 8, 1000
+# Antithetic draws can beat independent ones, but no run is credited with more than this.
+SHORTEST_TAU = 0.1
 TAIL, MIDDLE = 0.01, 0.5
 
 
@@ -96,7 +98,7 @@ class Tally:
     @property
     def tau(self) -> Array:
         scatter = (self._batch_squares - self.count * self.observed**2) / (self.batches - 1)
-        tau = _ratio(scatter, self._variance)
+        tau = np.maximum(_ratio(scatter, self._variance), SHORTEST_TAU)
         for side in ("low", "high"):
             # Visits to a tail are too rare to time well. They cluster less than the squares do.
             tau[self.part[side]] = np.maximum(tau[self.part[side]], tau[self.part["square"]])

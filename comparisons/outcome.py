@@ -26,7 +26,7 @@ class Outcome:
     settings: Settings
     case: Case | None = None
     checks: Sequence[Check] = ()
-    hints: Sequence[str] = ()
+    remarks: Sequence[str] = ()
     exhibits: Sequence[Exhibit] = ()
     draws: Draws | None = None
     sampling: SamplingCheck | None = None
@@ -47,12 +47,12 @@ class Outcome:
             return f"The case crashed: {self.crash}"
         if self.cause:
             return MEANINGS[self.cause]
-        if self.verdict == "agree" and self.sampling:
-            return f"Rules out {self.sampling.resolution}."
-        return " ".join(self.doubts)
+        if self.verdict == "inconclusive":
+            return "There is not enough here to say that they agree, or that they differ."
+        return f"Rules out {self.sampling.resolution}." if self.sampling else "Every check passed."
 
     @property
-    def doubts(self) -> list[str]:
-        """What stands between an inconclusive verdict and a definite one."""
+    def hints(self) -> list[str]:
+        """How the witnesses differ, or what stands in the way of a definite verdict."""
         checks = self.checks if self.verdict == "inconclusive" else ()
-        return [check.sentence for check in checks if check.status == "doubt"]
+        return [*self.remarks, *(check.sentence for check in checks if check.status == "doubt")]

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayestwin.comparisons.draws import Draws, join
-from bayestwin.comparisons.samplers import CHAINS, Sampler
+from bayestwin.comparisons.samplers import CHAINS, Request, Sampler
 from bayestwin.comparisons.sampling import SamplingCheck
 from bayestwin.comparisons.settings import Settings
 
@@ -25,7 +25,7 @@ class Rounds:
         self._sampler, self._check, self._rng = sampler, check, rng
         self._deadline = time.monotonic() + seconds
         self._kept: list[Draws] = []
-        self.timed_out = False
+        self.timed_out = self._careful = False
         self.pilot = self._run(PILOT)
 
     @property
@@ -58,7 +58,10 @@ class Rounds:
 
     def _run(self, count: int, width: int = 0) -> Draws:
         began = time.monotonic()
-        draws = self._sampler(count, int(self._rng.integers(2**31)), None, self._deadline - began)
+        seed = int(self._rng.integers(2**31))
+        draws = self._sampler(Request(count, seed, None, self._deadline - began, self._careful))
+        # Divergent runs stay in the test, and count against its health. Later ones step finer.
+        self._careful |= bool(draws.stats["diverging"].any())
         self._check.add(draws)
         self._pace = CHAINS * count / (time.monotonic() - began)
         if self._check.tally.count * width <= MOST_KEPT:

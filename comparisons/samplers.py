@@ -5,26 +5,42 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import nutpie
 import pymc as pm
+from numba.extending import register_jitable
+from numba.np import arrayobj
 
 from bayestwin.comparisons import draws as reading
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.logdensity import LogDensity, interpreted
 
 CHAINS = 4
-TARGET_ACCEPT = 0.85
+TARGET_ACCEPT, CAREFUL_ACCEPT = 0.9, 0.99
 LOW_RANK: dict[str, Any] = (
     {"low_rank_modified_mass_matrix": True}
     if pm.__version__.startswith("5.")
     else {"adaptation": "low_rank"}
 )
 
-# (draws a chain, seed, pm.Data values to swap in, seconds allowed). Raises TimeoutError.
-Sampler = Callable[[int, int, Mapping[str, Any] | None, float], Draws]
+
+@dataclass(frozen=True)
+class Request:
+    """So many `draws` a chain, with `data` in place of the `pm.Data` values of the same names.
+    After `seconds`, the sampler raises TimeoutError. If `careful`, nutpie takes smaller steps."""
+
+    draws: int
+    seed: int
+    data: Mapping[str, Any] | None = None
+    seconds: float = np.inf
+    careful: bool = False
+
+
+Sampler = Callable[[Request], Draws]
 
 
 def compile_sampler(kind: str, density: LogDensity, names: Sequence[str]) -> Sampler:
@@ -35,17 +51,17 @@ def compile_sampler(kind: str, density: LogDensity, names: Sequence[str]) -> Sam
 
 
 def _nutpie(density: LogDensity, names: list[str]) -> Sampler:
-    with interpreted():
+    with interpreted(), _plain_shape_errors():
         compiled = nutpie.compile_pymc_model(density.model, var_names=names)
 
-    def sample(count: int, seed: int, data: Mapping[str, Any] | None, seconds: float) -> Draws:
+    def sample(request: Request) -> Draws:
         running = nutpie.sample(
-            compiled.with_data(**data) if data else compiled,
-            draws=count,
+            compiled.with_data(**request.data) if request.data else compiled,
+            draws=request.draws,
             tune=400,
             chains=CHAINS,
-            seed=seed,
-            target_accept=TARGET_ACCEPT,
+            seed=request.seed,
+            target_accept=CAREFUL_ACCEPT if request.careful else TARGET_ACCEPT,
             save_warmup=False,
             progress_bar=False,
             blocking=False,  # A blocking call would swallow Ctrl-C and return part of a run.
@@ -53,7 +69,7 @@ def _nutpie(density: LogDensity, names: list[str]) -> Sampler:
         )
         try:
             with _quiet():
-                trace = running.wait(timeout=None if np.isinf(seconds) else max(seconds, 0.0))
+                trace = running.wait(timeout=min(max(request.seconds, 0.0), 1e9))
         except RuntimeError as error:
             raise ValueError(f"NUTS could not run on this model: {error}") from error
         except BaseException:
@@ -71,29 +87,29 @@ def _pymc(density: LogDensity, names: list[str]) -> Sampler:
             init="jitter+adapt_full", chains=CHAINS, random_seed=0, target_accept=TARGET_ACCEPT
         )
 
-    def sample(count: int, seed: int, data: Mapping[str, Any] | None, seconds: float) -> Draws:
-        deadline = time.monotonic() + seconds
+    def sample(request: Request) -> Draws:
+        deadline = time.monotonic() + request.seconds
 
         def watch(**_: Any) -> None:
             if time.monotonic() > deadline:
                 raise TimeoutError
 
-        with _quiet(), density.using(data), model:
+        with _quiet(), density.using(request.data), model:
             trace = pm.sample(
-                count,
+                request.draws,
                 step=step,
                 nuts_sampler="pymc",
                 initvals=starts,
                 chains=CHAINS,
                 cores=1,  # More would start processes, and need a __main__ guard in users' scripts.
-                random_seed=seed,
+                random_seed=request.seed,
                 var_names=names,
                 callback=watch,
                 progressbar=False,
                 compute_convergence_checks=False,
             )
         found = reading.read(trace)
-        if found.shape != (CHAINS, count):
+        if found.shape != (CHAINS, request.draws):
             raise KeyboardInterrupt  # PyMC swallowed it.
         return reading.select(found, names)
 
@@ -110,6 +126,17 @@ def _require_start(density: LogDensity) -> None:
             "at or near the initial point. Look for data or parameters outside a distribution's "
             "support (model.debug() helps), or set an initval."
         )
+
+
+def _plain_shape_errors() -> Any:
+    """Numba spends seconds in every process compiling the string formatting of one error message,
+    for assigning an array of the wrong shape. nutpie discards that message, so it can be plain."""
+    return mock.patch.object(arrayobj, "raise_with_shape_context", _shape_error, create=True)
+
+
+@register_jitable
+def _shape_error(source: Any, target: Any) -> None:
+    raise ValueError("cannot assign a slice from an input of a different shape")
 
 
 @contextmanager

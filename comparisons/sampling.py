@@ -90,6 +90,12 @@ class SamplingCheck:
         return self._limit(self.tally.batches)
 
     @property
+    def p_value(self) -> float:
+        """The lowest false-alarm rate at which these draws would fail."""
+        tail = stats.t.sf(np.abs(self.deviations).max(), self.tally.batches - 1)
+        return 0.0 if self._escaped.any() else min(1.0, float(2 * len(self.tally.expected) * tail))
+
+    @property
     def resolution(self) -> Resolution:
         tally, reach = self.tally, self.limit + stats.norm.ppf(POWER)
         error = np.sqrt(tally.tau * tally.null_variance / tally.count)

@@ -14,7 +14,7 @@ from bayestwin.comparisons.claims import parse
 from bayestwin.comparisons.density import hear
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.logdensity import LogDensity
-from bayestwin.comparisons.samplers import Sampler
+from bayestwin.comparisons.samplers import Request, Sampler
 
 Data = Mapping[str, Any] | None
 
@@ -43,7 +43,7 @@ class Session:
 
     def refit(self, data: Data, draws: int) -> Draws:
         """So many new draws a chain, without compiling again."""
-        return self.sampler(draws, int(self.rng.integers(2**31)), data, np.inf)
+        return self.sampler(Request(draws, int(self.rng.integers(2**31)), data))
 
     def density_checks(
         self, claim: Any, log_evidence: float | None, data: Data = None

@@ -19,7 +19,7 @@ from bayestwin.reports.drawing import STYLE, data_uri, plain
 
 SUMMARISED, PLOTTED = 1000, 250
 # Chains are all "sampled", so they keep to its side of the palette.
-CHAIN_COLOURS = ["#E69F00", "#D55E00", "#8C6D1F", "#555555"]
+CHAIN_COLOURS = ["#E69F00", "#555555", "#D55E00", "#F0C75E"]
 
 
 @dataclass(frozen=True)

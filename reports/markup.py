@@ -1,6 +1,7 @@
 """Templates, and the three things that go into them as markup: mathematics, code and exhibits."""
 
 import inspect
+import re
 import textwrap
 from functools import cache
 from numbers import Integral, Real
@@ -21,7 +22,9 @@ def render(template: str, **context: Any) -> Markup:
 
 
 def mathml(latex: str, display: bool = True) -> Markup:
-    return Markup(convert(latex, display="block" if display else "inline"))
+    # latex2mathml sets \sim as a letter, with none of the space that a relation has.
+    spaced = re.sub(r"\\sim(?![a-z])", r"\\;∼\\;", latex)
+    return Markup(convert(spaced, display="block" if display else "inline"))
 
 
 def highlight(code: str) -> Markup:
@@ -55,5 +58,7 @@ def _environment() -> Environment:
         kind=lambda thing: type(thing).__name__,
         image=lambda panel, wide: data_uri(draw(panel, wide)),
     )
-    environment.globals["code_style"] = Markup(HtmlFormatter(style="xcode").get_style_defs(".code"))
+    environment.globals["code_style"] = Markup(
+        HtmlFormatter(style="friendly", nobackground=True).get_style_defs(".code")
+    )
     return environment

@@ -11,7 +11,8 @@ from bayestwin.comparisons.logdensity import LogDensity
 @dataclass(frozen=True)
 class Landmarks:
     """By variable: the constant `sd` and nonzero `mean` of Gaussians, the `scale` of gamma and
-    inverse-gamma priors (with the power of the variable that it multiplies), and `observed` data."""
+    inverse-gamma priors (with the power of the variable that it multiplies), and `observed` data.
+    """
 
     sd: dict[str, float] = field(default_factory=dict)
     mean: dict[str, Array] = field(default_factory=dict)

@@ -9,12 +9,12 @@ import numpy as np
 from bayestwin.comparisons.checks import Check, decide
 from bayestwin.comparisons.claims import Piece, is_marginal
 from bayestwin.comparisons.density import WIDEST, Finding, Testimony
-from bayestwin.comparisons.differences import Contrast, Moments, describe, suspect
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.landmarks import Landmarks, find_landmarks
+from bayestwin.comparisons.hints.differences import Contrast, Moments, describe, suspect
+from bayestwin.comparisons.hints.landmarks import Landmarks, find_landmarks
+from bayestwin.comparisons.hints.weights import name_weights
 from bayestwin.comparisons.logdensity import LogDensity
 from bayestwin.comparisons.moments import mixing_times
-from bayestwin.comparisons.weights import name_weights
 
 # A difference between moments is mentioned once it is this many standard errors.
 VISIBLE = 4.5
@@ -29,16 +29,9 @@ def explain(
     log_evidence: float | None,
 ) -> list[str]:
     hints = list(_broadcasts(density)) if density else []
-    verdict, cause = decide(checks)
-    if verdict != "disagree":
+    if decide(checks)[0] != "disagree":
         return hints
     landmarks = find_landmarks(density) if density else Landmarks()
-    if density and cause != "sampler" and density.term_names == density.free:
-        if any(finding.check.status == "fail" for finding in testimony.findings):
-            hints.append(
-                "The model has no likelihood, so its posterior is its prior. If it should have "
-                "one, was observed= left out?"
-            )
     described = []
     drawn = draws if any(c.kind == "draws" and c.status == "fail" for c in checks) else None
     for piece, finding in zip(pieces, testimony.findings, strict=True):
@@ -57,6 +50,9 @@ def explain(
     for check in failed:
         if check.kind == "evidence" and log_evidence is not None:
             described.append(_evidence(check, log_evidence, testimony))
+    mismatched = any(finding.check.status == "fail" for finding in testimony.findings)
+    if density and mismatched and density.term_names == density.free:
+        described.append("The model has no likelihood. If it should, was observed= left out?")
     return list(dict.fromkeys(hints + described))
 
 
@@ -66,9 +62,9 @@ def _broadcasts(density: LogDensity) -> Iterator[str]:
         terms = density.pointwise([density.start], rv.name).shape[1:]
         if np.prod(terms) > np.prod(data):
             yield (
-                f"The {int(np.prod(data))} observations of {rv.name}, of shape {data}, broadcast to "
-                f"{np.prod(terms)} likelihood terms, of shape {terms}, so each is counted more than "
-                "once. Should the data have the same shape as the mean?"
+                f"The {int(np.prod(data))} observations of {rv.name}, of shape {data}, broadcast to"
+                f" {np.prod(terms)} likelihood terms, of shape {terms}, so each is counted more"
+                " than once. Should the data have the same shape as the mean?"
             )
 
 
@@ -87,7 +83,7 @@ def _mismatch(
         contrast = Contrast(piece.title, piece.labels, claimed, model, blur, blur)
     described = []
     if contrast:
-        described = describe(contrast) if named else _with_slip(piece, contrast, landmarks)
+        described = describe(contrast)[:1] if named else _with_slip(piece, contrast, landmarks)
     if check.value is None:
         return named + described
     if not described and not named:
@@ -102,7 +98,7 @@ def _mismatch(
 
 def _with_slip(piece: Piece, contrast: Contrast, landmarks: Landmarks) -> list[str]:
     slip = _inverted_scale(piece, contrast) or suspect(contrast, landmarks)
-    return [slip, *describe(contrast)] if slip else describe(contrast)
+    return [slip, *describe(contrast)[:1]] if slip else describe(contrast)
 
 
 def _inverted_scale(piece: Piece, contrast: Contrast) -> str | None:
@@ -151,7 +147,10 @@ def _evidence(check: Check, claimed: float, testimony: Testimony) -> str:
     sentence = f"Your log evidence is {abs(gap):.4g} too {'high' if gap > 0 else 'low'}."
     halves = gap / (np.log(2 * np.pi) / 2)
     if round(halves) and abs(halves - round(halves)) < 1e-6:
-        return f"{sentence} That is {abs(round(halves))} × ½ log 2π: was a normalising constant dropped?"
+        return (
+            f"{sentence} That is {abs(round(halves))} × ½ log 2π: was a normalising constant"
+            " dropped?"
+        )
     return sentence
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.landmarks import Landmarks
+from bayestwin.comparisons.hints.landmarks import Landmarks
 from bayestwin.comparisons.logdensity import LogDensity
 from bayestwin.comparisons.probes import Probes
 
@@ -47,9 +47,9 @@ def name_weights(density: LogDensity, probes: Probes, landmarks: Landmarks) -> l
     if not np.isfinite(gap):
         return []
     singles, groups = _terms(density, probes, landmarks)
-    alone = [s for term in singles + groups if (s := _account([term], probes, excess, gap))]
-    if alone:
-        return [alone[0], *(f"Equally, {s[0].lower()}{s[1:]}" for s in alone[1:3])]
+    for candidates in (groups, singles):
+        if alone := [s for term in candidates if (s := _account([term], probes, excess, gap))]:
+            return [alone[0], *(f"Equally, {s[0].lower()}{s[1:]}" for s in alone[1:3])]
     for terms in (groups or singles, singles):
         # With as many weights as the family has parameters, anything would fit.
         free = len(terms) > probes.values.shape[1]
@@ -72,17 +72,20 @@ def _account(
     changed = [(t, 1 + s) for t, s in zip(terms, slopes, strict=True) if abs(s) > blur]
     if left > ROUNDED or not changed or min(weight for _, weight in changed) < -blur:
         return None
-    questions = [_question(term, weight, min(blur, 0.02)) for term, weight in changed]
+    questions = [_question(term, weight, blur) for term, weight in changed]
     if (must_name or left > EXACT) and not all(questions):
         return None
     return " ".join(
-        f"Your formula weights {term.title} by {weight * (weight > 1e-9):.4g}"
+        f"Your formula weights {term.title} by {weight if weight > 1e-7 else 0:.4g}"
         + (f": {question}" if question else _as_variance(term, weight))
         for (term, weight), question in zip(changed, questions, strict=True)
     )
 
 
 def _question(term: Term, weight: float, blur: float) -> str:
+    def near(value: float) -> bool:
+        return abs(weight - value) < min(blur * max(1, value), 0.03 * value)
+
     asked = []
     if abs(weight) < 1e-7:
         return "was it dropped from the formula, or is it in the model by mistake?"
@@ -90,10 +93,10 @@ def _question(term: Term, weight: float, blur: float) -> str:
         asked = [
             question.format(variance=term.sd**2)
             for power, question in POWERS.items()
-            if abs(weight / term.sd**power - 1) < blur
+            if near(term.sd**power)
         ]
     for twice, side in ((2, "your formula"), (0.5, "the model")):
-        if abs(weight / twice - 1) < blur:
+        if near(twice):
             asked.append(f"does {side} count {'it' if term.is_prior else 'the data'} twice?")
     return " Or ".join(asked)
 
@@ -143,9 +146,9 @@ def _fixed_slips(
             yield (
                 sign * jacobian,
                 (
-                    f"Your formula {verb} {'the' if sign < 0 else ''} Jacobian of the transform that "
-                    f"makes {listed} unconstrained: was the prior or the density written on the wrong "
-                    "scale (log or logit), or is an exponent off by one?"
+                    f"Your formula {verb} {'the' if sign < 0 else ''} Jacobian of the transform"
+                    f" that makes {listed} unconstrained: was the prior or the density written on"
+                    " the wrong scale (log or logit), or is an exponent off by one?"
                 ).replace("  ", " "),
             )
     points = density.values(probes.positions, density.free)
@@ -155,8 +158,8 @@ def _fixed_slips(
         yield (
             moved[:, index] - probes.terms[:, index],
             (
-                f"Your formula is the posterior for a prior mean of 0 on {name}, but the model's is "
-                f"not 0: was the prior mean dropped?"
+                f"Your formula is the posterior for a prior mean of 0 on {name}, but the model's is"
+                " not 0: was the prior mean dropped?"
             ),
         )
     for name, (scale, power) in landmarks.scale.items():

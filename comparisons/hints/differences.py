@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.landmarks import Landmarks
+from bayestwin.comparisons.hints.landmarks import Landmarks
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,8 @@ def describe(contrast: Contrast) -> list[str]:
         else:
             values = _pair(this.variance[i], other.variance[i], other)
             found.append(
-                f"the variance of {labels[i]} is {_times(ratio[i])} ({values}){', the most of any' * several}"
+                f"the variance of {labels[i]} is {_times(ratio[i])}"
+                f" ({values}){', the most of any' * several}"
             )
     else:
         right.append("variances" if several else "variance")
@@ -114,13 +115,11 @@ def suspect(contrast: Contrast, landmarks: Landmarks) -> str | None:
     for covariance, question in slips:
         if contrast.repaired_by(covariance):
             return question
-    this, other = contrast.this, contrast.reference
-    if (
-        contrast.mean_gap(this.mean) > max(0.05, contrast.mean_blur)
-        and not contrast.covariance_differs
-    ):
-        if (np.abs(this.mean) <= 0.01 * np.abs(other.mean)).any() or landmarks.mean:
-            return "Only the mean differs, as it would if a prior mean or an offset were dropped."
+    mean = contrast.this.mean
+    shifted = contrast.mean_gap(mean) > max(0.05, contrast.mean_blur)
+    vanished = (np.abs(mean) <= 0.01 * np.abs(contrast.reference.mean)).any()
+    if shifted and not contrast.covariance_differs and (vanished or landmarks.mean):
+        return "Only the mean differs, as it would if a prior mean or an offset were dropped."
     return None
 
 
@@ -134,41 +133,62 @@ def _covariance_slips(contrast: Contrast, landmarks: Landmarks) -> Iterator[tupl
             noise = f"the noise variance of {name} ({sd**2:.4g})"
             yield (
                 c + sd**2 * eye,
-                f"Your variance is short by {noise}: is it for the latent function, where {title} is a noisy observation?",
+                (
+                    f"Your variance is short by {noise}: is it for the latent function, where"
+                    f" {title} is a noisy observation?"
+                ),
             )
             yield (
                 c - sd**2 * eye,
-                f"Your variance is over by {noise}: was the noise added twice, or added to a latent function?",
+                (
+                    f"Your variance is over by {noise}: was the noise added twice, or added to a"
+                    " latent function?"
+                ),
             )
     for name, data in landmarks.observed.items():
         for variance in (data.var(), data.var() * data.size / max(data.size - 1, 1)):
             yield (
                 c * variance,
-                f"Your sd is the model's divided by the sd of {name} ({variance**0.5:.4g}): was the data's scaling not undone?",
+                (
+                    f"Your sd is the model's divided by the sd of {name} ({variance**0.5:.4g}): was"
+                    " the data's scaling not undone?"
+                ),
             )
     if joint:
         if np.allclose(this.correlation, eye):
             kept = other.correlation * np.outer(this.sd, this.sd)
             yield (
                 kept,
-                f"Your formula has the variances of {title} but none of its correlations: was only the diagonal kept?",
+                (
+                    f"Your formula has the variances of {title} but none of its correlations: was"
+                    " only the diagonal kept?"
+                ),
             )
         if np.linalg.cond(other.correlation) < 1e12 and np.linalg.cond(this.correlation) < 1e12:
             # If c is LᵀL, its triangular factor taken from the bottom up is L.
             lower = np.linalg.cholesky(c[::-1, ::-1])[::-1, ::-1].T
             yield (
                 lower @ lower.T,
-                "Your covariance is LᵀL, where the model's is LLᵀ: was a Cholesky factor transposed?",
+                (
+                    "Your covariance is LᵀL, where the model's is LLᵀ: was a Cholesky factor"
+                    " transposed?"
+                ),
             )
             lower = np.linalg.cholesky(c)
             yield (
                 lower.T @ lower,
-                "The model's covariance is LᵀL, where yours is LLᵀ: was a Cholesky factor transposed?",
+                (
+                    "The model's covariance is LᵀL, where yours is LLᵀ: was a Cholesky factor"
+                    " transposed?"
+                ),
             )
             values, vectors = np.linalg.eigh(c)
             yield (
                 vectors / values @ vectors.T,
-                "Your covariance is the inverse of the model's: was a precision used as a covariance?",
+                (
+                    "Your covariance is the inverse of the model's: was a precision used as a"
+                    " covariance?"
+                ),
             )
         if (this.correlation > -1e-12).all():
             for power in (4, 2, 1 / 2, 1 / 4):
@@ -176,8 +196,9 @@ def _covariance_slips(contrast: Contrast, landmarks: Landmarks) -> Iterator[tupl
                 yield (
                     raised,
                     (
-                        f"The model's correlations are yours to the power {power:g}: do the two kernels "
-                        "follow different conventions, with another factor in the exponent or length scale?"
+                        f"The model's correlations are yours to the power {power:g}: do the two"
+                        " kernels follow different conventions, with another factor in the"
+                        " exponent or length scale?"
                     ),
                 )
     for power, question in (
@@ -189,10 +210,15 @@ def _covariance_slips(contrast: Contrast, landmarks: Landmarks) -> Iterator[tupl
         yield this.correlation * np.outer(this.sd**power, this.sd**power), question
     # One number fits any single variance, so for those these are possibilities, not findings.
     factor = np.median(other.sd / this.sd)
-    if max(factor, 1 / factor) > 5 or (several and max(factor, 1 / factor) > 1.1):
+    if max(factor, 1 / factor) > (1.1 if several else 5) and (
+        not contrast.mean_differs or np.allclose(this.mean * factor, other.mean, 0.02, 0)
+    ):
         yield (
             c * factor**2,
-            f"The model's sd is {factor:.4g} times yours{' throughout' * several}: was a scaling not undone, or a factor dropped?",
+            (
+                f"The model's sd is {factor:.4g} times yours{' throughout' * several}: was a"
+                " scaling not undone, or a factor dropped?"
+            ),
         )
     short = np.median(other.variance - this.variance)
     if abs(short) > 0.01 * other.variance.min() and (several or not contrast.mean_differs):
@@ -200,8 +226,9 @@ def _covariance_slips(contrast: Contrast, landmarks: Landmarks) -> Iterator[tupl
         yield (
             c + short * eye,
             (
-                f"{'Every variance' if several else 'Your variance'} is {'short' if short > 0 else 'over'} by {abs(short):.4g}. "
-                f"If that is the noise variance, it was {slip}."
+                f"{'Every variance' if several else 'Your variance'} is"
+                f" {'short' if short > 0 else 'over'} by {abs(short):.4g}. If that is the noise"
+                f" variance, it was {slip}."
             ),
         )
 

@@ -1,0 +1,60 @@
+"""Running a calibration study's fits on an executor, and keeping each as it finishes."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, as_completed
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from bayestwin.comparisons.calibration.replicates import Job, replicate
+from bayestwin.reports.report import versions
+from bayestwin.workers import processes
+
+STORE = ".bayestwin-replicates.sqlite"
+
+
+def run_jobs(
+    jobs: Sequence[Job], executor: Executor, out: Path, progress: Callable[[str], None]
+) -> list[dict[str, Any]]:
+    """Results in the order of `jobs`. Those that an earlier run left in `out` are not repeated."""
+    software = versions()
+    recipes = [(job.name, job.settings, job.kind, job.index, job.errors, software) for job in jobs]
+    keys = [hashlib.sha256(repr(recipe).encode()).hexdigest() for recipe in recipes]
+    out.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(out / STORE, isolation_level=None)) as store:
+        store.execute("CREATE TABLE IF NOT EXISTS replicates (key TEXT PRIMARY KEY, result TEXT)")
+        done = dict(store.execute("SELECT key, result FROM replicates"))
+        left = {
+            executor.submit(replicate, job): key
+            for job, key in zip(jobs, keys, strict=True)
+            if key not in done
+        }
+        progress(f"{len(jobs) - len(left):,} of {len(jobs):,} fits are already done")
+        for count, future in enumerate(as_completed(left), len(jobs) - len(left) + 1):
+            done[left[future]] = result = json.dumps(future.result())
+            store.execute("INSERT OR REPLACE INTO replicates VALUES (?, ?)", (left[future], result))
+            if count % max(len(jobs) // 50, 1) == 0:
+                progress(f"{count:,} of {len(jobs):,} fits")
+    return [json.loads(done[key]) for key in keys]
+
+
+@contextmanager
+def executor_for(scheduler: str | None, workers: int) -> Iterator[Executor]:
+    """Local processes, or a Dask cluster's workers if there is a `scheduler` address."""
+    if scheduler is None:
+        with processes(workers) as pool:
+            yield pool
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError('--scheduler needs Dask: pip install "dask[distributed]".') from None
+    try:
+        client = Client(scheduler, timeout=10)
+    except OSError as error:
+        raise ValueError(f"No Dask scheduler answers at {scheduler}: check the address.") from error
+    with client:
+        yield client.get_executor(pure=False)

@@ -1,0 +1,79 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+os.environ["MPLBACKEND"] = "agg"
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the outside data sets are not beside this checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Run the command line in a process of its own."""
+
+    def run(*arguments, cwd=None):
+        line = [sys.executable, "-m", "bayestwin", *map(str, arguments)]
+        return subprocess.run(line, capture_output=True, text=True, cwd=cwd)
+
+    return run
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Run the command line in this process, which has already imported PyMC."""
+    from bayestwin.cli import main
+
+    def run(*arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", ["bayestwin", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        stdout, stderr = capsys.readouterr()
+        return SimpleNamespace(returncode=stopped.value.code, stdout=stdout, stderr=stderr)
+
+    return run
+
+
+@pytest.fixture
+def browse():
+    """Open a file in Chromium, recording its errors and every request that it makes."""
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+
+        def visit(path, width=1280):
+            page = browser.new_page(viewport={"width": width, "height": 900})
+            seen = SimpleNamespace(page=page, requests=[], errors=[])
+            page.on("request", lambda r: r.url != path.as_uri() and seen.requests.append(r.url))
+            page.on("pageerror", lambda error: seen.errors.append(str(error)))
+            page.on("console", lambda m: m.type == "error" and seen.errors.append(m.text))
+            page.goto(path.as_uri())
+            seen.broken_images = page.evaluate(
+                "[...document.images].filter(i => !i.naturalWidth || !i.alt).length"
+            )
+            seen.overflows = page.evaluate("document.documentElement.scrollWidth > innerWidth")
+            return seen
+
+        yield visit
+        browser.close()
