@@ -160,7 +160,8 @@ def integrate_density(
         raise ValueError(
             f"nodes is {nodes}, for a grid of more than 10 million points: give fewer."
         )
-    for count in (25, 25, 25, side):
+    box = lows, highs
+    for count in (25, 25, 25, 25, side):
         axes = list(np.linspace(lows, highs, count).T)
         points = _nodes(axes)
         values = _evaluate(log_density, points)
@@ -170,8 +171,8 @@ def integrate_density(
                 "give a box in which it is finite."
             )
         heavy, step = points[values > values.max() - DEPTH], (highs - lows) / (count - 1)
-        lows = np.maximum(lows, heavy.min(axis=0) - step)
-        highs = np.minimum(highs, heavy.max(axis=0) + step)
+        # A coarse grid can miss the ends of a thin ridge, so the next may reach further out.
+        lows, highs = np.clip([heavy.min(axis=0) - 2 * step, heavy.max(axis=0) + 2 * step], *box)
     return Quadrature(log_density, axes, values.reshape([side] * len(axes)))
 
 

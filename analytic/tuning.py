@@ -18,7 +18,7 @@ from bayestwin.analytic.regression import Regression, compress, isotropic_prior
 
 NOISE = "noise_variance"
 # Rival optima are compared on this many rows, and only the winner is climbed on all of them.
-SCOUTING_ROWS = 400
+SCOUTING_ROWS = 300
 REACH = float(np.log(1e6))
 
 
@@ -150,10 +150,11 @@ def tune_gp(
     starts = np.unique(
         [a * is_length + b * is_noise for a, b in ((0, 0), (-2, -2), (-4, -4), (1, 1))], axis=0
     )
-    climbs = [_climb(lambda t: fit(t, scouts), list(start), steps) for steps in starts]
-    best = min(climbs, key=lambda climb: climb.fun)
-    if len(scouts) < len(everything):
-        best = _climb(lambda t: fit(t, everything), list(start), best.x)
+    climbs = [_climb(lambda t: fit(t, scouts), list(start), steps, 40, 1e-6) for steps in starts]
+    winner = min(climbs, key=lambda climb: climb.fun).x
+    # The more a step costs, the more it must gain: 0.01 in the log evidence at 5,000 rows.
+    least_gain = max(1e-10, 2e-6 * (len(observed) / 5000) ** 2)
+    best = _climb(lambda t: fit(t, everything), list(start), winner, 300, least_gain)
     at_limit = tuple(name for name, t in zip(start, best.x, strict=True) if abs(t) > REACH - 1e-3)
     return TunedGP(fit(best.x, everything), at_limit, bool(best.success))
 
@@ -161,7 +162,8 @@ def tune_gp(
 def evidence_slopes(fit: GaussianProcess, names: Collection[str]) -> Array:
     """∂ log p(y)/∂ log θ = ½ tr((aaᵀ − C⁻¹) ∂C/∂log θ) for each named θ, with a = C⁻¹(y − m)."""
     # The trace needs every entry of C⁻¹, which only ever steers the search.
-    weights = linalg.cho_solve((fit.lower, True), np.eye(len(fit.y), order="F"), overwrite_b=True).T
+    weights = linalg.lapack.dpotri(fit.lower, lower=1)[0].T
+    weights += np.triu(weights, 1).T
     weights -= np.outer(fit.coefficients, fit.coefficients)
     slopes = fit.kernel.slopes(fit.x, weights, [name for name in names if name != NOISE])
     slopes[NOISE] = fit.noise_variance * np.trace(weights)
@@ -169,8 +171,13 @@ def evidence_slopes(fit: GaussianProcess, names: Collection[str]) -> Array:
 
 
 def _climb(
-    fit: Callable[[Array], GaussianProcess], names: list[str], steps: Array
+    fit: Callable[[Array], GaussianProcess],
+    names: list[str],
+    steps: Array,
+    most: int,
+    least_gain: float,
 ) -> optimize.OptimizeResult:
+    """L-BFGS on the log evidence, for `most` fits or until a row gains under `least_gain`."""
     worst = -np.inf
 
     def loss(steps: Array) -> tuple[float, Array]:
@@ -186,5 +193,5 @@ def _climb(
         return value, -evidence_slopes(tried, names) / len(tried.y)
 
     bounds = [(-REACH, REACH)] * len(steps)
-    options = {"maxfun": 300, "gtol": 1e-6}
+    options = {"maxfun": most, "gtol": 1e-6, "ftol": least_gain}
     return optimize.minimize(loss, steps, jac=True, bounds=bounds, options=options)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
-from scipy.spatial import distance_matrix
 
 from bayestwin.models.bases import as_rows
 
@@ -27,7 +26,7 @@ def gp_hyperparameters_model(
         lengthscale = pm.math.exp(pm.Normal("log_lengthscale", np.log(medians[0]), log_sd))
         amplitude = pm.math.exp(pm.Normal("log_amplitude", np.log(medians[1]), log_sd))
         noise_sd = pm.math.exp(pm.Normal("log_noise_sd", np.log(medians[2]), log_sd))
-        r = distance_matrix(points, points) / lengthscale
+        r = np.linalg.norm(points[:, None] - points, axis=2) / lengthscale
         k = amplitude**2 * pm.gp.cov.Matern32(points.shape[1], ls=1.0).full_from_distance(r)
         joint = pm.MvNormal.dist(np.full(len(points), mean), cov=k + noise_sd**2 * is_observed)
         f = pm.Flat("f", shape=len(new))

@@ -18,8 +18,8 @@ from bayestwin.comparisons.exhibits import Exhibit, Panel, Picture
 from bayestwin.comparisons.session import Session
 from bayestwin.models.gp_hyperparameters import gp_hyperparameters_model
 
-X, Y, X_NEW = YEAR[4::2], PACE[4::2], np.array([1942.0, 2032.0])
-MEAN, MEDIANS, LOG_SD = 3.5, (60.0, 0.4, 0.1), 0.4
+X, Y, X_NEW = YEAR[3::3], PACE[3::3], np.array([1942.0, 2032.0])
+MEAN, MEDIANS, LOG_SD = 3.5, (35.0, 0.7, 0.15), 0.4
 NAMES = {"log_lengthscale": "log ℓ", "log_amplitude": "log s", "log_noise_sd": "log σ"}
 SETTINGS: dict[str, Any] = {"mean": MEAN, "medians": MEDIANS, "log_sd": LOG_SD}
 
@@ -81,7 +81,7 @@ def extras(posterior: Mixture, session: Session) -> Iterator[Check | Exhibit]:
     fixed = tune_gp(X, Y, Matern32(MEDIANS[1] ** 2, MEDIANS[0]), mean=MEAN).fit.predict(X_NEW)
     panels = []
     for j, year in enumerate(X_NEW):
-        single = curve(fixed.marginal(j), "accent", "at the highest evidence")
+        single = curve(fixed.marginal(j), "accent", "one θ")
         panels.append(
             Panel(
                 PACE_LABEL,
@@ -92,6 +92,6 @@ def extras(posterior: Mixture, session: Session) -> Iterator[Check | Exhibit]:
         )
     yield Picture(
         f"The mixed predictive has an sd of {mixed[-1].std():.3f} in {X_NEW[-1]:.0f}. Fixing the "
-        f"hyperparameters where the evidence is highest gives {fixed.sd[-1]:.3f}.",
+        f"hyperparameters at the one θ of highest evidence gives {fixed.sd[-1]:.3f}.",
         panels,
     )

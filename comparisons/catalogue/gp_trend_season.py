@@ -20,8 +20,8 @@ from bayestwin.models.gp import gp_model
 from bayestwin.models.preprocessing import baseline
 
 TIME, PPM = mauna_loa()
-SEEN, LATER = (TIME > 1992) & (TIME < 2000), TIME > 2000
-X, Y, X_NEW = TIME[SEEN], PPM[SEEN], TIME[LATER][1::2]
+SEEN, LATER = (TIME > 1994) & (TIME < 2000), TIME > 2000
+X, Y, X_NEW = TIME[SEEN], PPM[SEEN], TIME[LATER][2::3]
 
 
 def build() -> Case:

@@ -18,7 +18,7 @@ from bayestwin.comparisons.catalogue.data import (
     olympic_basis,
     olympic_design,
 )
-from bayestwin.comparisons.catalogue.drawing import latent_and_noisy, pace_panel, thinned
+from bayestwin.comparisons.catalogue.drawing import band, latent_and_noisy, pace_panel, thinned
 from bayestwin.comparisons.exhibits import Band, Exhibit, Layer, Line, Panel, Picture, Points
 from bayestwin.comparisons.session import Session
 from bayestwin.models.regression import regression_model
@@ -79,8 +79,12 @@ def extras(fit: Regression, session: Session) -> Iterator[Exhibit]:
 
     epistemic = latent.sd**2
     share = epistemic / noisy.sd**2
+    bars = [
+        *band(YEAR_GRID, noisy, "with aleatoric", "accent")[:1],
+        *band(YEAR_GRID, latent, "epistemic"),
+    ]
     layers: list[Layer] = [
-        Band(YEAR_GRID, 0 * epistemic, noisy.sd**2 - epistemic, "other", "aleatoric: σ²"),
+        Band(YEAR_GRID, 0 * epistemic, noisy.sd**2 - epistemic, "accent", "aleatoric: σ²"),
         Band(YEAR_GRID, noisy.sd**2 - epistemic, noisy.sd**2, "exact", "epistemic: φᵀCφ"),
         Points(NEW_YEARS, session.pooled("y_new").var(axis=0), "sampled", "NUTS: total"),
     ]
@@ -88,5 +92,5 @@ def extras(fit: Regression, session: Session) -> Iterator[Exhibit]:
         "The variance of a new observation has two parts. More data would shrink the epistemic "
         f"part, which is {share.min():.0%} of the total in {YEAR_GRID[share.argmin()]:.0f} and "
         f"{share.max():.0%} in {YEAR_GRID[share.argmax()]:.0f}. The aleatoric part would stay.",
-        [Panel("year", "variance ((min/km)²)", layers)],
+        [pace_panel("Error bars", *bars), Panel("year", "variance (min²/km²)", layers, "Variance")],
     )

@@ -123,7 +123,7 @@ def by_degree() -> Iterator[Check | Exhibit]:
             Line(DEGREES, likelihood, "accent", labels[2]),
         ]
         panels.append(
-            Panel("degree", "RMSE (min/km)", layers, scheme, y_limits=(0.1, 100), log_y=True)
+            Panel("degree", "RMSE (min/km)", layers, scheme, y_limits=(0.1, 10), log_y=True)
         )
     yield Picture(
         f"Error on unseen rows. Hold-out trains on the first {TRAINING_ROWS} races and predicts "

@@ -1,0 +1,21 @@
+"""docs/formulas.md leads from every case to functions that exist."""
+
+import re
+from operator import attrgetter
+
+from bayestwin import analytic
+from bayestwin.comparisons.catalogue import CASES, load
+from bayestwin.comparisons.logdensity import interpreted
+
+
+def test_every_case_has_a_row_that_names_real_code(root):
+    page = (root / "docs" / "formulas.md").read_text(encoding="utf-8")
+    tables = page[page.index("## Bayesian regression") :]
+    listed = set()
+    for function, cases in re.findall(r"\| `([\w.]+)` \| (`.*`) \|$", tables, re.MULTILINE):
+        for name in set(re.findall(r"`(.*?)`", cases)) - listed:
+            listed.add(name)
+            with interpreted():
+                load(name)  # This imports the case's modules of `analytic`.
+        assert attrgetter(function)(analytic).__doc__, function
+    assert listed == set(CASES)
