@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -36,17 +37,18 @@ def fit(design: Array, noise_variance: float) -> Regression:
     )
 
 
+def twin(degree: int, noise_variance: float) -> Any:
+    basis = olympic_basis(degree)
+    return sweep_model(
+        YEAR, PACE, basis, noise_variance=noise_variance, prior_variance=PRIOR_VARIANCE
+    )
+
+
 def build() -> Case:
     noise_variance = NOISE_VARIANCES[0]
     largest = fit(olympic_design(HIGHEST), noise_variance)
     return Case(
-        model=sweep_model(
-            YEAR,
-            PACE,
-            olympic_basis(HIGHEST),
-            noise_variance=noise_variance,
-            prior_variance=PRIOR_VARIANCE,
-        ),
+        model=twin(HIGHEST, noise_variance),
         claim={"w": largest.posterior},
         log_evidence=largest.log_evidence,
         statement=(

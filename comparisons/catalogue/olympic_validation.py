@@ -18,10 +18,9 @@ from bayestwin.comparisons.catalogue.data import (
     PACE,
     PRIOR_VARIANCE,
     YEAR,
-    olympic_basis,
     olympic_design,
 )
-from bayestwin.comparisons.catalogue.olympic_evidence import fit, setting
+from bayestwin.comparisons.catalogue.olympic_evidence import fit, setting, twin
 from bayestwin.comparisons.catalogue.psis import importance_sampled
 from bayestwin.comparisons.catalogue.summaries import if_healthy, worst_of
 from bayestwin.comparisons.checks import Check, identity, within_error
@@ -43,13 +42,7 @@ def build() -> Case:
     noise_variance = NOISE_VARIANCES[0]
     quadratic = fit(olympic_design(DEGREE), noise_variance)
     return Case(
-        model=sweep_model(
-            YEAR,
-            PACE,
-            olympic_basis(DEGREE),
-            noise_variance=noise_variance,
-            prior_variance=PRIOR_VARIANCE,
-        ),
+        model=twin(DEGREE, noise_variance),
         claim={"w": quadratic.posterior},
         log_evidence=quadratic.log_evidence,
         statement=(

@@ -37,7 +37,7 @@ SLIPS = {
     "intercept": (intercept.fit_intercept, "+ 1 / prior_variance", "+ prior_variance"),
     "underdetermined-line": (line.lines_through, "-1 / x", "1 / x"),
     "overdetermined-line": (line.fit_line, "[inputs, np.ones_like(inputs)]", "[inputs**0, inputs]"),
-    "height-weight-independent": (height_weight.independent, "variances))", "variances) ** 2)"),
+    "height-weight-independent": (height_weight.independent, "variances))", "variances) / 2)"),
     "height-weight-correlated": (height_weight.rotated, "r @ d @ r.T", "r.T @ d @ r"),
     "gaussian-algebra": (
         Gaussian.__add__,
