@@ -59,7 +59,7 @@ def build() -> Case:
             r"z_i = \frac{y_i - b(x_i)}{a}, \quad \mathbf{z}_* \mid \mathbf{z} \sim "
             r"\mathcal{N}(\mu_z, C_z)",
             r"\mathbf{f}_* \sim \mathcal{N}(b(\mathbf{x}_*) + a \mu_z, \; a^2 C_z)",
-            r"\log p(\mathbf{y}) = \log p(\mathbf{z}) - n \log a",
+            r"\log\, p(\mathbf{y}) = \log\, p(\mathbf{z}) - n \, \log\, a",
         ],
         analytic_source=[
             Preprocessing.baseline,

@@ -67,7 +67,7 @@ def build() -> Case:
             r"p(\mathbf{y}) = \int p(\mathbf{y} \mid \mathbf{w}) \, p(\mathbf{w}) \, d\mathbf{w} = "
             r"\mathcal{N}(\mathbf{y}; 0, K)",
             r"K = \alpha \Phi \Phi^\top + \sigma^2 I",
-            r"\log p(\mathbf{y}) = -\frac{n}{2} \log 2\pi - \frac{1}{2} \log |K| - "
+            r"\log\, p(\mathbf{y}) = -\frac{n}{2} \log\, 2\pi - \frac{1}{2} \log\, |K| - "
             r"\frac{1}{2} \mathbf{y}^\top K^{-1} \mathbf{y}",
         ],
         analytic_source=[complete_the_square, vars(Regression)["log_evidence"].fget],

@@ -60,8 +60,8 @@ def build() -> Case:
             r"y_i \mid \mathbf{y}_{-i} \sim \mathcal{N}\left(y_i - "
             r"\frac{y_i - \phi_i^\top \mu_w}{1 - h_i}, \frac{\sigma^2}{1 - h_i}\right)",
             r"h_i = \phi_i^\top C_w \phi_i / \sigma^2",
-            r"\log p(\mathbf{y}) = \sum_{p=1}^n \underset{|S| = p, \; i \in S}{\text{mean}} "
-            r"\log p(y_i \mid \mathbf{y}_{-S})",
+            r"\log\, p(\mathbf{y}) = \sum_{p=1}^n \underset{|S| = p, \; i \in S}{\text{mean}} "
+            r"\log\, p(y_i \mid \mathbf{y}_{-S})",
         ],
         analytic_source=[Regression.leave_one_out, held_out_rmse],
         model_source=[sweep_model],

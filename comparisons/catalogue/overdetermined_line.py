@@ -40,7 +40,8 @@ def build() -> Case:
             r"(m, c) \sim \mathcal{N}\left(\frac{C \Phi^\top \mathbf{y}}{\sigma^2}, C\right), "
             r"\quad \Phi = (\mathbf{x}, \mathbf{1})",
             r"C = \left(\frac{\Phi^\top \Phi}{\sigma^2} + \frac{I}{\alpha}\right)^{-1}",
-            r"\arg\max \, p(\mathbf{y} \mid m, c) = \arg\min \sum_i (y_i - m x_i - c)^2",
+            r"\text{arg max} \, p(\mathbf{y} \mid m, c) = "
+            r"\text{arg min} \sum_i (y_i - m x_i - c)^2",
         ],
         analytic_source=[fit_line, least_squares],
         model_source=[line_model],

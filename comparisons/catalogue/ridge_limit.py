@@ -54,7 +54,7 @@ def build() -> Case:
             rf"\sigma^2 = {NOISE_VARIANCE}, \quad \alpha \to \infty",
         ],
         claim_math=[
-            r"\mu_w = \arg\min \; \|\mathbf{y} - \Phi \mathbf{w}\|^2 + "
+            r"\mu_w = \text{arg min} \; \|\mathbf{y} - \Phi \mathbf{w}\|^2 + "
             r"\frac{\sigma^2}{\alpha} \|\mathbf{w}\|^2",
             r"\mu_w \to (\Phi^\top \Phi)^{-1} \Phi^\top \mathbf{y}, \quad "
             r"C_w \to \sigma^2 (\Phi^\top \Phi)^{-1}",

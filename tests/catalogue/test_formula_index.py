@@ -1,14 +1,16 @@
-"""docs/formulas.md leads from every case to functions that exist."""
+"""Each case's formulas typeset, and docs/formulas.md leads from them to functions that exist."""
 
 import re
 from operator import attrgetter
+
+from latex2mathml.converter import convert
 
 from bayestwin import analytic
 from bayestwin.comparisons.catalogue import CASES, load
 from bayestwin.comparisons.logdensity import interpreted
 
 
-def test_every_case_has_a_row_that_names_real_code(root):
+def test_every_case_typesets_and_has_a_row_that_names_real_code(root):
     page = (root / "docs" / "formulas.md").read_text(encoding="utf-8")
     tables = page[page.index("## Bayesian regression") :]
     listed = set()
@@ -16,6 +18,8 @@ def test_every_case_has_a_row_that_names_real_code(root):
         for name in set(re.findall(r"`(.*?)`", cases)) - listed:
             listed.add(name)
             with interpreted():
-                load(name)  # This imports the case's modules of `analytic`.
+                case = load(name)  # This imports the case's modules of `analytic`.
+            for line in (*case.model_math, *case.claim_math):
+                assert "\\" not in convert(line), line  # An unknown command is left as typed.
         assert attrgetter(function)(analytic).__doc__, function
     assert listed == set(CASES)
