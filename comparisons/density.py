@@ -14,7 +14,7 @@ from bayestwin.analytic.gaussian import Gaussian
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims import Piece, is_marginal, parse
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.logdensity import LogDensity
+from bayestwin.comparisons.logdensity import LogDensity, Points
 from bayestwin.comparisons.probes import Probes, anchors_for, is_separable, probe
 from bayestwin.comparisons.quadratic import Quadratic, find_quadratic, implied
 
@@ -87,8 +87,9 @@ def hear(
     for piece in pieces:
         allowed = max(FLOOR, tolerance, 3 * piece.distribution.dimension**0.5 * piece.error)
         finding = None
-        if piece.has_density and is_separable(density, piece, anchors, rng):
-            finding = _by_density(density, piece, probe(density, piece, anchors, rng), allowed)
+        own = density.about(piece.names)
+        if piece.has_density and is_separable(own, piece, anchors, rng):
+            finding = _by_density(own, piece, probe(own, piece, anchors, rng), allowed)
         if finding is None or finding.check.status == "fail":
             exact = (found := posterior()) and implied(density, found, piece)
             if finding and exact:
@@ -97,7 +98,7 @@ def hear(
                 finding = _by_moments(density, piece, found, exact, allowed)
         findings.append(finding or _skipped(piece, NO_DENSITY))
     limit = max((finding.check.limit or FLOOR) for finding in findings)
-    constant = _constant(density, pieces, findings, rng)
+    constant = _constant(density, pieces, findings, anchors, rng)
     if constant is None and (found := posterior()):
         constant, limit = found.log_evidence, min(limit, WIDEST) + 100 * found.noise
     if constant is None:
@@ -164,6 +165,7 @@ def _constant(
     density: LogDensity,
     pieces: Sequence[Piece],
     findings: Sequence[Finding],
+    anchors: Points,
     rng: np.random.Generator,
 ) -> float | None:
     """log p − log q, where confirmed pieces between them give q for every free variable."""
@@ -174,7 +176,9 @@ def _constant(
             rows = piece.distribution.sample(len(claimed), rng)
             points |= piece.unpack(rows)
             claimed += piece.distribution.logpdf(rows)
-    if set(points) != set(density.free):
+    own = density.about(list(points))
+    if not points or {*points, *own.ignored} != set(density.free):
         return None
-    found = density.terms(density.positions(points))[0].sum(axis=1) - claimed
+    still = {name: np.repeat(anchors[name][:1], len(claimed), axis=0) for name in own.ignored}
+    found = own.terms(own.positions(points | still))[0].sum(axis=1) - claimed
     return float(np.median(found[np.isfinite(found)])) if np.isfinite(found).any() else None

@@ -100,7 +100,7 @@ def _energy(draws: Draws) -> Check:
         return Check("BFMI", "health", "skipped", "the draws do not record 'energy'")
     energy: Array = draws.stats["energy"]
     with np.errstate(all="ignore"):
-        bfmi = ((np.diff(energy) ** 2).mean(axis=1) / energy.var(axis=1)).min()
+        bfmi = float(((np.diff(energy) ** 2).mean(axis=1) / energy.var(axis=1)).min())
     remedy = "The sampler moves slowly between energy levels: reparametrise heavy tails or funnels"
     return _judge("BFMI", bfmi, BFMI, bfmi >= BFMI, f"at least {bfmi:.2f} in every chain", remedy)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -12,7 +13,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
-from pytensor.graph import graph_inputs, graph_replace
+from pytensor.graph import ancestors, graph_inputs, graph_replace
 
 from bayestwin.analytic.distribution import Array
 
@@ -50,6 +51,7 @@ class LogDensity:
         self._layout = [initial[value.name] for value in self._inputs]
         self._edges = np.cumsum([0] + [part.size for part in self._layout])
         self.start = np.concatenate([part.ravel() for part in self._layout]).astype(float)
+        self.ignored: list[str] = []
         self._functions: dict[tuple[str, ...], Callable[..., Any]] = {}
         everything = self.free + [variable.name for variable in model.deterministics]
         self.shapes = {k: v.shape[1:] for k, v in self.values([self.start], everything).items()}
@@ -86,6 +88,7 @@ class LogDensity:
     def terms(self, positions: Array) -> tuple[Array, Array]:
         """Each term of `term_names` on the user's scale, and each free variable's log Jacobian."""
         terms, jacobians = self._each(self._terms, positions)
+        terms[:, [self.free.index(name) for name in self.ignored]] = 0
         outside = np.isnan(terms) | np.isnan(positions).any(axis=1, keepdims=True)
         return np.where(outside, -np.inf, terms), jacobians
 
@@ -112,6 +115,9 @@ class LogDensity:
             return None
         return np.asarray(self._compile([valued], [])()[0])
 
+    def observed(self, name: str) -> Array:
+        return np.asarray(self.constant(self.model.rvs_to_values[self.model[name]]))
+
     @contextmanager
     def using(self, data: Mapping[str, Any] | None) -> Iterator[None]:
         """Swap the values of `pm.Data` variables, and put the old ones back afterwards."""
@@ -124,9 +130,25 @@ class LogDensity:
             for name, values in before.items():
                 self.model[name].set_value(values)
 
-    @cached_property
+    def about(self, names: Sequence[str]) -> LogDensity:
+        """The same marginal for `names`, from fewer terms. A variable on which neither they nor the
+        data depend, such as a prediction, integrates to 1, and so its term can be `ignored`."""
+        model = self.model
+        needed = set(
+            ancestors([*(model[n] for n in names), *model.observed_RVs, *model.potentials])
+        )
+        spare = [rv for rv in model.free_RVs if rv not in needed]
+        reduced = copy.copy(self)
+        # A transform of the user's own may cut a density short, so that it does not integrate to 1.
+        if all(_is_plain(model.rvs_to_transforms[rv], rv) for rv in spare):
+            reduced.ignored = [rv.name for rv in spare]
+        return reduced
+
+    @property
     def nudged(self) -> LogDensity:
-        return LogDensity(self.model, nudged=True)
+        moved = LogDensity(self.model, nudged=True)
+        moved.ignored = self.ignored
+        return moved
 
     @cached_property
     def _graphs(self) -> list[Any]:
@@ -190,6 +212,11 @@ class LogDensity:
             rows = np.where(np.isfinite(positions), positions, self.start)
             found = [function(*(x[a:b].reshape(v.shape) for a, b, v in spans)) for x in rows]
         return [np.array(column, dtype=float) for column in zip(*found, strict=True)]
+
+
+def _is_plain(transform: Any, rv: Any) -> bool:
+    default = pm.distributions.transforms._default_transform(rv.owner.op, rv)
+    return type(transform) is type(default) and getattr(transform, "name", "") != "interval"
 
 
 def _nudges(outputs: list[Any]) -> dict[Any, Any]:

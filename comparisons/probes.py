@@ -93,7 +93,7 @@ def is_separable(
         return False
     own = piece.pack(anchors)
     split = is_marginal(piece) and own.shape[1] > 1
-    if set(piece.names) == set(density.free) and not split:
+    if {*piece.names, *density.ignored} == set(density.free) and not split:
         return True
     first = np.arange(24 if split else 8) % len(own)
     second = (first + 1) % len(own)
@@ -126,7 +126,8 @@ def probe(density: LogDensity, piece: Piece, anchors: Points, rng: np.random.Gen
         )
         ratio = terms.sum(axis=1) - claim
         steps = np.abs(ratio[-8:] - ratio[:8])
-    noise = float(steps[np.isfinite(steps)].max(initial=0))
+        short = np.abs(claim[-8:] - claim[:8]) < 1e-4  # Next to a pole, no step is short.
+    noise = float(steps[short & np.isfinite(steps)].max(initial=0))
     return Probes(values, positions, terms, jacobians, claim, noise)
 
 

@@ -43,13 +43,12 @@ class Rounds:
                     return
                 planned = self._check.draws_needed(settings)
             wanted = min(max(1.1 * planned - count, count / 8), LARGEST_ROUND / width)
-            affordable = 0.8 * (self._deadline - time.monotonic()) * self._pace
-            if affordable < min(wanted, CHAINS * PILOT):
-                self.timed_out = True
-                return
+            # PyMC runs one chain after another, and so can save nothing from a run cut short.
+            if settings.sampler == "pymc":
+                wanted = min(wanted, 0.8 * (self._deadline - time.monotonic()) * self._pace)
             progress(f"sampling, {count:,} of about {max(planned, count):,} draws")
             try:
-                self._run(max(int(min(wanted, affordable) / CHAINS), PILOT), width)
+                self._run(max(int(wanted / CHAINS), PILOT), width)
             except TimeoutError:
                 self.timed_out = True
             # The pilot's estimate was rough. Past this length, the tally's own is better.
@@ -62,6 +61,7 @@ class Rounds:
         draws = self._sampler(Request(count, seed, None, self._deadline - began, self._careful))
         # Divergent runs stay in the test, and count against its health. Later ones step finer.
         self._careful |= bool(draws.stats["diverging"].any())
+        self.timed_out = draws.shape[1] < count
         self._check.add(draws)
         self._pace = CHAINS * count / (time.monotonic() - began)
         if self._check.tally.count * width <= MOST_KEPT:

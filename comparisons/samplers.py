@@ -31,7 +31,8 @@ LOW_RANK: dict[str, Any] = (
 @dataclass(frozen=True)
 class Request:
     """So many `draws` a chain, with `data` in place of the `pm.Data` values of the same names.
-    After `seconds`, the sampler raises TimeoutError. If `careful`, nutpie takes smaller steps."""
+    After `seconds`, the sampler returns what it has, or raises TimeoutError if that is too little
+    to use. If `careful`, nutpie takes smaller steps."""
 
     draws: int
     seed: int
@@ -60,6 +61,7 @@ def _nutpie(density: LogDensity, names: list[str]) -> Sampler:
             draws=request.draws,
             tune=400,
             chains=CHAINS,
+            cores=CHAINS,  # The chains keep pace, so that a run cut short has draws from each.
             seed=request.seed,
             target_accept=CAREFUL_ACCEPT if request.careful else TARGET_ACCEPT,
             save_warmup=False,
@@ -69,15 +71,32 @@ def _nutpie(density: LogDensity, names: list[str]) -> Sampler:
         )
         try:
             with _quiet():
-                trace = running.wait(timeout=min(max(request.seconds, 0.0), 1e9))
+                try:
+                    trace = running.wait(timeout=min(max(request.seconds, 0.0), 1e9))
+                except TimeoutError:
+                    return _unfinished(running, names)
         except RuntimeError as error:
             raise ValueError(f"NUTS could not run on this model: {error}") from error
-        except BaseException:
+        except KeyboardInterrupt:
             running.cancel()
             raise
         return reading.select(reading.read(trace), names)
 
     return sample
+
+
+def _unfinished(running: Any, names: list[str]) -> Draws:
+    try:
+        found = reading.read(running.abort())
+    except (ValueError, KeyError):  # It was still tuning.
+        raise TimeoutError from None
+    first = found.posterior[names[0]]
+    length = (
+        np.isfinite(first.reshape(*found.shape, -1 if first.size else 0)).all(axis=(0, 2)).sum()
+    )
+    if length < 50 or found.shape[0] < CHAINS:
+        raise TimeoutError
+    return reading.select(found.take(slice(length)), names)
 
 
 def _pymc(density: LogDensity, names: list[str]) -> Sampler:

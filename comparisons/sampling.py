@@ -18,8 +18,8 @@ POWER = 0.998
 # Each check, the parts of the tally that it reads, and what one of those statistics is.
 FAMILIES = {
     "means": {"mean": "the mean of {}"},
-    "covariance": {"square": "the variance of {}", "product": "the correlation of {}"},
-    "pooled variance": {"pooled": "the average variance"},
+    "covariance": {"square": "the mean square of {}", "product": "the correlation of {}"},
+    "pooled variance": {"pooled": "the average mean square"},
     "tails": {
         "low": f"the share of {{}} below its {TAIL:.0%} point",
         "high": f"the share of {{}} above its {1 - TAIL:.0%} point",

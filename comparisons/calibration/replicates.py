@@ -72,9 +72,7 @@ class Subject:
         """A sampler for a copy of the model whose observations can be swapped."""
         copy = self.density.model.copy()
         for rv in copy.observed_RVs:
-            values = self.density.constant(
-                self.density.model.rvs_to_values[self.density.model[rv.name]]
-            )
+            values = self.density.observed(rv.name)
             data = pytensor.shared(values, f"{rv.name}_simulated", shape=np.shape(values))
             copy.add_named_variable(data)
             copy.rvs_to_values[rv], copy.values_to_rvs[data] = data, rv

@@ -58,7 +58,7 @@ def explain(
 
 def _broadcasts(density: LogDensity) -> Iterator[str]:
     for rv in density.model.observed_RVs:
-        data = np.shape(density.constant(density.model.rvs_to_values[rv]))
+        data = density.observed(rv.name).shape
         terms = density.pointwise([density.start], rv.name).shape[1:]
         if np.prod(terms) > np.prod(data):
             yield (

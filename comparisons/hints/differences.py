@@ -96,7 +96,7 @@ def describe(contrast: Contrast) -> list[str]:
     else:
         right.append("variances" if several else "variance")
     turn = np.nan_to_num(this.correlation - other.correlation) * (1 - np.eye(len(labels)))
-    j, i = np.unravel_index(np.abs(np.tril(turn)).argmax(), turn.shape)
+    j, i = divmod(int(np.abs(np.tril(turn)).argmax()), len(turn))
     if abs(turn[i, j]) > contrast.covariance_blur:
         values = _pair(this.correlation[i, j], other.correlation[i, j], other)
         found.append(

@@ -25,7 +25,7 @@ def find_landmarks(density: LogDensity) -> Landmarks:
     for rv in model.basic_RVs:
         family = getattr(rv.owner.op, "name", None)
         if rv in model.observed_RVs:
-            found.observed[rv.name] = np.asarray(density.constant(model.rvs_to_values[rv]))
+            found.observed[rv.name] = density.observed(rv.name)
         if family not in ("normal", "multivariate_normal", "gamma", "exponential", "invgamma"):
             continue
         parameters = [density.constant(part) for part in rv.owner.op.dist_params(rv.owner)]

@@ -53,8 +53,8 @@ def name_weights(density: LogDensity, probes: Probes, landmarks: Landmarks) -> l
     for terms in (groups or singles, singles):
         # With as many weights as the family has parameters, anything would fit.
         free = len(terms) > probes.values.shape[1]
-        if len(terms) > 1 and (sentence := _account(terms, probes, excess, gap, must_name=free)):
-            return [sentence]
+        if len(terms) > 1 and (joint := _account(terms, probes, excess, gap, must_name=free)):
+            return [joint]
     return []
 
 

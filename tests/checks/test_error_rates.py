@@ -1,0 +1,82 @@
+"""The sampling check's error bars, on AR(1) chains whose autocorrelation time is known."""
+
+import numpy as np
+import pytest
+from scipy import signal, stats
+
+from bayestwin.comparisons.calibration.planting import plant
+from bayestwin.comparisons.claims import parse
+from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.moments import mean_of
+from bayestwin.comparisons.sampling import SamplingCheck
+from bayestwin.comparisons.settings import Settings
+
+PIECES = parse({"x": stats.multivariate_normal(np.zeros(3))}, {"x": (3,)})
+
+
+def autoregressive(rng, correlation, length):
+    shocks = rng.standard_normal((4, length, 3))
+    shocks[:, 1:] *= np.sqrt(1 - correlation**2)
+    return signal.lfilter([1], [1, -correlation], shocks, axis=1)
+
+
+def checked(*runs):
+    check = SamplingCheck(PIECES, 0.001)
+    for run in runs:
+        check.add(Draws({"x": run}))
+    return check
+
+
+@pytest.mark.parametrize("correlation", [-0.5, 0.0, 0.9])
+def test_false_alarms_are_no_commoner_than_nominal(correlation):
+    rng = np.random.default_rng(0)
+    p = np.array([checked(autoregressive(rng, correlation, 1000)).p_value for _ in range(1000)])
+    for nominal in (0.1, 0.01, 0.001):
+        assert stats.binomtest((p < nominal).sum(), len(p), nominal, "greater").pvalue > 1e-4
+    assert (p < 0.1).any()
+
+
+@pytest.mark.parametrize("correlation", [-0.5, 0.0, 0.9])
+def test_means_and_squares_each_get_their_own_error(correlation):
+    rng = np.random.default_rng(0)
+    runs = [autoregressive(rng, correlation, length) for length in (1000, 30_000, 69_000)]
+    tally = checked(*runs).tally
+    slack = 5 * np.sqrt(2 / tally.batches)
+    for kind, rho in (("mean", correlation), ("square", correlation**2)):
+        assert tally.tau[tally.part[kind]] == pytest.approx((1 + rho) / (1 - rho), rel=slack)
+    estimate = mean_of(runs[2][..., 0])
+    truth = np.sqrt((1 + correlation) / (1 - correlation) / runs[2][..., 0].size)
+    assert estimate.error == pytest.approx(truth, rel=5 / np.sqrt(2 * estimate.degrees_of_freedom))
+
+
+@pytest.mark.parametrize("kind", ["mean", "variance"])
+def test_an_error_of_the_stated_resolution_is_caught(kind):
+    rng, missed = np.random.default_rng(0), 0
+    for run in range(200):
+        values = autoregressive(rng, 0.3, 2000)
+        size = getattr(checked(values).resolution, kind)
+        missed += checked(plant(PIECES[0], values, kind, size, run % 3)).p_value > 0.001
+    assert stats.binomtest(missed, 200, 0.01, "greater").pvalue > 1e-4
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "name"),
+    [
+        ("mean", 0.03, "means"),
+        ("correlation", 0.03, "covariance"),
+        ("tails", 0.1, "tails"),
+        ("all", 0.013, "pooled variance"),
+    ],
+)
+def test_each_check_fails_on_its_own_kind_of_error(kind, size, name):
+    values = autoregressive(np.random.default_rng(0), 0.0, 40_000)
+    wrong = values * np.sqrt(1 + size) if kind == "all" else plant(PIECES[0], values, kind, size, 1)
+    for run, status in ((values, "pass"), (wrong, "fail")):
+        found = {check.name: check for check in checked(run).checks(Settings(), [True], True)}
+        assert (found[name].status, found[name].cause) == (status, "sampler")
+
+
+def test_the_planned_length_ignores_the_discrepancy():
+    values = autoregressive(np.random.default_rng(0), 0.5, 1000)
+    plans = [checked(v).draws_needed(Settings(), Draws({"x": v})) for v in (values, 3 * values + 1)]
+    assert plans[0] == pytest.approx(plans[1], abs=1)
