@@ -1,1 +1,1 @@
-"""The course: MCMC against exact results."""
+"""A short course on MCMC in which the exact answer is known, and the tools that it uses."""

@@ -92,7 +92,7 @@ def _beside(exact: float, sampled: float, error: float) -> list[str]:
 
 def _marginal(piece: Piece, index: int, values: np.ndarray) -> Panel:
     exact = piece.distribution.marginal(index)
-    x = np.linspace(*exact.ppf([0.001, 0.999]), 200)
+    x = np.linspace(exact.ppf(0.001), exact.ppf(0.999), 200)
     layers: list[Layer] = [Histogram(values, label="sampled"), Line(x, exact.pdf(x), label="exact")]
     return Panel(piece.labels[index], "density", layers)
 

@@ -83,7 +83,7 @@ def diagnose(pieces: Sequence[Piece], draws: Draws) -> Diagnostics:
 
 def _plot(kind: str, draws: Draws) -> str:
     options: dict[str, Any] = {"figure_kwargs": {"figsize": (4.4, 3.3), "layout": "none"}}
-    style = STYLE | {"axes.prop_cycle": mpl.cycler(color=CHAIN_COLOURS), "interactive": False}
+    style = STYLE | {"axes.prop_cycle": pyplot.cycler(color=CHAIN_COLOURS), "interactive": False}
     with mpl.rc_context(style):
         plot = getattr(arviz_plots, f"plot_{kind}")
         figure = plot(draws.to_datatree(), backend="matplotlib", **options).viz["figure"].item()

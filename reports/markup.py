@@ -22,8 +22,9 @@ def render(template: str, **context: Any) -> Markup:
 
 
 def mathml(latex: str, display: bool = True) -> Markup:
-    # latex2mathml sets \sim as a letter, with none of the space that a relation has.
+    # latex2mathml sets \sim as a letter, and leaves no space after \log.
     spaced = re.sub(r"\\sim(?![a-z])", r"\\;∼\\;", latex)
+    spaced = re.sub(r"\\log(?= [a-z\\])", r"\\log\\,", spaced)
     return Markup(convert(spaced, display="block" if display else "inline"))
 
 
@@ -51,6 +52,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters.update(
         mathml=mathml,
         source=source,

@@ -1,0 +1,90 @@
+"""What the lessons import, so that their cells can be about the statistics."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.gaussian import Gaussian
+from bayestwin.comparisons.catalogue.data import PACE, YEAR, mauna_loa
+from bayestwin.comparisons.logdensity import LogDensity
+from bayestwin.comparisons.samplers import Request, compile_sampler
+from bayestwin.reports.drawing import COLOURS, STYLE, data_uri
+
+__all__ = [
+    "ACCENT",
+    "COARSE",
+    "DATA",
+    "EXACT",
+    "OTHER",
+    "PACE",
+    "SAMPLED",
+    "YEAR",
+    "contours",
+    "mauna_loa",
+    "panels",
+    "sample",
+    "show",
+]
+
+EXACT, SAMPLED, DATA, OTHER, ACCENT = (
+    COLOURS[role] for role in ("exact", "sampled", "data", "other", "accent")
+)
+# Arguments for `bt.check` that a few thousand effective draws can satisfy.
+COARSE: dict[str, Any] = {"mean_resolution": 0.1, "variance_resolution": 0.2}
+
+
+def sample(model: Any, draws: int, seed: int = 0) -> dict[str, Array]:
+    """Four chains of NUTS, as a (chain, draw, ...) array for each variable and for "diverging"."""
+    density = LogDensity(model)
+    found = compile_sampler("nutpie", density, list(density.shapes))(Request(draws, seed))
+    return {**found.posterior, "diverging": found.stats["diverging"]}
+
+
+def panels(count: int, x_label: str, y_label: str, **options: Any) -> tuple[Figure, Any]:
+    """Labelled axes side by side, in the course's style."""
+    with plt.rc_context(STYLE):
+        size = (max(7.6, 3.2 * count), 3.3)
+        figure, axes = plt.subplots(1, count, figsize=size, layout="constrained", **options)
+    plt.setp(axes, xlabel=x_label, ylabel=y_label)
+    return figure, axes
+
+
+def contours(axes: Axes, gaussian: Gaussian) -> None:
+    """The exact 1, 2 and 3 sd contours of a Gaussian in the plane."""
+    angle = np.linspace(0, 2 * np.pi, 100)
+    ring = gaussian.cholesky @ [np.cos(angle), np.sin(angle)]
+    for radius in (1, 2, 3):
+        axes.plot(
+            *(gaussian.mean[:, None] + radius * ring),
+            color=EXACT,
+            lw=1,
+            label="exact" * (radius == 1),
+        )
+
+
+def show(figure: Figure, caption: str) -> Markup:
+    """As the last line of a cell, this displays a figure. The caption is also its alt text."""
+    with plt.rc_context(STYLE):
+        for axes in figure.axes:
+            if axes.get_legend_handles_labels()[0]:
+                axes.legend()
+    image = data_uri(figure)
+    plt.close(figure)
+    html = (
+        '<figure><img src="{0}" alt="{1}"'
+        ' style="max-width:100%"><figcaption>{1}</figcaption></figure>'
+    )
+    return _Shown(Markup(html).format(image, caption))
+
+
+class _Shown(Markup):
+    def _repr_html_(self) -> str:
+        return str(self)
+
+    def __repr__(self) -> str:
+        return "<figure>"
