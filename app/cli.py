@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from bayestwin import options, terminal
+from bayestwin import fit_command, options, terminal
 from bayestwin.comparisons.catalogue import CASES, load, require_known
 from bayestwin.comparisons.settings import Settings
 from bayestwin.options import SamplerName
@@ -94,6 +94,9 @@ def check(
     terminal.finish(out, sections, settings)
 
 
+app.command()(fit_command.fit)
+
+
 @app.command()
 def calibrate(
     case: Annotated[str, typer.Argument(help="A built-in case.")] = "olympic-polynomial",
@@ -123,6 +126,19 @@ def calibrate(
     for found in outcome.checks:
         terminal.say(f"{found.status:8}{found.sentence}")
     terminal.finish(out, [section(outcome)], settings, table=False)
+
+
+@app.command()
+def teach(
+    out: options.Out = Path("course"),
+    solutions: Annotated[bool, typer.Option(help="Write them, in a folder of their own.")] = True,
+) -> None:
+    """Build the course on MCMC, as offline pages and as notebooks."""
+    from bayestwin.teaching import write_course
+
+    with terminal.progress() as progress:
+        page = write_course(out, solutions, progress)
+    terminal.say(f"Course: {page}")
 
 
 def _execute(file: Path) -> dict:

@@ -72,7 +72,15 @@ class Result:
         settings = self._outcome.settings
         options = ", ".join(f"{name}={value!r}" for name, value in asdict(settings).items())
         parts = [section(self._outcome, save_draws)]
-        return write_report(Path(out), parts, settings, f"bt.check(model, claim, {options})")
+        return write_report(
+            Path(out), parts, settings, f"{self._call()}, {options})", self._files()
+        )
+
+    def _call(self) -> str:
+        return "bt.check(model, claim"
+
+    def _files(self) -> dict[str, bytes]:
+        return {}
 
     def __bool__(self) -> bool:
         """True only for "agree", so that `assert check(...)` means what it seems to."""

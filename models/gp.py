@@ -10,10 +10,14 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
+from scipy.linalg import solve_triangular
 
 from bayestwin.models.bases import as_rows
 from bayestwin.models.kernels import Description, covariance_matrix
 from bayestwin.models.preprocessing import baseline
+
+# Up to this many points, a triangular solve at every step of the sampler costs little.
+FEW = 64
 
 
 def gp_model(
@@ -42,11 +46,26 @@ def gp_model(
 
     with pm.Model() as model:
         f = pm.Flat("f", shape=len(new))
-        joint = pm.MvNormal.dist(joint_mean, chol=_cholesky(joint_covariance))
-        pm.Potential("joint", pm.logp(joint, pm.math.concatenate([np.asarray(y, dtype=float), f])))
+        pm.Potential("joint", joint_log_density(joint_mean, joint_covariance, y, f))
         if noisy and noise_variance > 0:
             pm.Normal("y_new", f, units["scale"] * np.sqrt(noise_variance))
     return model
+
+
+def joint_log_density(mean: Any, covariance: Any, y: ArrayLike, f: Any) -> Any:
+    """log N((y, f); mean, covariance)."""
+    known = np.asarray(y, dtype=float)
+    if len(mean) <= FEW:
+        joint = pm.MvNormal.dist(mean, chol=_cholesky(covariance))
+        return pm.logp(joint, pm.math.concatenate([known, f]))
+    # The same density, with the part that does not involve f solved once and not at every step.
+    # In reverse order it reads p(f) p(y | f), so nothing here conditions on y.
+    count, lower = len(known), _cholesky(covariance[::-1, ::-1])
+    steps = np.zeros((len(mean), 1 + len(mean) - count))
+    steps[:count, 0], steps[count:, 1:] = known - mean[:count], np.eye(len(mean) - count)
+    solved = solve_triangular(lower, steps[::-1], lower=True)
+    white = solved[:, 0] + pm.math.dot(solved[:, 1:].copy(), f - mean[count:])
+    return pm.logp(pm.Normal.dist(), white).sum() - np.log(np.diag(lower)).sum()
 
 
 def _cholesky(covariance: Any) -> Any:

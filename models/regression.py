@@ -14,10 +14,11 @@ def regression_model(
     *,
     noise_variance: float,
     prior_variance: float,
+    mean: float = 0.0,
     x_new: ArrayLike | None = None,
     noisy: bool = True,
 ) -> pm.Model:
-    """w ~ N(0, αI), flat if α is inf, and y ~ N(Φw, σ²I).
+    """w ~ N(0, αI), flat if α is inf, and y ~ N(m + Φw, σ²I), with a known `mean` m.
 
     At `x_new`, "f" is the function and, if `noisy`, "y_new" is a new observation of it.
     """
@@ -28,9 +29,9 @@ def regression_model(
             w = pm.Flat("w", shape=design.shape[1])
         else:
             w = pm.Normal("w", 0.0, np.sqrt(prior_variance), shape=design.shape[1])
-        pm.Normal("y", pm.math.dot(design, w), noise_sd, observed=y)
+        pm.Normal("y", mean + pm.math.dot(design, w), noise_sd, observed=y)
         if x_new is not None:
-            f = pm.Deterministic("f", pm.math.dot(design_matrix(basis, x_new), w))
+            f = pm.Deterministic("f", mean + pm.math.dot(design_matrix(basis, x_new), w))
             if noisy:
                 pm.Normal("y_new", f, noise_sd)
     return model

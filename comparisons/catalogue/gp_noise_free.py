@@ -12,7 +12,7 @@ from bayestwin.comparisons.catalogue.drawing import band, error_bars, thinned
 from bayestwin.comparisons.checks import Check, identity
 from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Panel, Picture, Points
 from bayestwin.comparisons.session import Session
-from bayestwin.models.gp import gp_model
+from bayestwin.models.gp import gp_model, joint_log_density
 
 X = np.array([-3.6, -2.3, -0.9, 0.3, 0.8, 2.6])
 F = np.array([-1.2, 0.6, 1.7, 0.4, -0.3, 1.1])
@@ -44,7 +44,7 @@ def build() -> Case:
             r"K_{**} - \mathbf{k}^\top C^{-1} \mathbf{k})",
         ],
         analytic_source=[GaussianProcess.predict, GaussianProcess._condition],
-        model_source=[gp_model],
+        model_source=[gp_model, joint_log_density],
         extras=partial(extras, fit),
     )
 

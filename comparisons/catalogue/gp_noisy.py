@@ -7,7 +7,7 @@ from bayestwin.analytic.gp import GaussianProcess
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import NOISE_VARIANCES, PACE, YEAR, YEAR_GRID
 from bayestwin.comparisons.catalogue.drawing import latent_and_noisy
-from bayestwin.models.gp import gp_model
+from bayestwin.models.gp import gp_model, joint_log_density
 
 NEW_YEARS = np.linspace(1894, 2020, 15)
 MEAN, VARIANCE, LENGTHSCALE, NOISE_VARIANCE = 3.5, 0.4, 45.0, NOISE_VARIANCES[1]
@@ -42,6 +42,6 @@ def build() -> Case:
             r"p(\mathbf{y}) = \mathcal{N}(\mathbf{y}; m, C + \sigma^2 I)",
         ],
         analytic_source=[GaussianProcess.predict, GaussianProcess._condition],
-        model_source=[gp_model],
+        model_source=[gp_model, joint_log_density],
         extras=lambda session: [latent_and_noisy(session, NEW_YEARS, *bands)],
     )

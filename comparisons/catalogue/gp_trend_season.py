@@ -16,7 +16,7 @@ from bayestwin.comparisons.catalogue.drawing import band, error_bars
 from bayestwin.comparisons.checks import Check, identity
 from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture, Points
 from bayestwin.comparisons.session import Session
-from bayestwin.models.gp import gp_model
+from bayestwin.models.gp import gp_model, joint_log_density
 from bayestwin.models.preprocessing import baseline
 
 TIME, PPM = mauna_loa()
@@ -68,7 +68,7 @@ def build() -> Case:
             Preprocessing.undo_gaussian,
             Preprocessing.undo_log_density,
         ],
-        model_source=[gp_model, baseline],
+        model_source=[gp_model, joint_log_density, baseline],
         extras=partial(extras, steps, gp),
     )
 

@@ -1,0 +1,128 @@
+"""The options of `bayestwin fit`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bayestwin import options, terminal
+from bayestwin.comparisons.settings import Settings
+from bayestwin.options import SamplerName
+from bayestwin.reports.publish import REPORT, require_room
+
+
+class Model(StrEnum):
+    linear = "linear"
+    polynomial = "polynomial"
+    gp = "gp"
+
+
+def _in(panel: str, text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, rich_help_panel=panel, metavar=metavar)
+
+
+REGRESSION, PROCESS, READING = "Regression", "Gaussian process", "Reading the table"
+
+
+def fit(
+    data: Annotated[Path, typer.Argument(help="A CSV, TSV, space-separated or xlsx table.")],
+    x: Annotated[
+        list[str],
+        typer.Option(
+            "--x", metavar="COL", help="An input, by name or position from 1. Repeat it for more."
+        ),
+    ],
+    y: Annotated[str, typer.Option("--y", metavar="COL", help="The column to predict.")],
+    model: Annotated[Model, typer.Option(help="What to fit.")] = Model.linear,
+    noise_variance: Annotated[
+        float | None, typer.Option(help="In the units of y, squared.")
+    ] = None,
+    predict: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="POINTS|FILE",
+            help="Such as 2016,2020. With several inputs, one point each time.",
+        ),
+    ] = None,
+    degree: Annotated[
+        str | None, _in(REGRESSION, "By evidence, if auto or left out.", "N|auto")
+    ] = None,
+    prior_variance: Annotated[float | None, _in(REGRESSION, "Of each weight; inf is flat.")] = None,
+    x_range: Annotated[
+        tuple[str, str] | None, _in(REGRESSION, "Mapped to -1 and 1.", "LO HI")
+    ] = None,
+    kernel: Annotated[
+        str | None,
+        _in(
+            PROCESS,
+            "matern32 (the default), matern12, matern52, squared-exponential, rational-quadratic,"
+            " periodic or linear; or several joined by + and *.",
+        ),
+    ] = None,
+    variance: Annotated[
+        float | None, _in(PROCESS, "The kernel's, in the units of y, squared.")
+    ] = None,
+    lengthscale: Annotated[
+        float | None, _in(PROCESS, "In the units of x; years, for dates.")
+    ] = None,
+    period: Annotated[
+        str | None, _in(PROCESS, "Of the periodic kernel, written as for --season.")
+    ] = None,
+    shape: Annotated[float | None, _in(PROCESS, "Of the rational-quadratic kernel.")] = None,
+    trend: Annotated[int | None, _in(PROCESS, "Remove a polynomial first.", "DEGREE")] = None,
+    season: Annotated[
+        str | None,
+        _in(
+            PROCESS,
+            "Remove a cycle first. In the units of x; for dates, 'year', '7 days' or a number of"
+            " time steps.",
+            "PERIOD",
+        ),
+    ] = None,
+    encoding: Annotated[str, _in(READING, "Such as cp1252 or utf-16.")] = "utf-8",
+    decimal: Annotated[str | None, _in(READING, "The decimal mark, if it is ambiguous.")] = None,
+    date_format: Annotated[str | None, _in(READING, "Such as %d/%m/%Y.")] = None,
+    exact_only: Annotated[
+        bool,
+        typer.Option(
+            "--exact-only", help="Skip NUTS. The result is unchecked, so the exit status is 3."
+        ),
+    ] = False,
+    out: options.Out = Path("report"),
+    seed: options.Seed = Settings.seed,
+    sampler: options.Sampler = SamplerName.nutpie,
+    quick: options.Quick = False,
+    max_seconds: options.MaxSeconds = 120.0,
+    save_draws: options.SaveDraws = False,
+) -> None:
+    """Fit your own table exactly, check the fit by NUTS, and write a report and predictions.
+
+    Values that you give are used as given. Those left out are chosen by the evidence.
+    """
+    passed = {k: v for k, v in locals().items() if k not in ("out", "quick", "save_draws")}
+    require_room(out, [*REPORT, "predictions.csv", *(["fit.nc"] if save_draws else [])])
+
+    from bayestwin import fitting
+    from bayestwin.reports.sections import section
+
+    passed |= {"model": model.value, "sampler": sampler.value, "predict": _points(predict, len(x))}
+    with terminal.progress() as progress:
+        found = fitting.fit(**passed, **(options.QUICK if quick else {}), progress=progress)  # type: ignore[arg-type]
+        progress("drawing")
+        sections = [section(found._outcome, save_draws)]
+    terminal.say("\n".join([*found.notes, ""]))
+    terminal.finish(out, sections, found._outcome.settings, found._files())
+
+
+def _points(given: list[str] | None, inputs: int) -> Any:
+    if not given:
+        return None
+    if len(given) == 1 and (Path(given[0]).suffix[1:].isalpha() or Path(given[0][:255]).is_file()):
+        return Path(given[0])
+    points = [text.split(",") for text in given]
+    if inputs > 1 and any(len(point) != inputs for point in points):
+        raise ValueError(
+            f"Each --predict needs {inputs} values with commas between, one for each --x."
+        )
+    return [value for point in points for value in point]

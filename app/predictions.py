@@ -1,0 +1,107 @@
+"""Where a fit predicts, and the table of what it predicts there."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from bayestwin import tables
+from bayestwin.comparisons.fits import Fitted
+from bayestwin.tables import Columns, Dialect, Sheet, dates
+
+FILE = "predictions.csv"
+GRID, MOST_DEFAULT_ROWS = 201, 1000
+
+
+def points(given: Any, inputs: Columns, dialect: Dialect, forecast: bool = False) -> Columns:
+    """The points asked for, read as the inputs were. By default they are a grid over one input,
+    which for a `forecast` goes a fifth further, or the first rows of several."""
+    names = [str(column.name) for column in inputs.values]
+    if given is None:
+        return Columns(_default(inputs, forecast), 0, None)
+    if (
+        isinstance(given, str)
+        and not Path(given).suffix[1:].isalpha()
+        and not Path(given).is_file()
+    ):
+        given = [given]
+    if isinstance(given, pd.DataFrame | str | PathLike):
+        sheet = tables.load(given, names, dialect)
+    else:
+        cells = np.array(list(given) if np.ndim(given) else [given], dtype=object)
+        if (
+            cells.size % len(names)
+            or not cells.size
+            or (cells.ndim > 1 and cells.shape[1] != len(names))
+        ):
+            raise ValueError(
+                f"Each point to predict at needs {len(names)} value(s): {', '.join(names)}."
+            )
+        rows = cells.reshape(-1, len(names))
+        sheet = Sheet(pd.DataFrame(rows, range(1, len(rows) + 1)), names)
+    by_order = sheet.frame.shape[1] == len(names) and (
+        len(names) == 1 or not sheet.names or names[0].startswith("column ")
+    )
+    wanted = (
+        range(1, len(names) + 1)
+        if by_order
+        else [int(n[7:]) if not sheet.names and n.startswith("column ") else n for n in names]
+    )
+    dated = [column.dtype.kind == "M" for column in inputs.values]
+    first = str(sheet.column(wanted[0]).iloc[0])
+    # Points may be written as the data's dates were, or as ISO dates.
+    form = (
+        inputs.date_format
+        if not first[:4].isdigit() or "%Y" in (inputs.date_format or "")[:2]
+        else None
+    )
+    try:
+        found = tables.take(sheet, wanted, dated, replace(dialect, date_format=form))
+    except ValueError as error:
+        raise ValueError(f"In the points given: {error}") from error
+    for column, name, is_date in zip(found.values, names, dated, strict=True):
+        if is_date and column.dtype.kind != "M":
+            raise ValueError(
+                f"{name!r} holds dates, but {column.iloc[0]:g} is not one: write it as YYYY-MM-DD."
+            )
+    return replace(
+        found,
+        values=[column.rename(name) for column, name in zip(found.values, names, strict=True)],
+    )
+
+
+def table(at: Columns, fitted: Fitted) -> pd.DataFrame:
+    (mean, latent), (_, noisy) = (fitted.predict(at.numbers, noise) for noise in (False, True))
+    found = {"mean": mean, "latent_sd": latent, "noisy_sd": noisy}
+    for name, sd in (("latent", latent), ("noisy", noisy)):
+        found |= {
+            f"{name}_lower_95": mean - ndtri(0.975) * sd,
+            f"{name}_upper_95": mean + ndtri(0.975) * sd,
+        }
+    inputs = [
+        column.reset_index(drop=True).rename(f"{column.name}{'_x' * (column.name in found)}")
+        for column in at.values
+    ]
+    return pd.concat([*inputs, pd.DataFrame(found)], axis=1)
+
+
+def to_csv(frame: pd.DataFrame) -> bytes:
+    """A leading apostrophe keeps a spreadsheet from running a column's name as a formula."""
+    header = [f"'{name}" if name.startswith(tuple("=+-@\t\r")) else name for name in frame.columns]
+    return frame.to_csv(index=False, header=header, lineterminator="\n").encode()
+
+
+def _default(inputs: Columns, forecast: bool) -> list[pd.Series]:
+    if len(inputs.values) > 1:
+        return [column.head(MOST_DEFAULT_ROWS) for column in inputs.values]
+    (column,), x = inputs.values, inputs.numbers[:, 0]
+    grid = np.linspace(x.min(), x.max() + forecast * np.ptp(x) / 5, GRID)
+    if column.dtype.kind != "M":
+        return [pd.Series(grid, name=column.name)]
+    whole_days = (column == column.dt.normalize()).all()
+    moments = pd.Series(dates.as_dates(grid), name=column.name).dt.round("D" if whole_days else "s")
+    return [moments.drop_duplicates()]

@@ -1,0 +1,67 @@
+"""From a table as someone saved it to columns of numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayestwin.tables import cells, dates
+from bayestwin.tables.layout import Column, Sheet, read_sheet, sheet_of
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What settles a file that could be read in two ways."""
+
+    encoding: str = "utf-8"
+    decimal: str | None = None
+    date_format: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal is {self.decimal!r}: give '.' or ','.")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The complete rows, indexed by their number in the file. Dates stay dates."""
+
+    values: list[pd.Series]
+    dropped: int
+    date_format: str | None
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """One column each, with dates as years."""
+        return np.column_stack([dates.as_number(column) for column in self.values])
+
+
+def load(
+    source: pd.DataFrame | str | PathLike[str], wanted: Sequence[Column], dialect: Dialect
+) -> Sheet:
+    if isinstance(source, pd.DataFrame):
+        return sheet_of(source)
+    if not isinstance(source, str | PathLike):
+        raise ValueError(f"data is a {type(source).__name__}: give a DataFrame or a file's path.")
+    return read_sheet(Path(source), wanted, dialect.encoding)
+
+
+def take(
+    sheet: Sheet, wanted: Sequence[Column], may_be_dates: Sequence[bool], dialect: Dialect
+) -> Columns:
+    raw = [cells.tidy(sheet.column(column)) for column in wanted]
+    complete = np.all([column.notna() for column in raw], axis=0)
+    if not complete.any():
+        names = " and ".join(repr(column.name) for column in raw)
+        raise ValueError(f"No row has a value for {names}: check the columns.")
+    values, date_format = [], None
+    for column, datable in zip((column[complete] for column in raw), may_be_dates, strict=True):
+        if datable and dates.are_dates(column, dialect.date_format):
+            parsed, date_format = dates.parse(column, dialect.date_format)
+            values.append(parsed)
+        else:
+            values.append(cells.numbers(column, dialect.decimal or sheet.decimal))
+    return Columns(values, int((~complete).sum()), date_format)

@@ -1,0 +1,99 @@
+"""Text in a cell as a number, with either decimal mark."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+MISSING = {"", "na", "n/a", "nan", "nat", "null", "none", "#n/a", "-", "–", "—", "?", "."}
+# Currency signs, and spaces or apostrophes between groups of three digits.
+DECORATION = re.compile(r"[$€£¥]\s?|\s(?=[$€£¥])|(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
+NUMBER = {
+    point: re.compile(
+        rf"[+-]?(?=[{point}]?\d)([1-9]\d{{0,2}}([{group}]\d{{3}})+|\d*)([{point}]\d*)?([eE][+-]?\d+)?"
+    )
+    for point, group in (".,", ",.")
+}
+MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE = re.compile(
+    rf"(?i)(\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{4}}[-/]\d\d?|\d\d?[-/]\d{{4}}|\d{{4}}[-"
+    rf" ]?Q[1-4]"
+    rf"|(\d\d?[- .]+)?{MONTH}([- ]+\d\d?,?)?[- ]+\d{{2,4}})([T, ]+\d\d?:\d\d.*)?"
+)
+
+
+def has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
+
+
+def is_value(cell: str) -> bool:
+    plain = _plain(cell.strip().strip('"'))
+    return any(pattern.fullmatch(plain) for pattern in (*NUMBER.values(), DATE))
+
+
+def decimal_mark(sample: Sequence[str]) -> str | None:
+    """The mark, if some of these cells can be read in only one way, and they all agree."""
+    readings = (
+        {mark for mark in NUMBER if NUMBER[mark].fullmatch(_plain(cell))} for cell in sample
+    )
+    decided = {marks.pop() for marks in readings if len(marks) == 1}
+    return decided.pop() if len(decided) == 1 else None
+
+
+def tidy(column: pd.Series) -> pd.Series:
+    """Strip text, and make every spelling of a missing value NaN."""
+    if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
+        return column
+    stripped = (cell.strip() if isinstance(cell, str) else cell for cell in column.to_numpy(object))
+    cells = [
+        None if isinstance(cell, str) and cell.lower() in MISSING else cell for cell in stripped
+    ]
+    return pd.Series(cells, column.index, object, column.name)
+
+
+def numbers(column: pd.Series, decimal: str | None) -> pd.Series:
+    """`decimal` is the table's mark. "?" means unknown, in a format where a point is usual."""
+    if pd.api.types.is_datetime64_any_dtype(column) or pd.api.types.is_complex_dtype(column):
+        raise _not_a_number(column, column.index[0])
+    try:
+        values = column.astype(float)
+        if decimal not in (".", "?") and column.dtype == object:
+            values = _from_text(column, decimal)
+    except (TypeError, ValueError):
+        values = _from_text(column, decimal)
+    if not np.isfinite(values).all():
+        raise _not_a_number(column, (~np.isfinite(values)).idxmax())
+    return values
+
+
+def _from_text(column: pd.Series, decimal: str | None) -> pd.Series:
+    text = column.map(str).map(_plain)
+    fits = {mark: text.str.fullmatch(pattern.pattern) for mark, pattern in NUMBER.items()}
+    possible = [mark for mark in NUMBER if fits[mark].all()]
+    if not possible:
+        raise _not_a_number(column, (~max(fits.values(), key=sum)).idxmax())
+    marked = text.str.contains("," if decimal == "?" else "[.,]")
+    if len(possible) == 2 and decimal not in possible and marked.any():
+        row = marked.idxmax()
+        raise ValueError(
+            f"Row {row} of column {column.name!r} has {column[row]!r}, in which the mark could be "
+            "decimal or could separate thousands. Give --decimal . or --decimal ,"
+        )
+    mark = decimal if decimal in possible else possible[0]
+    return (
+        text.str.replace("," if mark == "." else ".", "", regex=False)
+        .str.replace(",", ".")
+        .astype(float)
+    )
+
+
+def _plain(cell: str) -> str:
+    return DECORATION.sub("", cell).replace("−", "-")
+
+
+def _not_a_number(column: pd.Series, row: object) -> ValueError:
+    return ValueError(
+        f"Row {row} of column {column.name!r} has {str(column[row])!r}, which is not a number like "
+        "the rest. Correct it, or leave the cell empty to drop the row."
+    )

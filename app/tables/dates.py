@@ -1,0 +1,141 @@
+"""Dates as an input. The models see them as years with a fraction."""
+
+import re
+import warnings
+from datetime import date
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from bayestwin.tables.cells import DATE
+
+DAY = 1 / 365.2425
+UNITS = {
+    "year": 1.0,
+    "quarter": 1 / 4,
+    "month": 1 / 12,
+    "week": 7 * DAY,
+    "day": DAY,
+    "hour": DAY / 24,
+}
+EPOCH = np.datetime64("1970-01-01", "ms")
+ISO, QUARTERS = "ISO8601", "quarters"
+# Forms that pandas does not guess.
+FORMATS = (
+    "%m/%d/%y",
+    "%d/%m/%y",
+    "%d.%m.%y",
+    "%m-%d-%y",
+    "%d-%m-%y",
+    "%d-%b-%y",
+    "%b-%y",
+    "%b %Y",
+    "%B %Y",
+    "%m/%Y",
+)
+
+
+def are_dates(column: pd.Series, date_format: str | None) -> bool:
+    first = column.head(50).tolist()
+    if isinstance(first[0], date | pd.Period):
+        return True
+    if (
+        date_format
+        and pd.to_datetime(
+            pd.Series(first, dtype=str), format=date_format, errors="coerce", utc=True
+        )
+        .notna()
+        .any()
+    ):
+        return True
+    if all(re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d", str(cell)) for cell in first):
+        return True
+    return sum(bool(DATE.fullmatch(str(cell))) for cell in first) > len(first) / 2
+
+
+def parse(column: pd.Series, date_format: str | None) -> tuple[pd.Series, str | None]:
+    """The dates, in UTC if they had a zone, and the one format that fits them all."""
+    if isinstance(column.iloc[0], date):
+        text, date_format = column.map(str), None
+    else:
+        text = column.map(str)
+    readings = {
+        form: _read(text, form)
+        for form in ([date_format] if date_format else _formats(text.iloc[0]))
+    }
+    form = min(readings, key=lambda form: readings[form].isna().sum())
+    found = readings[form]
+    if found.isna().any():
+        row = found.isna().idxmax()
+        raise ValueError(
+            f"Row {row} of column {column.name!r} has {text[row]!r}, which is not a date of the "
+            f"form {form}. Correct it, or give the form with --date-format."
+        )
+    for other, rival in readings.items():
+        if rival.notna().all() and (rival != found).any():
+            row = (rival != found).idxmax()
+            raise ValueError(
+                f"The dates in column {column.name!r} can be read in two ways: {text[row]!r} in row"
+                f" {row} is {found[row].date()} or {rival[row].date()}. Give --date-format '{form}'"
+                f" or --date-format '{other}'."
+            )
+    if "%y" in form and not date_format and found.max() > pd.Timestamp.now():
+        raise ValueError(
+            f"Column {column.name!r} has two-digit years, and {text[found.idxmax()]!r} would be in"
+            f" {found.max().year}. Write four digits, or give --date-format '{form}' if that is"
+            " right."
+        )
+    return found, None if form in (ISO, QUARTERS) else form
+
+
+def as_number(column: pd.Series) -> np.ndarray:
+    if not pd.api.types.is_datetime64_any_dtype(column):
+        return column.to_numpy(float)
+    return 1970 + (column.to_numpy() - EPOCH) / np.timedelta64(1, "D") * DAY
+
+
+def as_dates(years: np.ndarray) -> np.ndarray:
+    return EPOCH + np.round((np.asarray(years) - 1970) / DAY * 86_400_000).astype("timedelta64[ms]")
+
+
+def duration(name: str, given: str | float, years: np.ndarray | None) -> float:
+    """A length along x. `years` is x if x is dates: then "year" or "7 days" will do, and a bare
+    number counts time steps (12 for monthly data), unless it is 1 or less, which means years."""
+    match = re.fullmatch(r"\s*([\d.]+(?:e[+-]?\d+)?)?\s*([a-z]*?)(?:s|ly)?\s*", str(given).lower())
+    count, unit = match.groups() if match else (None, None)
+    units = [
+        size for word, size in UNITS.items() if unit and word.startswith(unit.replace("dai", "day"))
+    ]
+    if not (count or unit) or (unit and (years is None or not units)) or not float(count or 1) > 0:
+        forms = (
+            "a number in the units of x"
+            if years is None
+            else "'year', 'week', '6 months' or the like"
+        )
+        raise ValueError(f"{name} is {given!r}: give {forms}, above 0.")
+    if unit or years is None or float(count or 1) <= 1:
+        return float(count or 1) * (units[0] if unit else 1)
+    step = float(np.median(np.diff(np.unique(years))))
+    return float(count or 1) * next(
+        (size for size in UNITS.values() if abs(step / size - 1) < 0.1), step
+    )
+
+
+def _formats(first: str) -> list[str]:
+    if re.fullmatch(r"(?i)\d{4}[- ]?Q[1-4]", first):
+        return [QUARTERS]
+    if re.match(r"\d{4}([-/.]\d|\d{4}$)", first):
+        return [ISO]
+    with warnings.catch_warnings(action="ignore"):
+        guesses = [guess_datetime_format(first, dayfirst=order) for order in (False, True)]
+    # "May" is both a month's name and its abbreviation. Nobody writes month.day.year.
+    forms = [g.replace(a, b) for g in guesses if g for a, b in (("%B", "%b"), ("%b", "%B"))]
+    return [form for form in dict.fromkeys([*forms, *FORMATS]) if not form.startswith("%m.%d")]
+
+
+def _read(text: pd.Series, form: str) -> pd.Series:
+    if form == QUARTERS:
+        parts = text.str.extract(r"(?i)^(\d{4})[- ]?Q([1-4])$")
+        text, form = parts[0] + parts[1].map({"1": "-01", "2": "-04", "3": "-07", "4": "-10"}), ISO
+    return pd.to_datetime(text, format=form, errors="coerce", utc=True).dt.tz_localize(None)

@@ -1,0 +1,268 @@
+"""Finding the table in a file: its separator, its header if it has one, and its rows."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import pandas as pd
+
+from bayestwin.tables import cells
+
+Column = str | int
+Row = list[str]
+MOST_LINES, MOST_BYTES = 1_100_000, 500_000_000
+SAMPLE = 300
+COMMENT = re.compile(r'(?m)^[ \t]*"?#(?!N/A).*$')
+SPACES = " "
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`frame` is indexed by row number. `decimal` is the mark in use, or None if nothing says."""
+
+    frame: pd.DataFrame
+    names: Sequence[str] | None
+    decimal: str | None = "."
+
+    def column(self, wanted: Column) -> pd.Series:
+        """By name, ignoring case and outer spaces, or by position from 1."""
+        names, width = list(self.names or []), self.frame.shape[1]
+        found = [i for i, name in enumerate(names) if name == wanted]
+        found = found or [i for i, name in enumerate(names) if _key(name) == _key(wanted)]
+        if isinstance(wanted, int) or (not found and _is_position(wanted)):
+            found = [int(wanted) - 1] if 1 <= int(wanted) <= width else []
+        if len(found) > 1:
+            places = " and ".join(str(i + 1) for i in found)
+            raise ValueError(
+                f"Columns {places} are both called {wanted!r}: give a position instead."
+            )
+        if not found:
+            listed = ", ".join(f"{i} {name!r}" for i, name in enumerate(names, 1))
+            present = (
+                f"The columns are: {listed}"
+                if names
+                else f"The table has no header, so give a position from 1 to {width}"
+            )
+            raise ValueError(f"There is no column {wanted!r}. {present}.")
+        (i,) = found
+        return self.frame.iloc[:, i].rename(names[i] if names and names[i] else f"column {i + 1}")
+
+
+def sheet_of(frame: pd.DataFrame) -> Sheet:
+    if frame.index.name is not None and frame.index.name not in frame.columns:
+        frame = frame.assign(**{str(frame.index.name): frame.index})
+    return Sheet(
+        frame.set_axis(range(1, len(frame) + 1)), [str(name).strip() for name in frame.columns]
+    )
+
+
+def read_sheet(path: Path, wanted: Sequence[Column], encoding: str) -> Sheet:
+    if not path.is_file():
+        raise ValueError(f"There is no file {path}: check the path.")
+    if path.stat().st_size > MOST_BYTES:
+        raise ValueError(
+            f"{path} is over {MOST_BYTES // 10**6} MB: keep only the rows and columns to fit."
+        )
+    names = {_key(column) for column in wanted if not _is_position(column)}
+    is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+    grid, comments, separator = (
+        (_workbook(path), [], None) if is_workbook else _text(path, encoding, names)
+    )
+    grid = grid.set_axis(range(1, len(grid) + 1)).dropna(how="all")
+    top = {line: _trimmed(row) for line, *row in grid.head(SAMPLE).itertuples(name=None)}
+    top = {line: row for line, row in top.items() if row and not COMMENT.match(row[0])}
+    if not top:
+        raise ValueError(f"{path} is empty: it has no rows of data.")
+    header, start = _header(top, comments, names)
+    rows = [row for line, row in top.items() if line >= start]
+    if not rows:
+        raise ValueError(f"{path} has a header but no rows of data.")
+    body = grid.loc[start:]
+    if is_workbook:
+        body = body[~body[0].astype(str).str.match(COMMENT)]
+    width = _usual_width(rows)
+    if header and separator and len(header) == width - 1:
+        header = ["", *header] if separator == SPACES or _are_row_names(rows) else [*header, ""]
+    if header and separator == SPACES and len(header) != width:
+        header = None
+    width = max(width, len(header or []))
+    if separator:
+        _require_even(body, width, separator)
+    # Among semicolons, 1.234 could be a thousand and more. Elsewhere, 1,234 could.
+    decimal = cells.decimal_mark([cell for row in rows for cell in row]) if separator else "."
+    titles = header and [*header, *[""] * (width - len(header))]
+    return Sheet(
+        body.reindex(columns=range(width)), titles, decimal or (None if separator == ";" else "?")
+    )
+
+
+def _workbook(path: Path) -> pd.DataFrame:
+    try:
+        return pd.read_excel(path, header=None, engine="openpyxl", dtype=object, nrows=MOST_LINES)
+    except (BadZipFile, KeyError) as error:
+        raise ValueError(
+            f"{path} is not an xlsx workbook: save it again as xlsx or CSV."
+        ) from error
+
+
+def _text(path: Path, encoding: str, names: set[str]) -> tuple[pd.DataFrame, list[Row], str]:
+    """Every line as a row of text, the comment lines split in the same way, and the separator."""
+    try:
+        text = path.read_text(encoding).removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"{path} cannot be read as {encoding} text ({error}). Give its encoding, such as "
+            "--encoding cp1252 or --encoding utf-16, or save it as UTF-8 CSV or as xlsx."
+        ) from error
+    if "\0" in text[:1000]:
+        raise ValueError(
+            f"{path} is not {encoding} text: try --encoding utf-16-le, or save it as CSV."
+        )
+    if text.count("\n") > MOST_LINES:
+        raise ValueError(
+            f"{path} has {text.count(chr(10)):,} lines, and the limit is 1,000,000 rows: fit a"
+            " sample."
+        )
+    comments = COMMENT.findall(text[:100_000])
+    text = COMMENT.sub("", text) if "#" in text else text
+    lines = [line for line in text[:1_000_000].split("\n") if line.strip()][:SAMPLE]
+    if not lines:
+        raise ValueError(f"{path} is empty: it has no rows of data.")
+    separator = _separator(lines, names)
+    try:
+        grid = pd.read_csv(
+            io.StringIO(text),
+            sep=r"\s+" if separator == SPACES else separator,
+            names=range(1 + max(map(len, _split(lines, separator)))),
+            dtype=object,
+            keep_default_na=False,
+            na_values=[""],
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        raise ValueError(
+            f"{path} has uneven rows or an open quotation mark: {error}".strip()
+        ) from error
+    remarks = _split([line.strip().removeprefix("#").strip(" ") for line in comments], separator)
+    return grid, [_trimmed(row) for row in remarks], separator
+
+
+def _separator(lines: Sequence[str], names: set[str]) -> str:
+    """One that cuts most lines, and best of all one that cuts out the wanted names. Commas and
+    spaces also occur inside values, so between those it is the one that leaves more numbers."""
+    scores = {}
+    for rank, separator in ((1, "\t"), (1, ";"), (1, "|"), (0, ","), (0, SPACES)):
+        rows = [
+            row for row in _split(lines, separator) if any(map(cells.has_digit, row))
+        ] or _split(lines, separator)
+        cut = [row for row in rows if len(row) > 1]
+        if len(cut) > len(rows) / 2:
+            fields = [field for row in cut for field in row if field.strip()]
+            named = any(names <= set(map(_key, row)) for row in _split(lines, separator))
+            scores[separator] = (
+                (named, rank),
+                sum(map(cells.is_value, fields)) / max(len(fields), 1),
+            )
+    whole = sum(map(cells.is_value, lines)) / len(lines)
+    if set(scores) == {SPACES} and whole > 0.5 and scores[SPACES][1] < 0.9 * whole:
+        return "\t"  # One column of dates, with spaces in them.
+    return max(scores, key=lambda separator: scores[separator], default="\t")
+
+
+def _header(
+    top: dict[int, Row], comments: Sequence[Row], names: set[str]
+) -> tuple[Row | None, int]:
+    """The column names, and the line at which the data start."""
+    for line, row in top.items():
+        if names and names <= set(map(_key, row)):
+            return row, line + 1
+    width = _usual_width(
+        [row for row in top.values() if any(map(cells.is_value, row))] or [*top.values()]
+    )
+    # A row of data has a number or date in it, and is not a lone cell such as a title.
+    data = (
+        line
+        for line, row in top.items()
+        if any(map(cells.is_value, row))
+        and sum(map(bool, row)) >= min(width, 2)
+        and not _is_caption(row, top)
+    )
+    start = next(data, max(top) + 1)
+    above = [
+        line
+        for line, row in top.items()
+        if line < start
+        and len(row) >= max(width - 1, min(width, 2))
+        and not any(map(cells.is_value, row))
+    ]
+    if above:
+        return top[above[-1]], above[-1] + 1
+    partial = [
+        line
+        for line, row in top.items()
+        if line < start and all(cells.is_value(c) or not c for c in row)
+    ]
+    commented = [row for row in comments if names and names <= set(map(_key, row))]
+    return (commented[-1] if commented else None), min([start, *partial])
+
+
+def _is_caption(row: Row, top: dict[int, Row]) -> bool:
+    """Words and a number, such as "Exported on 2024-05-01", above a row of nothing but words."""
+    rows = list(top.values())
+    later = rows[rows.index(row) + 1 :][:3]
+    has_words = any(cell and not cells.is_value(cell) for cell in row)
+    return has_words and any(
+        len(r) > 1 and not any(map(cells.has_digit, r[:1])) and not any(map(cells.is_value, r))
+        for r in later
+    )
+
+
+def _require_even(body: pd.DataFrame, width: int, separator: str) -> None:
+    wrong = body.iloc[:, width:].notna().any(axis=1)
+    if separator == SPACES and width > 2:
+        wrong |= body[1].notna() & body[width - 1].isna()
+    for line, *row in body[wrong].head(SAMPLE).itertuples(name=None):
+        if len(fields := _trimmed(row)) != width and cells.is_value(fields[0]):
+            raise ValueError(
+                f"Row {line} has {len(fields)} fields, where the table has {width}: {fields}. "
+                "Quote any value that holds the separator, and write NA for a missing one."
+            )
+
+
+def _are_row_names(rows: Sequence[Row]) -> bool:
+    return [row[0] for row in rows[:3]] in (["1", "2", "3"], ["0", "1", "2"])
+
+
+def _split(lines: Sequence[str], separator: str) -> list[Row]:
+    if separator == SPACES:
+        lines = [" ".join(line.split()) for line in lines]
+    return [
+        next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
+        for line in lines
+    ]
+
+
+def _trimmed(row: Sequence[Any]) -> Row:
+    fields = ["" if pd.isna(cell) else str(cell).strip() for cell in row]
+    return fields[: max((i + 1 for i, field in enumerate(fields) if field), default=0)]
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    """The widest that is common: rows whose last cells are empty look narrower than they are."""
+    counts = Counter(map(len, rows))
+    return max(width for width, count in counts.items() if count >= max(counts.values()) / 2)
+
+
+def _is_position(column: Column) -> bool:
+    return str(column).strip().removeprefix("-").isdecimal()
+
+
+def _key(name: Column) -> str:
+    return " ".join(str(name).casefold().split())

@@ -1,0 +1,44 @@
+"""Cases made from a user's own data, through the same twins as the built-in ones."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.predictions import LeaveOneOut, Marginals
+from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.exhibits import Exhibit
+
+
+@dataclass(frozen=True)
+class Observations:
+    """`x` has a column for each input. `shown` turns the first back into dates, if it was."""
+
+    x: Array
+    y: Array
+    x_names: Sequence[str]
+    y_name: str
+    row_numbers: Array
+    shown: Callable[[Array], Any] = np.asarray
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """An exact fit, in the data's units. `choices` says what was chosen and how; `values` has the
+    numbers. `case` builds the twin, to be compared at the given inputs, only when it is needed."""
+
+    title: str
+    predict: Callable[[Array, bool], Marginals]
+    leave_one_out: LeaveOneOut
+    log_evidence: float
+    choices: Sequence[str]
+    values: Mapping[str, Any]
+    case: Callable[[Array], Case]
+    exhibits: Sequence[Exhibit] = ()
+
+
+def choice(title: str, value: str, given: bool, at_limit: bool = False) -> str:
+    how = "as given" if given else "chosen by maximising the evidence"
+    return f"{title}: {value}, {how}{', at the edge of the range searched' * at_limit}."

@@ -1,0 +1,132 @@
+"""Polynomial regression on a user's data."""
+
+import warnings
+
+import numpy as np
+
+from bayestwin.analytic import PolynomialBasis, tune_regression
+from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.predictions import Marginals
+from bayestwin.analytic.regression import Regression, complete_the_square
+from bayestwin.analytic.tuning import TunedRegression
+from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.exhibits import Line, Panel, Picture, Points
+from bayestwin.comparisons.fits import Fitted, Observations, choice
+
+MOST_ROWS, MOST_WEIGHTS, MOST_CELLS = 1_000_000, 200, 20_000_000
+
+
+def fit_polynomial(
+    data: Observations,
+    degree: int | None,
+    noise_variance: float | None,
+    prior_variance: float | None,
+    x_range: tuple[float, float] | None,
+) -> Fitted:
+    """What is None is chosen. Unless its variance is given, the prior is centred on y's mean."""
+    count, inputs = data.x.shape
+    low, high = x_range or (data.x.min(axis=0).tolist(), data.x.max(axis=0).tolist())
+    most = min(MOST_WEIGHTS, MOST_CELLS // count)
+    if count > MOST_ROWS or 1 + (degree or 0) * inputs > most:
+        raise ValueError(
+            f"{count:,} rows with {1 + (degree or 0) * inputs} weights is past the limit of "
+            f"{MOST_ROWS:,} rows, {MOST_WEIGHTS} weights and {MOST_CELLS:,} rows × weights: "
+            "fit a sample of the rows, or a lower degree."
+        )
+    mean = float(data.y.mean()) if prior_variance is None else 0.0
+
+    def tune(degree: int) -> TunedRegression:
+        design = PolynomialBasis(degree, low, high)(data.x)
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # Lost digits are reported among the choices.
+            return tune_regression(
+                design, data.y - mean, noise_variance=noise_variance, prior_variance=prior_variance
+            )
+
+    exhibits, degree_given = [], degree is not None
+    if degree is None:
+        if prior_variance == np.inf:
+            raise ValueError("A flat prior has no evidence to choose a degree by: give the degree.")
+        distinct = max(len(np.unique(column)) for column in data.x.T)
+        top = min(26 if count <= 10_000 else 12, distinct - 1, (min(count, most) - 1) // inputs)
+        evidence = np.array([tune(d).fit.log_evidence for d in range(top + 1)])
+        degree = int(evidence.argmax())
+        exhibits = [_sweep(evidence)]
+    basis, tuned = PolynomialBasis(degree, low, high), tune(degree)
+    fit, given = tuned.fit, {"noise_variance": noise_variance, "prior_variance": prior_variance}
+    values = {"noise_variance": tuned.noise_variance, "prior_variance": tuned.prior_variance}
+    ends = zip(
+        data.x_names, np.broadcast_to(low, inputs), np.broadcast_to(high, inputs), strict=True
+    )
+    choices = [
+        choice("Degree", str(degree), degree_given, not degree_given and degree == top > 0),
+        *(
+            choice(
+                name.capitalize().replace("_", " "),
+                f"{value:.6g}",
+                given[name] is not None,
+                name in tuned.at_limit,
+            )
+            for name, value in values.items()
+        ),
+        (
+            "Prior mean of the function:"
+            f" {mean:.6g}{f', the mean of {data.y_name}' * (prior_variance is None)}."
+        ),
+        f"Mapped to [−1, 1], {'as given' if x_range else 'from the ends of the data'}: "
+        + "; ".join(f"{name} from {a:.8g} to {b:.8g}" for name, a, b in ends)
+        + ".",
+    ]
+    if fit.digits_lost > 9:
+        choices.append(f"Round-off may have cost {min(fit.digits_lost, 16):.0f} of 16 digits.")
+
+    def predict(x: Array, noisy: bool) -> Marginals:
+        centred, sd = fit.predict_marginals(basis(x), noisy)
+        return Marginals(centred + mean, sd)
+
+    def case(x_new: Array) -> Case:
+        from bayestwin.models.regression import regression_model
+
+        return Case(
+            regression_model(
+                data.x, data.y, basis.describe(), mean=mean, x_new=x_new, noisy=False, **values
+            ),
+            {"w": fit.posterior, "f": fit.posterior.linear(basis(x_new), mean)},
+            fit.log_evidence if np.isfinite(fit.log_evidence) else None,
+            model_math=[
+                r"\mathbf{y} \sim \mathcal{N}(m + \Phi \mathbf{w}, \sigma^2 I), \quad "
+                r"\mathbf{w} \sim \mathcal{N}(0, \alpha I)"
+            ],
+            claim_math=[
+                r"C_w = \left(\frac{\Phi^\top \Phi}{\sigma^2} + \frac{I}{\alpha}\right)^{-1},"
+                r" \quad "
+                r"\mu_w = \frac{C_w \Phi^\top (\mathbf{y} - m)}{\sigma^2}"
+            ],
+            analytic_source=[complete_the_square, Regression.predict],
+            model_source=[regression_model],
+        )
+
+    left_out = fit.leave_one_out()
+    weights = {"weight_means": fit.posterior.mean, "weight_sds": fit.posterior.sd}
+    return Fitted(
+        f"A polynomial of degree {degree}",
+        predict,
+        left_out._replace(mean=left_out.mean + mean),
+        fit.log_evidence,
+        choices,
+        {"degree": degree, **values, "prior_mean": mean, "x_low": low, "x_high": high, **weights},
+        case,
+        exhibits,
+    )
+
+
+def _sweep(evidence: Array) -> Picture:
+    degrees, best = np.arange(len(evidence)), int(evidence.argmax())
+    layers = [Line(degrees, evidence), Points([best], [evidence[best]], "accent", "chosen")]
+    floor = evidence[best] - max(3 * (evidence[best] - np.median(evidence)), 10)
+    limits = (
+        (floor, evidence[best] + 0.1 * (evidence[best] - floor)) if evidence.min() < floor else None
+    )
+    caption = f"The log evidence of degrees 0 to {degrees[-1]}. It is highest at {best}."
+    return Picture(caption, [Panel("degree", "log evidence", layers, y_limits=limits)])  # type: ignore[arg-type]

@@ -1,0 +1,74 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pytest
+from distributed import LocalCluster
+
+from bayestwin import calibrating
+from bayestwin.comparisons.calibration.baselines import RULES, alarms
+from bayestwin.comparisons.calibration.study import Study, rank_findings
+from bayestwin.comparisons.catalogue import load
+from bayestwin.comparisons.claims import parse
+from bayestwin.comparisons.settings import Settings
+
+NAME = "overdetermined-line"
+SETTINGS = Settings(mean_resolution=0.1, variance_resolution=0.2)
+SMALL = ["calibrate", NAME, "--quick", "--runs", 12, "--power-runs", 2, "--prior-runs", 12]
+
+
+def test_local_processes_and_dask_give_the_same_results(cli, browse, tmp_path):
+    assert cli(*SMALL, "--out", "local").returncode == 0
+    with LocalCluster(
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        assert (
+            cli(*SMALL, "--out", "dask", "--scheduler", cluster.scheduler_address).returncode == 0
+        )
+    local, dask = (
+        json.loads((tmp_path / name / "results.json").read_text()) for name in ("local", "dask")
+    )
+    assert local["cases"] == dask["cases"]
+    assert [check["status"] for check in local["cases"][0]["checks"]] == ["pass"] * 7
+    seen = browse(tmp_path / "local" / "index.html")
+    assert (seen.requests, seen.broken_images) == ([], 0)
+
+
+def test_an_interrupted_study_resumes(monkeypatch, tmp_path):
+    jobs, ran = Study(NAME, partial(load, NAME), SETTINGS, 6, 0, 0).jobs(), []
+
+    def interrupt(text):
+        if text == "3 of 6 fits":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(calibrating, "replicate", lambda job: ran.append(job) or {"p": job.index})
+    with ThreadPoolExecutor(1) as executor, pytest.raises(KeyboardInterrupt):
+        calibrating.run_jobs(jobs, executor, tmp_path, interrupt)
+    ran.clear()
+    with ThreadPoolExecutor(1) as executor:
+        found = calibrating.run_jobs(jobs, executor, tmp_path, print)
+    assert (len(ran), found) == (3, [{"p": index} for index in range(6)])
+
+
+def test_the_study_fails_a_test_that_alarms_too_often_or_catches_too_little():
+    study = Study(NAME, partial(load, NAME), SETTINGS, 500, 50, 0)
+    blind = {"p": 0.5, "verdict": "agree", "draws": 1, "alarms": [False] * 6}
+    full = [blind | {"caught": [[run % 2 == 0] * 6] * len(study.errors)} for run in range(50)]
+    outcome = study.conclude([{"p": p} for p in np.linspace(0, 0.05, 500)] + full)
+    assert [check.status for check in outcome.checks] == ["fail"] * 6 + ["skipped"]
+
+
+@pytest.mark.parametrize(("shape", "status"), [(1.0, "pass"), (0.5, "fail")])
+def test_ranks_from_an_overconfident_posterior_leave_the_band(shape, status):
+    ranks = np.random.default_rng(0).beta(shape, shape, (300, 1))
+    assert next(rank_findings("ranks", ["x"], ranks)).status == status
+
+
+def test_every_baseline_rule_fails_a_gross_error_and_the_loose_ones_miss_a_small_one():
+    (piece,) = parse(
+        load(NAME).claim, Study(NAME, partial(load, NAME), SETTINGS, 0, 0, 0).subject.density.shapes
+    )[:1]
+    values = piece.distribution.sample(40_000, np.random.default_rng(0)).reshape(4, 10_000, -1)
+    assert alarms(piece, values + 10) == [True] * len(RULES)
+    assert alarms(piece, values + 0.05 * piece.distribution.sd)[:3] == [False] * 3

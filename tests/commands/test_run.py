@@ -1,0 +1,158 @@
+"""`bayestwin run` and `list`, and the report that a run leaves."""
+
+import json
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import xarray as xr
+
+from bayestwin.comparisons import catalogue
+from bayestwin.comparisons.catalogue import CASES
+from bayestwin.comparisons.engine import run_case
+from bayestwin.comparisons.settings import Settings
+from bayestwin.reports import publish
+from bayestwin.running import run_one
+
+FIRST = ["intercept", "olympic-polynomial", "gp-noise-free", "gp-noisy"]
+
+
+def results(folder):
+    return json.loads((folder / "results.json").read_text())
+
+
+def test_every_case_agrees_and_the_report_stands_alone(command, browse, tmp_path):
+    done = command("run", "--out", tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count(" agree ") == len(CASES) == 18
+    assert all(line.startswith("running") or " done: " in line for line in done.stderr.splitlines())
+    saved = results(tmp_path)
+    assert (saved["format"], saved["verdict"], saved["seed"]) == (1, "agree", 0)
+    assert [case["name"] for case in saved["cases"]] == list(CASES)
+    assert sum(case["false_alarm_rate"] for case in saved["cases"]) == pytest.approx(0.001)
+    for case in saved["cases"]:
+        assert case["resolution"]["mean"] <= 0.02
+        assert case["resolution"]["variance"] <= 0.05
+
+    alone = (tmp_path / "index.html").rename(tmp_path / "mailed.html")
+    for width in (1280, 375):
+        seen = browse(alone, width)
+        assert (seen.requests, seen.errors, seen.broken_images, seen.overflows) == (
+            [],
+            [],
+            0,
+            False,
+        )
+        for name in CASES:
+            section = seen.page.locator(f"#{name}")
+            assert section.locator("math").count() >= 2
+            assert section.locator(".code").count() >= 2
+            assert section.locator("img").count() >= 4
+
+
+@pytest.mark.parametrize("name", FIRST)
+def test_draws_with_too_little_variance_are_the_samplers_fault(name):
+    case = replace(catalogue.load(name), extras=None)
+    sound = run_case(name, case, Settings())
+    narrow = {}
+    for variable, values in sound.draws.posterior.items():
+        centre = values.mean(axis=(0, 1))
+        narrow[variable] = centre + (values - centre) * 0.9**0.5
+    outcome = run_case(name, case, Settings(), narrow)
+    assert (sound.verdict, outcome.verdict, outcome.cause) == ("agree", "disagree", "sampler")
+
+
+def test_the_same_seed_gives_the_same_numbers(cli, tmp_path):
+    for folder, seed in (("a", 7), ("b", 7), ("c", 8)):
+        done = cli(
+            "run", "overdetermined-line", "--quick", "--seed", seed, "--out", folder, "--save-draws"
+        )
+        assert done.returncode == 0
+        assert "a quick run, at a coarser resolution" in done.stdout
+    a, b, c = (results(tmp_path / folder)["cases"] for folder in "abc")
+    assert a == b != c
+    saved = xr.load_datatree(tmp_path / "a" / "overdetermined-line.nc")
+    assert saved.sample_stats.diverging.sizes["chain"] == 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_other_seeds_agree(command, tmp_path, seed):
+    assert command("run", *FIRST, "--seed", seed, "--out", tmp_path).returncode == 0
+
+
+def test_pymcs_own_nuts(cli, tmp_path):
+    done = cli("run", "overdetermined-line", "--quick", "--sampler", "pymc")
+    assert done.returncode == 0, done.stdout
+    assert results(tmp_path / "report")["settings"]["sampler"] == "pymc"
+
+
+def test_help_and_list_do_not_import_pymc():
+    script = (
+        "import sys, bayestwin.cli as c\nfor line in (['list'], ['--help'], ['fit', '--help']):"
+        " c.app(line, standalone_mode=False)\nassert not {'pymc', 'pytensor', 'matplotlib'} &"
+        " set(sys.modules)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert all(name in done.stdout for name in CASES)
+
+
+def test_an_unknown_case_lists_the_known_ones(cli):
+    done = cli("run", "olympic")
+    assert done.returncode == 2
+    assert all(name in done.stderr for name in CASES)
+
+
+def test_a_crash_is_reported_while_the_others_finish(cli, monkeypatch, tmp_path):
+    def run_cases(names, settings, save_draws, progress):
+        return [run_one(name, settings, save_draws) for name in names]
+
+    monkeypatch.setattr("bayestwin.running.run_cases", run_cases)
+    monkeypatch.setattr("bayestwin.comparisons.catalogue.gp_noisy.build", lambda: 1 / 0)
+    done = cli("run", "gp-noisy", "intercept", "--quick")
+    crashed, finished = results(tmp_path / "report")["cases"]
+    assert (done.returncode, finished["verdict"], crashed["verdict"]) == (
+        2,
+        "agree",
+        "inconclusive",
+    )
+    assert "ZeroDivisionError" in crashed["error"]
+    assert "crashed" in done.stdout
+
+
+def test_an_interrupted_run_leaves_the_last_report_whole(tmp_path):
+    publish.write_files(tmp_path, {"index.html": b"old", "results.json": b"{}"})
+    line = [sys.executable, "-m", "bayestwin", "run", "--out", tmp_path]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as running:
+        assert "running" in running.stderr.readline()
+        assert "1 of 18 done" in running.stderr.readline()
+        running.send_signal(signal.SIGINT)
+        assert "Traceback" not in running.stderr.read()
+    assert running.returncode not in (0, 1, 3)
+    assert (tmp_path / "index.html").read_bytes() == b"old"
+
+
+def test_only_our_own_unedited_files_are_replaced(cli, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    publish.write_files(tmp_path, {"index.html": b"first"})
+    publish.write_files(tmp_path, {"index.html": b"second"})
+    (tmp_path / "index.html").write_text("edited")
+    done = cli("run", "--out", tmp_path)
+    assert (done.returncode, "will not be replaced" in done.stderr) == (2, True)
+    assert [(tmp_path / name).read_text() for name in ("notes.txt", "index.html")] == [
+        "mine",
+        "edited",
+    ]
+    assert "is not a folder" in cli("run", "--out", tmp_path / "notes.txt").stderr
+
+
+def test_a_failure_while_writing_changes_nothing(tmp_path):
+    publish.write_files(tmp_path, {"index.html": b"old"})
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(OSError, match="No such file"):
+        publish.write_files(tmp_path, {"index.html": b"new", "too/deep/file": b""})
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -1,0 +1,199 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+import bayestwin as bt
+from bayestwin.comparisons.catalogue.data import PACE, YEAR
+
+OLYMPIC = pd.DataFrame({"year": YEAR, "pace": PACE})
+COARSE = {"mean_resolution": 0.1, "variance_resolution": 0.2}
+LECTURE = [
+    "--model",
+    "polynomial",
+    "--prior-variance",
+    1,
+    "--noise-variance",
+    0.04,
+    "--x-range",
+    1892,
+    2020,
+]
+
+
+@pytest.fixture
+def olympic(tmp_path):
+    pd.concat([OLYMPIC, pd.DataFrame({"year": [1916]})]).to_csv(
+        tmp_path / "olympic.csv", index=False
+    )
+    return ["fit", "olympic.csv", "--x", "Year", "--y", "2"]
+
+
+def monthly(months=96):
+    month = np.arange(months)
+    wobble = np.random.default_rng(0).normal(0, 0.2, months)
+    sales = 100 + month + 10 * np.sin(2 * np.pi * month / 12) + wobble
+    return pd.DataFrame({"month": pd.date_range("2001", periods=months, freq="MS"), "sales": sales})
+
+
+def test_the_lectures_numbers_from_a_file(cli, olympic, browse, tmp_path):
+    done = cli(*olympic, *LECTURE, "--degree", "auto", "--predict", "2016,2020")
+    assert done.returncode == 0, done.stdout + done.stderr
+    (case,) = json.loads((tmp_path / "report" / "results.json").read_text())["cases"]
+    assert (case["verdict"], case["rows"], case["exact"]["degree"]) == ("agree", 27, 2)
+    assert case["exact"]["log_evidence"] == pytest.approx(-9.57358494227, abs=1e-9)
+    assert case["outlier_rows"] == [4]
+    row = pd.read_csv(tmp_path / "report" / "predictions.csv").iloc[0]
+    assert [row.year, row["mean"], row.latent_sd] == pytest.approx(
+        [2016, 3.15109553642, 0.118283530333], abs=1e-9
+    )
+    assert row.noisy_sd**2 == pytest.approx(row.latent_sd**2 + 0.04)
+    seen = browse(tmp_path / "report" / "index.html", 375)
+    assert (seen.requests, seen.broken_images, seen.overflows) == ([], 0, False)
+    for text in (done.stdout, seen.page.inner_text("main")):
+        assert "1 dropped" in text
+        assert "1 of the rows is an outlier" in text
+
+
+@pytest.mark.parametrize("model", ["polynomial", "gp"])
+def test_the_scale_of_y_does_not_matter(model):
+    fits = {
+        scale: bt.fit(OLYMPIC.assign(pace=PACE * scale), "year", "pace", model)
+        for scale in (1, 1e6, 1e-6)
+    }
+    for scale, fit in fits.items():
+        assert fit.verdict == "agree", fit
+        np.testing.assert_allclose(
+            fit.predictions.iloc[:, 1:] / scale, fits[1].predictions.iloc[:, 1:], rtol=1e-4
+        )
+
+
+def test_given_kernel_values_are_in_the_datas_units():
+    given = {"variance": 0.4, "lengthscale": 45.0, "noise_variance": 0.04}
+    fit = bt.fit(
+        OLYMPIC, "year", "pace", "gp", kernel="matern52", predict=[2016], exact_only=True, **given
+    )
+    kernel = kernels.ConstantKernel(0.4) * kernels.Matern(45.0, nu=2.5)
+    oracle = GaussianProcessRegressor(kernel, alpha=0.04, optimizer=None).fit(
+        YEAR[:, None], PACE - PACE.mean()
+    )
+    mean, sd = oracle.predict([[2016]], return_std=True)
+    assert fit.exact["log_evidence"] == pytest.approx(oracle.log_marginal_likelihood_value_)
+    assert list(fit.predictions.iloc[0, 1:3]) == pytest.approx([mean[0] + PACE.mean(), sd[0]])
+    assert (fit.verdict, fit.hints) == (
+        "inconclusive",
+        ["The result is unchecked: NUTS was not run."],
+    )
+
+
+def test_a_forecast_carries_on_its_trend_and_season_in_dates(tmp_path):
+    data, later = monthly().head(72), monthly().tail(24)
+    later.month.to_csv(tmp_path / "later.csv", index=False)
+    fit = bt.fit(
+        data.set_index("month"),
+        "month",
+        "sales",
+        "gp",
+        trend=1,
+        season=12,
+        predict=tmp_path / "later.csv",
+        **COARSE,
+    )
+    assert fit.verdict == "agree"
+    assert list(fit.predictions.month) == list(later.month)
+    assert np.abs(fit.predictions["mean"] - later.sales.to_numpy()).max() < 1
+    assert (
+        fit.save(tmp_path / "out").with_name("predictions.csv").read_text().split()[1][:11]
+        == "2007-01-01,"
+    )
+
+
+def test_a_right_computation_of_a_poor_model_is_told_apart():
+    fit = bt.fit(monthly(), "month", "sales", "linear", **COARSE)
+    assert fit.verdict == "agree"
+    assert "some structure is missed" in fit.notes[-1]
+    assert (
+        "No sign of misfit"
+        in bt.fit(monthly(), "month", "sales", "gp", trend=1, season="year", exact_only=True).notes[
+            -1
+        ]
+    )
+
+
+def test_several_inputs_and_combined_kernels():
+    a, b = np.random.default_rng(0).uniform(0, 10, (2, 60))
+    data = pd.DataFrame(
+        {"a": a, "b": b, "y": 1 + 2 * a - 3 * b + np.random.default_rng(1).normal(0, 0.1, 60)}
+    )
+    for options in ({"model": "linear"}, {"model": "gp", "kernel": "linear + matern32 * rbf"}):
+        fit = bt.fit(data, ["a", "b"], "y", predict=[[5, 2]], **options, **COARSE)
+        assert fit.verdict == "agree", fit
+        assert fit.predictions["mean"][0] == pytest.approx(5, abs=0.3)
+
+
+def test_names_stay_text(tmp_path):
+    x, y = "=SUM(A1)$a^$", "<script>alert(1)</script> $\\frac$"
+    page = bt.fit(OLYMPIC.set_axis([x, y], axis=1), x, y, exact_only=True).save(tmp_path)
+    assert "<script>" not in page.read_text()
+    assert (tmp_path / "predictions.csv").read_text().startswith(f"'{x},mean,")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--x", "age"], "There is no column 'age'"),
+        (["--noise-variance", -1], "noise_variance is -1"),
+        (["--degree", 3], "degree does not apply to the linear model"),
+        (["--model", "polynomial", "--degree", "two"], "degree is two"),
+        (["--model", "polynomial", "--degree", 10**9], "past the limit"),
+        (["--model", "gp", "--kernel", "cubic"], "Choose from: squared-exponential"),
+        (["--model", "gp", "--kernel", "periodic"], "give --period"),
+        (["--model", "gp", "--season", 500], "longer than the data"),
+        (["--predict", "soon"], "'soon'"),
+        (["--predict", "absent.csv"], "no file absent.csv"),
+        (["--x-range", 5, 1], "give each low a larger high"),
+    ],
+)
+def test_bad_options_exit_with_one_message(cli, olympic, tmp_path, options, message):
+    done = cli(*olympic, *options)
+    assert (done.returncode, done.stderr.count("Error: "), "Traceback" in done.stderr) == (
+        2,
+        1,
+        False,
+    )
+    assert message in done.stderr
+    assert not (tmp_path / "report").exists()
+
+
+def test_constant_columns_and_too_many_rows_are_refused():
+    with pytest.raises(ValueError, match="'year' is constant"):
+        bt.fit(OLYMPIC.assign(year=2000), "year", "pace")
+    for model, rows in (("gp", 5001), ("linear", 1_000_001)):
+        with pytest.raises(ValueError, match=f"limit (is|of) {rows - 1:,}"):
+            bt.fit(pd.DataFrame({"x": np.arange(rows), "y": np.arange(rows) % 7}), "x", "y", model)
+
+
+OUTSIDE = {
+    "Howell1.csv": (544, "--x weight --x age --y height --model polynomial"),
+    "airline_passengers.csv": (144, "--x month --y passengers --model gp --trend 2 --season year"),
+    "co2_mm_mlo.txt": (807, "--x 3 --y 4 --model gp --trend 2 --season 1"),
+    "mauna_loa_1959_1997.csv": (468, "--x year --y ppm --model gp --trend 2 --season 1"),
+    "olympicMarathonTimes_2024.csv": (30, "--x 1 --y 2 --model polynomial"),
+    "nist/filip.csv": (82, "--x x --y y --model polynomial --degree 10"),
+    "nist/longley.csv": (16, "--x x1 --x x2 --x x3 --x x4 --x x5 --x x6 --y y"),
+    "nist/pontius.csv": (40, "--x x --y y --model polynomial --degree 2"),
+    "nist/wampler5.csv": (21, "--x x --y y --model polynomial --degree 5"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", OUTSIDE)
+def test_real_files_fit_as_they_are(cli, outside_data, tmp_path, name):
+    rows, options = OUTSIDE[name]
+    done = cli("fit", outside_data / name, *options.split())
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert (
+        json.loads((tmp_path / "report" / "results.json").read_text())["cases"][0]["rows"] == rows
+    )
