@@ -6,7 +6,7 @@ input. r = ‖(x − x′)/ℓ‖ is the distance in length scales.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import reduce
 from typing import Any, ClassVar
@@ -76,19 +76,16 @@ class Kernel:
             )
         return self._with({**self.parameters, **values})
 
-    def slopes(self, a: Array, weights: Array, names: Collection[str]) -> dict[str, float]:
-        """Σᵢⱼ weightsᵢⱼ ∂k(aᵢ, aⱼ)/∂log θ for each named θ, by a central difference."""
-        step, slopes = 1e-6, {}
-        for name in names:
-            if name == "variance":  # k is proportional to it.
-                slopes[name] = float(np.vdot(weights, self.between(a, a)))
-                continue
-            up, down = (
-                self.with_parameters({name: self.parameters[name] * np.exp(h)}).between(a, a)
-                for h in (step, -step)
-            )
-            slopes[name] = float(np.vdot(weights, up - down)) / (2 * step)
-        return slopes
+    def derivative(self, a: Array, name: str) -> Array:
+        """∂k(aᵢ, aⱼ)/∂log θ for the parameter θ of that name, by a central difference."""
+        if name == "variance":  # k is proportional to it.
+            return self.between(a, a)
+        step = 1e-6
+        up, down = (
+            self.with_parameters({name: self.parameters[name] * np.exp(h)}).between(a, a)
+            for h in (step, -step)
+        )
+        return (up - down) / (2 * step)
 
     def _numbers(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "basis"}
@@ -255,16 +252,9 @@ class Combination(Kernel):
             for name, value in part.parameters.items()
         }
 
-    def slopes(self, a: Array, weights: Array, names: Collection[str]) -> dict[str, float]:
-        slopes: dict[str, float] = {}
-        for i, part in enumerate(self.parts):
-            if own := [name for name in part.parameters if f"{i}.{name}" in names]:
-                found = part.slopes(a, self._weights_on(i, a, weights), own)
-                slopes |= {f"{i}.{name}": slope for name, slope in found.items()}
-        return slopes
-
-    def _weights_on(self, index: int, a: Array, weights: Array) -> Array:
-        return weights
+    def derivative(self, a: Array, name: str) -> Array:
+        index, _, own = name.partition(".")
+        return self.parts[int(index)].derivative(a, own)
 
     def _with(self, values: Mapping[str, float]) -> Kernel:
         parts = (
@@ -289,6 +279,6 @@ class Product(Combination):
     kind = "product"
     operation = np.multiply
 
-    def _weights_on(self, index: int, a: Array, weights: Array) -> Array:
-        others = (part.between(a, a) for i, part in enumerate(self.parts) if i != index)
-        return reduce(np.multiply, others, weights)
+    def derivative(self, a: Array, name: str) -> Array:
+        others = (p.between(a, a) for i, p in enumerate(self.parts) if not name.startswith(f"{i}."))
+        return reduce(np.multiply, others, super().derivative(a, name))

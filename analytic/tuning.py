@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -60,23 +60,31 @@ def tune_regression(
     column_powers = column_powers[column_powers > 0] if column_powers.any() else np.ones(1)
     least_noise = 1e-20 * power
 
-    def fit(noise: float, prior: float) -> Regression:
-        return replace(unit, noise_variance=noise, prior=isotropic_prior(size, prior))
+    spectrum, pull, outside = _spectrum(unit.compressed)
 
-    def best_noise(ratio: float) -> float:
-        """With α/σ² held at `ratio`, the best σ² is the mean misfit at σ² = 1."""
-        spare_rows = count - size if ratio == np.inf else count
-        return max(fit(1.0, ratio).square.misfit / max(spare_rows, 1), least_noise)
+    def misfit(ratio: ArrayLike) -> Array:
+        """yᵀ(I + ΦΦᵀ α/σ²)⁻¹y, for each `ratio` α/σ²."""
+        return outside + (pull / (1 + np.multiply.outer(ratio, spectrum))).sum(axis=-1)
+
+    def log_evidence(noise: ArrayLike, prior: ArrayLike) -> Array:
+        ratio = np.divide(prior, noise)
+        volume = count * np.log(noise) + np.log1p(np.multiply.outer(ratio, spectrum)).sum(axis=-1)
+        return -0.5 * (volume + misfit(ratio) / noise)
+
+    def best_noise(ratio: ArrayLike) -> Array:
+        """With α/σ² held at `ratio`, the best σ² is the mean misfit."""
+        return np.maximum(misfit(ratio) / count, least_noise)
 
     # Each case leaves one number to search for; `values` turns it into (σ², α).
-    values: Callable[[float], tuple[float, float]]
+    values: Callable[[Any], tuple[Any, Any]]
     ratios = 1e-6 / column_powers.max(), 1e22 * count / column_powers.min()
     noise = 0.0 if noise_variance is None else positive(NOISE, noise_variance)
     prior = 0.0
     if prior_variance is not None:
         prior = positive("prior_variance", prior_variance, infinity=True)
     if prior and (noise or prior == np.inf):
-        values, span = (lambda _: (noise or best_noise(np.inf), prior)), None
+        unbiased = max(outside / max(count - size, 1), least_noise)
+        values, span = (lambda _: (noise or unbiased, prior)), None
     elif prior:
         values, span = (lambda t: (t, prior)), (least_noise, 10 * count * power)
     elif noise:
@@ -84,21 +92,33 @@ def tune_regression(
     else:
         values, span = (lambda t: (best_noise(t), t * best_noise(t))), ratios
 
-    t, at_edge = _search(lambda t: fit(*values(t)).log_evidence, *span) if span else (0.0, False)
+    t, at_edge = _search(lambda t: log_evidence(*values(t)), *span) if span else (0.0, False)
     chosen_noise, chosen_prior = values(t)
     at_limit = {
         NOISE: not noise and (chosen_noise < 10 * least_noise or (at_edge and bool(prior))),
         "prior_variance": at_edge and not prior,
     }
     names = tuple(name for name, reached in at_limit.items() if reached)
-    best = fit(chosen_noise, chosen_prior).checked()
-    return TunedRegression(best, float(chosen_noise), float(chosen_prior), names)
+    noise, prior = float(chosen_noise), float(chosen_prior)
+    best = replace(unit, noise_variance=noise, prior=isotropic_prior(size, prior))
+    return TunedRegression(best.checked(), noise, prior, names)
 
 
-def _search(score: Callable[[float], float], low: float, high: float) -> tuple[float, bool]:
+def _spectrum(triangle: Array) -> tuple[Array, Array, float]:
+    """From the triangle of [Φ y]: the eigenvalues of ΦᵀΦ, the square of y along each one's
+    direction, and the square of the part of y that no weights can reach."""
+    size = triangle.shape[1] - 1
+    square = np.vstack([triangle, np.zeros((size + 1 - len(triangle), size + 1))])
+    # Jacobi's method keeps the small singular values of columns that differ in scale.
+    values, left, _, scale, *_ = linalg.lapack.dgejsv(square[:size, :size], joba=0, jobp=0)
+    along = left.T @ square[:size, size]
+    return (values * scale[0] / scale[1]) ** 2, along**2, float(square[size, size] ** 2)
+
+
+def _search(score: Callable[[Any], Array], low: float, high: float) -> tuple[float, bool]:
     """The best point of a logarithmic scan, refined; and whether an end of the scan is as good."""
     grid = np.linspace(np.log(low), np.log(high), 120)
-    scores = np.array([score(t) for t in np.exp(grid)])
+    scores = score(np.exp(grid))
     best = int(np.nanargmax(scores))
     found = optimize.minimize_scalar(
         lambda step: -score(np.exp(grid[best] + step)),
@@ -160,14 +180,17 @@ def tune_gp(
 
 
 def evidence_slopes(fit: GaussianProcess, names: Collection[str]) -> Array:
-    """∂ log p(y)/∂ log θ = ½ tr((aaᵀ − C⁻¹) ∂C/∂log θ) for each named θ, with a = C⁻¹(y − m)."""
-    # The trace needs every entry of C⁻¹, which only ever steers the search.
-    weights = linalg.lapack.dpotri(fit.lower, lower=1)[0].T
-    weights += np.triu(weights, 1).T
-    weights -= np.outer(fit.coefficients, fit.coefficients)
-    slopes = fit.kernel.slopes(fit.x, weights, [name for name in names if name != NOISE])
-    slopes[NOISE] = fit.noise_variance * np.trace(weights)
-    return -0.5 * np.array([slopes[name] for name in names])
+    """∂ log p(y)/∂ log θ = ½ aᵀDa − ½ tr(L⁻¹DL⁻ᵀ), with D = ∂C/∂log θ and a = C⁻¹(y − m)."""
+    a, slopes = fit.coefficients, []
+    for name in names:
+        if name == NOISE:  # D = σ²I, and the trace is the sum of the leave-one-out precisions.
+            slopes.append(fit.noise_variance * (a @ a - (fit.leave_one_out().sd ** -2).sum()))
+            continue
+        derivative = fit.kernel.derivative(fit.x, name).T
+        gain = a @ derivative @ a
+        whitened, _ = linalg.lapack.dsygst(derivative, fit.lower, lower=1, overwrite_a=1)
+        slopes.append(gain - np.trace(whitened))
+    return np.array(slopes) / 2
 
 
 def _climb(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayestwin.tables import cells, dates
-from bayestwin.tables.layout import Column, Sheet, read_sheet, sheet_of
+from bayestwin.tables.layout import Column, Sheet, read_sheet, require_no_total, sheet_of
 
 
 @dataclass(frozen=True)
@@ -64,4 +64,6 @@ def take(
             values.append(parsed)
         else:
             values.append(cells.numbers(column, dialect.decimal or sheet.decimal))
+    if len(values) > 1:
+        require_no_total(sheet, values)
     return Columns(values, int((~complete).sum()), date_format)

@@ -15,6 +15,8 @@ NUMBER = {
     )
     for point, group in (".,", ",.")
 }
+# Stands for the decimal mark where no cell settles it, but the format makes a point usual.
+LIKELY_POINT = "likely a point"
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
     rf"(?i)(\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{4}}[-/]\d\d?|\d\d?[-/]\d{{4}}|\d{{4}}[-"
@@ -53,12 +55,12 @@ def tidy(column: pd.Series) -> pd.Series:
 
 
 def numbers(column: pd.Series, decimal: str | None) -> pd.Series:
-    """`decimal` is the table's mark. "?" means unknown, in a format where a point is usual."""
+    """`decimal` is the table's mark, LIKELY_POINT, or None if either is as likely."""
     if pd.api.types.is_datetime64_any_dtype(column) or pd.api.types.is_complex_dtype(column):
         raise _not_a_number(column, column.index[0])
     try:
         values = column.astype(float)
-        if decimal not in (".", "?") and column.dtype == object:
+        if decimal not in (".", LIKELY_POINT) and column.dtype == object:
             values = _from_text(column, decimal)
     except (TypeError, ValueError):
         values = _from_text(column, decimal)
@@ -73,7 +75,7 @@ def _from_text(column: pd.Series, decimal: str | None) -> pd.Series:
     possible = [mark for mark in NUMBER if fits[mark].all()]
     if not possible:
         raise _not_a_number(column, (~max(fits.values(), key=sum)).idxmax())
-    marked = text.str.contains("," if decimal == "?" else "[.,]")
+    marked = text.str.contains("," if decimal == LIKELY_POINT else "[.,]")
     if len(possible) == 2 and decimal not in possible and marked.any():
         row = marked.idxmax()
         raise ValueError(

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import isclose
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -19,6 +20,7 @@ Row = list[str]
 MOST_LINES, MOST_BYTES = 1_100_000, 500_000_000
 SAMPLE = 300
 COMMENT = re.compile(r'(?m)^[ \t]*"?#(?!N/A).*$')
+SUMMARY = re.compile(r"(?i)((grand |sub-?)?totals?|sum|mean|average):?")
 SPACES = " "
 
 
@@ -98,7 +100,9 @@ def read_sheet(path: Path, wanted: Sequence[Column], encoding: str) -> Sheet:
     decimal = cells.decimal_mark([cell for row in rows for cell in row]) if separator else "."
     titles = header and [*header, *[""] * (width - len(header))]
     return Sheet(
-        body.reindex(columns=range(width)), titles, decimal or (None if separator == ";" else "?")
+        body.reindex(columns=range(width)),
+        titles,
+        decimal or (None if separator == ";" else cells.LIKELY_POINT),
     )
 
 
@@ -120,7 +124,7 @@ def _text(path: Path, encoding: str, names: set[str]) -> tuple[pd.DataFrame, lis
             f"{path} cannot be read as {encoding} text ({error}). Give its encoding, such as "
             "--encoding cp1252 or --encoding utf-16, or save it as UTF-8 CSV or as xlsx."
         ) from error
-    if "\0" in text[:1000]:
+    if "\0" in text[:4]:
         raise ValueError(
             f"{path} is not {encoding} text: try --encoding utf-16-le, or save it as CSV."
         )
@@ -233,6 +237,25 @@ def _require_even(body: pd.DataFrame, width: int, separator: str) -> None:
             raise ValueError(
                 f"Row {line} has {len(fields)} fields, where the table has {width}: {fields}. "
                 "Quote any value that holds the separator, and write NA for a missing one."
+            )
+
+
+def require_no_total(sheet: Sheet, columns: Sequence[pd.Series]) -> None:
+    """A row of totals below the data would pass for one more observation, and dominate the fit."""
+    for row in columns[0].index[-3:]:
+        labelled = any(
+            SUMMARY.fullmatch(str(cell).strip()) and (sheet.frame.iloc[:, i] == cell).sum() == 1
+            for i, cell in enumerate(sheet.frame.loc[row])
+        )
+        above = [column.loc[:row].iloc[:-1] for column in columns]
+        summed = len(above[0]) >= 5 and all(
+            column.dtype.kind == "f" and abs(rest.sum()) > 0 and isclose(column[row], rest.sum())
+            for column, rest in zip(columns, above, strict=True)
+        )
+        if labelled or summed:
+            raise ValueError(
+                f"Row {row} looks like a total or an average of the rows above it. Delete it or, "
+                "if it is an observation, move it further up."
             )
 
 

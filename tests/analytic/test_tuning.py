@@ -26,6 +26,24 @@ def test_regression_matches_scikit_learn_at_any_scale(scale):
         assert not tuned.at_limit
 
 
+@pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+@pytest.mark.parametrize(
+    "design",
+    [np.vander(YEAR, 5), olympic_design(40), np.column_stack([DESIGN, DESIGN, 0 * YEAR])],
+    ids=["raw years", "more weights than rows", "dependent columns"],
+)
+def test_no_nearby_variances_have_more_evidence(design):
+    tuned = an.tune_regression(design, PACE)
+    for noise, prior in ((1.02, 1), (0.98, 1), (1, 1.02), (1, 0.98)):
+        nearby = an.fit_regression(
+            design,
+            PACE,
+            noise_variance=noise * tuned.noise_variance,
+            prior_variance=prior * tuned.prior_variance,
+        )
+        assert nearby.log_evidence < tuned.fit.log_evidence
+
+
 def test_given_variances_are_used_as_given():
     tuned = an.tune_regression(DESIGN, PACE, noise_variance=7.0, prior_variance=0.3)
     assert tuned[1:] == (7.0, 0.3, ())

@@ -34,6 +34,7 @@ FORMS = {
         'Results, final\nExported,2024-05-01\n\n# a "comment\nx,y\n1.5,1200.25\n,\n\n2,-3.5\n#'
         " more\n4,7\n"
     ),
+    "a category called Total": "x,y,sex\n1.5,1200.25,Total\n2,-3.5,Total\n4,7,Total\n",
     "trailing separators": "x,y,\n1.5,1200.25,\n2,-3.5,\n4,7,\n",
 }
 
@@ -116,7 +117,7 @@ def test_a_season_on_dates_is_a_word_a_count_of_steps_or_a_year():
         ("x,y\n", "a header but no rows"),
         ("a,b\n1,2\n", "no column 'x'. The columns are: 1 'a', 2 'b'"),
         ("1,2\n3,4\n", "no header, so give a position from 1 to 2"),
-        ("x,y,Y\n1,2,3\n".replace("x,y", "x, Y"), "Columns 2 and 3 are both called"),
+        ("x, Y,Y\n1,2,3\n", "Columns 2 and 3 are both called"),
         ("x,y\n1,2\n\n2,abc\n3,4", "Row 4 of column 'y' has 'abc'"),
         ("x,y\n1,2\n2,inf\n", "Row 3 of column 'y' has 'inf'"),
         ("x,y\n1,2\n2,3\n3,4\n4,5,5\n", "Row 5 has 3 fields"),
@@ -126,6 +127,8 @@ def test_a_season_on_dates_is_a_word_a_count_of_steps_or_a_year():
         ("x,y\n01/02/2020,1\n03/02/2020,2\n", "two ways.*--date-format '%d/%m/%Y'"),
         ("x,y\n2020-01-01,1\n2020-02-30,2\n2020-03-01,3\n", "Row 3 of column 'x' has '2020-02-30'"),
         ("x,y\nJan-67,1\nFeb-67,2\n", "two-digit years"),
+        ("site,x,y\na,1,2\nb,2,5\nAverage,1.5,3.5\n", "Row 4 looks like a total or an average"),
+        ("x,y\n1,2\n2,5\n3,4\n4,4\n5,9\n15,24\n", "Row 7 looks like a total"),
         ("x,y\n1,\n,2\n", "No row has a value"),
         ("é,x,y\n1,2,3\n".encode("cp1252"), "--encoding cp1252"),
     ],
