@@ -10,7 +10,7 @@ from bayestwin.analytic.distribution import Array
 def least_squares(design: ArrayLike, y: ArrayLike) -> Array:
     """The maximum-likelihood weights (ΦᵀΦ)⁻¹Φᵀy; the shortest, if several fit equally well."""
     phi = rows("design", design)
-    return np.linalg.lstsq(phi, targets(y, "design", phi))[0]
+    return np.asarray(np.linalg.lstsq(phi, targets(y, "design", phi))[0])
 
 
 def ridge(design: ArrayLike, y: ArrayLike, penalty: float) -> Array:

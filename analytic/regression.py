@@ -64,10 +64,14 @@ def compress(design: Array, y: Array) -> Array:
     """The triangle T of [Φ y] = QT. Its few rows have the same sums of squares as all the data."""
     width = design.shape[1] + 1
     triangles = [
-        np.linalg.qr(np.column_stack([design[block], y[block]]), mode="r")
-        for block in blocks(len(y), width)
+        _triangle(np.column_stack([design[block], y[block]])) for block in blocks(len(y), width)
     ]
-    return np.linalg.qr(np.vstack(triangles), mode="r")
+    return _triangle(np.vstack(triangles))
+
+
+def _triangle(matrix: Array) -> Array:
+    """R of the QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 class Square(NamedTuple):
@@ -92,7 +96,7 @@ def complete_the_square(data: Array, noise_variance: float, prior: Gaussian | No
     free = axes.shape[1]
     likelihood_rows = np.hstack([design @ axes, y - design @ origin[:, None]])
     prior_rows = np.diag([float(prior is not None)] * free + [0.0])
-    upper = np.linalg.qr(np.vstack([likelihood_rows, prior_rows]), mode="r")
+    upper = _triangle(np.vstack([likelihood_rows, prior_rows]))
     misfit = float(upper[free, free] ** 2)
     return Square(upper[:free, :free], upper[:free, free], misfit, origin, axes)
 
@@ -152,7 +156,7 @@ class Regression:
         """The fit to all rows so far, at the cost of the new batch alone."""
         phi = self._new(design)
         observed = targets(y, "design", phi)
-        merged = np.linalg.qr(np.vstack([self.compressed, compress(phi, observed)]), mode="r")
+        merged = _triangle(np.vstack([self.compressed, compress(phi, observed)]))
         return replace(self, batches=(*self.batches, (phi, observed)), compressed=merged).checked()
 
     def leave_one_out(self) -> LeaveOneOut:

@@ -62,16 +62,16 @@ def tune_regression(
 
     spectrum, pull, outside = _spectrum(unit.compressed)
 
-    def misfit(ratio: ArrayLike) -> Array:
+    def misfit(ratio: Array) -> Array:
         """yᵀ(I + ΦΦᵀ α/σ²)⁻¹y, for each `ratio` α/σ²."""
         return outside + (pull / (1 + np.multiply.outer(ratio, spectrum))).sum(axis=-1)
 
-    def log_evidence(noise: ArrayLike, prior: ArrayLike) -> Array:
-        ratio = np.divide(prior, noise)
+    def log_evidence(noise: Array, prior: Array) -> Array:
+        ratio = prior / noise
         volume = count * np.log(noise) + np.log1p(np.multiply.outer(ratio, spectrum)).sum(axis=-1)
         return -0.5 * (volume + misfit(ratio) / noise)
 
-    def best_noise(ratio: ArrayLike) -> Array:
+    def best_noise(ratio: Array) -> Array:
         """With α/σ² held at `ratio`, the best σ² is the mean misfit."""
         return np.maximum(misfit(ratio) / count, least_noise)
 

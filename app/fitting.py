@@ -99,154 +99,126 @@ def fit(
     dialect = Dialect(encoding, decimal, date_format)
 
     progress("reading")
-    columns = tables.take(
-        tables.load(data, [*wanted, y], dialect),
-        [*wanted, y],
-        [True] * len(wanted) + [False],
-        dialect,
-    )
-    inputs, observed = (
-        replace(columns, values=columns.values[:-1]),
-        _observations(columns, noise_variance),
-    )
+    sheet = tables.load(data, [*wanted, y], dialect)
+    columns = tables.take(sheet, [*wanted, y], [True] * len(wanted) + [False], dialect)
+    inputs = replace(columns, values=columns.values[:-1])
+    observed = _observations(columns, noise_variance)
     points = predictions.points(predict, inputs, dialect, forecast=model == "gp")
     if x_range is not None:
-        if len(x_range) != 2 or len(wanted) > 1:
-            raise ValueError(
-                "x_range is a low and a high value, for a single input: give two values and one x."
-            )
-        given["x_range"] = tuple(
-            predictions.points(list(x_range), inputs, dialect).numbers[:, 0].tolist()
-        )
+        given["x_range"] = _range(x_range, inputs, dialect)
+
     progress("fitting")
-    fitted = _fitted(model, observed, given, noise_variance)
-    return _checked(
-        observed,
-        fitted,
-        points,
-        _read_note(columns, points),
-        None if exact_only else progress,
-        settings,
+    if model == "gp":
+        fitted = _process(observed, given, noise_variance)
+    else:
+        chosen = 1 if model == "linear" else _degree(degree)
+        fitted = fit_polynomial(
+            observed, chosen, noise_variance, prior_variance, given.get("x_range")
+        )
+    found = assessment.assess(observed, fitted)
+    exact = {"log_evidence": fitted.log_evidence, **fitted.values}
+    title = f"{fitted.title}, for {observed.y_name} against {', '.join(observed.x_names)}."
+    statement = f"{title} {_read_note(columns, points)}"
+    facts = {
+        "rows": len(observed.y),
+        "dropped_rows": columns.dropped,
+        "exact": exact,
+        "model_fit": found.summary,
+        "coverage": found.coverage,
+        "outlier_rows": observed.row_numbers[found.outliers[:1000]],
+    }
+
+    if exact_only:
+        skipped = Check("NUTS", "draws", "skipped", "only the exact fit was asked for")
+        remark = "The result is unchecked: NUTS was not run."
+        outcome = Outcome("fit", settings, Case(None, {}), [skipped], [remark])
+    else:
+        outcome = _checked(fitted, points.numbers, settings, progress)
+    assert outcome.case
+    outcome = replace(
+        outcome,
+        case=replace(outcome.case, statement=statement, facts=facts),
+        exhibits=list(assessment.exhibits(observed, fitted, found, points.numbers)),
     )
+    notes = [statement, *fitted.choices, f"Log evidence: {fitted.log_evidence:.8g}.", found.summary]
+    return Fit(outcome, predictions.table(points, fitted), len(observed.y), exact, notes)
 
 
 def _observations(columns: tables.Columns, noise_variance: float | None) -> Observations:
-    numbers, names = columns.numbers, [str(column.name) for column in columns.values]
-    if len(numbers) < 2:
+    *inputs, target = columns.values
+    if len(target) < 2:
         raise ValueError("Only one row is complete: a fit needs at least two.")
-    for column, values in zip(columns.values, numbers.T, strict=True):
-        if not np.ptp(values) and (column is not columns.values[-1] or not noise_variance):
+    # A constant y can be fitted, but gives nothing to choose the noise by.
+    for column in inputs if noise_variance else columns.values:
+        if column.min() == column.max():
             raise ValueError(
-                f"Column {column.name!r} is constant ({column.iloc[0]} in every row): choose a"
-                " column that varies."
+                f"Column {column.name!r} is constant ({column.iloc[0]} in every row): choose a "
+                "column that varies."
             )
-    if any(
-        np.array_equal(column, numbers[:, -1]) and name == names[-1]
-        for name, column in zip(names[:-1], numbers.T, strict=False)
-    ):
+    if any(column.name == target.name and column.equals(target) for column in inputs):
         raise ValueError(
-            f"Column {names[-1]!r} is both an x and y: choose another for one of them."
+            f"Column {target.name!r} is both an x and y: choose another for one of them."
         )
-    shown = dates.as_dates if columns.values[0].dtype.kind == "M" else np.asarray
+    numbers = columns.numbers
     return Observations(
-        numbers[:, :-1],
-        numbers[:, -1],
-        names[:-1],
-        names[-1],
-        columns.values[0].index.to_numpy(),
-        shown,
+        x=numbers[:, :-1],
+        y=numbers[:, -1],
+        x_names=[str(column.name) for column in inputs],
+        y_name=str(target.name),
+        row_numbers=target.index.to_numpy(),
+        shown=dates.as_dates if inputs[0].dtype.kind == "M" else np.asarray,
     )
 
 
-def _fitted(
-    model: str, data: Observations, given: dict[str, Any], noise_variance: float | None
-) -> Fitted:
-    if model != "gp":
-        degree = 1 if model == "linear" else given.get("degree", "auto")
-        degree = (
-            None
-            if degree == "auto"
-            else whole("degree", int(degree) if str(degree).isdecimal() else degree)
+def _range(given: Sequence[Any], inputs: tables.Columns, dialect: Dialect) -> tuple[float, ...]:
+    if len(given) != 2 or len(inputs.values) > 1:
+        raise ValueError(
+            "x_range is a low and a high value, for a single input: give two values and one x."
         )
-        return fit_polynomial(
-            data, degree, noise_variance, given.get("prior_variance"), given.get("x_range")
-        )
+    return tuple(predictions.points(list(given), inputs, dialect).numbers[:, 0].tolist())
+
+
+def _degree(given: Any) -> int | None:
+    if given in (None, "auto"):
+        return None
+    return whole("degree", int(given) if str(given).isdecimal() else given)
+
+
+def _process(data: Observations, given: dict[str, Any], noise_variance: float | None) -> Fitted:
     years = data.x[:, 0] if data.shown is dates.as_dates else None
-    for name in {"season", "period"} & set(given):
-        length = dates.duration(name, given[name], years)
-        if name == "season" and length > np.ptp(data.x[:, 0]):
-            units = (
-                " With dates, write it as 'year', 'week' or '6 months'."
-                if years is not None
-                else ""
-            )
-            raise ValueError(
-                f"season is {given[name]!r}, which is longer than the data: give a shorter"
-                f" one.{units}"
-            )
-        given[name] = length
-    formula, trend, season = (
-        given.pop("kernel", "matern32"),
-        given.pop("trend", 0),
-        given.pop("season", None),
-    )
-    return fit_process(data, formula, given, noise_variance, trend, season)
+    lengths = {n: dates.duration(n, given[n], years) for n in ("season", "period") if n in given}
+    if lengths.get("season", 0) > np.ptp(data.x[:, 0]):
+        advice = "" if years is None else " With dates, write it as 'year', 'week' or '6 months'."
+        raise ValueError(
+            f"season is {given['season']!r}, which is longer than the data: give a shorter one."
+            + advice
+        )
+    values: dict[str, Any] = given | lengths
+    formula, trend = values.pop("kernel", "matern32"), values.pop("trend", 0)
+    season = values.pop("season", None)
+    return fit_process(data, formula, values, noise_variance, trend, season)
 
 
-def _read_note(columns: tables.Columns, points: tables.Columns) -> tuple[str, int]:
-    note = (
-        f"{len(columns.values[0]):,} rows used; {columns.dropped:,} dropped for a missing x or y."
-    )
+def _read_note(columns: tables.Columns, points: tables.Columns) -> str:
+    rows = len(columns.values[0])
+    note = f"{rows:,} rows used; {columns.dropped:,} dropped for a missing x or y."
     if points.dropped:
         note += f" {points.dropped:,} prediction rows dropped for a missing x."
     if any(column.dtype.kind == "M" for column in columns.values):
         form = f" were read as {columns.date_format}, and" if columns.date_format else ""
         note += f" Dates{form} are measured in years."
-    return note, columns.dropped
+    return note
 
 
 def _checked(
-    data: Observations,
-    fitted: Fitted,
-    points: tables.Columns,
-    read: tuple[str, int],
-    progress: Callable[[str], None] | None,
-    settings: Settings,
-) -> Fit:
-    """Assess the fit and, unless `progress` is None, check it at some of the points."""
-    x_new, found = points.numbers, assessment.assess(data, fitted)
-    exact = {"log_evidence": fitted.log_evidence, **fitted.values}
-    about: dict[str, Any] = {
-        "statement": (
-            f"{fitted.title}, for {data.y_name} against {', '.join(data.x_names)}. {read[0]}"
-        ),
-        "facts": {
-            "rows": len(data.y),
-            "dropped_rows": read[1],
-            "exact": exact,
-            "model_fit": found.summary,
-            "coverage": found.coverage,
-            "outlier_rows": data.row_numbers[found.outliers[:1000]],
-        },
-    }
-    if progress is None:
-        unchecked = Check("NUTS", "draws", "skipped", "only the exact fit was asked for")
-        remark = "The result is unchecked: NUTS was not run."
-        outcome = Outcome("fit", settings, Case(None, {}, **about), [unchecked], [remark])
-    else:
-        from bayestwin.comparisons.engine import run_case
-        from bayestwin.comparisons.logdensity import interpreted
+    fitted: Fitted, x_new: np.ndarray, settings: Settings, progress: Callable[[str], None]
+) -> Outcome:
+    """Check the fit against its twin, with predictions at a few of the points."""
+    from bayestwin.comparisons.engine import run_case
+    from bayestwin.comparisons.logdensity import interpreted
 
-        distinct = np.unique(x_new, axis=0)
-        some = distinct[np.unique(np.linspace(0, len(distinct) - 1, CHECKED_POINTS).astype(int))]
-        with interpreted():
-            case = replace(fitted.case(some), **about)
-        outcome = run_case("fit", case, settings, progress=progress)
-    outcome = replace(outcome, exhibits=list(assessment.exhibits(data, fitted, found, x_new)))
-    notes = [
-        about["statement"],
-        *fitted.choices,
-        f"Log evidence: {fitted.log_evidence:.8g}.",
-        found.summary,
-    ]
-    return Fit(outcome, predictions.table(points, fitted), len(data.y), exact, notes)
+    distinct = np.unique(x_new, axis=0)
+    some = distinct[np.unique(np.linspace(0, len(distinct) - 1, CHECKED_POINTS).astype(int))]
+    with interpreted():
+        case = fitted.case(some)
+    return run_case("fit", case, settings, progress=progress)

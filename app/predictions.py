@@ -14,12 +14,13 @@ from bayestwin.comparisons.fits import Fitted
 from bayestwin.tables import Columns, Dialect, Sheet, dates
 
 FILE = "predictions.csv"
-GRID, MOST_DEFAULT_ROWS = 201, 1000
+GRID, MOST_DEFAULT_ROWS, MOST_DATES = 201, 1000, 5000
 
 
 def points(given: Any, inputs: Columns, dialect: Dialect, forecast: bool = False) -> Columns:
-    """The points asked for, read as the inputs were. By default they are a grid over one input,
-    which for a `forecast` goes a fifth further, or the first rows of several."""
+    """The points asked for, read as the inputs were. By default they are a grid over one input, in
+    the data's own steps if those are regular dates, and for a `forecast` it goes a fifth further.
+    With several inputs they are the first rows."""
     names = [str(column.name) for column in inputs.values]
     if given is None:
         return Columns(_default(inputs, forecast), 0, None)
@@ -102,6 +103,10 @@ def _default(inputs: Columns, forecast: bool) -> list[pd.Series]:
     grid = np.linspace(x.min(), x.max() + forecast * np.ptp(x) / 5, GRID)
     if column.dtype.kind != "M":
         return [pd.Series(grid, name=column.name)]
+    distinct = pd.DatetimeIndex(column.unique()).sort_values()
+    if 3 <= len(distinct) <= MOST_DATES and (step := pd.infer_freq(distinct)):
+        count = len(distinct) + forecast * (len(distinct) // 5)
+        return [pd.Series(pd.date_range(distinct[0], periods=count, freq=step), name=column.name)]
     whole_days = (column == column.dt.normalize()).all()
     moments = pd.Series(dates.as_dates(grid), name=column.name).dt.round("D" if whole_days else "s")
     return [moments.drop_duplicates()]

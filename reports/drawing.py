@@ -59,7 +59,11 @@ def draw(panel: Panel, wide: bool = False) -> Figure:
                 axis.set_major_locator(ticker.MaxNLocator(8 if wide else 5, steps=[1, 2, 5, 10]))
             if limits:
                 axes.set(**{f"{name}lim": limits})
-        if axes.get_legend_handles_labels()[0]:
+        entries = len(axes.get_legend_handles_labels()[0])
+        if entries > 5 and not panel.title:  # So long a legend would hide the curves.
+            above: Any = {"loc": "lower center", "bbox_to_anchor": (0.45, 0.97), "fontsize": 7.5}
+            axes.legend(ncols=3, labelspacing=0.1, columnspacing=1, **above)
+        elif entries:
             axes.legend(handlelength=1.6, labelspacing=0.3)
     return figure
 

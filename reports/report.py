@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from bayestwin.comparisons.catalogue import CASES
 from bayestwin.comparisons.checks import worst
 from bayestwin.comparisons.settings import Settings
 from bayestwin.reports.markup import render
@@ -46,7 +47,7 @@ def write_report(
         "settings": asdict(settings),
         "cases": [section.record for section in sections],
     }
-    page = render("report.html", sections=sections, results=results, settings=settings)
+    page = render("report.html", sections=sections, results=results, settings=settings, about=CASES)
     beside = {name: content for section in sections for name, content in section.files.items()}
     report = {"results.json": to_json(results), "index.html": page.encode()}
     write_files(out, {**beside, **(files or {}), **report})

@@ -149,14 +149,12 @@ class Study:
                 yield Picture(
                     "The share of runs that fail. At zero, it is the false-alarm rate.", pair
                 )
-        rows = sorted(
-            zip(titles, caught, strict=True),
-            key=lambda row: list(KINDS).index(row[0].split(",")[0]),
-        )
+        order = [(list(KINDS).index(kind), size or np.inf) for kind, size in errors]
+        rows = [[titles[i], *caught[i]] for i in sorted(range(len(errors)), key=order.__getitem__)]
         yield Table(
             f"Runs that failed, of {runs}.",
             ["planted error", *TESTS],
-            [["none (false alarms)", *alarms], *([title, *counts] for title, counts in rows)],
+            [["none (false alarms)", *alarms], *rows],
         )
 
     def _ranks(self, prior: Found) -> Iterator[Check | Exhibit]:

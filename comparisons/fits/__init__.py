@@ -39,6 +39,7 @@ class Fitted:
     exhibits: Sequence[Exhibit] = ()
 
 
-def choice(title: str, value: str, given: bool, at_limit: bool = False) -> str:
+def choice(name: str, value: str, given: bool, at_limit: bool = False) -> str:
     how = "as given" if given else "chosen by maximising the evidence"
-    return f"{title}: {value}, {how}{', at the edge of the range searched' * at_limit}."
+    edge = ", at the edge of the range searched" if at_limit else ""
+    return f"{name.capitalize().replace('_', ' ')}: {value}, {how}{edge}."

@@ -78,9 +78,9 @@ def exhibits(
     yield from _fit(data, fitted, x_new)
     yield from fitted.exhibits
     yield Note(
-        "The verdict says that the computation is right. Whether the model suits the data is"
-        " another question, asked here by predicting each row from all the others."
-        f" {found.summary}",
+        "The verdict is about the computation. Whether the model suits the data is another "
+        "question, asked here by predicting each row from all the others. That tests the fit "
+        f"among the data, and not a forecast beyond them. {found.summary}",
         "Does the model fit?",
     )
     first, label = data.shown(data.x[:, 0]), "leave-one-out residual (sd)"

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping
 from functools import reduce
+from itertools import compress
 from operator import add, mul
+from typing import Any
 
 import numpy as np
 
@@ -60,24 +62,12 @@ def fit_process(
     removed = ["the mean"] + [f"a trend of degree {trend}"] * (trend > 0)
     removed += [f"a season of period {season:.6g}"] if season else []
     held = {*fixed, *(["noise_variance"] if noise is not None else [])}
-    choices = [
-        f"Removed by least squares, and added back as if known: {', '.join(removed)}.",
-        *(
-            choice(
-                name.capitalize().replace("_", " "),
-                f"{value:.6g}",
-                name in held,
-                name in tuned.at_limit,
-            )
-            for name, value in values.items()
-            if name not in fixed
-            or (
-                name.rpartition(".")[2].partition("[")[0] in given
-                and (name in scaled or "variance" not in name)
-            )
-        ),
-        *([] if tuned.converged else ["The search for these values stopped before it converged."]),
-    ]
+    # In a product, the later factors' variances are 1 by convention, and not a choice.
+    shown = [name for name in values if _kind(name) != "variance" or name in scaled]
+    choices = [f"Removed by least squares, and added back as if known: {', '.join(removed)}."]
+    choices += [choice(n, f"{values[n]:.6g}", n in held, n in tuned.at_limit) for n in shown]
+    if not tuned.converged:
+        choices.append("The search for these values stopped before it converged.")
     log_evidence = steps.undo_log_density(gp.log_evidence, len(data.y))
 
     def predict(x: Array, noisy: bool) -> Marginals:
@@ -130,43 +120,46 @@ def _start(
 ) -> tuple[Kernel, list[str], list[str]]:
     """The kernel at its starting values, the names of those to hold fixed, and of the variances
     that carry the units of y. In a product, the first factor carries them and the rest are 1."""
-    spans = np.ptp(x, axis=0) / 4
-    lengthscale = tuple(spans) if len(spans) > 1 else float(spans[0])
-    terms, later_factors = [], []
-    for term in formula.split("+"):
-        factors = []
-        for position, name in enumerate(
-            re.sub(r"[\s_]+", "-", part.strip().lower()) for part in term.split("*")
-        ):
-            if name not in KERNELS:
-                raise ValueError(
-                    f"There is no kernel {name!r}. Choose from: {', '.join(KERNELS)}; or join them"
-                    " with + and *."
-                )
-            if name == "periodic" and "period" not in given:
-                raise ValueError("The periodic kernel needs its period: give --period.")
-            usual = (
-                {"variance": 1 / np.mean(x**2)}
-                if name == "linear"
-                else {"lengthscale": 1.0 if name == "periodic" else lengthscale}
-            )
-            own = {
-                k: v / (unit if k == "variance" else 1)
-                for k, v in given.items()
-                if hasattr(KERNELS[name], k) and not (position and k == "variance")
-            }
-            factors.append(KERNELS[name](**(usual | own)))
-            later_factors.append(position > 0)
-        terms.append(reduce(mul, factors))
-    kernel = reduce(add, terms)
-    kinds = {name: name.rpartition(".")[2].partition("[")[0] for name in kernel.parameters}
-    if unused := set(given) - set(kinds.values()):
+    terms = [term.split("*") for term in formula.split("+")]
+    products = [
+        reduce(mul, (_factor(name, x, given, unit, i == 0) for i, name in enumerate(term)))
+        for term in terms
+    ]
+    kernel = reduce(add, products)
+    names = list(kernel.parameters)
+    if unused := set(given) - set(map(_kind, names)):
         raise ValueError(f"The {formula} kernel has no {min(unused)}: leave it out.")
-    variances = dict(
-        zip((name for name in kinds if kinds[name] == "variance"), later_factors, strict=True)
-    )
-    fixed = [name for name in kinds if kinds[name] in given or variances.get(name)]
-    return kernel, fixed, [name for name, later in variances.items() if not later]
+    variances = [name for name in names if _kind(name) == "variance"]
+    leads = [i == 0 for term in terms for i in range(len(term))]
+    scaled = list(compress(variances, leads))
+    fixed = [n for n in names if _kind(n) in given or (n in variances and n not in scaled)]
+    return kernel, fixed, scaled
+
+
+def _factor(text: str, x: Array, given: Mapping[str, float], unit: float, leads: bool) -> Kernel:
+    name = re.sub(r"[\s_]+", "-", text.strip().lower())
+    if name not in KERNELS:
+        raise ValueError(
+            f"There is no kernel {name!r}. Choose from: {', '.join(KERNELS)}; or join them with "
+            "+ and *."
+        )
+    if name == "periodic" and "period" not in given:
+        raise ValueError("The periodic kernel needs its period: give --period.")
+    values: dict[str, Any] = {}
+    if name == "linear":
+        values["variance"] = 1 / np.mean(x**2)
+    elif name != "periodic":
+        spans = np.ptp(x, axis=0) / 4
+        values["lengthscale"] = tuple(spans) if len(spans) > 1 else float(spans[0])
+    values |= {k: v for k, v in given.items() if k != "variance" and hasattr(KERNELS[name], k)}
+    if leads and "variance" in given:
+        values["variance"] = given["variance"] / unit
+    return KERNELS[name](**values)
+
+
+def _kind(parameter: str) -> str:
+    """The name without its place in a sum or its input: "1.lengthscale[0]" is a lengthscale."""
+    return parameter.rpartition(".")[2].partition("[")[0]
 
 
 def _distinct(gp: GaussianProcess, x: Array) -> Array:

@@ -37,9 +37,7 @@ def fit_polynomial(
 
     def tune(degree: int) -> TunedRegression:
         design = PolynomialBasis(degree, low, high)(data.x)
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # Lost digits are reported among the choices.
+        with warnings.catch_warnings(action="ignore"):  # The choices mention lost digits.
             return tune_regression(
                 design, data.y - mean, noise_variance=noise_variance, prior_variance=prior_variance
             )
@@ -59,24 +57,13 @@ def fit_polynomial(
     ends = zip(
         data.x_names, np.broadcast_to(low, inputs), np.broadcast_to(high, inputs), strict=True
     )
+    centre = f", the mean of {data.y_name}" if prior_variance is None else ""
+    ranges = "; ".join(f"{name} from {a:.8g} to {b:.8g}" for name, a, b in ends)
     choices = [
-        choice("Degree", str(degree), degree_given, not degree_given and degree == top > 0),
-        *(
-            choice(
-                name.capitalize().replace("_", " "),
-                f"{value:.6g}",
-                given[name] is not None,
-                name in tuned.at_limit,
-            )
-            for name, value in values.items()
-        ),
-        (
-            "Prior mean of the function:"
-            f" {mean:.6g}{f', the mean of {data.y_name}' * (prior_variance is None)}."
-        ),
-        f"Mapped to [−1, 1], {'as given' if x_range else 'from the ends of the data'}: "
-        + "; ".join(f"{name} from {a:.8g} to {b:.8g}" for name, a, b in ends)
-        + ".",
+        choice("degree", str(degree), degree_given, not degree_given and degree == top > 0),
+        *(choice(n, f"{values[n]:.6g}", given[n] is not None, n in tuned.at_limit) for n in values),
+        f"Prior mean of the function: {mean:.6g}{centre}.",
+        f"Mapped to [−1, 1], {'as given' if x_range else 'from the ends of the data'}: {ranges}.",
     ]
     if fit.digits_lost > 9:
         choices.append(f"Round-off may have cost {min(fit.digits_lost, 16):.0f} of 16 digits.")

@@ -39,12 +39,7 @@ def test_every_case_agrees_and_the_report_stands_alone(command, browse, tmp_path
     alone = (tmp_path / "index.html").rename(tmp_path / "mailed.html")
     for width in (1280, 375):
         seen = browse(alone, width)
-        assert (seen.requests, seen.errors, seen.broken_images, seen.overflows) == (
-            [],
-            [],
-            0,
-            False,
-        )
+        assert not any((seen.requests, seen.errors, seen.broken_images, seen.overflows)), seen
         for name in CASES:
             section = seen.page.locator(f"#{name}")
             assert section.locator("math").count() >= 2

@@ -22,12 +22,7 @@ def test_teach_writes_every_page(command, browse, tmp_path):
     assert (len(pages), len(list(tmp_path.rglob("*.ipynb")))) == (16, 14)
     for page in pages:
         seen = browse(page, 375)
-        assert (seen.requests, seen.errors, seen.broken_images, seen.overflows) == (
-            [],
-            [],
-            0,
-            False,
-        ), page
+        assert not any((seen.requests, seen.errors, seen.broken_images, seen.overflows)), seen
         for link in seen.page.locator("a").all():
             assert (page.parent / link.get_attribute("href")).is_file()
             assert "solutions" not in link.get_attribute("href")

@@ -10,17 +10,7 @@ from bayestwin.comparisons.catalogue.data import PACE, YEAR
 
 OLYMPIC = pd.DataFrame({"year": YEAR, "pace": PACE})
 COARSE = {"mean_resolution": 0.1, "variance_resolution": 0.2}
-LECTURE = [
-    "--model",
-    "polynomial",
-    "--prior-variance",
-    1,
-    "--noise-variance",
-    0.04,
-    "--x-range",
-    1892,
-    2020,
-]
+LECTURE = "--model polynomial --prior-variance 1 --noise-variance 0.04 --x-range 1892 2020"
 
 
 @pytest.fixture
@@ -39,7 +29,7 @@ def monthly(months=96):
 
 
 def test_the_lectures_numbers_from_a_file(cli, olympic, browse, tmp_path):
-    done = cli(*olympic, *LECTURE, "--degree", "auto", "--predict", "2016,2020")
+    done = cli(*olympic, *LECTURE.split(), "--degree", "auto", "--predict", "2016,2020")
     assert done.returncode == 0, done.stdout + done.stderr
     (case,) = json.loads((tmp_path / "report" / "results.json").read_text())["cases"]
     assert (case["verdict"], case["rows"], case["exact"]["degree"]) == ("agree", 27, 2)
@@ -104,22 +94,17 @@ def test_a_forecast_carries_on_its_trend_and_season_in_dates(tmp_path):
     assert fit.verdict == "agree"
     assert list(fit.predictions.month) == list(later.month)
     assert np.abs(fit.predictions["mean"] - later.sales.to_numpy()).max() < 1
-    assert (
-        fit.save(tmp_path / "out").with_name("predictions.csv").read_text().split()[1][:11]
-        == "2007-01-01,"
-    )
+    saved = fit.save(tmp_path / "out").with_name("predictions.csv")
+    assert saved.read_text().splitlines()[1].startswith("2007-01-01,")
 
 
 def test_a_right_computation_of_a_poor_model_is_told_apart():
     fit = bt.fit(monthly(), "month", "sales", "linear", **COARSE)
     assert fit.verdict == "agree"
     assert "some structure is missed" in fit.notes[-1]
-    assert (
-        "No sign of misfit"
-        in bt.fit(monthly(), "month", "sales", "gp", trend=1, season="year", exact_only=True).notes[
-            -1
-        ]
-    )
+    seasonal = bt.fit(monthly(), "month", "sales", "gp", trend=1, season="year", exact_only=True)
+    assert "No sign of misfit" in seasonal.notes[-1]
+    assert list(seasonal.predictions.month) == list(monthly(96 + 19).month)
 
 
 def test_several_inputs_and_combined_kernels():
@@ -158,11 +143,8 @@ def test_names_stay_text(tmp_path):
 )
 def test_bad_options_exit_with_one_message(cli, olympic, tmp_path, options, message):
     done = cli(*olympic, *options)
-    assert (done.returncode, done.stderr.count("Error: "), "Traceback" in done.stderr) == (
-        2,
-        1,
-        False,
-    )
+    assert (done.returncode, done.stderr.count("Error: ")) == (2, 1)
+    assert "Traceback" not in done.stderr
     assert message in done.stderr
     assert not (tmp_path / "report").exists()
 
