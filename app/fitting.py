@@ -221,4 +221,8 @@ def _checked(
     some = distinct[np.unique(np.linspace(0, len(distinct) - 1, CHECKED_POINTS).astype(int))]
     with interpreted():
         case = fitted.case(some)
-    return run_case("fit", case, settings, progress=progress)
+    outcome = run_case("fit", case, settings, progress=progress)
+    if outcome.verdict == "inconclusive" and fitted.noiseless:
+        remark = "The model fits the data exactly, leaving NUTS no room. Give --noise-variance."
+        return replace(outcome, remarks=[*outcome.remarks, remark])
+    return outcome

@@ -84,7 +84,6 @@ def _verdicts(sections: Sequence[Section]) -> Table:
     for section in sections:
         verdict = "crashed" if section.crashed else section.verdict
         shown = Text(verdict + (f" ({section.cause})" if section.cause else ""), COLOURS[verdict])
-        found = section.record.get("resolution") if not section.cause else None
-        reached = [f"{found['mean']:.2g} sd", f"{found['variance']:.1%}"] if found else []
+        reached = section.resolution.shown[:2] if section.resolution and not section.cause else ()
         table.add_row(section.name, shown, f"{section.record.get('draws', 0):,}", *reached)
     return table

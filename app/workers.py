@@ -19,6 +19,9 @@ def processes(count: int) -> Iterator[ProcessPoolExecutor]:
         yield pool
     except BaseException:
         held.close()
+        # A worker that exits halfway through sending a result would leave the pool waiting for the
+        # rest, as long as this process too could write to that pipe.
+        pool._result_queue._writer.close()  # type: ignore[attr-defined]
         raise
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,7 +1,7 @@
 """The one path from a case to its verdict: the closed form, the density and the draws."""
 
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from math import prod
@@ -53,13 +53,6 @@ def run_case(
             return Outcome(name, settings, case, [check], [str(error)])
 
 
-def unchecked(name: str, case: Case, settings: Settings, reason: str) -> Outcome:
-    """The outcome of a case that was not sampled. Its extras are given no session."""
-    checks, exhibits = _sorted(case.extras(None) if case.extras else ())  # type: ignore[arg-type]
-    doubt = Check("sampling", "draws", "doubt", reason)
-    return Outcome(name, settings, case, [doubt, *checks], exhibits=exhibits)
-
-
 def _run(name: str, case: Case, settings: Settings, source: Any, progress: Progress) -> Outcome:
     if case.model is None and source is None:
         raise ValueError("There is nothing to check the claim against: give a model, or draws.")
@@ -90,13 +83,10 @@ def _run(name: str, case: Case, settings: Settings, source: Any, progress: Progr
         try:
             rounds = Rounds(compiled, sampling, for_sampler, settings.max_seconds)
         except TimeoutError:
-            reason = (
-                f"NUTS had not finished its first run after max_seconds = {settings.max_seconds:g}."
-                " Allow more time"
-            )
-            outcome = unchecked(name, replace(case, extras=None), settings, reason)
-            heard = _hear(density, pieces, None, rng, case.tolerance).checks(case.log_evidence)
-            return replace(outcome, checks=[*heard, *outcome.checks])
+            testimony = _hear(density, pieces, None, rng, case.tolerance)
+            checks = [*testimony.checks(case.log_evidence), _out_of_time(settings)]
+            hints = explain(density, pieces, testimony, checks, None, case.log_evidence)
+            return Outcome(name, settings, case, checks, hints)
         testimony = _hear(density, pieces, rounds.pilot, rng, case.tolerance)
         # After a mismatch the draws decide nothing, but may serve for the corrected claim.
         settled = any(finding.check.status == "fail" for finding in testimony.findings)
@@ -116,16 +106,16 @@ def _run(name: str, case: Case, settings: Settings, source: Any, progress: Progr
         checks.append(_bridged(case.log_evidence, density, draws, rng, rate, health.trusted))
     checks += [*sampling.checks(settings, confirmed, health.trusted), *health.checks]
     if late:
-        detail = f"sampling stopped at max_seconds = {settings.max_seconds:g}"
-        checks.append(Check("time", "health", "doubt", f"{detail}. Allow more, or ask for less"))
+        checks.append(_out_of_time(settings))
     hints = explain(density, pieces, testimony, checks, draws, case.log_evidence)
 
     exhibits: list[Exhibit] = []
     if case.extras and density:
         rate = EXTRAS_SHARE * settings.false_alarm_rate
         session = Session(draws, rng, rate, density, lambda request: sampler()(request))
-        further, exhibits = _sorted(case.extras(session))
-        checks += further
+        extras = list(case.extras(session))
+        checks += [extra for extra in extras if isinstance(extra, Check)]
+        exhibits = [extra for extra in extras if not isinstance(extra, Check)]
     return Outcome(name, settings, case, checks, hints, exhibits, draws, sampling)
 
 
@@ -195,8 +185,6 @@ def _bridged(
     return check if trusted else replace(check, status="doubt")
 
 
-def _sorted(extras: Iterable[Check | Exhibit]) -> tuple[list[Check], list[Exhibit]]:
-    extras = list(extras)
-    return [e for e in extras if isinstance(e, Check)], [
-        e for e in extras if not isinstance(e, Check)
-    ]
+def _out_of_time(settings: Settings) -> Check:
+    detail = f"sampling stopped at max_seconds = {settings.max_seconds:g}"
+    return Check("time", "health", "doubt", f"{detail}. Allow more, or ask for less")

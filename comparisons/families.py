@@ -1,5 +1,6 @@
 """Frozen SciPy distributions, turned into the `Distribution` that the checks work with."""
 
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from scipy.special import ndtri
 
 from bayestwin.analytic.distribution import EPSILON, Array, Distribution
 from bayestwin.analytic.gaussian import Gaussian
-from bayestwin.analytic.unknown_noise import StudentT
+from bayestwin.analytic.unknown_noise import NormalInverseGamma, StudentT
 
 
 class NotADistribution(ValueError):
@@ -42,7 +43,18 @@ class Marginals:
     def scores(self, points: Array) -> Array:
         if self.family.name == "norm":
             return (points - self.parameters["loc"]) / self.parameters["scale"]
-        return _probit(self.family.cdf(points, **self.parameters))
+        below = self.family.cdf(points, **self.parameters)
+        # Draws within round-off of a bound no longer tell how near it they were. Where the claim
+        # has mass there, as Beta(½, ½) does, they are spread evenly over that mass.
+        single = (points[:100] == points[:100].astype(np.float32)).all()
+        kind = np.finfo(np.float32 if single else np.float64)
+        rng = np.random.default_rng(zlib.crc32(points[:100].tobytes()))
+        for side, bound in enumerate(self.family.support(**self.parameters)):
+            blur = np.where(np.isfinite(bound), 100 * (kind.eps * np.abs(bound) + kind.tiny), 0)
+            if (near := np.abs(points - bound) <= blur).any():
+                edge = self.family.cdf(bound + (-blur if side else blur), **self.parameters)
+                below = np.where(near, side + (edge - side) * rng.random(points.shape), below)
+        return _probit(below)
 
     def escape(self, points: Array) -> Array:
         low, high = self.family.support(**self.parameters)
@@ -75,8 +87,11 @@ class Dirichlet:
         """Each share of what the earlier ones left is an independent beta."""
         left = np.cumsum(points[:, ::-1], axis=1)[:, ::-1]
         rest = self.concentration.sum() - np.cumsum(self.concentration)
-        share = points[:, :-1] / np.maximum(left[:, :-1], np.finfo(float).tiny)
-        return _probit(stats.beta.cdf(share, self.concentration[:-1], rest[:-1]))
+        whole, own = np.maximum(left[:, :-1], np.finfo(float).tiny), self.concentration[:-1]
+        # 1 − share is taken from the later shares, which keep their digits when they are small.
+        below = stats.beta.cdf(points[:, :-1] / whole, own, rest[:-1])
+        above = stats.beta.cdf(left[:, 1:] / whole, rest[:-1], own)
+        return np.where(below < above, _probit(below), -_probit(above))
 
     def escape(self, points: Array) -> Array:
         return np.where((points < 0).any(axis=1), np.inf, np.abs(points.sum(axis=1) - 1) / 1e-5)
@@ -84,6 +99,25 @@ class Dirichlet:
     def marginal(self, index: int) -> Any:
         own = self.concentration[index]
         return stats.beta(own, self.concentration.sum() - own)
+
+
+class _Angle(stats.rv_continuous):
+    """Von Mises on [−π, π], as in PyMC. SciPy's repeats itself along the whole line."""
+
+    def _argcheck(self, kappa: Array, mu: Array) -> Any:
+        return (kappa > 0) & np.isfinite(mu)
+
+    def _pdf(self, x: Array, kappa: Array, mu: Array) -> Array:
+        return stats.vonmises.pdf(x, kappa, mu)
+
+    def _logpdf(self, x: Array, kappa: Array, mu: Array) -> Array:
+        return stats.vonmises.logpdf(x, kappa, mu)
+
+    def _cdf(self, x: Array, kappa: Array, mu: Array) -> Array:
+        return stats.vonmises.cdf(x, kappa, mu) - stats.vonmises.cdf(-np.pi, kappa, mu)
+
+    def _rvs(self, kappa: Array, mu: Array, size: Any, random_state: Any) -> Array:
+        return random_state.vonmises(mu, kappa, size)
 
 
 def shape_of(given: Any) -> tuple[int, ...]:
@@ -97,6 +131,10 @@ def shape_of(given: Any) -> tuple[int, ...]:
         return (given.dim,)
     if type(given).__name__ == "dirichlet_frozen":
         return given.alpha.shape
+    if type(given).__name__ == "normal_inverse_gamma_frozen":
+        return (2,)
+    if type(given).__name__ == "matrix_normal_frozen":
+        return given.mean.shape
     if isinstance(family, stats.rv_discrete):
         raise ValueError("it is discrete. Only continuous variables can be checked.")
     if type(given).__name__.endswith("_gen") or isinstance(given, stats.rv_continuous):
@@ -104,8 +142,9 @@ def shape_of(given: Any) -> tuple[int, ...]:
             "it is not frozen. Call it with its parameters, as in stats.norm(mean, sd)."
         )
     raise ValueError(
-        f"it is a {type(given).__name__}. Give a frozen SciPy distribution (a continuous scalar "
-        "one, multivariate_normal, multivariate_t or dirichlet) or one from bayestwin.analytic."
+        f"it is a {type(given).__name__}. Give a frozen SciPy distribution (a continuous one such "
+        "as stats.norm(0, 1), multivariate_normal, matrix_normal, multivariate_t, dirichlet or "
+        "normal_inverse_gamma) or one from bayestwin.analytic."
     )
 
 
@@ -114,6 +153,11 @@ def convert(given: Any, shape: tuple[int, ...]) -> Distribution:
         return given
     if hasattr(given, "dist"):
         return _marginals(given, shape)
+    if hasattr(given, "rowcov"):
+        return _gaussian(given.mean.ravel(), np.kron(given.rowcov, given.colcov))
+    if hasattr(given, "_shapes"):
+        mu, weight, a, b = map(float, given._shapes)
+        return NormalInverseGamma(_gaussian(np.array([mu]), np.array([[1 / weight]])), a, b)
     if hasattr(given, "alpha"):
         return Dirichlet(np.asarray(given.alpha, dtype=float))
     if hasattr(given, "df") and np.isfinite(given.df):
@@ -154,6 +198,9 @@ def _marginals(frozen: Any, shape: tuple[int, ...]) -> Marginals:
         raise ValueError(
             f"its parameters are outside what stats.{frozen.dist.name} allows: {given}."
         )
+    if frozen.dist.name == "vonmises":
+        moved = {"mu": parameters["loc"] / scale, "loc": 0 * scale}
+        return Marginals(_Angle(a=-np.pi, b=np.pi, name="vonmises"), parameters | moved)
     return Marginals(frozen.dist, parameters)
 
 

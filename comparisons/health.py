@@ -15,7 +15,7 @@ from bayestwin.comparisons.draws import Draws
 RHAT, ESS, BFMI = 1.01, 400, 0.3
 # Past these, error bars are too unreliable even to show a disagreement.
 TRUSTED_RHAT, TRUSTED_ESS = 1.05, 100
-HOPELESS_RHAT = 1.1
+HOPELESS_RHAT, HOPELESS_DIVERGENCES = 1.1, 0.1
 # Rarer than this, what the sampler misses is too small to move a statistic at any usual resolution.
 DIVERGENCES, SATURATIONS = 1e-4, 1e-2
 
@@ -23,7 +23,8 @@ DIVERGENCES, SATURATIONS = 1e-4, 1e-2
 @dataclass(frozen=True)
 class Health:
     """`trusted`: the error bars can show a disagreement. `worth_continuing`: more draws of the
-    same kind could settle the matter, which they cannot if the chains are stuck or far apart."""
+    same kind could settle the matter, which they cannot for chains that are stuck, far apart
+    or forever diverging."""
 
     checks: Sequence[Check]
     trusted: bool
@@ -57,7 +58,9 @@ def examine(draws: Draws, names: Sequence[str], effective_size: tuple[float, flo
         _energy(draws),
     ]
     rhat = mixing.value or np.inf
-    return Health(checks, rhat < TRUSTED_RHAT and ess >= TRUSTED_ESS, rhat < HOPELESS_RHAT)
+    diverging = np.mean(draws.stats.get("diverging", 0.0))
+    hopeful = bool(rhat < HOPELESS_RHAT and diverging < HOPELESS_DIVERGENCES)
+    return Health(checks, rhat < TRUSTED_RHAT and ess >= TRUSTED_ESS, hopeful)
 
 
 def _mixing(draws: Draws, names: Sequence[str]) -> Check:

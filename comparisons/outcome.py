@@ -48,6 +48,8 @@ class Outcome:
         if self.cause:
             return MEANINGS[self.cause]
         if self.verdict == "inconclusive":
+            if {check.status for check in self.checks if check.kind == "density"} == {"pass"}:
+                return "The formula matches the model's density, but the draws cannot confirm it."
             return "There is not enough here to say that they agree, or that they differ."
         return f"Rules out {self.sampling.resolution}." if self.sampling else "Every check passed."
 
@@ -55,4 +57,7 @@ class Outcome:
     def hints(self) -> list[str]:
         """How the witnesses differ, or what stands in the way of a definite verdict."""
         checks = self.checks if self.verdict == "inconclusive" else ()
-        return [*self.remarks, *(check.sentence for check in checks if check.status == "doubt")]
+        doubts = [check for check in checks if check.status == "doubt"]
+        # A stuck chain has no R-hat, and every other figure from it is meaningless.
+        stuck = [check for check in doubts if check.name == "R-hat" and check.value is None]
+        return [*self.remarks, *(check.sentence for check in stuck or doubts)]

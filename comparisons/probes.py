@@ -116,7 +116,7 @@ def probe(density: LogDensity, piece: Piece, anchors: Points, rng: np.random.Gen
     beyond = centre + (own[:COUNT] - centre) * np.geomspace(1.2, 6, COUNT)[:, None]
     # A step this short changes nothing but the round-off.
     twins = own[:8] + 1e-7 * (centre - own[:8])
-    values = np.vstack([own, beyond, piece.pack(anchors), twins])
+    values = np.vstack([own, beyond, _tails(piece, rng), piece.pack(anchors), twins])
     still = {name: np.repeat(rows[:1], len(values), axis=0) for name, rows in anchors.items()}
     positions = density.positions(still | piece.unpack(values))
     terms, jacobians = density.terms(positions)
@@ -129,6 +129,15 @@ def probe(density: LogDensity, piece: Piece, anchors: Points, rng: np.random.Gen
         short = np.abs(claim[-8:] - claim[:8]) < 1e-4  # Next to a pole, no step is short.
     noise = float(steps[short & np.isfinite(steps)].max(initial=0))
     return Probes(values, positions, terms, jacobians, claim, noise)
+
+
+def _tails(piece: Piece, rng: np.random.Generator) -> Array:
+    """Points far out along single coordinates, where a truncation would lie."""
+    cloud = piece.distribution.sample(400, rng)
+    centred = cloud - cloud.mean(axis=0)
+    chosen = rng.permutation(centred.T)[: COUNT // 2]
+    steps = 5.5 * (chosen / chosen.std(axis=1, keepdims=True)) @ centred / len(cloud)
+    return cloud.mean(axis=0) + np.nan_to_num(np.vstack([steps, -steps]))
 
 
 def _allowed(density: LogDensity, points: Points) -> Points | None:

@@ -5,7 +5,8 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -20,6 +21,10 @@ from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.logdensity import LogDensity, interpreted
 
 CHAINS = 4
+# Past so many dimensions, learning correlations costs more than sampling does.
+MANY = 100
+# A log density that varies this much about the start puts it some 100,000 sd from the posterior.
+REMOTE = 1e10
 TARGET_ACCEPT, CAREFUL_ACCEPT = 0.9, 0.99
 LOW_RANK: dict[str, Any] = (
     {"low_rank_modified_mass_matrix": True}
@@ -46,43 +51,79 @@ Sampler = Callable[[Request], Draws]
 
 def compile_sampler(kind: str, density: LogDensity, names: Sequence[str]) -> Sampler:
     """A sampler that records `names`. It is given the model and nothing of the claim."""
-    _require_start(density)
+    remote = _relief(density) > REMOTE
     with _quiet():
-        return {"nutpie": _nutpie, "pymc": _pymc}[kind](density, list(names))
+        if kind == "pymc":
+            return _pymc(density, list(names))
+        return _nutpie(density, list(names), remote)
 
 
-def _nutpie(density: LogDensity, names: list[str]) -> Sampler:
+def _nutpie(density: LogDensity, names: list[str], remote: bool) -> Sampler:
     with interpreted(), _plain_shape_errors():
         compiled = nutpie.compile_pymc_model(density.model, var_names=names)
+    large, adaptation = len(density.start) > MANY, LOW_RANK
+    scouted = not (large or remote)
 
     def sample(request: Request) -> Draws:
-        running = nutpie.sample(
-            compiled.with_data(**request.data) if request.data else compiled,
-            draws=request.draws,
-            tune=400,
-            chains=CHAINS,
-            cores=CHAINS,  # The chains keep pace, so that a run cut short has draws from each.
-            seed=request.seed,
-            target_accept=CAREFUL_ACCEPT if request.careful else TARGET_ACCEPT,
-            save_warmup=False,
-            progress_bar=False,
-            blocking=False,  # A blocking call would swallow Ctrl-C and return part of a run.
-            **LOW_RANK,
-        )
-        try:
-            with _quiet():
-                try:
-                    trace = running.wait(timeout=min(max(request.seconds, 0.0), 1e9))
-                except TimeoutError:
-                    return _unfinished(running, names)
-        except RuntimeError as error:
-            raise ValueError(f"NUTS could not run on this model: {error}") from error
-        except KeyboardInterrupt:
-            running.cancel()
-            raise
+        nonlocal compiled, adaptation, scouted
+        deadline = time.monotonic() + request.seconds
+        if not scouted:
+            # A short run with a diagonal mass matrix. Low-rank adaptation goes astray from a remote
+            # start, and in many dimensions it is only worth its cost if the diagonal one struggles.
+            scout = _start(
+                compiled, replace(request, draws=20), store_unconstrained=True, maxdepth=6
+            )
+            found = _finish(scout, deadline).sample_stats
+            if remote:
+                ends = found["unconstrained_draw"].to_numpy().reshape(-1, len(density.start))
+                compiled = replace(compiled, initial_point_func=lambda seed: ends[seed % len(ends)])
+            if large and found["n_steps"].mean() < 32:
+                adaptation = {}
+            scouted = True
+        running = _start(compiled, request, **adaptation)
+        trace = _finish(running, deadline, partial(_unfinished, names=names))
         return reading.select(reading.read(trace), names)
 
     return sample
+
+
+def _start(compiled: Any, request: Request, **options: Any) -> Any:
+    return nutpie.sample(
+        compiled.with_data(**request.data) if request.data else compiled,
+        draws=request.draws,
+        tune=400,
+        chains=CHAINS,
+        cores=CHAINS,  # The chains keep pace, so that a run cut short has draws from each.
+        seed=request.seed,
+        target_accept=CAREFUL_ACCEPT if request.careful else TARGET_ACCEPT,
+        save_warmup=False,
+        progress_bar=False,
+        blocking=False,  # A blocking call would swallow Ctrl-C and return part of a run.
+        **options,
+    )
+
+
+def _finish(running: Any, deadline: float, salvage: Callable[[Any], Draws] | None = None) -> Any:
+    try:
+        with _quiet():
+            try:
+                return running.wait(timeout=min(max(deadline - time.monotonic(), 0.0), 1e9))
+            except TimeoutError:
+                if salvage:
+                    return salvage(running)
+                running.cancel()
+                raise
+    except KeyboardInterrupt:
+        running.cancel()
+        raise
+    except BaseException as error:  # A panic in Rust is not even an Exception.
+        if isinstance(error, RuntimeError) or type(error).__name__ == "PanicException":
+            reason = str(error).partition("\n")[0]
+            raise ValueError(
+                f"NUTS could not run on this model ({reason}). Look for a variance that is all but "
+                "zero, or a density that is not finite."
+            ) from error
+        raise
 
 
 def _unfinished(running: Any, names: list[str]) -> Draws:
@@ -101,9 +142,10 @@ def _unfinished(running: Any, names: list[str]) -> Draws:
 
 def _pymc(density: LogDensity, names: list[str]) -> Sampler:
     model = density.model
+    init = "jitter+adapt_diag" if len(density.start) > MANY else "jitter+adapt_full"
     with model:
         starts, step = pm.init_nuts(
-            init="jitter+adapt_full", chains=CHAINS, random_seed=0, target_accept=TARGET_ACCEPT
+            init=init, chains=CHAINS, random_seed=0, target_accept=TARGET_ACCEPT
         )
 
     def sample(request: Request) -> Draws:
@@ -135,16 +177,18 @@ def _pymc(density: LogDensity, names: list[str]) -> Sampler:
     return sample
 
 
-def _require_start(density: LogDensity) -> None:
+def _relief(density: LogDensity) -> float:
+    """How much the log density varies among the points where chains may start."""
     jitter = np.random.default_rng(0).uniform(-1, 1, (8, len(density.start)))
     terms, _ = density.terms(np.vstack([density.start, density.start + jitter]))
-    if not np.isfinite(terms).all(axis=1).any():
+    if not (finite := np.isfinite(terms).all(axis=1)).any():
         bad = [density.term_names[i] for i in np.flatnonzero(~np.isfinite(terms[0]))]
         raise ValueError(
             f"The model cannot start: the log density of {', '.join(map(repr, bad))} is not finite "
             "at or near the initial point. Look for data or parameters outside a distribution's "
             "support (model.debug() helps), or set an initval."
         )
+    return float(np.ptp(terms[finite].sum(axis=1)))
 
 
 def _plain_shape_errors() -> Any:

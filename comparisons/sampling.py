@@ -1,7 +1,8 @@
 """The sampling check: whitened by a correct claim, the draws are standard normal."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from decimal import ROUND_UP, Context
 
 import numpy as np
 from scipy import stats
@@ -15,6 +16,7 @@ from bayestwin.comparisons.settings import Settings
 
 # An error of the stated resolution is caught with at least this probability.
 POWER = 0.998
+TWO_DIGITS_UP = Context(prec=2, rounding=ROUND_UP)
 # Each check, the parts of the tally that it reads, and what one of those statistics is.
 FAMILIES = {
     "means": {"mean": "the mean of {}"},
@@ -37,11 +39,17 @@ class Resolution:
     variance: float
     pooled_variance: float
 
+    @property
+    def shown(self) -> tuple[str, str, str]:
+        """The three as text. They are rounded up, so as never to claim too much."""
+        mean, *variances = (float(TWO_DIGITS_UP.create_decimal(r)) for r in astuple(self))
+        return f"{mean:g} sd", _percent(variances[0]), _percent(variances[1])
+
     def __str__(self) -> str:
         return (
-            f"a mean off by {self.mean:.2g} sd or a variance off by {_percent(self.variance)} in "
-            f"any whitened coordinate, or all variances off by {_percent(self.pooled_variance)}"
-        )
+            "a mean off by {} or a variance off by {} in any whitened coordinate, or all variances "
+            "off by {}"
+        ).format(*self.shown)
 
 
 class SamplingCheck:
@@ -67,9 +75,8 @@ class SamplingCheck:
     def effective_size(self) -> tuple[float, float]:
         """The smallest ESS of any mean, and of any variance."""
         tau, part = self.tally.tau, self.tally.part
-        return self.tally.count / tau[part["mean"]].max(), self.tally.count / tau[
-            part["square"]
-        ].max()
+        mean, square = (self.tally.count / tau[part[kind]].max() for kind in ("mean", "square"))
+        return mean, square
 
     @property
     def deviations(self) -> Array:

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from bayestwin.comparisons.checks import Cause, Verdict
 from bayestwin.comparisons.estimates import estimates
 from bayestwin.comparisons.outcome import Outcome
+from bayestwin.comparisons.sampling import Resolution
 from bayestwin.reports import comparison
 from bayestwin.reports.diagnostics import diagnose
 from bayestwin.reports.markup import render
@@ -24,6 +25,7 @@ class Section:
     summary: str
     hints: Sequence[str]
     crashed: bool
+    resolution: Resolution | None
     html: Markup
     record: Mapping[str, Any]
     files: Mapping[str, bytes]
@@ -60,9 +62,7 @@ def section(outcome: Outcome, save_draws: bool = False) -> Section:
             "diagnostics": diagnose(sampling.pieces, draws),
         }
         if save_draws:
-            files[draws_file(outcome.name)] = bytes(
-                draws.to_datatree().to_netcdf(engine="h5netcdf")
-            )
+            files[f"{outcome.name}.nc"] = bytes(draws.to_datatree().to_netcdf(engine="h5netcdf"))
     html = render("case.html", outcome=outcome, case=outcome.case, sampled=sampled)
     return Section(
         outcome.name,
@@ -71,11 +71,8 @@ def section(outcome: Outcome, save_draws: bool = False) -> Section:
         outcome.summary,
         outcome.hints,
         outcome.crash is not None,
+        sampling.resolution if sampling else None,
         html,
         record,
         files,
     )
-
-
-def draws_file(name: str) -> str:
-    return f"{name}.nc"

@@ -27,7 +27,8 @@ class Observations:
 @dataclass(frozen=True)
 class Fitted:
     """An exact fit, in the data's units. `choices` says what was chosen and how; `values` has the
-    numbers. `case` builds the twin, to be compared at the given inputs, only when it is needed."""
+    numbers. `case` builds the twin, to be compared at the given inputs, only when it is needed.
+    It is `noiseless` if the evidence drove the noise to the end of its range."""
 
     title: str
     predict: Callable[[Array, bool], Marginals]
@@ -36,6 +37,7 @@ class Fitted:
     choices: Sequence[str]
     values: Mapping[str, Any]
     case: Callable[[Array], Case]
+    noiseless: bool
     exhibits: Sequence[Exhibit] = ()
 
 

@@ -77,7 +77,9 @@ def fit_process(
         from bayestwin.models.gp import gp_model, joint_log_density
 
         x_new = _distinct(gp, x_new)
-        kinds = {"f": False} | ({"y_new": True} if gp.noise_variance else {})
+        # With next to no noise, a new observation is the function over again.
+        noisy = bool(gp.noise_variance > 1e-6 * gp.predict_marginals(x_new).sd.max() ** 2)
+        kinds = {"f": False} | ({"y_new": True} if noisy else {})
         return Case(
             gp_model(
                 data.x,
@@ -86,10 +88,11 @@ def fit_process(
                 gp.kernel.describe(),
                 noise_variance=gp.noise_variance,
                 preprocessing=steps.describe(),
+                noisy=noisy,
             ),
             {
-                name: steps.undo_gaussian(x_new, gp.predict(x_new, noisy))
-                for name, noisy in kinds.items()
+                name: steps.undo_gaussian(x_new, gp.predict(x_new, with_noise))
+                for name, with_noise in kinds.items()
             },
             log_evidence,
             model_math=[r"f \sim \mathcal{GP}(m, k), \quad y_i \sim \mathcal{N}(f(x_i), \sigma^2)"],
@@ -110,9 +113,11 @@ def fit_process(
     mean, sd = steps.undo_marginals(data.x, Marginals(*gp.leave_one_out()[:2]))
     facts = {"kernel": formula, "trend": trend, "season": season, **values}
     title = f"A Gaussian process with the {formula} kernel"
-    return Fitted(
-        title, predict, LeaveOneOut.scored(data.y, mean, sd**2), log_evidence, choices, facts, case
+    left_out, noiseless = (
+        LeaveOneOut.scored(data.y, mean, sd**2),
+        "noise_variance" in tuned.at_limit,
     )
+    return Fitted(title, predict, left_out, log_evidence, choices, facts, case, noiseless)
 
 
 def _start(
@@ -163,9 +168,15 @@ def _kind(parameter: str) -> str:
 
 
 def _distinct(gp: GaussianProcess, x: Array) -> Array:
-    """Those points at which the function is not all but fixed by the others, or by exact data."""
-    spread = gp.predict_marginals(x).sd ** 2 / gp.kernel.diagonal(x)
-    x = x[spread >= min(1e-6, spread.max())]
+    """Those points at which the function is not all but fixed by the others, or by exact data.
+    If there are none, a point beyond the data stands in for them."""
+    beyond = gp.x.max(axis=0) + np.ptp(gp.x, axis=0) * np.array([[0.25], [1], [10]])
+    for points in (x, *beyond[:, None]):
+        if (
+            free := gp.predict_marginals(points).sd ** 2 >= 1e-6 * gp.kernel.diagonal(points)
+        ).any():
+            break
+    x = points[free] if free.any() else points
     kept = [0]
     for i in range(1, len(x)):
         prior = gp.kernel(x[[*kept, i]])

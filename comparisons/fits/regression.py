@@ -104,6 +104,7 @@ def fit_polynomial(
         choices,
         {"degree": degree, **values, "prior_mean": mean, "x_low": low, "x_high": high, **weights},
         case,
+        "noise_variance" in tuned.at_limit,
         exhibits,
     )
 

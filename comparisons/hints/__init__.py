@@ -73,7 +73,7 @@ def _mismatch(
 ) -> list[str]:
     check, named = finding.check, []
     if check.value is None:
-        named = [f"The supports differ: {check.detail}."]
+        named = [f"The supports differ: {check.detail}.", *_shifted(piece)]
     elif finding.probes:
         named = name_weights(density, finding.probes, landmarks)
     contrast = draws and _against_draws(piece, draws)
@@ -88,12 +88,22 @@ def _mismatch(
         return named + described
     if not described and not named:
         described = [_unseen(piece, finding)]
-    if check.value < WIDEST and not named:
+    if 3 * check.value < WIDEST and not named:
         described.append(
             "This is small. If it comes from rounded numbers or from jitter, and you accept that, "
-            f"pass tolerance={10 ** np.ceil(np.log10(2 * check.value)):.0e}."
+            f"pass tolerance={3 * check.value:.0e}."
         )
     return named + described
+
+
+def _shifted(piece: Piece) -> Iterator[str]:
+    given: Any = piece.distribution
+    positive = is_marginal(piece) and given.family.shapes and given.family.a == 0
+    if positive and given.parameters["loc"].any() and (given.parameters["scale"] == 1).all():
+        yield (
+            f"After its shapes, stats.{given.family.name} takes loc, which shifts it, and only "
+            "then scale: did you mean scale=?"
+        )
 
 
 def _with_slip(piece: Piece, contrast: Contrast, landmarks: Landmarks) -> list[str]:

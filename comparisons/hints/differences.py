@@ -8,6 +8,10 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.hints.landmarks import Landmarks
 
+# For each slip: the covariance with that slip undone, and what to say if it then fits.
+Slips = Iterator[tuple[Array, str]]
+TWICE = "added twice, or added to a latent function"
+
 
 @dataclass(frozen=True)
 class Moments:
@@ -111,10 +115,11 @@ def describe(contrast: Contrast) -> list[str]:
 
 def suspect(contrast: Contrast, landmarks: Landmarks) -> str | None:
     """The first known slip that accounts for how a formula differs from the reference."""
-    slips = _covariance_slips(contrast, landmarks) if contrast.covariance_differs else iter(())
-    for covariance, question in slips:
-        if contrast.repaired_by(covariance):
-            return question
+    if contrast.covariance_differs:
+        for slips in (_noise_slips, _scaling_slips, _matrix_slips, _power_slips, _fitted_slips):
+            for covariance, question in slips(contrast, landmarks):
+                if contrast.repaired_by(covariance):
+                    return question
     mean = contrast.this.mean
     shifted = contrast.mean_gap(mean) > max(0.05, contrast.mean_blur)
     vanished = (np.abs(mean) <= 0.01 * np.abs(contrast.reference.mean)).any()
@@ -123,84 +128,56 @@ def suspect(contrast: Contrast, landmarks: Landmarks) -> str | None:
     return None
 
 
-def _covariance_slips(contrast: Contrast, landmarks: Landmarks) -> Iterator[tuple[Array, str]]:
-    """For each slip, the covariance with that slip undone."""
-    this, other, title = contrast.this, contrast.reference, contrast.title
-    c, eye = this.covariance, np.eye(len(this.mean))
-    several, joint = len(eye) > 1, len(eye) > 1 and np.isfinite(c).all()
-    for name, sd in landmarks.sd.items():
-        if name in landmarks.observed:
-            noise = f"the noise variance of {name} ({sd**2:.4g})"
-            yield (
-                c + sd**2 * eye,
-                (
-                    f"Your variance is short by {noise}: is it for the latent function, where"
-                    f" {title} is a noisy observation?"
-                ),
-            )
-            yield (
-                c - sd**2 * eye,
-                (
-                    f"Your variance is over by {noise}: was the noise added twice, or added to a"
-                    " latent function?"
-                ),
-            )
+def _noise_slips(contrast: Contrast, landmarks: Landmarks) -> Slips:
+    c, eye = contrast.this.covariance, np.eye(len(contrast.labels))
+    latent = f"is it for the latent function, where {contrast.title} is a noisy observation?"
+    twice = f"was the noise {TWICE}?"
+    for name, sd in landmarks.noise_sd.items():
+        noise = f"the noise variance of {name} ({sd**2:.4g})"
+        yield c + sd**2 * eye, f"Your variance is short by {noise}: {latent}"
+        yield c - sd**2 * eye, f"Your variance is over by {noise}: {twice}"
+
+
+def _scaling_slips(contrast: Contrast, landmarks: Landmarks) -> Slips:
     for name, data in landmarks.observed.items():
         for variance in (data.var(), data.var() * data.size / max(data.size - 1, 1)):
-            yield (
-                c * variance,
-                (
-                    f"Your sd is the model's divided by the sd of {name} ({variance**0.5:.4g}): was"
-                    " the data's scaling not undone?"
-                ),
-            )
-    if joint:
-        if np.allclose(this.correlation, eye):
-            kept = other.correlation * np.outer(this.sd, this.sd)
-            yield (
-                kept,
-                (
-                    f"Your formula has the variances of {title} but none of its correlations: was"
-                    " only the diagonal kept?"
-                ),
-            )
-        if np.linalg.cond(other.correlation) < 1e12 and np.linalg.cond(this.correlation) < 1e12:
-            # If c is LᵀL, its triangular factor taken from the bottom up is L.
-            lower = np.linalg.cholesky(c[::-1, ::-1])[::-1, ::-1].T
-            yield (
-                lower @ lower.T,
-                (
-                    "Your covariance is LᵀL, where the model's is LLᵀ: was a Cholesky factor"
-                    " transposed?"
-                ),
-            )
-            lower = np.linalg.cholesky(c)
-            yield (
-                lower.T @ lower,
-                (
-                    "The model's covariance is LᵀL, where yours is LLᵀ: was a Cholesky factor"
-                    " transposed?"
-                ),
-            )
-            values, vectors = np.linalg.eigh(c)
-            yield (
-                vectors / values @ vectors.T,
-                (
-                    "Your covariance is the inverse of the model's: was a precision used as a"
-                    " covariance?"
-                ),
-            )
-        if (this.correlation > -1e-12).all():
-            for power in (4, 2, 1 / 2, 1 / 4):
-                raised = np.abs(this.correlation) ** power * np.outer(this.sd, this.sd)
-                yield (
-                    raised,
-                    (
-                        f"The model's correlations are yours to the power {power:g}: do the two"
-                        " kernels follow different conventions, with another factor in the"
-                        " exponent or length scale?"
-                    ),
-                )
+            # Within Monte Carlo error, a factor near 1 would often fit by chance.
+            if contrast.covariance_blur < 1e-3 or not 1 / 3 < variance < 3:
+                found = f"Your sd is the model's divided by the sd of {name} ({variance**0.5:.4g})"
+                question = "was the data's scaling not undone?"
+                yield contrast.this.covariance * variance, f"{found}: {question}"
+
+
+def _matrix_slips(contrast: Contrast, _: Landmarks) -> Slips:
+    this, other, c = contrast.this, contrast.reference, contrast.this.covariance
+    if len(c) == 1 or not np.isfinite(c).all():
+        return
+    scales = np.outer(this.sd, this.sd)
+    if np.allclose(this.correlation, np.eye(len(c))):
+        found = f"Your formula has the variances of {contrast.title} but none of its correlations"
+        yield other.correlation * scales, f"{found}: was only the diagonal kept?"
+    if np.linalg.cond(other.correlation) < 1e12 and np.linalg.cond(this.correlation) < 1e12:
+        question = "was a Cholesky factor transposed?"
+        # If c is LᵀL, its triangular factor taken from the bottom up is L.
+        lower = np.linalg.cholesky(c[::-1, ::-1])[::-1, ::-1].T
+        yield lower @ lower.T, f"Your covariance is LᵀL, where the model's is LLᵀ: {question}"
+        lower = np.linalg.cholesky(c)
+        yield lower.T @ lower, f"The model's covariance is LᵀL, where yours is LLᵀ: {question}"
+        values, vectors = np.linalg.eigh(c)
+        found = "Your covariance is the inverse of the model's"
+        yield vectors / values @ vectors.T, f"{found}: was a precision used as a covariance?"
+    if (this.correlation > -1e-12).all():
+        question = (
+            "do the two kernels follow different conventions, with another factor in the exponent "
+            "or length scale?"
+        )
+        for power in (4, 2, 1 / 2, 1 / 4):
+            found = f"The model's correlations are yours to the power {power:g}"
+            yield np.abs(this.correlation) ** power * scales, f"{found}: {question}"
+
+
+def _power_slips(contrast: Contrast, _: Landmarks) -> Slips:
+    this = contrast.this
     for power, question in (
         (1 / 2, "Your sd is the model's variance: was a variance used as a standard deviation?"),
         (2, "Your variance is the model's sd: was a standard deviation used as a variance?"),
@@ -208,29 +185,25 @@ def _covariance_slips(contrast: Contrast, landmarks: Landmarks) -> Iterator[tupl
         (-1 / 2, "Your sd is the model's precision: was a precision used as a standard deviation?"),
     ):
         yield this.correlation * np.outer(this.sd**power, this.sd**power), question
-    # One number fits any single variance, so for those these are possibilities, not findings.
+
+
+def _fitted_slips(contrast: Contrast, landmarks: Landmarks) -> Slips:
+    """A factor or a constant taken from the difference itself. One number fits any single
+    variance, so for those there must be more reason to mention it."""
+    this, other, c = contrast.this, contrast.reference, contrast.this.covariance
+    several = len(c) > 1
     factor = np.median(other.sd / this.sd)
     if max(factor, 1 / factor) > (1.1 if several else 5) and (
         not contrast.mean_differs or np.allclose(this.mean * factor, other.mean, 0.02, 0)
     ):
-        yield (
-            c * factor**2,
-            (
-                f"The model's sd is {factor:.4g} times yours{' throughout' * several}: was a"
-                " scaling not undone, or a factor dropped?"
-            ),
-        )
+        found = f"The model's sd is {factor:.4g} times yours{' throughout' * several}"
+        yield c * factor**2, f"{found}: was a scaling not undone, or a factor dropped?"
     short = np.median(other.variance - this.variance)
-    if abs(short) > 0.01 * other.variance.min() and (several or not contrast.mean_differs):
-        slip = "left out" if short > 0 else "added twice, or added to a latent function"
-        yield (
-            c + short * eye,
-            (
-                f"{'Every variance' if several else 'Your variance'} is"
-                f" {'short' if short > 0 else 'over'} by {abs(short):.4g}. If that is the noise"
-                f" variance, it was {slip}."
-            ),
-        )
+    least = other.variance.min() * (0.01 if several else 0.1)
+    if abs(short) > least and not contrast.mean_differs and (several or not landmarks.noise_sd):
+        side, slip = ("short", "left out") if short > 0 else ("over", TWICE)
+        found = f"{'Every' if several else 'Your'} variance is {side} by {abs(short):.4g}"
+        yield c + short * np.eye(len(c)), f"{found}. If that is the noise variance, it was {slip}."
 
 
 def _side(difference: float) -> str:

@@ -19,6 +19,10 @@ class Landmarks:
     scale: dict[str, tuple[Array, int]] = field(default_factory=dict)
     observed: dict[str, Array] = field(default_factory=dict)
 
+    @property
+    def noise_sd(self) -> dict[str, float]:
+        return {name: sd for name, sd in self.sd.items() if name in self.observed}
+
 
 def find_landmarks(density: LogDensity) -> Landmarks:
     model, found = density.model, Landmarks()

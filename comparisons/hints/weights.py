@@ -142,32 +142,25 @@ def _fixed_slips(
     ]
     if names:
         jacobian, listed = probes.jacobians.sum(axis=1), ", ".join(names)
-        for sign, verb in ((-1, "lacks"), (1, "has an extra")):
-            yield (
-                sign * jacobian,
-                (
-                    f"Your formula {verb} {'the' if sign < 0 else ''} Jacobian of the transform"
-                    f" that makes {listed} unconstrained: was the prior or the density written on"
-                    " the wrong scale (log or logit), or is an exponent off by one?"
-                ).replace("  ", " "),
-            )
+        slip = (
+            f"Jacobian of the transform that makes {listed} unconstrained: was the prior or the "
+            "density written on the wrong scale (log or logit), or is an exponent off by one?"
+        )
+        yield -jacobian, f"Your formula lacks the {slip}"
+        yield jacobian, f"Your formula has an extra {slip}"
     points = density.values(probes.positions, density.free)
     for name, mean in landmarks.mean.items():
         index = density.free.index(name)
         moved = density.terms(density.positions(points | {name: points[name] + mean}))[0]
-        yield (
-            moved[:, index] - probes.terms[:, index],
-            (
-                f"Your formula is the posterior for a prior mean of 0 on {name}, but the model's is"
-                " not 0: was the prior mean dropped?"
-            ),
+        slip = (
+            f"Your formula is the posterior for a prior mean of 0 on {name}, but the model's is "
+            "not 0: was the prior mean dropped?"
         )
+        yield moved[:, index] - probes.terms[:, index], slip
     for name, (scale, power) in landmarks.scale.items():
         change = power * (1 / scale - scale) * points[name] ** power
-        yield (
-            change.reshape(len(change), -1).sum(axis=1),
-            (
-                f"Your formula is the posterior for a prior on {name} with its rate and scale "
-                "exchanged: was a rate used as a scale?"
-            ),
+        slip = (
+            f"Your formula is the posterior for a prior on {name} with its rate and scale "
+            "exchanged: was a rate used as a scale?"
         )
+        yield change.reshape(len(change), -1).sum(axis=1), slip

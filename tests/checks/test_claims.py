@@ -54,6 +54,11 @@ FAMILIES = {
         stats.truncnorm(-0.5, 1.5, 1, 2),
         stats.truncnorm(-0.5, 1.7, 1, 2),
     ),
+    "von Mises": (
+        lambda: prior(pm.VonMises, 2.5, 2),
+        stats.vonmises(2, loc=2.5),
+        stats.vonmises(2, loc=2.4),
+    ),
     "multivariate t": (
         lambda: prior(pm.MvStudentT, 3, mu=np.ones(2), scale=COVARIANCE),
         stats.multivariate_t(np.ones(2), COVARIANCE, 3),
@@ -207,3 +212,46 @@ def test_a_dropped_constant_in_the_evidence_is_named():
     )
     assert result.cause == "mismatch"
     assert "27 × ½ log 2π" in result.hints[0]
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "precision"),
+    [
+        (stats.beta(10.5, 0.5), stats.beta(10.5, 0.53), np.float32),
+        (stats.beta(5, 0.05), stats.beta(5, 0.053), float),
+        (stats.gamma(0.001), stats.gamma(0.0011), float),
+        (stats.dirichlet([7.1, 3.1, 0.1]), stats.dirichlet([7.1, 3.1, 0.11]), float),
+    ],
+)
+def test_draws_that_round_onto_a_bound(right, wrong, precision):
+    draws = {"x": right.rvs(SHAPE, random_state=0).astype(precision)}
+    bt.assert_agrees(None, {"x": right}, draws=draws)
+    assert bt.check(None, {"x": wrong}, draws=draws).verdict == "disagree"
+
+
+@pytest.mark.parametrize("size", [1, 8])
+def test_a_truncation_far_in_one_tail_is_found(size):
+    lower = np.append(-4.5, np.full(size - 1, -50))
+    model = prior(pm.TruncatedNormal, 0, 1, lower=lower)
+    assert density_verdict(model, {"x": stats.truncnorm(lower, np.inf)}) == "agree"
+    assert density_verdict(model, {"x": stats.norm()}) == "disagree"
+
+
+def test_scipys_normal_inverse_gamma_and_matrix_normal():
+    with pm.Model() as model:
+        pm.Normal("mu", 1, (pm.InverseGamma("v", 3, 2) / 4) ** 0.5)
+        pm.MatrixNormal("m", np.ones((2, 2)), rowcov=COVARIANCE, colcov=np.diag([1.0, 3.0]))
+    for weight, columns, verdict in ((4, [1, 3], "agree"), (1 / 4, [3, 1], "disagree")):
+        for claim in (
+            {("mu", "v"): stats.normal_inverse_gamma(1, weight, 3, 2)},
+            {"m": stats.matrix_normal(np.ones((2, 2)), COVARIANCE, np.diag(columns))},
+        ):
+            assert density_verdict(model, claim) == verdict
+
+
+def test_five_hundred_dimensions_by_nuts():
+    model, coarse = prior(pm.Normal, 1, 2, shape=500), {"mean_resolution": 0.1}
+    found = bt.assert_agrees(model, {"x": stats.norm(1, 2)}, variance_resolution=0.2, **coarse)
+    sd = np.where(np.arange(500) == 77, 2.001, 2)
+    wrong = bt.check(model, {"x": stats.norm(1, sd)}, draws=found.draws)
+    assert "the variance of x[77] is 0.1% too high" in wrong.hints[0]

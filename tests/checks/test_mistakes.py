@@ -100,11 +100,10 @@ def test_broadcasting():
     assert not bt.assert_agrees(model([-1.0, 1.0]), claim).hints
     hints = mismatch(model([[-1.0], [1.0]], (2, 2)), claim)
     assert "2 observations of y, of shape (2, 1), broadcast to 4 likelihood terms" in hints
-    if pm.__version__.startswith("5."):
-        assert "broadcast to 4" in mismatch(model([[-1.0], [1.0]]), claim)
-    else:  # PyMC 6 has no density for this model unless its shape is spelled out.
-        with pytest.raises(ValueError, match="would broadcast to n × n likelihood terms"):
-            bt.check(model([[-1.0], [1.0]]), claim)
+    assert "noise" not in hints
+    # PyMC has no density for this model unless its shape is spelled out.
+    with pytest.raises(ValueError, match="would broadcast to n × n likelihood terms"):
+        bt.check(model([[-1.0], [1.0]]), claim)
 
 
 def test_round_off():
@@ -193,6 +192,7 @@ def test_rate_against_scale():
     assert [claim["rate"].mean() for claim in claims[:2]] == [2, 18]
     for hints in caught(model, *claims):
         assert "was a rate used as a scale?" in hints
+    assert "did you mean scale=?" in mismatch(model, {"rate": stats.gamma(6, 1 / 3)})
 
 
 @pytest.mark.parametrize(

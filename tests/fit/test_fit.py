@@ -60,6 +60,22 @@ def test_the_scale_of_y_does_not_matter(model):
         )
 
 
+@pytest.mark.parametrize(
+    ("scale", "noise", "options"),
+    [
+        (1e-9, 1, {}),
+        (1, 0, {"model": "gp", "kernel": "squared-exponential"}),
+        (1, 0, {"model": "gp", "noise_variance": 0, "predict": [3]}),
+    ],
+    ids=["tiny units", "no noise to find", "predicting at exact data"],
+)
+def test_very_narrow_posteriors(scale, noise, options):
+    x = np.arange(12)
+    y = scale * np.random.default_rng(0).normal(np.sin(x / 2), noise)
+    fit = bt.fit(pd.DataFrame({"x": x, "y": y}), "x", "y", **options, **COARSE)
+    assert fit.verdict == "agree", fit
+
+
 def test_given_kernel_values_are_in_the_datas_units():
     given = {"variance": 0.4, "lengthscale": 45.0, "noise_variance": 0.04}
     fit = bt.fit(
