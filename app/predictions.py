@@ -1,5 +1,6 @@
 """Where a fit predicts, and the table of what it predicts there."""
 
+import warnings
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -104,7 +105,9 @@ def _default(inputs: Columns, forecast: bool) -> list[pd.Series]:
     if column.dtype.kind != "M":
         return [pd.Series(grid, name=column.name)]
     distinct = pd.DatetimeIndex(column.unique()).sort_values()
-    if 3 <= len(distinct) <= MOST_DATES and (step := pd.infer_freq(distinct)):
+    with warnings.catch_warnings(action="ignore"):  # The result's type is changing; either will do.
+        step = pd.infer_freq(distinct) if 3 <= len(distinct) <= MOST_DATES else None
+    if step:
         count = len(distinct) + forecast * (len(distinct) // 5)
         return [pd.Series(pd.date_range(distinct[0], periods=count, freq=step), name=column.name)]
     whole_days = (column == column.dt.normalize()).all()

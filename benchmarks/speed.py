@@ -70,7 +70,9 @@ def rival(name, draws):
 
 
 def contend(name, draws, calls):
-    imports = ["bayestwin.checking"] if name == "bayestwin" else ["pymc", name]
+    imports = (
+        ["bayestwin.checking"] if name == "bayestwin" else ["pymc", "pymc.sampling.mcmc", name]
+    )
     seconds, _ = timed(lambda: [__import__(module) for module in imports])
     runs = [
         ours(report=call == 0) if name == "bayestwin" else rival(name, draws)

@@ -21,12 +21,12 @@ TAIL, MIDDLE = 0.01, 0.5
 
 def autocorrelation_times(series: Array, batch_in_tau: float = 10) -> Array:
     """τ for each column of (chain, draw, column), from batches doubled until they are long."""
-    variance = series.var(axis=(0, 1))
+    variance = _variance(series)
     means, length, tau = series, 1, np.ones_like(variance)
     while means.shape[1] >= 2 and len(means) * (means.shape[1] // 2) >= FEWEST_BATCHES:
         even = means.shape[1] // 2 * 2
         means, length = (means[:, 0:even:2] + means[:, 1:even:2]) / 2, 2 * length
-        tau = _ratio(length * means.var(axis=(0, 1), ddof=1), variance)
+        tau = _ratio(length * _variance(means, 1), variance)
         if length >= batch_in_tau * max(tau.max(), 1):
             break
     return tau
@@ -34,7 +34,7 @@ def autocorrelation_times(series: Array, batch_in_tau: float = 10) -> Array:
 
 def mixing_times(scores: Array) -> tuple[float, float]:
     """The longest τ of any coordinate, and of any coordinate's squared deviation."""
-    centred = scores - scores.mean(axis=(0, 1))
+    centred = _centred(scores)
     return autocorrelation_times(centred).max(), autocorrelation_times(centred**2).max()
 
 
@@ -134,7 +134,17 @@ class Tally:
 
 
 def _average(batches: Array) -> Array:
+    """The mean over draws. With few columns, a matrix product is far faster than `mean`."""
     return np.full(batches.shape[1], 1 / batches.shape[1]) @ batches
+
+
+def _centred(series: Array) -> Array:
+    return series - _average(series).mean(axis=0)
+
+
+def _variance(series: Array, ddof: int = 0) -> Array:
+    rows = _centred(series).reshape(-1, series.shape[2])
+    return np.einsum("ij,ij->j", rows, rows) / (len(rows) - ddof)
 
 
 def _batches(series: Array, tau: float) -> Array:

@@ -1,5 +1,6 @@
 """NUTS from nutpie or from PyMC, compiled once. What differs between their releases is here."""
 
+import gc
 import logging
 import time
 import warnings
@@ -21,11 +22,12 @@ from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.logdensity import LogDensity, interpreted
 
 CHAINS = 4
-# Past so many dimensions, learning correlations costs more than sampling does.
-MANY = 100
+# Past MANY dimensions, learning correlations costs more than sampling does.
+FEW, MANY = 12, 100
 # A log density that varies this much about the start puts it some 100,000 sd from the posterior.
 REMOTE = 1e10
-TARGET_ACCEPT, CAREFUL_ACCEPT = 0.9, 0.99
+# Long steps are safe on a Gaussian, whose curvature never changes, and in FEW dimensions they pay.
+GAUSSIAN_ACCEPT, TARGET_ACCEPT, CAREFUL_ACCEPT = 0.8, 0.9, 0.99
 LOW_RANK: dict[str, Any] = (
     {"low_rank_modified_mass_matrix": True}
     if pm.__version__.startswith("5.")
@@ -59,10 +61,12 @@ def compile_sampler(kind: str, density: LogDensity, names: Sequence[str]) -> Sam
 
 
 def _nutpie(density: LogDensity, names: list[str], remote: bool) -> Sampler:
-    with interpreted(), _plain_shape_errors():
+    with interpreted(), _plain_shape_errors(), _uncollected():
         compiled = nutpie.compile_pymc_model(density.model, var_names=names)
     large, adaptation = len(density.start) > MANY, LOW_RANK
     scouted = not (large or remote)
+    easy = len(density.start) <= FEW and _is_quadratic(density)
+    usual = GAUSSIAN_ACCEPT if easy else TARGET_ACCEPT
 
     def sample(request: Request) -> Draws:
         nonlocal compiled, adaptation, scouted
@@ -80,7 +84,8 @@ def _nutpie(density: LogDensity, names: list[str], remote: bool) -> Sampler:
             if large and found["n_steps"].mean() < 32:
                 adaptation = {}
             scouted = True
-        running = _start(compiled, request, **adaptation)
+        accept = CAREFUL_ACCEPT if request.careful else usual
+        running = _start(compiled, request, target_accept=accept, **adaptation)
         trace = _finish(running, deadline, partial(_unfinished, names=names))
         return reading.select(reading.read(trace), names)
 
@@ -95,7 +100,6 @@ def _start(compiled: Any, request: Request, **options: Any) -> Any:
         chains=CHAINS,
         cores=CHAINS,  # The chains keep pace, so that a run cut short has draws from each.
         seed=request.seed,
-        target_accept=CAREFUL_ACCEPT if request.careful else TARGET_ACCEPT,
         save_warmup=False,
         progress_bar=False,
         blocking=False,  # A blocking call would swallow Ctrl-C and return part of a run.
@@ -189,6 +193,26 @@ def _relief(density: LogDensity) -> float:
             "support (model.debug() helps), or set an initval."
         )
     return float(np.ptp(terms[finite].sum(axis=1)))
+
+
+def _is_quadratic(density: LogDensity) -> bool:
+    """Whether the log density's third differences vanish, along one line through the start."""
+    direction = np.random.default_rng(0).uniform(0.5, 1, len(density.start))
+    values = density.unconstrained(density.start + np.outer(np.arange(-3, 4), direction))
+    finite = np.isfinite(values).all()
+    return bool(finite and np.abs(np.diff(values, 3)).max() < 1e-10 * np.abs(values).max())
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Compiling makes so many objects that the garbage collector would take a tenth of the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _plain_shape_errors() -> Any:

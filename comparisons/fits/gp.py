@@ -78,7 +78,7 @@ def fit_process(
 
         x_new = _distinct(gp, x_new)
         # With next to no noise, a new observation is the function over again.
-        noisy = bool(gp.noise_variance > 1e-6 * gp.predict_marginals(x_new).sd.max() ** 2)
+        noisy = bool(gp.noise_variance > 1e-3 * gp.predict_marginals(x_new).sd.max() ** 2)
         kinds = {"f": False} | ({"y_new": True} if noisy else {})
         return Case(
             gp_model(
