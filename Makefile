@@ -21,7 +21,7 @@ lint: $(VENV)/.developer
 	rm -rf build
 	$(BIN)/pip install --quiet --no-deps --target build/installed .
 	cd build/installed && $(BIN)/mypy --config-file ../../pyproject.toml
-	cd build/installed && $(BIN)/lint-imports --config ../../pyproject.toml
+	cd build/installed && $(BIN)/lint-imports ../../pyproject.toml
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -22,8 +23,9 @@ class Gaussian:
     """N(mean, covariance), where the covariance may be singular.
 
     Give the `covariance`, or a `factor` F of any width with covariance = F Fᵀ. `error` bounds the
-    numerical error already in them, in standard deviations. `fixed` is the fraction of a
-    coordinate's sd below which a factor resolves nothing.
+    numerical error already in them, in standard deviations, or is a function that works that out
+    when it is needed. `fixed` is the fraction of a coordinate's sd below which a factor resolves
+    nothing.
     """
 
     def __init__(
@@ -32,14 +34,14 @@ class Gaussian:
         covariance: ArrayLike | None = None,
         *,
         factor: ArrayLike | None = None,
-        error: float = 0.0,
+        error: float | Callable[[Gaussian], float] = 0.0,
         fixed: float = FIXED_IN_FACTOR,
     ) -> None:
         if (covariance is None) == (factor is None):
             raise ValueError("Give a Gaussian either a covariance or a factor.")
         name, given = ("covariance", covariance) if factor is None else ("factor", factor)
         self.mean = np.atleast_1d(np.array(mean, dtype=float))
-        self.error = error
+        self._error = error
         matrix = np.atleast_2d(np.array(given, dtype=float))
         wanted = (self.dimension, self.dimension if factor is None else matrix.shape[1])
         if self.mean.ndim != 1 or matrix.shape != wanted:
@@ -63,6 +65,10 @@ class Gaussian:
     @property
     def dimension(self) -> int:
         return len(self.mean)
+
+    @cached_property
+    def error(self) -> float:
+        return self._error(self) if callable(self._error) else self._error
 
     @property
     def covariance(self) -> Array:

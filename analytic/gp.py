@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -135,15 +135,16 @@ class GaussianProcess:
         reach = np.vstack([gain * data_sd[:, None], np.diag(prior_sd)])
         blur = np.linalg.norm(reach, axis=0)
         root = pivoted_cholesky(covariance / np.outer(blur, blur), 4 * count * EPSILON)
-        predictive = Gaussian(mean, factor=root * blur[:, None], fixed=FIXED_IN_COVARIANCE)
-        if predictive.rank == 0:
-            return predictive
-        amplification = np.linalg.norm(predictive.whiten(reach), 2)
         pull = np.linalg.norm(self.coefficients * data_sd)
         offset = max(np.abs(self.y / data_sd).max(), np.abs(mean / prior_sd).max())
-        error = 2 * EPSILON * np.sqrt(count) * amplification * (amplification + pull + offset)
-        predictive.error = float(error)
-        return predictive
+        error = partial(_round_off, reach, pull + offset)
+        return Gaussian(mean, factor=root * blur[:, None], error=error, fixed=FIXED_IN_COVARIANCE)
+
+
+def _round_off(reach: Array, size: float, predictive: Gaussian) -> float:
+    """`reach` carries errors in the joint covariance to the predictive; `size` is the data's."""
+    amplification = np.linalg.norm(predictive.whiten(reach), 2) if predictive.rank else 0.0
+    return float(2 * EPSILON * np.sqrt(len(reach)) * amplification * (amplification + size))
 
 
 def _mean_at(mean: Mean, x: Array) -> Array:

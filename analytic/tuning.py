@@ -116,16 +116,14 @@ def _spectrum(triangle: Array) -> tuple[Array, Array, float]:
 
 
 def _search(score: Callable[[Any], Array], low: float, high: float) -> tuple[float, bool]:
-    """The best point of a logarithmic scan, refined; and whether an end of the scan is as good."""
-    grid = np.linspace(np.log(low), np.log(high), 120)
-    scores = score(np.exp(grid))
-    best = int(np.nanargmax(scores))
-    found = optimize.minimize_scalar(
-        lambda step: -score(np.exp(grid[best] + step)),
-        bounds=grid[[max(best - 1, 0), min(best + 1, len(grid) - 1)]] - grid[best],
-        options={"xatol": 1e-8},
-    )
-    return float(np.exp(grid[best] + found.x)), bool(scores[[0, -1]].max() > -found.fun - 1e-6)
+    """The best point of ever finer logarithmic scans, and whether `low` or `high` is as good."""
+    at_ends = score(np.array([low, high])).max()
+    for _ in range(5):
+        grid = low * (high / low) ** np.linspace(0, 1, 120)
+        scores = score(grid)
+        best = int(np.nanargmax(scores))
+        low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    return float(grid[best]), bool(at_ends > scores[best] - 1e-6)
 
 
 def tune_gp(

@@ -35,21 +35,28 @@ def regression(rows):
     )
 
 
-def process(rows):
-    """A given kernel: the evidence, and the joint predictive."""
+def process(rows, joint=False):
+    """A given kernel: the evidence, and the predictive sd at 200 points."""
     x, y, new = data(rows)
 
     def ours():
         fit = analytic.fit_gp(x, y, analytic.Matern52(1.0, 0.5), noise_variance=0.01)
-        return fit.log_evidence, fit.predict(new).covariance
+        spread = fit.predict(new).covariance if joint else fit.predict_marginals(new).sd
+        return fit.log_evidence, spread
 
     def theirs():
         gp = GaussianProcessRegressor(kernels.Matern(0.5, nu=2.5), alpha=0.01, optimizer=None)
-        return gp.fit(x, y).log_marginal_likelihood_value_, gp.predict(new, return_cov=True)[1]
+        _, spread = gp.fit(x, y).predict(new, return_std=not joint, return_cov=joint)
+        return gp.log_marginal_likelihood_value_, spread
 
     for a, b in zip(ours(), theirs(), strict=True):
         np.testing.assert_allclose(a, b, atol=1e-7)
     return ours, theirs
+
+
+def joint_process(rows):
+    """The same, with the predictive's whole covariance."""
+    return process(rows, joint=True)
 
 
 def tuned_process(rows):
@@ -74,6 +81,7 @@ def main():
     sizes = {
         regression: (30, 10_000, 1_000_000),
         process: (30, 1000, 5000),
+        joint_process: (30, 1000),
         tuned_process: (30, 1000),
     }
     rows = {
