@@ -6,7 +6,7 @@ from typing import Any
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.settings import Settings
-from bayestwin.result import Result
+from bayestwin.result import Result, call_of
 
 
 def check(
@@ -43,13 +43,12 @@ def check(
     Raises:
         ValueError: If the model, claim or draws cannot be used. The message says why.
     """
-    if not 0 <= tolerance < 1:
-        raise ValueError(f"tolerance is {tolerance}: give a number from 0 up to 1.")
+    call = call_of(check, locals())
     settings = Settings(
         seed, false_alarm_rate, mean_resolution, variance_resolution, sampler, max_seconds
     )
     case = Case(model, claim, log_evidence, tolerance=tolerance)
-    return Result(run_case("check", case, settings, draws))
+    return Result(run_case("check", case, settings, draws), call)
 
 
 def assert_agrees(model: Any, claim: Mapping[Any, Any], **options: Any) -> Result:

@@ -64,7 +64,8 @@ def fit(
         float | None, _in(PROCESS, "The kernel's, in the units of y, squared.")
     ] = None,
     lengthscale: Annotated[
-        float | None, _in(PROCESS, "In the units of x; years, for dates.")
+        float | None,
+        _in(PROCESS, "In the units of x, or years for dates. The periodic kernel's has none."),
     ] = None,
     period: Annotated[
         str | None, _in(PROCESS, "Of the periodic kernel, written as for --season.")
@@ -116,9 +117,11 @@ def fit(
 
 
 def _points(given: list[str] | None, inputs: int) -> Any:
+    from bayestwin.predictions import is_file_name
+
     if not given:
         return None
-    if len(given) == 1 and (Path(given[0]).suffix[1:].isalpha() or Path(given[0][:255]).is_file()):
+    if len(given) == 1 and is_file_name(given[0]):
         return Path(given[0])
     points = [text.split(",") for text in given]
     if inputs > 1 and any(len(point) != inputs for point in points):

@@ -19,7 +19,7 @@ from bayestwin.comparisons.fits.gp import fit_process
 from bayestwin.comparisons.fits.regression import fit_polynomial
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
-from bayestwin.result import Result
+from bayestwin.result import Result, call_of
 from bayestwin.tables import Column, Dialect, dates
 
 REGRESSION = ("degree", "prior_variance", "x_range")
@@ -43,9 +43,6 @@ class Fit(Result):
 
     def _files(self) -> dict[str, bytes]:
         return {predictions.FILE: predictions.to_csv(self.predictions)}
-
-    def _call(self) -> str:
-        return "bt.fit(data, x, y, ..."
 
 
 def fit(
@@ -83,6 +80,7 @@ def fit(
     those left out are chosen by the evidence. `predict` is a list of points, a DataFrame or a file.
     The arguments are those of `bayestwin fit`, whose `--help` describes each.
     """
+    call = call_of(fit, locals())
     given = {k: v for k, v in locals().items() if k in REGRESSION + PROCESS and v is not None}
     if model not in OWN_OPTIONS:
         raise ValueError(f"model is {model!r}: choose from {', '.join(OWN_OPTIONS)}.")
@@ -141,7 +139,7 @@ def fit(
         exhibits=list(assessment.exhibits(observed, fitted, found, points.numbers)),
     )
     notes = [statement, *fitted.choices, f"Log evidence: {fitted.log_evidence:.8g}.", found.summary]
-    return Fit(outcome, predictions.table(points, fitted), len(observed.y), exact, notes)
+    return Fit(outcome, call, predictions.table(points, fitted), len(observed.y), exact, notes)
 
 
 def _observations(columns: tables.Columns, noise_variance: float | None) -> Observations:
@@ -204,6 +202,8 @@ def _read_note(columns: tables.Columns, points: tables.Columns) -> str:
     note = f"{rows:,} rows used; {columns.dropped:,} dropped for a missing x or y."
     if points.dropped:
         note += f" {points.dropped:,} prediction rows dropped for a missing x."
+    if columns.commented:
+        note += f" Lines among the data that start with #, and were skipped: {columns.commented:,}."
     if any(column.dtype.kind == "M" for column in columns.values):
         form = f" were read as {columns.date_format}, and" if columns.date_format else ""
         note += f" Dates{form} are measured in years."

@@ -1,6 +1,9 @@
 """Where a fit predicts, and the table of what it predicts there."""
 
+import os
+import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,7 +15,7 @@ from scipy.special import ndtri
 
 from bayestwin import tables
 from bayestwin.comparisons.fits import Fitted
-from bayestwin.tables import Columns, Dialect, Sheet, dates
+from bayestwin.tables import Column, Columns, Dialect, Sheet, dates
 
 FILE = "predictions.csv"
 GRID, MOST_DEFAULT_ROWS, MOST_DATES = 201, 1000, 5000
@@ -22,45 +25,20 @@ def points(given: Any, inputs: Columns, dialect: Dialect, forecast: bool = False
     """The points asked for, read as the inputs were. By default they are a grid over one input, in
     the data's own steps if those are regular dates, and for a `forecast` it goes a fifth further.
     With several inputs they are the first rows."""
-    names = [str(column.name) for column in inputs.values]
     if given is None:
         return Columns(_default(inputs, forecast), 0, None)
-    if (
-        isinstance(given, str)
-        and not Path(given).suffix[1:].isalpha()
-        and not Path(given).is_file()
-    ):
-        given = [given]
-    if isinstance(given, pd.DataFrame | str | PathLike):
+    names = [str(column.name) for column in inputs.values]
+    if isinstance(given, pd.DataFrame) or is_file_name(given):
         sheet = tables.load(given, names, dialect)
-    else:
-        cells = np.array(list(given) if np.ndim(given) else [given], dtype=object)
-        if (
-            cells.size % len(names)
-            or not cells.size
-            or (cells.ndim > 1 and cells.shape[1] != len(names))
-        ):
-            raise ValueError(
-                f"Each point to predict at needs {len(names)} value(s): {', '.join(names)}."
-            )
-        rows = cells.reshape(-1, len(names))
-        sheet = Sheet(pd.DataFrame(rows, range(1, len(rows) + 1)), names)
-    by_order = sheet.frame.shape[1] == len(names) and (
-        len(names) == 1 or not sheet.names or names[0].startswith("column ")
-    )
-    wanted = (
-        range(1, len(names) + 1)
-        if by_order
-        else [int(n[7:]) if not sheet.names and n.startswith("column ") else n for n in names]
-    )
-    dated = [column.dtype.kind == "M" for column in inputs.values]
-    first = str(sheet.column(wanted[0]).iloc[0])
+    else:  # Typed points always have a decimal point.
+        sheet, dialect = _listed(given, names), replace(dialect, decimal=None)
+    wanted = _matching(sheet, names)
     # Points may be written as the data's dates were, or as ISO dates.
-    form = (
-        inputs.date_format
-        if not first[:4].isdigit() or "%Y" in (inputs.date_format or "")[:2]
-        else None
-    )
+    form = dialect.date_format or inputs.date_format
+    is_iso = re.match(r"\d{4}-\d\d", str(sheet.column(wanted[0]).iloc[0]))
+    if is_iso and form and not form.startswith("%Y-"):
+        form = None
+    dated = [column.dtype.kind == "M" for column in inputs.values]
     try:
         found = tables.take(sheet, wanted, dated, replace(dialect, date_format=form))
     except ValueError as error:
@@ -70,10 +48,33 @@ def points(given: Any, inputs: Columns, dialect: Dialect, forecast: bool = False
             raise ValueError(
                 f"{name!r} holds dates, but {column.iloc[0]:g} is not one: write it as YYYY-MM-DD."
             )
-    return replace(
-        found,
-        values=[column.rename(name) for column, name in zip(found.values, names, strict=True)],
-    )
+    renamed = [column.rename(name) for column, name in zip(found.values, names, strict=True)]
+    return replace(found, values=renamed)
+
+
+def is_file_name(given: Any) -> bool:
+    if not isinstance(given, str):
+        return isinstance(given, PathLike)
+    return Path(given).suffix[1:].isalpha() or os.path.isfile(given)
+
+
+def _listed(given: Any, names: list[str]) -> Sheet:
+    cells = np.array(list(given) if np.ndim(given) else [given], dtype=object)
+    if not cells.size or cells.size % len(names) or cells.shape[1:] not in ((), (len(names),)):
+        raise ValueError(
+            f"Each point to predict at needs {len(names)} value(s): {', '.join(names)}."
+        )
+    rows = cells.reshape(-1, len(names))
+    return Sheet(pd.DataFrame(rows, range(1, len(rows) + 1)), names)
+
+
+def _matching(sheet: Sheet, names: list[str]) -> Sequence[Column]:
+    """The inputs' columns in a table of points. Data with no header have "column 3" for a name."""
+    places = [re.fullmatch(r"column (\d+)", name) for name in names]
+    by_name = len(names) > 1 and sheet.names and not any(places)
+    if sheet.frame.shape[1] == len(names) and not by_name:
+        return range(1, len(names) + 1)
+    return [int(p[1]) if p and not sheet.names else n for n, p in zip(names, places, strict=True)]
 
 
 def table(at: Columns, fitted: Fitted) -> pd.DataFrame:

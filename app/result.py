@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -22,6 +24,7 @@ class Result:
     """A verdict, with the checks behind it. Print it for a summary."""
 
     _outcome: Outcome
+    _call: str
 
     @property
     def verdict(self) -> Verdict:
@@ -69,15 +72,8 @@ class Result:
         from bayestwin.reports.report import write_report
         from bayestwin.reports.sections import section
 
-        settings = self._outcome.settings
-        options = ", ".join(f"{name}={value!r}" for name, value in asdict(settings).items())
         parts = [section(self._outcome, save_draws)]
-        return write_report(
-            Path(out), parts, settings, f"{self._call()}, {options})", self._files()
-        )
-
-    def _call(self) -> str:
-        return "bt.check(model, claim"
+        return write_report(Path(out), parts, self._outcome.settings, self._call, self._files())
 
     def _files(self) -> dict[str, bytes]:
         return {}
@@ -102,6 +98,20 @@ class Result:
         from bayestwin.reports.markup import render
 
         return str(render("result.html", outcome=self._outcome))
+
+
+def call_of(function: Callable[..., Result], arguments: Mapping[str, Any]) -> str:
+    """The call that repeats a result. Defaults are left out, and objects go by name."""
+    parts = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        value = arguments[name]
+        literal = isinstance(value, str | int | float | PathLike | list | tuple | None)
+        shown = repr(value) if literal and len(repr(value)) < 200 else name
+        if parameter.default is parameter.empty:
+            parts.append(shown)
+        elif name == "seed" or not (value is parameter.default or shown == repr(parameter.default)):
+            parts.append(f"{name}={shown}")
+    return f"bt.{function.__name__}({', '.join(parts)})"
 
 
 def _wrap(start: str, text: str, indent: int) -> str:

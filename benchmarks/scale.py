@@ -42,17 +42,15 @@ def script(code):
     return measure("-c", f"import sys; sys.path.append({str(Path(__file__).parent)!r})\n{code}")
 
 
-def cold_and_warm(*command):
-    with empty_caches() as env:
-        return {state: measure("-m", "bayestwin", *command, env=env) for state in ("cold", "warm")}
-
-
 def run(folder):
-    return cold_and_warm("run", "--out", folder)
+    line = ["-m", "bayestwin", "run", "--out", folder]
+    with empty_caches() as env:
+        return {state: measure(*line, env=env) for state in ("cold", "warm")}
 
 
 def teach(folder):
-    return cold_and_warm("teach", "--out", folder)
+    with empty_caches() as env:
+        return {"cold": measure("-m", "bayestwin", "teach", "--out", folder, env=env)}
 
 
 def fit(folder):

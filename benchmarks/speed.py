@@ -48,7 +48,10 @@ def ours(report):
 
     seconds, outcome = timed(lambda: run_case("check", case, Settings(), progress=mark))
     assert outcome.verdict == "agree"
-    sampling, result = began["checking"] - began["sampling"], Result(outcome)
+    sampling, result = (
+        began["checking"] - began["sampling"],
+        Result(outcome, "bt.check(model, claim)"),
+    )
     compiling = began["sampling"] - began["compiling"]
     found = {"compile": compiling, "sample": sampling, "check": seconds - compiling - sampling}
     if report:

@@ -41,10 +41,10 @@ def skewed():
 
 STUDIES = [
     Study("intercept (1)", partial(load, "intercept"), Settings(), 1500, 150, 0, curves=False),
-    Study("Gamma(2, 3) (1)", skewed, Settings(), 1500, 150, 0, curves=False),
+    Study("Gamma(2, 3) (1)", skewed, Settings(), 1500, 100, 0, curves=False),
     Study("Olympic degree 4 (5)", partial(olympic, 4), Settings(), 1500, 150, 0),
-    Study("Olympic degree 26 (27)", partial(olympic, 26), Settings(), 500, 75, 0, curves=False),
-    Study("noise-free GP (40)", partial(load, "gp-noise-free"), Settings(), 300, 75, 0, False),
+    Study("Olympic degree 26 (27)", partial(olympic, 26), Settings(), 500, 50, 0, curves=False),
+    Study("noise-free GP (40)", partial(load, "gp-noise-free"), Settings(), 300, 50, 0, False),
 ]
 
 

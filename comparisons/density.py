@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.analytic.gaussian import Gaussian
-from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.checks import Check, Status
 from bayestwin.comparisons.claims import Piece, is_marginal, parse
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.logdensity import LogDensity, Points
@@ -58,7 +58,7 @@ class Testimony:
             f"claimed {claimed_evidence:.10g}; the model's density gives {self.log_evidence:.10g}, "
             f"a difference of {gap:.1e} where {limit:.1e} is allowed"
         )
-        status: Any = "pass" if gap <= limit else "fail"
+        status: Status = "pass" if gap <= limit else "fail"
         return [*checks, Check("log evidence", "evidence", status, detail, gap, limit)]
 
 
@@ -77,33 +77,47 @@ def hear(
     rng: np.random.Generator,
     tolerance: float = 0.0,
 ) -> Testimony:
-    """Compare each piece with the model, by the first route that applies to it."""
+    """Compare each piece with the model, and find the model's log evidence if that is possible."""
     anchors = anchors_for(density, draws, rng)
     if anchors is None:
-        reason = "the model's density is zero at its initial point and at every draw"
-        return Testimony([_skipped(piece, reason) for piece in pieces])
-    posterior = cache(lambda: find_quadratic(density, density.positions(anchors), rng))
-    findings = []
-    for piece in pieces:
-        allowed = max(FLOOR, tolerance, 3 * piece.distribution.dimension**0.5 * piece.error)
-        finding = None
-        own = density.about(piece.names)
-        if piece.has_density and is_separable(own, piece, anchors, rng):
-            finding = _by_density(own, piece, probe(own, piece, anchors, rng), allowed)
-        if finding is None or finding.check.status == "fail":
-            exact = (found := posterior()) and implied(density, found, piece)
-            if finding and exact:
-                finding = replace(finding, exact=exact)
-            elif found and exact:
-                finding = _by_moments(density, piece, found, exact, allowed)
-        findings.append(finding or _skipped(piece, NO_DENSITY))
+        density.around_start()
+        reason = "the model's density is zero at almost every point tried. Set an initval"
+        return Testimony([_unheard(piece, "doubt", reason) for piece in pieces])
+    quadratic = cache(lambda: find_quadratic(density, density.positions(anchors), rng))
+    findings = [_compare(density, p, anchors, quadratic, rng, tolerance) for p in pieces]
+
     limit = max((finding.check.limit or FLOOR) for finding in findings)
     constant = _constant(density, pieces, findings, anchors, rng)
-    if constant is None and (found := posterior()):
-        constant, limit = found.log_evidence, min(limit, WIDEST) + 100 * found.noise
     if constant is None:
-        return Testimony(findings)
+        posterior = quadratic()
+        if posterior is None:
+            return Testimony(findings)
+        constant, limit = posterior.log_evidence, min(limit, WIDEST) + 100 * posterior.noise
+    # Errors in the coordinates add up like a random walk, and a large constant has its own.
     return Testimony(findings, constant, limit * len(density.start) ** 0.5 + 1e-12 * abs(constant))
+
+
+def _compare(
+    density: LogDensity,
+    piece: Piece,
+    anchors: Points,
+    quadratic: Callable[[], Quadratic | None],
+    rng: np.random.Generator,
+    tolerance: float,
+) -> Finding:
+    """By the piece's own density if the model has one for it, and otherwise by its moments."""
+    # An error of so many sd moves the log density by that much times a point's distance in sd.
+    allowed = max(FLOOR, tolerance, 3 * piece.distribution.dimension**0.5 * piece.error)
+    own = density.about(piece.names)
+    if piece.has_density and is_separable(own, piece, anchors, rng):
+        finding = _by_density(own, piece, probe(own, piece, anchors, rng), allowed)
+        if finding.check.status == "fail" and (posterior := quadratic()):
+            return replace(finding, exact=implied(density, posterior, piece))  # For the hints.
+        return finding
+    posterior = quadratic()
+    exact = implied(density, posterior, piece) if posterior else None
+    by_moments = posterior and exact and _by_moments(density, piece, posterior, exact, allowed)
+    return by_moments or _unheard(piece, "skipped", NO_DENSITY)
 
 
 def _by_density(density: LogDensity, piece: Piece, probes: Probes, allowed: float) -> Finding:
@@ -153,12 +167,12 @@ def _judge(name: str, how: str, gap: float, allowed: float) -> Check:
     if gap <= allowed and allowed > WIDEST:
         reason = f"{detail}, which is too wide to confirm anything, so the draws decide"
         return Check(name, "density", "skipped", reason, float(gap), float(allowed))
-    status: Any = "pass" if gap <= allowed else "fail"
+    status: Status = "pass" if gap <= allowed else "fail"
     return Check(name, "density", status, detail, float(gap), float(allowed))
 
 
-def _skipped(piece: Piece, reason: str) -> Finding:
-    return Finding(Check(f"density of {piece.title}", "density", "skipped", reason))
+def _unheard(piece: Piece, status: Status, reason: str) -> Finding:
+    return Finding(Check(f"density of {piece.title}", "density", status, reason))
 
 
 def _constant(

@@ -56,8 +56,13 @@ def run_case(
 def _run(name: str, case: Case, settings: Settings, source: Any, progress: Progress) -> Outcome:
     if case.model is None and source is None:
         raise ValueError("There is nothing to check the claim against: give a model, or draws.")
-    if case.log_evidence is not None and not np.isfinite(case.log_evidence):
-        raise ValueError(f"log_evidence is {case.log_evidence}: give a finite number.")
+    if case.log_evidence is not None:
+        evidence = np.ravel(case.log_evidence)
+        if evidence.size != 1 or evidence.dtype.kind not in "fi" or not np.isfinite(evidence[0]):
+            raise ValueError(f"log_evidence is {case.log_evidence!r}: give one finite number.")
+        case = replace(case, log_evidence=float(evidence[0]))
+    if not (isinstance(case.tolerance, int | float) and 0 <= case.tolerance < 1):
+        raise ValueError(f"tolerance is {case.tolerance!r}: give a number from 0 up to 1.")
     seeds = np.random.default_rng([settings.seed, zlib.crc32(name.encode())])
     for_sampler, rng = seeds.spawn(2)
     given = None if source is None else reading.read(source)
@@ -75,7 +80,7 @@ def _run(name: str, case: Case, settings: Settings, source: Any, progress: Progr
         draws = _completed(given, density, claimed)
         sampling.add(draws)
         testimony = _hear(density, pieces, draws, rng, case.tolerance)
-        late = False
+        late, stats = False, draws.stats
     else:
         progress("compiling")
         compiled = sampler()
@@ -93,12 +98,14 @@ def _run(name: str, case: Case, settings: Settings, source: Any, progress: Progr
         if examine(rounds.pilot, claimed, sampling.effective_size).worth_continuing:
             rounds.complete(no_finer_than_default(settings) if settled else settings, progress)
         draws, late = rounds.draws, rounds.timed_out and not sampling.reached(settings)
+        stats = {**draws.stats, **rounds.flags}
 
     progress("checking")
     free = [
         variable for variable in (density.free if density else []) if variable in draws.posterior
     ]
-    health = examine(draws, list(dict.fromkeys(claimed + free)), sampling.effective_size)
+    watched = list(dict.fromkeys(claimed + free))
+    health = examine(replace(draws, stats=stats), watched, sampling.effective_size)
     confirmed = [finding.check.status == "pass" for finding in testimony.findings]
     checks = testimony.checks(case.log_evidence)
     if case.log_evidence is not None and testimony.log_evidence is None:

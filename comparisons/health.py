@@ -9,7 +9,7 @@ from arviz_stats.base import array_stats
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims import labels
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws import FEWEST_DRAWS, Draws
 
 # Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021) for R-hat and ESS; Stan's for BFMI.
 RHAT, ESS, BFMI = 1.01, 400, 0.3
@@ -80,6 +80,9 @@ def _mixing(draws: Draws, names: Sequence[str]) -> Check:
         )
         return Check("R-hat", "health", "doubt", detail)
     values = values[..., moving]
+    if len(np.unique(values[:, -FEWEST_DRAWS:], axis=0)) < len(values):
+        detail = "some chains are copies of one another. Give each chain its own seed"
+        return Check("R-hat", "health", "doubt", detail)
     if len(values) == 1:
         values = values[0, values.shape[1] % 2 :].reshape(2, -1, values.shape[2])
     rhat = np.nan_to_num(array_stats.rhat(values, chain_axis=0, draw_axis=1), nan=1e9)

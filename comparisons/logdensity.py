@@ -97,6 +97,22 @@ class LogDensity:
         terms, jacobians = self.terms(positions)
         return terms.sum(axis=1) + np.nan_to_num(jacobians).sum(axis=1)
 
+    def around_start(self) -> Array:
+        """The log density at points where chains may start. Raises ValueError if there are none."""
+        jitter = np.random.default_rng(0).uniform(-1, 1, (8, len(self.start)))
+        terms, _ = self.terms(np.vstack([self.start, self.start + jitter]))
+        finite = np.isfinite(terms).all(axis=1)
+        if not finite.any():
+            bad = ", ".join(
+                repr(self.term_names[i]) for i in np.flatnonzero(~np.isfinite(terms[0]))
+            )
+            raise ValueError(
+                f"The model cannot start: the log density of {bad} is not finite at or near the "
+                "initial point. Look for data or parameters outside a distribution's support "
+                "(model.debug() helps), or set an initval."
+            )
+        return terms[finite].sum(axis=1)
+
     def gradient(self, positions: Array) -> Array:
         """The gradient of `unconstrained`."""
         return self._each(self._gradient, positions)[0]

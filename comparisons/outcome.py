@@ -58,6 +58,6 @@ class Outcome:
         """How the witnesses differ, or what stands in the way of a definite verdict."""
         checks = self.checks if self.verdict == "inconclusive" else ()
         doubts = [check for check in checks if check.status == "doubt"]
-        # A stuck chain has no R-hat, and every other figure from it is meaningless.
+        # Stuck or copied chains have no R-hat, and every other figure from them is meaningless.
         stuck = [check for check in doubts if check.name == "R-hat" and check.value is None]
         return [*self.remarks, *(check.sentence for check in stuck or doubts)]

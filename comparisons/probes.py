@@ -105,7 +105,8 @@ def is_separable(
             sums.append(density.terms(density.positions(rest | piece.unpack(rows)))[0])
     if not np.isfinite(sums).all():
         return False
-    change = (sums[0] - sums[1] + sums[2] - sums[3]).sum(axis=1)
+    first_before, first_after, second_before, second_after = sums
+    change = (first_before - first_after + second_before - second_after).sum(axis=1)
     return bool((np.abs(change) <= 1e-13 * (100 + np.abs(sums).sum(axis=(0, 2)))).all())
 
 
@@ -136,13 +137,16 @@ def _tails(piece: Piece, rng: np.random.Generator) -> Array:
     cloud = piece.distribution.sample(400, rng)
     centred = cloud - cloud.mean(axis=0)
     chosen = rng.permutation(centred.T)[: COUNT // 2]
+    # When one coordinate moves by its sd, the others follow by their covariance with its score.
     steps = 5.5 * (chosen / chosen.std(axis=1, keepdims=True)) @ centred / len(cloud)
     return cloud.mean(axis=0) + np.nan_to_num(np.vstack([steps, -steps]))
 
 
 def _allowed(density: LogDensity, points: Points) -> Points | None:
-    finite = np.isfinite(density.terms(density.positions(points))[0]).all(axis=1)
-    return {name: values[finite] for name, values in points.items()} if finite.sum() > 2 else None
+    """Those that the model allows. Rounded draws are put back exactly on a simplex or the like."""
+    positions = density.positions(points)
+    finite = np.isfinite(density.terms(positions)[0]).all(axis=1)
+    return density.values(positions[finite], density.free) if finite.sum() > 2 else None
 
 
 def _depth(log_density: Array) -> Array:

@@ -51,6 +51,7 @@ def find_quadratic(density: LogDensity, near: Array, rng: np.random.Generator) -
         if values.min() > 0.1 and values.max() < 10 and np.abs(slopes[0]).max() < 1e3:
             break
     z = rng.standard_normal((PROBES, d)) * np.linspace(0, 4, PROBES)[:, None]
+    z = np.vstack([z, _far_along(axes)])
     depth = (z**2).sum(axis=1) / 2
     peak = density.unconstrained(mode + z @ axes.T) + depth
     with np.errstate(invalid="ignore"):
@@ -64,14 +65,25 @@ def find_quadratic(density: LogDensity, near: Array, rng: np.random.Generator) -
 def implied(density: LogDensity, posterior: Quadratic, piece: Piece) -> Gaussian | None:
     """The distribution of a piece's variables, if they are linear in the sampler's."""
     d = len(posterior.mode)
-    z = np.vstack([np.zeros(d), np.eye(d), posterior.probes])
-    values = piece.pack(density.values(posterior.positions(z), piece.names))
-    mean, factor = values[0], (values[1 : d + 1] - values[0]).T
-    bend = np.abs(values[d + 1 :] - mean - posterior.probes @ factor.T)
+
+    def at(z: Array) -> Array:
+        return piece.pack(density.values(posterior.positions(z), piece.names))
+
+    values = at(np.vstack([np.zeros(d), np.eye(d)]))
+    mean, factor = values[0], (values[1:] - values[0]).T
+    probes = np.vstack([posterior.probes, _far_along(factor)])
+    bend = np.abs(at(probes) - mean - probes @ factor.T)
     sd = np.linalg.norm(factor, axis=1)
     if not (bend <= 1e-7 * (sd + 1e-6 * sd.max()) + 1e-12 * np.abs(mean)).all():
         return None
     return Gaussian(mean, factor=factor)
+
+
+def _far_along(factor: Array) -> Array:
+    """The z that take coordinates of `factor @ z` 7 sd each way, past any kink that matters."""
+    rows = factor[:: -(-len(factor) // PROBES)]
+    steps = 7 * rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
+    return np.nan_to_num(np.vstack([steps, -steps]))
 
 
 def _straight_gradient(density: LogDensity, near: Array) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.draws import Draws, join
 from bayestwin.comparisons.samplers import CHAINS, Request, Sampler
 from bayestwin.comparisons.sampling import SamplingCheck
@@ -25,6 +26,7 @@ class Rounds:
         self._sampler, self._check, self._rng = sampler, check, rng
         self._deadline = time.monotonic() + seconds
         self._kept: list[Draws] = []
+        self._flags: list[dict[str, Array]] = []
         self.timed_out = self._careful = False
         self.pilot = self._run(PILOT)
 
@@ -32,16 +34,24 @@ class Rounds:
     def draws(self) -> Draws:
         return join(self._kept)
 
+    @property
+    def flags(self) -> dict[str, Array]:
+        """Divergences and saturated trees, in every round whether kept or not."""
+        return {name: np.hstack([each[name] for each in self._flags]) for name in self._flags[0]}
+
     def complete(self, settings: Settings, progress: Callable[[str], None]) -> None:
         """Draw until the resolution is reached or the time is up, whatever the draws show."""
+        check = self._check
         width = OVERHEAD + sum(values[0, 0].size for values in self.pilot.posterior.values())
-        planned = self._check.draws_needed(settings, self.pilot)
+        planned = check.draws_needed(settings, self.pilot)
         while not self.timed_out:
-            count = self._check.tally.count
+            count = check.tally.count
             if count >= planned:
-                if self._check.reached(settings) or count > 2 * self._check.draws_needed(settings):
+                # Far past the length needed, what is in the way is the claim's own error.
+                if check.reached(settings) or count > 2 * check.draws_needed(settings):
                     return
-                planned = self._check.draws_needed(settings)
+                planned = check.draws_needed(settings)
+            # Each round pays for a warm-up, so aim a little long and never take a small step.
             wanted = min(max(1.1 * planned - count, count / 8), LARGEST_ROUND / width)
             # PyMC runs one chain after another, and so can save nothing from a run cut short.
             if settings.sampler == "pymc":
@@ -52,8 +62,8 @@ class Rounds:
             except TimeoutError:
                 self.timed_out = True
             # The pilot's estimate was rough. Past this length, the tally's own is better.
-            if self._check.tally.batches >= 200:
-                planned = min(planned, self._check.draws_needed(settings))
+            if check.tally.batches >= 200:
+                planned = min(planned, check.draws_needed(settings))
 
     def _run(self, count: int, width: int = 0) -> Draws:
         began = time.monotonic()
@@ -63,6 +73,7 @@ class Rounds:
         self._careful |= bool(draws.stats["diverging"].any())
         self.timed_out = draws.shape[1] < count
         self._check.add(draws)
+        self._flags.append({k: v for k, v in draws.stats.items() if k != "energy"})
         self._pace = CHAINS * count / (time.monotonic() - began)
         if self._check.tally.count * width <= MOST_KEPT:
             self._kept.append(draws)

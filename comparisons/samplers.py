@@ -53,7 +53,7 @@ Sampler = Callable[[Request], Draws]
 
 def compile_sampler(kind: str, density: LogDensity, names: Sequence[str]) -> Sampler:
     """A sampler that records `names`. It is given the model and nothing of the claim."""
-    remote = _relief(density) > REMOTE
+    remote = bool(np.ptp(density.around_start()) > REMOTE)
     with _quiet():
         if kind == "pymc":
             return _pymc(density, list(names))
@@ -179,20 +179,6 @@ def _pymc(density: LogDensity, names: list[str]) -> Sampler:
         return reading.select(found, names)
 
     return sample
-
-
-def _relief(density: LogDensity) -> float:
-    """How much the log density varies among the points where chains may start."""
-    jitter = np.random.default_rng(0).uniform(-1, 1, (8, len(density.start)))
-    terms, _ = density.terms(np.vstack([density.start, density.start + jitter]))
-    if not (finite := np.isfinite(terms).all(axis=1)).any():
-        bad = [density.term_names[i] for i in np.flatnonzero(~np.isfinite(terms[0]))]
-        raise ValueError(
-            f"The model cannot start: the log density of {', '.join(map(repr, bad))} is not finite "
-            "at or near the initial point. Look for data or parameters outside a distribution's "
-            "support (model.debug() helps), or set an initval."
-        )
-    return float(np.ptp(terms[finite].sum(axis=1)))
 
 
 def _is_quadratic(density: LogDensity) -> bool:

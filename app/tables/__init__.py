@@ -32,6 +32,7 @@ class Columns:
     values: list[pd.Series]
     dropped: int
     date_format: str | None
+    commented: int = 0
 
     @property
     def numbers(self) -> np.ndarray:
@@ -63,7 +64,7 @@ def take(
             parsed, date_format = dates.parse(column, dialect.date_format)
             values.append(parsed)
         else:
-            values.append(cells.numbers(column, dialect.decimal or sheet.decimal))
+            values.append(cells.numbers(column, dialect.decimal, sheet.decimal))
     if len(values) > 1:
         require_no_total(sheet, values)
-    return Columns(values, int((~complete).sum()), date_format)
+    return Columns(values, int((~complete).sum()), date_format, sheet.commented)

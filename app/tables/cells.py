@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -54,40 +56,41 @@ def tidy(column: pd.Series) -> pd.Series:
     return pd.Series(cells, column.index, object, column.name)
 
 
-def numbers(column: pd.Series, decimal: str | None) -> pd.Series:
-    """`decimal` is the table's mark, LIKELY_POINT, or None if either is as likely."""
+def numbers(column: pd.Series, given: str | None, likely: str | None) -> pd.Series:
+    """`given` is the user's decimal mark, and is binding. `likely` is the one that the rest of the
+    table uses, LIKELY_POINT, or None. Cells that are numbers already have no mark to read."""
     if pd.api.types.is_datetime64_any_dtype(column) or pd.api.types.is_complex_dtype(column):
         raise _not_a_number(column, column.index[0])
-    try:
-        values = column.astype(float)
-        if decimal not in (".", LIKELY_POINT) and column.dtype == object:
-            values = _from_text(column, decimal)
-    except (TypeError, ValueError):
-        values = _from_text(column, decimal)
+    values = None
+    if column.dtype != object or (given or likely) in (".", LIKELY_POINT):
+        with suppress(TypeError, ValueError):
+            values = column.astype(float)
+    if values is None:
+        ready = column.map(lambda cell: isinstance(cell, Real))
+        values = column.where(ready).astype(float)
+        if not ready.all():
+            values[~ready] = _from_text(column[~ready], given, likely)
     if not np.isfinite(values).all():
         raise _not_a_number(column, (~np.isfinite(values)).idxmax())
     return values
 
 
-def _from_text(column: pd.Series, decimal: str | None) -> pd.Series:
+def _from_text(column: pd.Series, given: str | None, likely: str | None) -> pd.Series:
     text = column.map(str).map(_plain)
-    fits = {mark: text.str.fullmatch(pattern.pattern) for mark, pattern in NUMBER.items()}
-    possible = [mark for mark in NUMBER if fits[mark].all()]
+    fits = {mark: text.str.fullmatch(NUMBER[mark].pattern) for mark in given or NUMBER}
+    possible = [mark for mark in fits if fits[mark].all()]
     if not possible:
         raise _not_a_number(column, (~max(fits.values(), key=sum)).idxmax())
-    marked = text.str.contains("," if decimal == LIKELY_POINT else "[.,]")
-    if len(possible) == 2 and decimal not in possible and marked.any():
+    marked = text.str.contains("," if likely == LIKELY_POINT else "[.,]")
+    if len(possible) == 2 and likely not in possible and marked.any():
         row = marked.idxmax()
         raise ValueError(
             f"Row {row} of column {column.name!r} has {column[row]!r}, in which the mark could be "
             "decimal or could separate thousands. Give --decimal . or --decimal ,"
         )
-    mark = decimal if decimal in possible else possible[0]
-    return (
-        text.str.replace("," if mark == "." else ".", "", regex=False)
-        .str.replace(",", ".")
-        .astype(float)
-    )
+    mark = likely if likely in possible else possible[0]
+    ungrouped = text.str.replace("," if mark == "." else ".", "", regex=False)
+    return ungrouped.str.replace(",", ".").astype(float)
 
 
 def _plain(cell: str) -> str:

@@ -19,18 +19,21 @@ Column = str | int
 Row = list[str]
 MOST_LINES, MOST_BYTES = 1_100_000, 500_000_000
 SAMPLE = 300
-COMMENT = re.compile(r'(?m)^[ \t]*"?#(?!N/A).*$')
+# A spreadsheet's errors, such as #N/A and #DIV/0!, are cells and not comments.
+COMMENT = re.compile(r'(?m)^[ \t]*"?#(?!N/A|[A-Z/0]+[!?]).*$')
 SUMMARY = re.compile(r"(?i)((grand |sub-?)?totals?|sum|mean|average):?")
 SPACES = " "
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """`frame` is indexed by row number. `decimal` is the mark in use, or None if nothing says."""
+    """`frame` is indexed by row number. `decimal` is the mark in use, or None if nothing says.
+    `commented` counts the comment lines among the data."""
 
     frame: pd.DataFrame
     names: Sequence[str] | None
     decimal: str | None = "."
+    commented: int = 0
 
     def column(self, wanted: Column) -> pd.Series:
         """By name, ignoring case and outer spaces, or by position from 1."""
@@ -86,8 +89,9 @@ def read_sheet(path: Path, wanted: Sequence[Column], encoding: str) -> Sheet:
     if not rows:
         raise ValueError(f"{path} has a header but no rows of data.")
     body = grid.loc[start:]
-    if is_workbook:
-        body = body[~body[0].astype(str).str.match(COMMENT)]
+    skipped = body[0].astype(str).str.match(COMMENT) if is_workbook else body[0] == "#"
+    body = body[~skipped]
+    commented = int(skipped.loc[body.index[0] : body.index[-1]].sum())
     width = _usual_width(rows)
     if header and separator and len(header) == width - 1:
         header = ["", *header] if separator == SPACES or _are_row_names(rows) else [*header, ""]
@@ -98,12 +102,9 @@ def read_sheet(path: Path, wanted: Sequence[Column], encoding: str) -> Sheet:
         _require_even(body, width, separator)
     # Among semicolons, 1.234 could be a thousand and more. Elsewhere, 1,234 could.
     decimal = cells.decimal_mark([cell for row in rows for cell in row]) if separator else "."
+    decimal = decimal or (None if separator == ";" else cells.LIKELY_POINT)
     titles = header and [*header, *[""] * (width - len(header))]
-    return Sheet(
-        body.reindex(columns=range(width)),
-        titles,
-        decimal or (None if separator == ";" else cells.LIKELY_POINT),
-    )
+    return Sheet(body.reindex(columns=range(width)), titles, decimal, commented)
 
 
 def _workbook(path: Path) -> pd.DataFrame:
@@ -134,8 +135,10 @@ def _text(path: Path, encoding: str, names: set[str]) -> tuple[pd.DataFrame, lis
             " sample."
         )
     comments = COMMENT.findall(text[:100_000])
-    text = COMMENT.sub("", text) if "#" in text else text
-    lines = [line for line in text[:1_000_000].split("\n") if line.strip()][:SAMPLE]
+    text = COMMENT.sub("#", text) if "#" in text else text
+    lines = [line for line in text[:1_000_000].split("\n") if line.strip() not in ("", "#")][
+        :SAMPLE
+    ]
     if not lines:
         raise ValueError(f"{path} is empty: it has no rows of data.")
     separator = _separator(lines, names)
@@ -218,13 +221,19 @@ def _header(
 
 
 def _is_caption(row: Row, top: dict[int, Row]) -> bool:
-    """Words and a number, such as "Exported on 2024-05-01", above a row of nothing but words."""
+    """Words and a number, such as "Exported on 2024-05-01", unlike the rows of data in pattern,
+    and above a row of nothing but words."""
     rows = list(top.values())
-    later = rows[rows.index(row) + 1 :][:3]
-    has_words = any(cell and not cells.is_value(cell) for cell in row)
-    return has_words and any(
-        len(r) > 1 and not any(map(cells.has_digit, r[:1])) and not any(map(cells.is_value, r))
-        for r in later
+    if not any(cell and not cells.is_value(cell) for cell in row):
+        return False
+    patterns = Counter(tuple(map(cells.is_value, r)) for r in rows if any(map(cells.is_value, r)))
+    if tuple(map(cells.is_value, row)) == patterns.most_common(1)[0][0]:
+        return False
+    return any(
+        len(later) > 1
+        and not cells.has_digit(later[0])
+        and not any(cells.is_value(c) or (c and c.lower() in cells.MISSING) for c in later)
+        for later in rows[rows.index(row) + 1 :][:3]
     )
 
 

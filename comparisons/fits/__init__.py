@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.analytic.gaussian import Gaussian
 from bayestwin.analytic.predictions import LeaveOneOut, Marginals
 from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.checks import Check, Status
 from bayestwin.comparisons.exhibits import Exhibit
 
 
@@ -39,6 +41,20 @@ class Fitted:
     case: Callable[[Array], Case]
     noiseless: bool
     exhibits: Sequence[Exhibit] = ()
+
+
+def delivered(
+    predict: Callable[[Array, bool], Marginals], x: Array, checked: Gaussian, noise_variance: float
+) -> Check:
+    """The table of predictions takes a faster route than the joint predictive that NUTS checks."""
+    (mean, latent), (noisy_mean, noisy) = predict(x, False), predict(x, True)
+    unit = np.hypot(checked.sd, noise_variance**0.5)
+    gaps = [mean - checked.mean, noisy_mean - checked.mean, latent - checked.sd, noisy - unit]
+    gap = float(np.abs(gaps / unit).max())
+    limit = float(10 * (checked.error + EPSILON**0.5 + EPSILON * np.abs(mean / unit).max()))
+    detail = f"within {gap:.1e} sd of the predictive checked above; round-off allows {limit:.1e}"
+    status: Status = "pass" if gap <= limit else "fail"
+    return Check("table of predictions", "identity", status, detail, gap, limit)
 
 
 def choice(name: str, value: str, given: bool, at_limit: bool = False) -> str:

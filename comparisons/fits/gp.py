@@ -18,7 +18,7 @@ from bayestwin.analytic.kernels import Kernel
 from bayestwin.analytic.predictions import LeaveOneOut, Marginals
 from bayestwin.analytic.preprocessing import Preprocessing
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.fits import Fitted, Observations, choice
+from bayestwin.comparisons.fits import Fitted, Observations, choice, delivered
 
 KERNELS = {
     kernel.kind: kernel
@@ -79,7 +79,9 @@ def fit_process(
         x_new = _distinct(gp, x_new)
         # With next to no noise, a new observation is the function over again.
         noisy = bool(gp.noise_variance > 1e-3 * gp.predict_marginals(x_new).sd.max() ** 2)
-        kinds = {"f": False} | ({"y_new": True} if noisy else {})
+        claim = {"f": steps.undo_gaussian(x_new, gp.predict(x_new))}
+        if noisy:
+            claim["y_new"] = steps.undo_gaussian(x_new, gp.predict(x_new, noisy=True))
         return Case(
             gp_model(
                 data.x,
@@ -90,10 +92,7 @@ def fit_process(
                 preprocessing=steps.describe(),
                 noisy=noisy,
             ),
-            {
-                name: steps.undo_gaussian(x_new, gp.predict(x_new, with_noise))
-                for name, with_noise in kinds.items()
-            },
+            claim,
             log_evidence,
             model_math=[r"f \sim \mathcal{GP}(m, k), \quad y_i \sim \mathcal{N}(f(x_i), \sigma^2)"],
             claim_math=[
@@ -108,6 +107,7 @@ def fit_process(
             ],
             analytic_source=[GaussianProcess.predict, Preprocessing.undo_gaussian],
             model_source=[gp_model, joint_log_density],
+            extras=lambda _: [delivered(predict, x_new, claim["f"], values["noise_variance"])],
         )
 
     mean, sd = steps.undo_marginals(data.x, Marginals(*gp.leave_one_out()[:2]))

@@ -11,7 +11,7 @@ from bayestwin.analytic.regression import Regression, complete_the_square
 from bayestwin.analytic.tuning import TunedRegression
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.exhibits import Line, Panel, Picture, Points
-from bayestwin.comparisons.fits import Fitted, Observations, choice
+from bayestwin.comparisons.fits import Fitted, Observations, choice, delivered
 
 MOST_ROWS, MOST_WEIGHTS, MOST_CELLS = 1_000_000, 200, 20_000_000
 
@@ -75,11 +75,12 @@ def fit_polynomial(
     def case(x_new: Array) -> Case:
         from bayestwin.models.regression import regression_model
 
+        latent = fit.posterior.linear(basis(x_new), mean)
         return Case(
             regression_model(
                 data.x, data.y, basis.describe(), mean=mean, x_new=x_new, noisy=False, **values
             ),
-            {"w": fit.posterior, "f": fit.posterior.linear(basis(x_new), mean)},
+            {"w": fit.posterior, "f": latent},
             fit.log_evidence if np.isfinite(fit.log_evidence) else None,
             model_math=[
                 r"\mathbf{y} \sim \mathcal{N}(m + \Phi \mathbf{w}, \sigma^2 I), \quad "
@@ -90,8 +91,9 @@ def fit_polynomial(
                 r" \quad "
                 r"\mu_w = \frac{C_w \Phi^\top (\mathbf{y} - m)}{\sigma^2}"
             ],
-            analytic_source=[complete_the_square, Regression.predict],
+            analytic_source=[complete_the_square, Regression.predict_marginals],
             model_source=[regression_model],
+            extras=lambda _: [delivered(predict, x_new, latent, tuned.noise_variance)],
         )
 
     left_out = fit.leave_one_out()

@@ -255,3 +255,15 @@ def test_five_hundred_dimensions_by_nuts():
     sd = np.where(np.arange(500) == 77, 2.001, 2)
     wrong = bt.check(model, {"x": stats.norm(1, sd)}, draws=found.draws)
     assert "the variance of x[77] is 0.1% too high" in wrong.hints[0]
+
+
+def test_single_precision_draws_on_a_simplex():
+    claim = stats.dirichlet([2, 3, 4])
+    draws = {"x": claim.rvs(SHAPE, random_state=0).astype(np.float32)}
+    bt.assert_agrees(prior(pm.Dirichlet, np.array([2.0, 3, 4])), {"x": claim}, draws=draws)
+
+
+def test_a_kink_far_out_is_not_taken_for_a_line():
+    with pm.Model() as model:
+        pm.Deterministic("size", abs(pm.Normal("x", 6, 1)))
+    assert density_checks(model, {"size": stats.foldnorm(6)})[0].status == "skipped"

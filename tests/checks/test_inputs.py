@@ -49,6 +49,18 @@ def test_one_chain_and_many_short_chains(w):
     bt.assert_agrees(None, {"x": stats.norm()}, draws={"x": w.ravel()}, **COARSE)
 
 
+def test_chains_that_are_copies_are_inconclusive(w):
+    result = bt.check(None, CLAIM, draws={"w": w[[0, 1, 2, 0]]}, **COARSE)
+    assert result.verdict == "inconclusive"
+    assert "its own seed" in result.hints[0]
+
+
+def test_the_report_gives_the_call_that_repeats_it(model, w, tmp_path):
+    result = bt.check(model, CLAIM, draws={"w": w}, tolerance=1e-4, mean_resolution=0.02)
+    saved = json.loads(result.save(tmp_path).with_name("results.json").read_text())
+    assert saved["command"] == "bt.check(model, claim, draws=draws, seed=0, tolerance=0.0001)"
+
+
 def test_a_second_claim_does_not_sample_again(model, monkeypatch):
     first = bt.assert_agrees(model, CLAIM, **COARSE)
     monkeypatch.setattr(engine, "compile_sampler", None)
@@ -141,6 +153,8 @@ def test_bad_models():
         pm.Normal("x", pm.Poisson("k", 3))
     with pm.Model() as impossible:
         pm.Exponential("y", pm.HalfNormal("x"), observed=-1.0)
+    with pytest.raises(ValueError, match="cannot start"):
+        bt.check(impossible, {"x": stats.expon()}, draws={"x": np.linspace(1, 2, 400)})
     with pm.Model() as huge:
         pm.Normal("x", shape=1001)
     for model, message in (

@@ -14,6 +14,7 @@ from bayestwin.lessons.explorer import _banana, _bend, build_explorer
 from bayestwin.lessons.tools import COARSE
 
 
+@pytest.mark.slow
 def test_teach_writes_every_page(command, browse, tmp_path):
     done = command("teach", "--out", tmp_path)
     assert done.returncode == 0, done.stderr

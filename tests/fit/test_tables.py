@@ -57,6 +57,22 @@ def test_no_header_a_commented_header_and_row_names(read):
         np.testing.assert_array_equal(read(text, wanted).numbers, CLEAN)
 
 
+def test_early_rows_are_not_lost_to_a_row_of_words_or_a_hash(read):
+    found = read("who,x,y\na,1.5,1200.25\nb,NA,NA\n#3,9,9\nd,2,-3.5\ne,4,7\n# end\n", [2, 3])
+    np.testing.assert_array_equal(found.numbers, CLEAN)
+    assert (found.dropped, found.commented) == (1, 1)
+    with pytest.raises(ValueError, match="Row 3 of column 'x' has 'none taken'"):
+        read("who,x,y\na,1,2\nb,none taken,lost\nc,2,3\n", [2, 3])
+
+
+def test_a_given_decimal_mark_binds_text_and_leaves_numbers_alone(read):
+    with pytest.raises(ValueError, match="Row 3 of column 'y' has '3,75'"):
+        read('x,y\n1,"1,234"\n2,"3,75"\n', decimal=".")
+    sheet = tables.load(pd.DataFrame({"y": [1.125, "2,5", 3]}), ["y"], Dialect())
+    found = tables.take(sheet, ["y"], [False], Dialect(decimal=","))
+    assert list(found.values[0]) == [1.125, 2.5, 3]
+
+
 def test_a_workbook_with_a_title_and_dates(tmp_path):
     frame = pd.DataFrame({"Day": pd.date_range("2020-01-30", periods=3), "y": CLEAN[:, 1]})
     with pd.ExcelWriter(tmp_path / "table.xlsx") as writer:
@@ -119,6 +135,7 @@ def test_a_season_on_dates_is_a_word_a_count_of_steps_or_a_year():
         ("1,2\n3,4\n", "no header, so give a position from 1 to 2"),
         ("x, Y,Y\n1,2,3\n", "Columns 2 and 3 are both called"),
         ("x,y\n1,2\n\n2,abc\n3,4", "Row 4 of column 'y' has 'abc'"),
+        ("x,y\n1,2\n#DIV/0!,3\n3,4", "Row 3 of column 'x' has '#DIV/0!'"),
         ("x,y\n1,2\n2,inf\n", "Row 3 of column 'y' has 'inf'"),
         ("x,y\n1,2\n2,3\n3,4\n4,5,5\n", "Row 5 has 3 fields"),
         ("x z y\n1 2 3\n2 4\n3 4 5\n4 5 6\n", "Row 3 has 2 fields"),
