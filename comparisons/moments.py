@@ -35,7 +35,8 @@ def autocorrelation_times(series: Array, batch_in_tau: float = 10) -> Array:
 def mixing_times(scores: Array) -> tuple[float, float]:
     """The longest τ of any coordinate, and of any coordinate's squared deviation."""
     centred = _centred(scores)
-    return autocorrelation_times(centred).max(), autocorrelation_times(centred**2).max()
+    of_means = autocorrelation_times(centred).max()
+    return of_means, autocorrelation_times(np.square(centred, out=centred)).max()
 
 
 def batch_means(series: Array) -> Array:
