@@ -13,8 +13,6 @@ from bayestwin.comparisons.sampling import SamplingCheck
 from bayestwin.comparisons.settings import Settings
 
 PILOT = 1000
-# In draws. The memory of one round's trace is slow to come back, so short rounds keep the peak low.
-LONGEST_ROUND = 150_000
 # In numbers stored. Each draw also carries about this many of the sampler's own statistics.
 LARGEST_ROUND, MOST_KEPT, OVERHEAD = 8_000_000, 20_000_000, 20
 
@@ -55,8 +53,7 @@ class Rounds:
                     return
                 planned = check.draws_needed(settings)
             # Each round pays for a warm-up, so aim a little long and never take a small step.
-            wanted = max(1.1 * planned - count, count / 8)
-            wanted = min(wanted, LONGEST_ROUND, LARGEST_ROUND / width)
+            wanted = min(max(1.1 * planned - count, count / 8), LARGEST_ROUND / width)
             # PyMC runs one chain after another, and so can save nothing from a run cut short.
             if settings.sampler == "pymc":
                 wanted = min(wanted, 0.8 * (self._deadline - time.monotonic()) * self._pace)
