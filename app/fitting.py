@@ -214,8 +214,8 @@ def _checked(
     fitted: Fitted, x_new: np.ndarray, settings: Settings, progress: Callable[[str], None]
 ) -> Outcome:
     """Check the fit against its twin, with predictions at a few of the points."""
+    from bayestwin.comparisons.backend.model import interpreted
     from bayestwin.comparisons.engine import run_case
-    from bayestwin.comparisons.logdensity import interpreted
 
     distinct = np.unique(x_new, axis=0)
     some = distinct[np.unique(np.linspace(0, len(distinct) - 1, CHECKED_POINTS).astype(int))]

@@ -14,9 +14,9 @@ import pandas as pd
 import xarray as xr
 
 from bayestwin.comparisons.checks import Cause, Check, Verdict
-from bayestwin.comparisons.estimates import estimates
+from bayestwin.comparisons.draws.estimates import estimates
+from bayestwin.comparisons.draws.whitened import Resolution
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.sampling import Resolution
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +64,7 @@ class Result:
         sampling, draws = self._outcome.sampling, self._outcome.draws
         if not (sampling and draws):
             return pd.DataFrame()
-        rows = [asdict(row) for piece in sampling.pieces for row in estimates(piece, draws)]
+        rows = [asdict(row) for entry in sampling.entries for row in estimates(entry, draws)]
         return pd.DataFrame(rows).set_index("name")
 
     def save(self, out: str | PathLike[str], *, save_draws: bool = False) -> Path:

@@ -50,8 +50,8 @@ def run_one(
     save_draws: bool,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Section:
+    from bayestwin.comparisons.backend.model import interpreted
     from bayestwin.comparisons.engine import run_case
-    from bayestwin.comparisons.logdensity import interpreted
     from bayestwin.reports.sections import section
 
     try:

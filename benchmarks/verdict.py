@@ -22,7 +22,7 @@ from bayestwin.comparisons.catalogue import load
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, olympic_basis, olympic_design
 from bayestwin.comparisons.claims import parse
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.sampling import SamplingCheck
+from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.settings import Settings
 from bayestwin.models.regression import regression_model
 
@@ -55,7 +55,7 @@ def autoregressive(correlation, runs=5000, shape=(4, 1000, 5)):
     for _ in range(runs):
         shocks = rng.standard_normal(shape)
         shocks[:, 1:] *= np.sqrt(1 - correlation**2)
-        check = SamplingCheck(pieces, 0.001)
+        check = MomentTest(pieces, 0.001)
         check.add(Draws({"x": signal.lfilter([1], [1, -correlation], shocks, axis=1)}))
         found.append(check.p_value)
     return [runs, *(int((np.array(found) < nominal).sum()) for nominal in NOMINAL)]

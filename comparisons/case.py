@@ -10,7 +10,7 @@ from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.exhibits import Exhibit
 
 if TYPE_CHECKING:
-    from bayestwin.comparisons.session import Session
+    from bayestwin.comparisons.draws.session import Session
 
 Claim = Mapping[Any, Any]
 

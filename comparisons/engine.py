@@ -11,22 +11,22 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bayestwin.comparisons import draws as reading
-from bayestwin.comparisons.bridge import bridge
+from bayestwin.comparisons.backend.model import ModelDensity
+from bayestwin.comparisons.backend.samplers import compile_sampler
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check, within_error
-from bayestwin.comparisons.claims import Piece, parse
-from bayestwin.comparisons.density import Finding, Testimony, hear
+from bayestwin.comparisons.claims import Entry, parse
+from bayestwin.comparisons.claims.protocol import NotADistribution
+from bayestwin.comparisons.density import Comparison, DensityResult, compare_density
 from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.bridge import bridge
+from bayestwin.comparisons.draws.health import examine
+from bayestwin.comparisons.draws.sequential import SequentialRun, no_finer_than_default
+from bayestwin.comparisons.draws.session import Session
+from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.exhibits import Exhibit
-from bayestwin.comparisons.families import NotADistribution
-from bayestwin.comparisons.health import examine
 from bayestwin.comparisons.hints import explain
-from bayestwin.comparisons.logdensity import LogDensity
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.rounds import Rounds, no_finer_than_default
-from bayestwin.comparisons.samplers import compile_sampler
-from bayestwin.comparisons.sampling import SamplingCheck
-from bayestwin.comparisons.session import Session
 from bayestwin.comparisons.settings import Settings
 
 # Shares of a case's false-alarm rate. The density check has no false alarms to pay for.
@@ -66,35 +66,35 @@ def _run(name: str, case: Case, settings: Settings, source: Any, progress: Progr
     seeds = np.random.default_rng([settings.seed, zlib.crc32(name.encode())])
     for_sampler, rng = seeds.spawn(2)
     given = None if source is None else reading.read(source)
-    density = None if case.model is None else LogDensity(case.model)
+    density = None if case.model is None else ModelDensity(case.model)
     if density:
-        pieces = parse(case.claim, density.shapes)
+        entries = parse(case.claim, density.shapes)
     elif given:
-        pieces = parse(case.claim, {k: v.shape[2:] for k, v in given.posterior.items()}, "draws")
-    claimed = list(dict.fromkeys(variable for piece in pieces for variable in piece.names))
-    sampling = SamplingCheck(pieces, DRAWS_SHARE * settings.false_alarm_rate)
+        entries = parse(case.claim, {k: v.shape[2:] for k, v in given.posterior.items()}, "draws")
+    claimed = list(dict.fromkeys(variable for entry in entries for variable in entry.names))
+    sampling = MomentTest(entries, DRAWS_SHARE * settings.false_alarm_rate)
     recorded = _recorded(density, claimed) if density else claimed
     sampler = cache(lambda: compile_sampler(settings.sampler, density, recorded))  # type: ignore[arg-type]
 
     if given:
         draws = _completed(given, density, claimed)
         sampling.add(draws)
-        testimony = _hear(density, pieces, draws, rng, case.tolerance)
+        by_density = _by_density(density, entries, draws, rng, case.tolerance)
         late, stats = False, draws.stats
     else:
         progress("compiling")
         compiled = sampler()
         progress("sampling")
         try:
-            rounds = Rounds(compiled, sampling, for_sampler, settings.max_seconds)
+            rounds = SequentialRun(compiled, sampling, for_sampler, settings.max_seconds)
         except TimeoutError:
-            testimony = _hear(density, pieces, None, rng, case.tolerance)
-            checks = [*testimony.checks(case.log_evidence), _out_of_time(settings)]
-            hints = explain(density, pieces, testimony, checks, None, case.log_evidence)
+            by_density = _by_density(density, entries, None, rng, case.tolerance)
+            checks = [*by_density.checks(case.log_evidence), _out_of_time(settings)]
+            hints = explain(density, entries, by_density, checks, None, case.log_evidence)
             return Outcome(name, settings, case, checks, hints)
-        testimony = _hear(density, pieces, rounds.pilot, rng, case.tolerance)
+        by_density = _by_density(density, entries, rounds.pilot, rng, case.tolerance)
         # After a mismatch the draws decide nothing, but may serve for the corrected claim.
-        settled = any(finding.check.status == "fail" for finding in testimony.findings)
+        settled = any(comparison.check.status == "fail" for comparison in by_density.comparisons)
         if examine(rounds.pilot, claimed, sampling.effective_size).worth_continuing:
             rounds.complete(no_finer_than_default(settings) if settled else settings, progress)
         draws, late = rounds.draws, rounds.timed_out and not sampling.reached(settings)
@@ -106,15 +106,15 @@ def _run(name: str, case: Case, settings: Settings, source: Any, progress: Progr
     ]
     watched = list(dict.fromkeys(claimed + free))
     health = examine(replace(draws, stats=stats), watched, sampling.effective_size)
-    confirmed = [finding.check.status == "pass" for finding in testimony.findings]
-    checks = testimony.checks(case.log_evidence)
-    if case.log_evidence is not None and testimony.log_evidence is None:
+    confirmed = [comparison.check.status == "pass" for comparison in by_density.comparisons]
+    checks = by_density.checks(case.log_evidence)
+    if case.log_evidence is not None and by_density.log_evidence is None:
         rate = EVIDENCE_SHARE * settings.false_alarm_rate
         checks.append(_bridged(case.log_evidence, density, draws, rng, rate, health.trusted))
     checks += [*sampling.checks(settings, confirmed, health.trusted), *health.checks]
     if late:
         checks.append(_out_of_time(settings))
-    hints = explain(density, pieces, testimony, checks, draws, case.log_evidence)
+    hints = explain(density, entries, by_density, checks, draws, case.log_evidence)
 
     exhibits: list[Exhibit] = []
     if case.extras and density:
@@ -126,14 +126,14 @@ def _run(name: str, case: Case, settings: Settings, source: Any, progress: Progr
     return Outcome(name, settings, case, checks, hints, exhibits, draws, sampling)
 
 
-def _recorded(density: LogDensity, claimed: list[str]) -> list[str]:
+def _recorded(density: ModelDensity, claimed: list[str]) -> list[str]:
     wanted = {*density.free, *claimed}
     return [
         name for name, shape in density.shapes.items() if name in wanted or prod(shape) <= SMALL
     ]
 
 
-def _completed(given: Draws, density: LogDensity | None, claimed: list[str]) -> Draws:
+def _completed(given: Draws, density: ModelDensity | None, claimed: list[str]) -> Draws:
     """The user's draws of the model's variables, with claimed Deterministics filled in."""
     if density is None:
         return reading.select(given, claimed)
@@ -161,24 +161,24 @@ def _completed(given: Draws, density: LogDensity | None, claimed: list[str]) -> 
     return replace(draws, posterior={**draws.posterior, **computed})
 
 
-def _hear(
-    density: LogDensity | None,
-    pieces: Sequence[Piece],
+def _by_density(
+    density: ModelDensity | None,
+    entries: Sequence[Entry],
     draws: Draws | None,
     rng: np.random.Generator,
     tolerance: float,
-) -> Testimony:
+) -> DensityResult:
     if density:
-        return hear(density, pieces, draws, rng, tolerance)
+        return compare_density(density, entries, draws, rng, tolerance)
     reason = "there is no model, so the draws decide"
-    return Testimony(
-        [Finding(Check(f"density of {p.title}", "density", "skipped", reason)) for p in pieces]
+    return DensityResult(
+        [Comparison(Check(f"density of {p.title}", "density", "skipped", reason)) for p in entries]
     )
 
 
 def _bridged(
     claimed: float,
-    density: LogDensity | None,
+    density: ModelDensity | None,
     draws: Draws,
     rng: np.random.Generator,
     rate: float,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Cause, Check, Verdict, decide
 from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.exhibits import Exhibit
-from bayestwin.comparisons.sampling import SamplingCheck
 from bayestwin.comparisons.settings import Settings
 
 MEANINGS = {
@@ -29,7 +29,7 @@ class Outcome:
     remarks: Sequence[str] = ()
     exhibits: Sequence[Exhibit] = ()
     draws: Draws | None = None
-    sampling: SamplingCheck | None = None
+    sampling: MomentTest | None = None
     crash: str | None = None
 
     @property

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.analytic.gaussian import Gaussian
+from bayestwin.comparisons.backend.model import ModelDensity
+from bayestwin.comparisons.backend.samplers import Request, compile_sampler
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, mauna_loa
-from bayestwin.comparisons.logdensity import LogDensity
-from bayestwin.comparisons.samplers import Request, compile_sampler
 from bayestwin.reports.drawing import COLOURS, STYLE, data_uri
 
 __all__ = [
@@ -40,7 +40,7 @@ COARSE: dict[str, Any] = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 
 def sample(model: Any, draws: int, seed: int = 0) -> dict[str, Array]:
     """Four chains of NUTS, as a (chain, draw, ...) array for each variable and for "diverging"."""
-    density = LogDensity(model)
+    density = ModelDensity(model)
     found = compile_sampler("nutpie", density, list(density.shapes))(Request(draws, seed))
     return {**found.posterior, "diverging": found.stats["diverging"]}
 

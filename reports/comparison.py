@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import matplotlib as mpl
 import numpy as np
 
-from bayestwin.comparisons.claims import Piece
+from bayestwin.comparisons.claims import Entry
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.estimates import Row
+from bayestwin.comparisons.draws.estimates import Row
+from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.exhibits import (
     Ellipses,
     Histogram,
@@ -18,7 +19,6 @@ from bayestwin.comparisons.exhibits import (
     Points,
     Table,
 )
-from bayestwin.comparisons.sampling import SamplingCheck
 from bayestwin.reports.drawing import STYLE, blank, data_uri, plain
 
 MOST_ROWS = 6
@@ -28,9 +28,9 @@ def spread_out(count: int, most: int) -> list[int]:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
-def table(rows_by_piece: Sequence[Sequence[Row]]) -> Table:
-    shown = [rows[i] for rows in rows_by_piece for i in spread_out(len(rows), MOST_ROWS)]
-    total = sum(map(len, rows_by_piece))
+def table(rows_by_entry: Sequence[Sequence[Row]]) -> Table:
+    shown = [rows[i] for rows in rows_by_entry for i in spread_out(len(rows), MOST_ROWS)]
+    total = sum(map(len, rows_by_entry))
     caption = "Exact and sampled values, with Monte Carlo standard errors (se)."
     if len(shown) < total:
         caption += f" These are {len(shown)} of {total}; results.json has them all."
@@ -48,23 +48,23 @@ def table(rows_by_piece: Sequence[Sequence[Row]]) -> Table:
     )
 
 
-def densities(pieces: Sequence[Piece], draws: Draws) -> Picture:
+def densities(entries: Sequence[Entry], draws: Draws) -> Picture:
     """The first coordinates of the claim, and its most correlated pair."""
     few = draws.thinned(5000)
-    values = [piece.pack(few.posterior).reshape(-1, len(piece.labels)) for piece in pieces]
-    varying = [np.flatnonzero(np.diag(piece.moments[1]) != 0) for piece in pieces]
+    values = [entry.pack(few.posterior).reshape(-1, len(entry.labels)) for entry in entries]
+    varying = [np.flatnonzero(np.diag(entry.distribution.moments[1]) != 0) for entry in entries]
     picks = [(p, i) for p, own in enumerate(varying) for i in own[spread_out(len(own), 2)]]
     chosen = sorted(picks, key=lambda pick: pick[1] != varying[pick[0]][0])[:2]
-    panels = [_marginal(pieces[p], int(i), values[p][:, i]) for p, i in chosen]
+    panels = [_marginal(entries[p], int(i), values[p][:, i]) for p, i in chosen]
     caption = "The exact density over a histogram of the draws"
-    for piece, rows in zip(pieces, values, strict=True):
-        if pair := _pair(piece, rows):
+    for entry, rows in zip(entries, values, strict=True):
+        if pair := _pair(entry, rows):
             caption += ", and the exact 1, 2 and 3 sd ellipses of the most correlated pair"
             return Picture(f"{caption}.", [*panels, pair])
     return Picture(f"{caption}.", panels)
 
 
-def covariance_image(sampling: SamplingCheck) -> str:
+def covariance_image(sampling: MomentTest) -> str:
     labels, limit = sampling.labels, min(sampling.limit, 8)
     with mpl.rc_context(STYLE):
         figure, axes = blank()
@@ -90,15 +90,15 @@ def _beside(exact: float, sampled: float, error: float) -> list[str]:
     return [shown[0], f"{shown[1]} ± {shown[2]}", f"{(sampled - exact) / error:+.1f}"]
 
 
-def _marginal(piece: Piece, index: int, values: np.ndarray) -> Panel:
-    exact = piece.distribution.marginal(index)
+def _marginal(entry: Entry, index: int, values: np.ndarray) -> Panel:
+    exact = entry.distribution.marginal(index)
     x = np.linspace(exact.ppf(0.001), exact.ppf(0.999), 200)
     layers: list[Layer] = [Histogram(values, label="sampled"), Line(x, exact.pdf(x), label="exact")]
-    return Panel(piece.labels[index], "density", layers)
+    return Panel(entry.labels[index], "density", layers)
 
 
-def _pair(piece: Piece, rows: np.ndarray) -> Panel | None:
-    mean, covariance = piece.moments
+def _pair(entry: Entry, rows: np.ndarray) -> Panel | None:
+    mean, covariance = entry.distribution.moments
     with np.errstate(all="ignore"):
         sd = np.sqrt(np.diag(covariance))
         strength = np.abs(covariance / np.outer(sd, sd))
@@ -112,4 +112,4 @@ def _pair(piece: Piece, rows: np.ndarray) -> Panel | None:
         Points(some[:, i], some[:, j], "sampled", "sampled"),
         Ellipses(mean[[i, j]], covariance[np.ix_([i, j], [i, j])], label="exact"),
     ]
-    return Panel(piece.labels[i], piece.labels[j], layers)
+    return Panel(entry.labels[i], entry.labels[j], layers)

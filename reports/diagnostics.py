@@ -11,7 +11,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib import pyplot
 
-from bayestwin.comparisons.claims import Piece
+from bayestwin.comparisons.claims import Entry
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.reports.comparison import MOST_ROWS, spread_out
@@ -28,13 +28,13 @@ class Diagnostics:
     images: Sequence[tuple[str, str]]
 
 
-def diagnose(pieces: Sequence[Piece], draws: Draws) -> Diagnostics:
+def diagnose(entries: Sequence[Entry], draws: Draws) -> Diagnostics:
     first = draws.take(slice(SUMMARISED))
     series = {
         label: values
-        for piece in pieces
+        for entry in entries
         for label, values in zip(
-            piece.labels, np.moveaxis(piece.pack(first.posterior), 2, 0), strict=True
+            entry.labels, np.moveaxis(entry.pack(first.posterior), 2, 0), strict=True
         )
     }
     labels = [list(series)[i] for i in spread_out(len(series), MOST_ROWS)]

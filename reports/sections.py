@@ -7,9 +7,9 @@ from typing import Any
 from markupsafe import Markup
 
 from bayestwin.comparisons.checks import Cause, Verdict
-from bayestwin.comparisons.estimates import estimates
+from bayestwin.comparisons.draws.estimates import estimates
+from bayestwin.comparisons.draws.whitened import Resolution
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.sampling import Resolution
 from bayestwin.reports import comparison
 from bayestwin.reports.diagnostics import diagnose
 from bayestwin.reports.markup import render
@@ -48,18 +48,18 @@ def section(outcome: Outcome, save_draws: bool = False) -> Section:
     }
     sampled, files = None, {}
     if sampling and draws:
-        rows = [estimates(piece, draws) for piece in sampling.pieces]
+        rows = [estimates(entry, draws) for entry in sampling.entries]
         record["draws"] = sampling.tally.count
         record["resolution"] = asdict(sampling.resolution)
         record["estimates"] = [asdict(row) for own in rows for row in own]
         sampled = {
             "table": comparison.table(rows),
-            "densities": comparison.densities(sampling.pieces, draws),
+            "densities": comparison.densities(sampling.entries, draws),
             "covariance": comparison.covariance_image(sampling)
             if len(sampling.labels) > 1
             else None,
             "limit": sampling.limit,
-            "diagnostics": diagnose(sampling.pieces, draws),
+            "diagnostics": diagnose(sampling.entries, draws),
         }
         if save_draws:
             files[f"{outcome.name}.nc"] = bytes(draws.to_datatree().to_netcdf(engine="h5netcdf"))

@@ -4,27 +4,27 @@ import numpy as np
 from scipy import stats
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.claims import Piece
-from bayestwin.comparisons.moments import Tally
+from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.draws.moments import RunningMoments
 
 RULES = ("PyMC moments", "PyMC step methods", "Stan", "BlackJAX", "marginal KS")
 
 
-def alarms(piece: Piece, values: Array) -> list[bool]:
+def alarms(entry: Entry, values: Array) -> list[bool]:
     """Whether each of `RULES` fails these (chain, draw, coordinate) values."""
-    mu, covariance = piece.moments
+    mu, covariance = entry.distribution.moments
     sigma = np.sqrt(np.diag(covariance))
     mean, sd = values.mean(axis=(0, 1)), values.std(axis=(0, 1))
     off = np.abs(mean - mu)
 
     # BlackJAX: means, variances and correlations, each within 2.326 of its own MCSE.
-    tally = Tally(covariance / np.outer(sigma, sigma))
+    tally = RunningMoments(covariance / np.outer(sigma, sigma))
     tally.add((values - mu) / sigma)
     within = np.abs(tally.observed - tally.expected) <= 2.326 * tally.error
 
     fifths = values[:, ::5].reshape(-1, len(mu)).T
     ks = [
-        stats.kstest(x, piece.distribution.marginal(i).cdf, method="asymp")
+        stats.kstest(x, entry.distribution.marginal(i).cdf, method="asymp")
         for i, x in enumerate(fifths)
     ]
     passes = (

@@ -1,15 +1,14 @@
 """Errors of a known size, planted in one whitened coordinate of real draws."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.analytic.gaussian import Gaussian
 from bayestwin.analytic.quadrature import Quadrature
-from bayestwin.comparisons.claims import Piece, is_marginal
+from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.claims.kinds.gaussian import Normal
 
 # What the size of each kind of error measures.
 KINDS = {
@@ -20,18 +19,20 @@ KINDS = {
 }
 
 
-def plantable(pieces: Sequence[Piece]) -> Piece | None:
-    """The first piece whose scores can be turned back into draws."""
-    for piece in pieces:
-        if is_marginal(piece) or isinstance(piece.distribution, Gaussian | Quadrature):
-            return piece
+def plantable(entries: Sequence[Entry]) -> Entry | None:
+    """The first entry whose scores can be turned back into draws."""
+    for entry in entries:
+        claimed = entry.distribution
+        gridded = isinstance(getattr(claimed, "given", None), Quadrature)
+        if gridded or not claimed.joint or isinstance(claimed, Normal):
+            return entry
     return None
 
 
-def plant(piece: Piece, values: Array, kind: str, size: float, index: int) -> Array:
+def plant(entry: Entry, values: Array, kind: str, size: float, index: int) -> Array:
     """(chain, draw, coordinate) values, with the error in score `index` and no other change."""
     rows = values.reshape(-1, values.shape[-1])
-    z = piece.distribution.scores(rows)
+    z = entry.distribution.whitened(rows)
     own = z[:, index]
     if kind == "mean":
         moved = own + size
@@ -44,9 +45,9 @@ def plant(piece: Piece, values: Array, kind: str, size: float, index: int) -> Ar
         moved = np.interp(own, grid, special.stdtrit(1 / size, special.ndtr(grid))) * np.sqrt(
             1 - 2 * size
         )
-    given: Any = piece.distribution
-    if isinstance(given, Gaussian):
-        return (rows + np.outer(moved - own, given.cholesky[:, index])).reshape(values.shape)
+    given = entry.distribution
+    if isinstance(given, Normal):
+        return (rows + np.outer(moved - own, given.core.cholesky[:, index])).reshape(values.shape)
     planted = rows.copy()
     planted[:, index] = given.marginal(index).ppf(special.ndtr(moved.clip(-8, 8)))
     return planted.reshape(values.shape)

@@ -13,18 +13,18 @@ import pytensor
 from pytensor.compile.mode import Mode
 from threadpoolctl import threadpool_limits
 
+from bayestwin.comparisons.backend.model import ModelDensity, interpreted
+from bayestwin.comparisons.backend.samplers import Request, Sampler, compile_sampler
 from bayestwin.comparisons.calibration.baselines import alarms
 from bayestwin.comparisons.calibration.planting import plant, plantable
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import decide
 from bayestwin.comparisons.claims import parse
 from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.health import examine
+from bayestwin.comparisons.draws.sequential import PILOT, SequentialRun
+from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.engine import DRAWS_SHARE
-from bayestwin.comparisons.health import examine
-from bayestwin.comparisons.logdensity import LogDensity, interpreted
-from bayestwin.comparisons.rounds import PILOT, Rounds
-from bayestwin.comparisons.samplers import Request, Sampler, compile_sampler
-from bayestwin.comparisons.sampling import SamplingCheck
 from bayestwin.comparisons.settings import Settings
 
 # An error's kind and size. A size of None stands for the resolution that the run itself states.
@@ -50,9 +50,9 @@ class Subject:
     def __init__(self, build: Callable[[], Case], sampler: str) -> None:
         with interpreted():
             case = build()
-        self.density, self._kind = LogDensity(case.model), sampler
-        self.pieces = parse(case.claim, self.density.shapes)
-        self.names = list(dict.fromkeys(name for piece in self.pieces for name in piece.names))
+        self.density, self._kind = ModelDensity(case.model), sampler
+        self.entries = parse(case.claim, self.density.shapes)
+        self.names = list(dict.fromkeys(name for entry in self.entries for name in entry.names))
 
     @property
     def can_simulate(self) -> bool:
@@ -76,7 +76,7 @@ class Subject:
             data = pytensor.shared(values, f"{rv.name}_simulated", shape=np.shape(values))
             copy.add_named_variable(data)
             copy.rvs_to_values[rv], copy.values_to_rvs[data] = data, rv
-        return compile_sampler(self._kind, LogDensity(copy), self.density.free)
+        return compile_sampler(self._kind, ModelDensity(copy), self.density.free)
 
     @cached_property
     def simulate(self) -> Any:
@@ -112,28 +112,28 @@ def _short(subject: Subject, job: Job, rng: np.random.Generator) -> dict[str, An
 
 def _full(subject: Subject, job: Job, rng: np.random.Generator) -> dict[str, Any]:
     check = _new_check(subject, job)
-    rounds = Rounds(subject.sampler, check, rng, np.inf)
+    rounds = SequentialRun(subject.sampler, check, rng, np.inf)
     rounds.complete(job.settings, lambda _: None)
-    draws, piece = rounds.draws, plantable(subject.pieces)
+    draws, entry = rounds.draws, plantable(subject.entries)
     health = examine(draws, subject.names, check.effective_size)
-    unconfirmed = [False] * len(subject.pieces)
+    unconfirmed = [False] * len(subject.entries)
     verdict, _ = decide([*check.checks(job.settings, unconfirmed, health.trusted), *health.checks])
     found: dict[str, Any] = {"p": check.p_value, "verdict": verdict, "draws": check.tally.count}
-    if piece is None:
+    if entry is None:
         return found
-    values = piece.pack(draws.posterior)
-    found |= {"alarms": [verdict == "disagree", *alarms(piece, values)], "caught": []}
+    values = entry.pack(draws.posterior)
+    found |= {"alarms": [verdict == "disagree", *alarms(entry, values)], "caught": []}
     for kind, size in job.errors:
         size = getattr(check.resolution, kind) if size is None else size
-        planted = plant(piece, values, kind, size, job.index % len(piece.score_labels))
-        parts = piece.unpack(planted.reshape(-1, planted.shape[-1]))
+        planted = plant(entry, values, kind, size, job.index % len(entry.whitened_labels))
+        parts = entry.unpack(planted.reshape(-1, planted.shape[-1]))
         changed = {
             name: part.reshape(*draws.shape, *part.shape[1:]) for name, part in parts.items()
         }
         again = _new_check(subject, job)
         again.add(Draws({**draws.posterior, **changed}))
         caught = decide(again.checks(job.settings, unconfirmed, health.trusted))[0] == "disagree"
-        found["caught"].append([caught, *alarms(piece, planted)])
+        found["caught"].append([caught, *alarms(entry, planted)])
     return found
 
 
@@ -153,5 +153,5 @@ def _prior(subject: Subject, job: Job, rng: np.random.Generator) -> dict[str, An
     return {"ranks": ((below + rng.random(len(below))) / (np.prod(draws.shape) + 1)).tolist()}
 
 
-def _new_check(subject: Subject, job: Job) -> SamplingCheck:
-    return SamplingCheck(subject.pieces, DRAWS_SHARE * job.settings.false_alarm_rate)
+def _new_check(subject: Subject, job: Job) -> MomentTest:
+    return MomentTest(subject.entries, DRAWS_SHARE * job.settings.false_alarm_rate)

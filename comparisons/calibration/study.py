@@ -8,12 +8,14 @@ import numpy as np
 from arviz_stats.ecdf_utils import compute_ecdf, ecdf_pit
 from scipy import stats
 
+from bayestwin.comparisons.backend.samplers import CHAINS
 from bayestwin.comparisons.calibration.baselines import RULES
 from bayestwin.comparisons.calibration.planting import KINDS, plantable
 from bayestwin.comparisons.calibration.replicates import Job, Planted, Subject, subject_of
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims import labels
+from bayestwin.comparisons.draws.sequential import PILOT
 from bayestwin.comparisons.exhibits import (
     Band,
     Exhibit,
@@ -26,8 +28,6 @@ from bayestwin.comparisons.exhibits import (
     Table,
 )
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.rounds import PILOT
-from bayestwin.comparisons.samplers import CHAINS
 from bayestwin.comparisons.settings import Settings
 
 NOMINAL = (0.01, 0.001)
@@ -64,11 +64,11 @@ class Study:
             ("mean", None),
             ("variance", None),
         ]
-        piece = plantable(self.subject.pieces)
-        if not piece:
+        entry = plantable(self.subject.entries)
+        if not entry:
             return []
         units = {"mean": mean, "variance": variance, "tails": 0.05}
-        if len(piece.score_labels) > 1:
+        if len(entry.whitened_labels) > 1:
             units["correlation"] = variance / 2
         curves = [(kind, unit * k) for kind, unit in units.items() for k in (0.25, 0.5, 1, 2, 6)]
         return list(dict.fromkeys(promised + [e for e in curves if self.curves and e[1] < 0.5]))

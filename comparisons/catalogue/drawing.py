@@ -8,6 +8,7 @@ from bayestwin.analytic import Gaussian
 from bayestwin.analytic.distribution import Array
 from bayestwin.analytic.predictions import Marginals
 from bayestwin.comparisons.catalogue.data import PACE, PACE_LABEL, YEAR, YEAR_GRID
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import (
     Band,
     Ellipses,
@@ -19,7 +20,6 @@ from bayestwin.comparisons.exhibits import (
     Points,
     Role,
 )
-from bayestwin.comparisons.session import Session
 
 RACES = Points(YEAR, PACE, label="data")
 

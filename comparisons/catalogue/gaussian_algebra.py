@@ -10,8 +10,8 @@ from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.drawing import curve, density
 from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check, within_error
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Panel, Picture, Table
-from bayestwin.comparisons.session import Session
 from bayestwin.models.gaussian_algebra import algebra_model
 
 A, B = (1.5, 0.49), (-4.0, 2.25)

@@ -14,8 +14,8 @@ from bayestwin.comparisons.catalogue.data import PACE, PACE_LABEL, YEAR
 from bayestwin.comparisons.catalogue.drawing import curve, density
 from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check, within_error
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Panel, Picture
-from bayestwin.comparisons.session import Session
 from bayestwin.models.gp_hyperparameters import gp_hyperparameters_model
 
 X, Y, X_NEW = YEAR[3::3], PACE[3::3], np.array([1942.0, 2032.0])

@@ -10,8 +10,8 @@ from bayestwin.analytic.gp import GaussianProcess
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.drawing import band, error_bars, thinned
 from bayestwin.comparisons.checks import Check, identity
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Panel, Picture, Points
-from bayestwin.comparisons.session import Session
 from bayestwin.models.gp import gp_model, joint_log_density
 
 X = np.array([-3.6, -2.3, -0.9, 0.3, 0.8, 2.6])

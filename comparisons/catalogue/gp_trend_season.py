@@ -14,8 +14,8 @@ from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import mauna_loa
 from bayestwin.comparisons.catalogue.drawing import band, error_bars
 from bayestwin.comparisons.checks import Check, identity
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture, Points
-from bayestwin.comparisons.session import Session
 from bayestwin.models.gp import gp_model, joint_log_density
 from bayestwin.models.preprocessing import baseline
 

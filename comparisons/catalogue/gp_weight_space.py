@@ -12,8 +12,8 @@ from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import NOISE_VARIANCES, PACE, PACE_LABEL, YEAR, YEAR_GRID
 from bayestwin.comparisons.catalogue.drawing import band, error_bars, pace_panel
 from bayestwin.comparisons.checks import Check, identity
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture
-from bayestwin.comparisons.session import Session
 from bayestwin.models.regression import regression_model
 
 CENTRES, WIDTH = np.linspace(1890, 2020, 6), 26.0

@@ -18,8 +18,8 @@ from bayestwin.comparisons.catalogue.height_weight_independent import (
     WEIGHT,
 )
 from bayestwin.comparisons.checks import Check, identity
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Panel, Picture
-from bayestwin.comparisons.session import Session
 from bayestwin.models.height_weight import rotated_model
 
 # The plane is in metres and kilograms, where the cloud is 40 times as long as it is wide.

@@ -11,8 +11,8 @@ from bayestwin.analytic.height_weight import body_mass_index, independent
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.drawing import cloud, density, thinned
 from bayestwin.comparisons.checks import Check, identity
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Panel, Picture
-from bayestwin.comparisons.session import Session
 from bayestwin.models.height_weight import independent_model
 
 MEANS, VARIANCES = (1.7, 75.0), (0.0225, 36.0)

@@ -24,8 +24,8 @@ from bayestwin.comparisons.catalogue.data import (
 from bayestwin.comparisons.catalogue.drawing import band, pace_panel
 from bayestwin.comparisons.catalogue.summaries import if_healthy, worst_of
 from bayestwin.comparisons.checks import Check, identity, within_error
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Panel, Picture, Points, Table
-from bayestwin.comparisons.session import Session
 from bayestwin.models.regression import sweep_model
 
 HIGHEST = DEGREES[-1]

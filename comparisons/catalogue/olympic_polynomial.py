@@ -19,8 +19,8 @@ from bayestwin.comparisons.catalogue.data import (
     olympic_design,
 )
 from bayestwin.comparisons.catalogue.drawing import band, latent_and_noisy, pace_panel, thinned
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Band, Exhibit, Layer, Line, Panel, Picture, Points
-from bayestwin.comparisons.session import Session
 from bayestwin.models.regression import regression_model
 
 DEGREE = 4

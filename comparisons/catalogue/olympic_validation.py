@@ -24,8 +24,8 @@ from bayestwin.comparisons.catalogue.olympic_evidence import fit, setting, twin
 from bayestwin.comparisons.catalogue.psis import importance_sampled
 from bayestwin.comparisons.catalogue.summaries import if_healthy, worst_of
 from bayestwin.comparisons.checks import Check, identity, within_error
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Panel, Picture, Points, Table
-from bayestwin.comparisons.session import Session
 from bayestwin.models.regression import sweep_model
 
 DEGREE = 2

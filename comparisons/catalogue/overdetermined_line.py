@@ -13,8 +13,8 @@ from bayestwin.comparisons.catalogue.drawing import band, cloud, thinned
 from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.density import density_checks
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Panel, Picture, Points
-from bayestwin.comparisons.session import Session
 from bayestwin.models.line import line_model
 
 X, Y = np.array([1.0, 2.0, 3.0]), np.array([3.0, 2.5, 1.0])

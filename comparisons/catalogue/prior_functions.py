@@ -9,8 +9,8 @@ from bayestwin.analytic.prior_functions import prior_functions
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import YEAR_GRID, olympic_basis, olympic_design
 from bayestwin.comparisons.catalogue.drawing import band, error_bars, thinned
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture
-from bayestwin.comparisons.session import Session
 from bayestwin.models.prior_functions import prior_model
 
 DEGREE = 4

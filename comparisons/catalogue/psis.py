@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Estimate
-from bayestwin.comparisons.moments import mean_of
+from bayestwin.comparisons.draws.moments import mean_of
 
 
 class LeftOut(NamedTuple):

@@ -18,8 +18,8 @@ from bayestwin.comparisons.catalogue.data import (
 from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check, identity
 from bayestwin.comparisons.density import density_checks
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Panel, Picture, Points
-from bayestwin.comparisons.session import Session
 from bayestwin.models.regression import regression_model
 
 DEGREE, NOISE_VARIANCE = 4, NOISE_VARIANCES[1]

@@ -19,8 +19,8 @@ from bayestwin.comparisons.catalogue.data import (
     olympic_design,
 )
 from bayestwin.comparisons.catalogue.drawing import band, error_bars, pace_panel
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Picture
-from bayestwin.comparisons.session import Session
 from bayestwin.models.student_t_noise import student_t_model
 
 DEGREE, FREEDOM, SCALE = 2, 4.0, 0.1

@@ -8,7 +8,7 @@ from arviz_stats.base import array_stats
 
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.health import examine
+from bayestwin.comparisons.draws.health import examine
 
 SEVERITY = ("pass", "skipped", "doubt", "fail")
 

@@ -9,8 +9,8 @@ from bayestwin.analytic import Gaussian
 from bayestwin.analytic.line import fit_line, lines_through
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.drawing import cloud, thinned
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture, Points
-from bayestwin.comparisons.session import Session
 from bayestwin.models.line import line_model, with_fan
 
 X, Y = 2.0, 2.5

@@ -19,8 +19,8 @@ from bayestwin.comparisons.catalogue.data import (
     olympic_design,
 )
 from bayestwin.comparisons.catalogue.drawing import band, density, error_bars, pace_panel
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture
-from bayestwin.comparisons.session import Session
 from bayestwin.models.unknown_noise import unknown_noise_model
 
 DEGREE = 2

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.hints.landmarks import Landmarks
+from bayestwin.comparisons.hints.constants import ModelConstants
 
 # For each slip: the covariance with that slip undone, and what to say if it then fits.
 Slips = Iterator[tuple[Array, str]]
@@ -113,33 +113,33 @@ def describe(contrast: Contrast) -> list[str]:
     return sentences
 
 
-def suspect(contrast: Contrast, landmarks: Landmarks) -> str | None:
+def suspect(contrast: Contrast, constants: ModelConstants) -> str | None:
     """The first known slip that accounts for how a formula differs from the reference."""
     if contrast.covariance_differs:
         for slips in (_noise_slips, _scaling_slips, _matrix_slips, _power_slips, _fitted_slips):
-            for covariance, question in slips(contrast, landmarks):
+            for covariance, question in slips(contrast, constants):
                 if contrast.repaired_by(covariance):
                     return question
     mean = contrast.this.mean
     shifted = contrast.mean_gap(mean) > max(0.05, contrast.mean_blur)
     vanished = (np.abs(mean) <= 0.01 * np.abs(contrast.reference.mean)).any()
-    if shifted and not contrast.covariance_differs and (vanished or landmarks.mean):
+    if shifted and not contrast.covariance_differs and (vanished or constants.mean):
         return "Only the mean differs, as it would if a prior mean or an offset were dropped."
     return None
 
 
-def _noise_slips(contrast: Contrast, landmarks: Landmarks) -> Slips:
+def _noise_slips(contrast: Contrast, constants: ModelConstants) -> Slips:
     c, eye = contrast.this.covariance, np.eye(len(contrast.labels))
     latent = f"is it for the latent function, where {contrast.title} is a noisy observation?"
     twice = f"was the noise {TWICE}?"
-    for name, sd in landmarks.noise_sd.items():
+    for name, sd in constants.noise_sd.items():
         noise = f"the noise variance of {name} ({sd**2:.4g})"
         yield c + sd**2 * eye, f"Your variance is short by {noise}: {latent}"
         yield c - sd**2 * eye, f"Your variance is over by {noise}: {twice}"
 
 
-def _scaling_slips(contrast: Contrast, landmarks: Landmarks) -> Slips:
-    for name, data in landmarks.observed.items():
+def _scaling_slips(contrast: Contrast, constants: ModelConstants) -> Slips:
+    for name, data in constants.observed.items():
         for variance in (data.var(), data.var() * data.size / max(data.size - 1, 1)):
             # Within Monte Carlo error, a factor near 1 would often fit by chance.
             if contrast.covariance_blur < 1e-3 or not 1 / 3 < variance < 3:
@@ -148,7 +148,7 @@ def _scaling_slips(contrast: Contrast, landmarks: Landmarks) -> Slips:
                 yield contrast.this.covariance * variance, f"{found}: {question}"
 
 
-def _matrix_slips(contrast: Contrast, _: Landmarks) -> Slips:
+def _matrix_slips(contrast: Contrast, _: ModelConstants) -> Slips:
     this, other, c = contrast.this, contrast.reference, contrast.this.covariance
     if len(c) == 1 or not np.isfinite(c).all():
         return
@@ -176,7 +176,7 @@ def _matrix_slips(contrast: Contrast, _: Landmarks) -> Slips:
             yield np.abs(this.correlation) ** power * scales, f"{found}: {question}"
 
 
-def _power_slips(contrast: Contrast, _: Landmarks) -> Slips:
+def _power_slips(contrast: Contrast, _: ModelConstants) -> Slips:
     this = contrast.this
     for power, question in (
         (1 / 2, "Your sd is the model's variance: was a variance used as a standard deviation?"),
@@ -187,7 +187,7 @@ def _power_slips(contrast: Contrast, _: Landmarks) -> Slips:
         yield this.correlation * np.outer(this.sd**power, this.sd**power), question
 
 
-def _fitted_slips(contrast: Contrast, landmarks: Landmarks) -> Slips:
+def _fitted_slips(contrast: Contrast, constants: ModelConstants) -> Slips:
     """A factor or a constant taken from the difference itself. One number fits any single
     variance, so for those there must be more reason to mention it."""
     this, other, c = contrast.this, contrast.reference, contrast.this.covariance
@@ -200,7 +200,7 @@ def _fitted_slips(contrast: Contrast, landmarks: Landmarks) -> Slips:
         yield c * factor**2, f"{found}: was a scaling not undone, or a factor dropped?"
     short = np.median(other.variance - this.variance)
     least = other.variance.min() * (0.01 if several else 0.1)
-    if abs(short) > least and not contrast.mean_differs and (several or not landmarks.noise_sd):
+    if abs(short) > least and not contrast.mean_differs and (several or not constants.noise_sd):
         side, slip = ("short", "left out") if short > 0 else ("over", TWICE)
         found = f"{'Every' if several else 'Your'} variance is {side} by {abs(short):.4g}"
         yield c + short * np.eye(len(c)), f"{found}. If that is the noise variance, it was {slip}."

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.hints.landmarks import Landmarks
-from bayestwin.comparisons.logdensity import LogDensity
-from bayestwin.comparisons.probes import Probes
+from bayestwin.comparisons.backend.model import ModelDensity
+from bayestwin.comparisons.density.probes import Probes
+from bayestwin.comparisons.hints.constants import ModelConstants
 
 # The fraction of the difference that a fit may leave. The second allows for numbers typed to two
 # or three digits, and is accepted only if the weight is also one that a known slip produces.
@@ -29,24 +29,24 @@ POWERS = {
 
 
 @dataclass(frozen=True)
-class Term:
+class WeightedTerm:
     title: str
     column: Array
     sd: float | None
     is_prior: bool
 
 
-def name_weights(density: LogDensity, probes: Probes, landmarks: Landmarks) -> list[str]:
+def name_weights(density: ModelDensity, probes: Probes, constants: ModelConstants) -> list[str]:
     """The simplest exact account of the mismatch, or nothing."""
     with np.errstate(invalid="ignore"):
         excess = probes.claim - probes.model
         gap = probes.spread(excess)
-        for column, sentence in _fixed_slips(density, probes, landmarks):
+        for column, sentence in _fixed_slips(density, probes, constants):
             if probes.spread(excess - column) <= ROUNDED * gap < np.inf:
                 return [sentence]
     if not np.isfinite(gap):
         return []
-    singles, groups = _terms(density, probes, landmarks)
+    singles, groups = _terms(density, probes, constants)
     for candidates in (groups, singles):
         if alone := [s for term in candidates if (s := _account([term], probes, excess, gap))]:
             return [alone[0], *(f"Equally, {s[0].lower()}{s[1:]}" for s in alone[1:3])]
@@ -59,7 +59,11 @@ def name_weights(density: LogDensity, probes: Probes, landmarks: Landmarks) -> l
 
 
 def _account(
-    terms: Sequence[Term], probes: Probes, excess: Array, gap: float, must_name: bool = False
+    terms: Sequence[WeightedTerm],
+    probes: Probes,
+    excess: Array,
+    gap: float,
+    must_name: bool = False,
 ) -> str | None:
     columns, rows = np.column_stack([term.column for term in terms]), probes.usable
     if rows.sum() < 2 * len(terms) + 4:
@@ -82,7 +86,7 @@ def _account(
     )
 
 
-def _question(term: Term, weight: float, blur: float) -> str:
+def _question(term: WeightedTerm, weight: float, blur: float) -> str:
     def near(value: float) -> bool:
         return abs(weight - value) < min(blur * max(1, value), 0.03 * value)
 
@@ -101,15 +105,15 @@ def _question(term: Term, weight: float, blur: float) -> str:
     return " Or ".join(asked)
 
 
-def _as_variance(term: Term, weight: float) -> str:
+def _as_variance(term: WeightedTerm, weight: float) -> str:
     if not term.sd:
         return ", where the model weights it by 1."
     return f", as if its variance were {term.sd**2 / weight:.4g} and not {term.sd**2:.4g}."
 
 
 def _terms(
-    density: LogDensity, probes: Probes, landmarks: Landmarks
-) -> tuple[list[Term], list[Term]]:
+    density: ModelDensity, probes: Probes, constants: ModelConstants
+) -> tuple[list[WeightedTerm], list[WeightedTerm]]:
     """The terms that vary over the probes: one by one, and as one prior and one likelihood."""
     varying = {
         name: column
@@ -119,20 +123,20 @@ def _terms(
     singles, groups = [], []
     for is_prior, kind, link in ((True, "prior", "on"), (False, "likelihood", "of")):
         names = [name for name in varying if (name in density.free) == is_prior]
-        sds = {landmarks.sd.get(name) for name in names}
+        sds = {constants.sd.get(name) for name in names}
         for name in names:
             title = f"the {kind} {link} {name}" if len(names) > 1 or is_prior else f"the {kind}"
-            singles.append(Term(title, varying[name], landmarks.sd.get(name), is_prior))
+            singles.append(WeightedTerm(title, varying[name], constants.sd.get(name), is_prior))
         if names:
             total = np.sum([varying[name] for name in names], axis=0)
             groups.append(
-                Term(f"the {kind}", total, sds.pop() if len(sds) == 1 else None, is_prior)
+                WeightedTerm(f"the {kind}", total, sds.pop() if len(sds) == 1 else None, is_prior)
             )
     return singles, [] if len(groups) == len(singles) else groups
 
 
 def _fixed_slips(
-    density: LogDensity, probes: Probes, landmarks: Landmarks
+    density: ModelDensity, probes: Probes, constants: ModelConstants
 ) -> Iterator[tuple[Array, str]]:
     """What certain slips would add to log q, each with its description."""
     names = [
@@ -149,7 +153,7 @@ def _fixed_slips(
         yield -jacobian, f"Your formula lacks the {slip}"
         yield jacobian, f"Your formula has an extra {slip}"
     points = density.values(probes.positions, density.free)
-    for name, mean in landmarks.mean.items():
+    for name, mean in constants.mean.items():
         index = density.free.index(name)
         moved = density.terms(density.positions(points | {name: points[name] + mean}))[0]
         slip = (
@@ -157,7 +161,7 @@ def _fixed_slips(
             "not 0: was the prior mean dropped?"
         )
         yield moved[:, index] - probes.terms[:, index], slip
-    for name, (scale, power) in landmarks.scale.items():
+    for name, (scale, power) in constants.scale.items():
         change = power * (1 / scale - scale) * points[name] ** power
         slip = (
             f"Your formula is the posterior for a prior on {name} with its rate and scale "

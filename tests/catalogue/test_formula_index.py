@@ -6,8 +6,8 @@ from operator import attrgetter
 from latex2mathml.converter import convert
 
 from bayestwin import analytic
+from bayestwin.comparisons.backend.model import interpreted
 from bayestwin.comparisons.catalogue import CASES, load
-from bayestwin.comparisons.logdensity import interpreted
 
 
 def test_every_case_typesets_and_has_a_row_that_names_real_code(root):

@@ -25,11 +25,11 @@ from bayestwin.analytic import (
 from bayestwin.analytic.gp import GaussianProcess
 from bayestwin.analytic.preprocessing import Preprocessing
 from bayestwin.analytic.regression import Regression
+from bayestwin.comparisons.backend.model import interpreted
 from bayestwin.comparisons.catalogue import CASES, load
 from bayestwin.comparisons.checks import decide
 from bayestwin.comparisons.density import density_checks
 from bayestwin.comparisons.engine import run_case
-from bayestwin.comparisons.logdensity import interpreted
 from bayestwin.comparisons.settings import Settings
 
 # For each case: a function, some of its text, and what a slip of the pen would make of that.

@@ -7,8 +7,8 @@ from scipy import signal, stats
 from bayestwin.comparisons.calibration.planting import plant
 from bayestwin.comparisons.claims import parse
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.moments import mean_of
-from bayestwin.comparisons.sampling import SamplingCheck
+from bayestwin.comparisons.draws.moments import mean_of
+from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.settings import Settings
 
 PIECES = parse({"x": stats.multivariate_normal(np.zeros(3))}, {"x": (3,)})
@@ -21,7 +21,7 @@ def autoregressive(rng, correlation, length):
 
 
 def checked(*runs):
-    check = SamplingCheck(PIECES, 0.001)
+    check = MomentTest(PIECES, 0.001)
     for run in runs:
         check.add(Draws({"x": run}))
     return check

@@ -71,4 +71,4 @@ def test_every_baseline_rule_fails_a_gross_error_and_the_loose_ones_miss_a_small
     )[:1]
     values = piece.distribution.sample(40_000, np.random.default_rng(0)).reshape(4, 10_000, -1)
     assert alarms(piece, values + 10) == [True] * len(RULES)
-    assert alarms(piece, values + 0.05 * piece.distribution.sd)[:3] == [False] * 3
+    assert alarms(piece, values + 0.05 * piece.distribution.core.sd)[:3] == [False] * 3

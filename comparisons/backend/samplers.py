@@ -18,8 +18,8 @@ from numba.extending import register_jitable
 from numba.np import arrayobj
 
 from bayestwin.comparisons import draws as reading
+from bayestwin.comparisons.backend.model import ModelDensity, interpreted
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.logdensity import LogDensity, interpreted
 
 CHAINS = 4
 # Past MANY dimensions, learning correlations costs more than sampling does.
@@ -51,7 +51,7 @@ class Request:
 Sampler = Callable[[Request], Draws]
 
 
-def compile_sampler(kind: str, density: LogDensity, names: Sequence[str]) -> Sampler:
+def compile_sampler(kind: str, density: ModelDensity, names: Sequence[str]) -> Sampler:
     """A sampler that records `names`. It is given the model and nothing of the claim."""
     remote = bool(np.ptp(density.around_start()) > REMOTE)
     with _quiet():
@@ -60,7 +60,7 @@ def compile_sampler(kind: str, density: LogDensity, names: Sequence[str]) -> Sam
         return _nutpie(density, list(names), remote)
 
 
-def _nutpie(density: LogDensity, names: list[str], remote: bool) -> Sampler:
+def _nutpie(density: ModelDensity, names: list[str], remote: bool) -> Sampler:
     with interpreted(), _plain_shape_errors(), _uncollected():
         compiled = nutpie.compile_pymc_model(density.model, var_names=names)
     large, adaptation = len(density.start) > MANY, LOW_RANK
@@ -144,7 +144,7 @@ def _unfinished(running: Any, names: list[str]) -> Draws:
     return reading.select(found.take(slice(length)), names)
 
 
-def _pymc(density: LogDensity, names: list[str]) -> Sampler:
+def _pymc(density: ModelDensity, names: list[str]) -> Sampler:
     model = density.model
     init = "jitter+adapt_diag" if len(density.start) > MANY else "jitter+adapt_full"
     with model:
@@ -181,7 +181,7 @@ def _pymc(density: LogDensity, names: list[str]) -> Sampler:
     return sample
 
 
-def _is_quadratic(density: LogDensity) -> bool:
+def _is_quadratic(density: ModelDensity) -> bool:
     """Whether the log density's third differences vanish, along one line through the start."""
     direction = np.random.default_rng(0).uniform(0.5, 1, len(density.start))
     values = density.unconstrained(density.start + np.outer(np.arange(-3, 4), direction))

@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from bayestwin.analytic.distribution import Array, Distribution
-from bayestwin.comparisons.families import Marginals, convert, round_off, shape_of
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.claims.kinds import kind_of
+from bayestwin.comparisons.claims.protocol import Claimed
 
 MAX_DIMENSION = 1000
 Shapes = Mapping[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
-class Piece:
+class Entry:
     """One entry of a claim: a distribution over its variables, flattened and laid end to end."""
 
     shapes: Shapes
-    distribution: Distribution
+    distribution: Claimed
 
     @property
     def names(self) -> list[str]:
@@ -36,34 +37,8 @@ class Piece:
         return [label for name, shape in self.shapes.items() for label in labels(name, shape)]
 
     @cached_property
-    def error(self) -> float:
-        return round_off(self.distribution)
-
-    @cached_property
-    def score_labels(self) -> list[str]:
-        """Score i belongs to this coordinate, given the coordinates of the scores before it."""
-        gaussian = getattr(self.distribution, "core", self.distribution)
-        if hasattr(gaussian, "free"):
-            return [self.labels[i] for i in gaussian.free]
-        point = self.distribution.sample(2, np.random.default_rng(0))
-        return self.labels[: self.distribution.scores(point).shape[1]]
-
-    @cached_property
-    def moments(self) -> tuple[Array, Array]:
-        """The claimed mean and covariance, with NaN for what is not claimed or does not exist."""
-        given: Any = self.distribution
-        if hasattr(given, "covariance"):
-            return given.mean, given.covariance
-        marginals = [given.marginal(i) for i in range(given.dimension)]
-        mean, sd = np.array([(marginal.mean(), marginal.std()) for marginal in marginals]).T
-        if hasattr(given, "core"):
-            return mean, given.core.covariance * np.outer(sd / given.core.sd, sd / given.core.sd)
-        return mean, np.where(np.eye(len(mean)), sd**2, np.nan)
-
-    @property
-    def has_density(self) -> bool:
-        gaussian = getattr(self.distribution, "core", self.distribution)
-        return getattr(gaussian, "rank", None) in (None, getattr(gaussian, "dimension", None))
+    def whitened_labels(self) -> list[str]:
+        return [self.labels[i] for i in self.distribution.whitened_coordinates]
 
     def pack(self, points: Mapping[str, Array]) -> Array:
         """Named arrays with any leading axes, as (..., coordinate)."""
@@ -83,7 +58,7 @@ def labels(name: str, shape: tuple[int, ...]) -> list[str]:
     return [f"{name}{list(index)}" if shape else name for index in np.ndindex(shape)]
 
 
-def parse(claim: Any, shapes: Shapes, owner: str = "model") -> list[Piece]:
+def parse(claim: Any, shapes: Shapes, owner: str = "model") -> list[Entry]:
     """Raises ValueError unless every entry is a distribution that fits variables in `shapes`."""
     if not isinstance(claim, Mapping) or not claim:
         raise ValueError(
@@ -96,39 +71,34 @@ def parse(claim: Any, shapes: Shapes, owner: str = "model") -> list[Piece]:
             f"The claim covers {size:,} numbers, and the limit is {MAX_DIMENSION:,}. "
             "Claim a part of them through a Deterministic."
         )
-    pieces = []
+    entries = []
     for own, (key, given) in zip(covered, claim.items(), strict=True):
         try:
-            pieces.append(Piece(own, convert(given, _fitted_shape(given, own, owner))))
+            kind = kind_of(given)
+            shape = _fitted_shape(kind.shape_of(given), own, owner)
+            entries.append(Entry(own, kind.adapt(given, shape)))
         except ValueError as error:
             raise type(error)(f"The claim for {key!r} cannot be used: {error}") from error
-    if not any(piece.score_labels for piece in pieces):
+    if not any(entry.whitened_labels for entry in entries):
         raise ValueError("The claim has no variance at all, so sampling cannot test it.")
-    return pieces
+    return entries
 
 
-def scores(pieces: Sequence[Piece], posterior: Mapping[str, Array]) -> Array:
-    """Draws as (chain, draw, score), where every score is N(0, 1) if the claim is right."""
+def whitened(entries: Sequence[Entry], posterior: Mapping[str, Array]) -> Array:
+    """Draws as (chain, draw, coordinate), where each is N(0, 1) if the claim is right."""
     parts = []
-    for piece in pieces:
-        values = piece.pack(posterior)
-        flat = piece.distribution.scores(values.reshape(-1, values.shape[-1]))
+    for entry in entries:
+        values = entry.pack(posterior)
+        flat = entry.distribution.whitened(values.reshape(-1, values.shape[-1]))
         parts.append(flat.reshape(*values.shape[:2], -1))
     # The bound keeps fourth powers finite, however wrong the claim is.
     return np.concatenate(parts, axis=-1).clip(-1e50, 1e50)
 
 
-def score_correlation(pieces: Sequence[Piece]) -> Array:
-    """What the claim says of the scores' correlations: NaN between separate entries."""
-    blocks = [
-        getattr(piece.distribution, "score_correlation", np.eye(len(piece.score_labels)))
-        for piece in pieces
-    ]
+def whitened_correlation(entries: Sequence[Entry]) -> Array:
+    """What the claim says of their correlations: NaN between separate entries."""
+    blocks = [entry.distribution.whitened_correlation for entry in entries]
     return np.where(block_diag(*map(np.ones_like, blocks)), block_diag(*blocks), np.nan)
-
-
-def is_marginal(piece: Piece) -> bool:
-    return isinstance(piece.distribution, Marginals)
 
 
 def _covered(key: Any, shapes: Shapes, owner: str) -> Shapes:
@@ -144,8 +114,8 @@ def _covered(key: Any, shapes: Shapes, owner: str) -> Shapes:
     return {name: shapes[name] for name in names}
 
 
-def _fitted_shape(given: Any, own: Shapes, owner: str) -> tuple[int, ...]:
-    shape, size = shape_of(given), sum(map(prod, own.values()))
+def _fitted_shape(shape: tuple[int, ...], own: Shapes, owner: str) -> tuple[int, ...]:
+    size = sum(map(prod, own.values()))
     wanted = next(iter(own.values())) if len(own) == 1 else (size,)
     # One scalar distribution may stand for every element of one variable.
     if (shape == () and len(own) == 1) or shape == wanted:

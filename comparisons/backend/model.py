@@ -17,7 +17,7 @@ from pytensor.graph import ancestors, graph_inputs, graph_replace
 
 from bayestwin.analytic.distribution import Array
 
-Points = Mapping[str, Array]
+Values = Mapping[str, Array]
 
 
 def interpreted() -> Any:
@@ -25,14 +25,14 @@ def interpreted() -> Any:
     return pytensor.config.change_flags(cxx="", mode="FAST_COMPILE")
 
 
-class LogDensity:
+class ModelDensity:
     """log p(θ, y). `points` map names to values on the user's scale, one point in each row;
     `positions` are the same points as the sampler sees them, as rows of unconstrained numbers.
 
-    With `nudged`, the model's constants move in their last bit, which shows what round-off does.
+    With `perturbed`, the model's constants move in their last bit, which shows what round-off does.
     """
 
-    def __init__(self, model: Any, nudged: bool = False) -> None:
+    def __init__(self, model: Any, perturbed: bool = False) -> None:
         if not isinstance(model, pm.Model):
             raise ValueError(f"model is a {type(model).__name__}: give a pymc.Model.")
         if not model.free_RVs:
@@ -42,7 +42,7 @@ class LogDensity:
                 f"The model has discrete free variables ({', '.join(discrete)}), which NUTS cannot "
                 "sample. Sum them out, or pass your own draws with model=None."
             )
-        self.model, self._nudged = model, nudged
+        self.model, self._perturbed = model, perturbed
         self.free = [rv.name for rv in model.free_RVs]
         self.term_names = [v.name for v in model.free_RVs + model.observed_RVs + model.potentials]
         self._inputs = [model.rvs_to_values[rv] for rv in model.free_RVs]
@@ -71,7 +71,7 @@ class LogDensity:
             self._functions[tuple(names)] = self._compile(outputs)
         return dict(zip(names, self._each(self._functions[tuple(names)], positions), strict=True))
 
-    def positions(self, points: Points) -> Array:
+    def positions(self, points: Values) -> Array:
         """The inverse of `values`, with NaN for a point outside the variables' domain."""
         if not any(self.model.rvs_to_transforms.values()):
             return np.hstack([points[name].reshape(len(points[name]), -1) for name in self.free])
@@ -146,7 +146,7 @@ class LogDensity:
             for name, values in before.items():
                 self.model[name].set_value(values)
 
-    def about(self, names: Sequence[str]) -> LogDensity:
+    def about(self, names: Sequence[str]) -> ModelDensity:
         """The same marginal for `names`, from fewer terms. A variable on which neither they nor the
         data depend, such as a prediction, integrates to 1, and so its term can be `ignored`."""
         model = self.model
@@ -161,8 +161,8 @@ class LogDensity:
         return reduced
 
     @property
-    def nudged(self) -> LogDensity:
-        moved = LogDensity(self.model, nudged=True)
+    def perturbed(self) -> ModelDensity:
+        moved = ModelDensity(self.model, perturbed=True)
         moved.ignored = self.ignored
         return moved
 
@@ -210,8 +210,8 @@ class LogDensity:
         return self._compile([graph_replace(flat, given, strict=False)], list(given.values()))
 
     def _compile(self, outputs: list[Any], inputs: list[Any] | None = None) -> Callable[..., Any]:
-        if self._nudged:
-            outputs = graph_replace(outputs, _nudges(outputs), strict=False)
+        if self._perturbed:
+            outputs = graph_replace(outputs, _perturbations(outputs), strict=False)
         with interpreted():
             return pm.pytensorf.compile(
                 self._inputs if inputs is None else inputs,
@@ -235,7 +235,7 @@ def _is_plain(transform: Any, rv: Any) -> bool:
     return type(transform) is type(default) and getattr(transform, "name", "") != "interval"
 
 
-def _nudges(outputs: list[Any]) -> dict[Any, Any]:
+def _perturbations(outputs: list[Any]) -> dict[Any, Any]:
     """Move every fractional constant by a few units of round-off. Equal numbers stay equal."""
     moved = {}
     for leaf in graph_inputs(outputs):

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backend.samplers import CHAINS, Request, Sampler
 from bayestwin.comparisons.draws import Draws, join
-from bayestwin.comparisons.samplers import CHAINS, Request, Sampler
-from bayestwin.comparisons.sampling import SamplingCheck
+from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.settings import Settings
 
 PILOT = 1000
@@ -17,11 +17,11 @@ PILOT = 1000
 LARGEST_ROUND, MOST_KEPT, OVERHEAD = 8_000_000, 20_000_000, 20
 
 
-class Rounds:
+class SequentialRun:
     """A pilot run, and the runs that continue it. Every draw is tested; the first are kept."""
 
     def __init__(
-        self, sampler: Sampler, check: SamplingCheck, rng: np.random.Generator, seconds: float
+        self, sampler: Sampler, check: MomentTest, rng: np.random.Generator, seconds: float
     ) -> None:
         self._sampler, self._check, self._rng = sampler, check, rng
         self._deadline = time.monotonic() + seconds

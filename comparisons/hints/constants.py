@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.logdensity import LogDensity
+from bayestwin.comparisons.backend.model import ModelDensity
 
 
 @dataclass(frozen=True)
-class Landmarks:
+class ModelConstants:
     """By variable: the constant `sd` and nonzero `mean` of Gaussians, the `scale` of gamma and
     inverse-gamma priors (with the power of the variable that it multiplies), and `observed` data.
     """
@@ -24,8 +24,8 @@ class Landmarks:
         return {name: sd for name, sd in self.sd.items() if name in self.observed}
 
 
-def find_landmarks(density: LogDensity) -> Landmarks:
-    model, found = density.model, Landmarks()
+def read_constants(density: ModelDensity) -> ModelConstants:
+    model, found = density.model, ModelConstants()
     for rv in model.basic_RVs:
         family = getattr(rv.owner.op, "name", None)
         if rv in model.observed_RVs:

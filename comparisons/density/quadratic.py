@@ -11,8 +11,8 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.analytic.gaussian import Gaussian
-from bayestwin.comparisons.claims import MAX_DIMENSION, Piece
-from bayestwin.comparisons.logdensity import LogDensity
+from bayestwin.comparisons.backend.model import ModelDensity
+from bayestwin.comparisons.claims import MAX_DIMENSION, Entry
 
 # Past this departure from a quadratic or a line, the cause is taken not to be round-off.
 CURVED = 1e-5
@@ -33,7 +33,9 @@ class Quadratic:
         return self.mode + z @ self.axes.T
 
 
-def find_quadratic(density: LogDensity, near: Array, rng: np.random.Generator) -> Quadratic | None:
+def find_quadratic(
+    density: ModelDensity, near: Array, rng: np.random.Generator
+) -> Quadratic | None:
     """None if the posterior is not Gaussian. `near` holds positions where the density is finite."""
     d = near.shape[1]
     if d > MAX_DIMENSION or not _straight_gradient(density, near):
@@ -62,12 +64,12 @@ def find_quadratic(density: LogDensity, near: Array, rng: np.random.Generator) -
     return Quadratic(mode, axes, peak[0] + log_volume, noise, z)
 
 
-def implied(density: LogDensity, posterior: Quadratic, piece: Piece) -> Gaussian | None:
-    """The distribution of a piece's variables, if they are linear in the sampler's."""
+def implied(density: ModelDensity, posterior: Quadratic, entry: Entry) -> Gaussian | None:
+    """The distribution of an entry's variables, if they are linear in the sampler's."""
     d = len(posterior.mode)
 
     def at(z: Array) -> Array:
-        return piece.pack(density.values(posterior.positions(z), piece.names))
+        return entry.pack(density.values(posterior.positions(z), entry.names))
 
     values = at(np.vstack([np.zeros(d), np.eye(d)]))
     mean, factor = values[0], (values[1:] - values[0]).T
@@ -86,7 +88,7 @@ def _far_along(factor: Array) -> Array:
     return np.nan_to_num(np.vstack([steps, -steps]))
 
 
-def _straight_gradient(density: LogDensity, near: Array) -> bool:
+def _straight_gradient(density: ModelDensity, near: Array) -> bool:
     """A cheap first look, which also turns away a model that has no gradient."""
     try:
         a, b, middle = density.gradient(np.array([near[0], near[-1], (near[0] + near[-1]) / 2]))

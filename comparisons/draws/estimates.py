@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayestwin.comparisons.claims import Piece
+from bayestwin.comparisons.claims import Entry
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.moments import batch_means
+from bayestwin.comparisons.draws.moments import batch_means
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,13 @@ class Row:
     sd_error: float
 
 
-def estimates(piece: Piece, draws: Draws) -> list[Row]:
-    values = piece.pack(draws.posterior)
+def estimates(entry: Entry, draws: Draws) -> list[Row]:
+    values = entry.pack(draws.posterior)
     mean = values.mean(axis=(0, 1))
     means, variances = batch_means(values), batch_means((values - mean) ** 2)
     mean_error, variance_error = (b.std(axis=0, ddof=1) / len(b) ** 0.5 for b in (means, variances))
     sd = np.sqrt(variances.mean(axis=0))
     sd_error = variance_error / (2 * np.where(sd > 0, sd, np.inf))
-    exact_mean, covariance = piece.moments
+    exact_mean, covariance = entry.distribution.moments
     columns = np.array([exact_mean, mean, mean_error, np.sqrt(np.diag(covariance)), sd, sd_error])
-    return [Row(name, *row) for name, row in zip(piece.labels, columns.T.tolist(), strict=True)]
+    return [Row(name, *row) for name, row in zip(entry.labels, columns.T.tolist(), strict=True)]

@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.claims import Piece, is_marginal
+from bayestwin.comparisons.backend.model import ModelDensity, Values
+from bayestwin.comparisons.claims import Entry
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.logdensity import LogDensity, Points
 
 COUNT = 32
 
 
 @dataclass(frozen=True)
 class Probes:
-    """A piece's `values` in rows, with the other variables held still. `terms` and `jacobians`
+    """An entry's `values` in rows, with the other variables held still. `terms` and `jacobians`
     are the model's, `claim` is log q, and `noise` is the round-off seen in their difference."""
 
     values: Array
@@ -36,7 +36,7 @@ class Probes:
 
     @cached_property
     def usable(self) -> np.ndarray:
-        """Points where both densities are finite, and not so remote that one could underflow."""
+        """Values where both densities are finite, and not so remote that one could underflow."""
         finite = np.isfinite(self.model) & np.isfinite(self.claim)
         return finite & (self.depth < 100 + 10 * self.values.shape[1])
 
@@ -64,9 +64,9 @@ class Probes:
 
 
 def anchors_for(
-    density: LogDensity, draws: Draws | None, rng: np.random.Generator
-) -> Points | None:
-    """Points of the model that owe nothing to the claim: its draws, with their extremes, or
+    density: ModelDensity, draws: Draws | None, rng: np.random.Generator
+) -> Values | None:
+    """Values of the model that owe nothing to the claim: its draws, with their extremes, or
     failing those the surroundings of its initial point."""
     if draws is not None and set(density.free) <= set(draws.posterior):
         pooled = {name: draws.pooled(name) for name in density.free}
@@ -82,18 +82,18 @@ def anchors_for(
 
 
 def is_separable(
-    density: LogDensity, piece: Piece, anchors: Points, rng: np.random.Generator
+    density: ModelDensity, entry: Entry, anchors: Values, rng: np.random.Generator
 ) -> bool:
-    """Whether the model's density is a product, with this piece's density as a factor.
+    """Whether the model's density is a product, with this entry's density as a factor.
 
-    It is if swapping the piece between two points leaves the sum of their log densities alone.
+    It is if swapping the entry between two points leaves the sum of their log densities alone.
     A claim of marginals needs the same of each coordinate, so random subsets are swapped.
     """
-    if not set(piece.names) <= set(density.free):
+    if not set(entry.names) <= set(density.free):
         return False
-    own = piece.pack(anchors)
-    split = is_marginal(piece) and own.shape[1] > 1
-    if {*piece.names, *density.ignored} == set(density.free) and not split:
+    own = entry.pack(anchors)
+    split = not entry.distribution.joint and own.shape[1] > 1
+    if {*entry.names, *density.ignored} == set(density.free) and not split:
         return True
     first = np.arange(24 if split else 8) % len(own)
     second = (first + 1) % len(own)
@@ -102,7 +102,7 @@ def is_separable(
     for a, b in ((first, second), (second, first)):
         rest = {name: values[a] for name, values in anchors.items()}
         for rows in (own[a], np.where(swap, own[b], own[a])):
-            sums.append(density.terms(density.positions(rest | piece.unpack(rows)))[0])
+            sums.append(density.terms(density.positions(rest | entry.unpack(rows)))[0])
     if not np.isfinite(sums).all():
         return False
     first_before, first_after, second_before, second_after = sums
@@ -110,20 +110,20 @@ def is_separable(
     return bool((np.abs(change) <= 1e-13 * (100 + np.abs(sums).sum(axis=(0, 2)))).all())
 
 
-def probe(density: LogDensity, piece: Piece, anchors: Points, rng: np.random.Generator) -> Probes:
+def probe(density: ModelDensity, entry: Entry, anchors: Values, rng: np.random.Generator) -> Probes:
     """Probe where the claim has mass, beyond that, and where the model has."""
-    own = piece.distribution.sample(COUNT + COUNT // 2, rng)
+    own = entry.distribution.sample(COUNT + COUNT // 2, rng)
     centre = own.mean(axis=0)
     beyond = centre + (own[:COUNT] - centre) * np.geomspace(1.2, 6, COUNT)[:, None]
     # A step this short changes nothing but the round-off.
     twins = own[:8] + 1e-7 * (centre - own[:8])
-    values = np.vstack([own, beyond, _tails(piece, rng), piece.pack(anchors), twins])
+    values = np.vstack([own, beyond, _tails(entry, rng), entry.pack(anchors), twins])
     still = {name: np.repeat(rows[:1], len(values), axis=0) for name, rows in anchors.items()}
-    positions = density.positions(still | piece.unpack(values))
+    positions = density.positions(still | entry.unpack(values))
     terms, jacobians = density.terms(positions)
     with np.errstate(all="ignore"):
         claim = np.nan_to_num(
-            piece.distribution.logpdf(values), nan=-np.inf, neginf=-np.inf, posinf=np.inf
+            entry.distribution.logpdf(values), nan=-np.inf, neginf=-np.inf, posinf=np.inf
         )
         ratio = terms.sum(axis=1) - claim
         steps = np.abs(ratio[-8:] - ratio[:8])
@@ -132,9 +132,9 @@ def probe(density: LogDensity, piece: Piece, anchors: Points, rng: np.random.Gen
     return Probes(values, positions, terms, jacobians, claim, noise)
 
 
-def _tails(piece: Piece, rng: np.random.Generator) -> Array:
-    """Points far out along single coordinates, where a truncation would lie."""
-    cloud = piece.distribution.sample(400, rng)
+def _tails(entry: Entry, rng: np.random.Generator) -> Array:
+    """Values far out along single coordinates, where a truncation would lie."""
+    cloud = entry.distribution.sample(400, rng)
     centred = cloud - cloud.mean(axis=0)
     chosen = rng.permutation(centred.T)[: COUNT // 2]
     # When one coordinate moves by its sd, the others follow by their covariance with its score.
@@ -142,7 +142,7 @@ def _tails(piece: Piece, rng: np.random.Generator) -> Array:
     return cloud.mean(axis=0) + np.nan_to_num(np.vstack([steps, -steps]))
 
 
-def _allowed(density: LogDensity, points: Points) -> Points | None:
+def _allowed(density: ModelDensity, points: Values) -> Values | None:
     """Those that the model allows. Rounded draws are put back exactly on a simplex or the like."""
     positions = density.positions(points)
     finite = np.isfinite(density.terms(positions)[0]).all(axis=1)

@@ -4,14 +4,14 @@ import numpy as np
 from scipy.special import expit
 
 from bayestwin.analytic.gaussian import Gaussian
+from bayestwin.comparisons.backend.model import ModelDensity
 from bayestwin.comparisons.checks import Estimate
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.logdensity import LogDensity
-from bayestwin.comparisons.moments import mean_of
+from bayestwin.comparisons.draws.moments import mean_of
 
 
 def bridge(
-    density: LogDensity, draws: Draws, rng: np.random.Generator, most: int = 500
+    density: ModelDensity, draws: Draws, rng: np.random.Generator, most: int = 500
 ) -> Estimate:
     """log p(y), from at most `most` draws a chain in each half of the run.
 

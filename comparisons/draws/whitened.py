@@ -11,7 +11,7 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons import claims
 from bayestwin.comparisons.checks import Cause, Check, Status
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.moments import MIDDLE, TAIL, Tally, mixing_times
+from bayestwin.comparisons.draws.moments import MIDDLE, TAIL, RunningMoments, mixing_times
 from bayestwin.comparisons.settings import Settings
 
 # An error of the stated resolution is caught with at least this probability.
@@ -52,24 +52,22 @@ class Resolution:
         ).format(*self.shown)
 
 
-class SamplingCheck:
+class MomentTest:
     """Takes draws a run at a time, and tests them once, at `false_alarm_rate` overall."""
 
-    def __init__(self, pieces: Sequence[claims.Piece], false_alarm_rate: float) -> None:
-        self.pieces, self._rate = pieces, false_alarm_rate
-        self.labels = [label for piece in pieces for label in piece.score_labels]
-        self.tally = Tally(claims.score_correlation(pieces))
-        self._owner = np.repeat(range(len(pieces)), [len(p.score_labels) for p in pieces])
-        self._error = max(piece.error for piece in pieces)
-        self._escaped = np.zeros(len(pieces), dtype=int)
+    def __init__(self, entries: Sequence[claims.Entry], false_alarm_rate: float) -> None:
+        self.entries, self._rate = entries, false_alarm_rate
+        self.labels = [label for entry in entries for label in entry.whitened_labels]
+        self.tally = RunningMoments(claims.whitened_correlation(entries))
+        self._owner = np.repeat(range(len(entries)), [len(p.whitened_labels) for p in entries])
+        self._error = max(entry.distribution.error for entry in entries)
+        self._outside = np.zeros(len(entries), dtype=int)
 
     def add(self, draws: Draws) -> None:
-        self.tally.add(claims.scores(self.pieces, draws.posterior))
-        for i, piece in enumerate(self.pieces):
-            escape = getattr(piece.distribution, "escape", None)
-            if escape and not (piece.has_density and hasattr(piece.distribution, "free")):
-                rows = piece.pack(draws.posterior).reshape(-1, piece.distribution.dimension)
-                self._escaped[i] += (escape(rows) > 1).sum()
+        self.tally.add(claims.whitened(self.entries, draws.posterior))
+        for i, entry in enumerate(self.entries):
+            rows = entry.pack(draws.posterior).reshape(-1, entry.distribution.dimension)
+            self._outside[i] += entry.distribution.outside_support(rows).sum()
 
     @property
     def effective_size(self) -> tuple[float, float]:
@@ -100,7 +98,7 @@ class SamplingCheck:
     def p_value(self) -> float:
         """The lowest false-alarm rate at which these draws would fail."""
         tail = stats.t.sf(np.abs(self.deviations).max(), self.tally.batches - 1)
-        return 0.0 if self._escaped.any() else min(1.0, float(2 * len(self.tally.expected) * tail))
+        return 0.0 if self._outside.any() else min(1.0, float(2 * len(self.tally.expected) * tail))
 
     @property
     def resolution(self) -> Resolution:
@@ -119,7 +117,7 @@ class SamplingCheck:
         if pilot is None:
             taus = self.tally.count / np.array(self.effective_size)
         else:
-            taus = np.array(mixing_times(claims.scores(self.pieces, pilot.posterior)))
+            taus = np.array(mixing_times(claims.whitened(self.entries, pilot.posterior)))
         asked = np.array([settings.mean_resolution, settings.variance_resolution])
         asked -= np.minimum(2 * self._error, asked / 2)
         asked[1] /= 1 + asked[1]
@@ -134,7 +132,7 @@ class SamplingCheck:
         )
 
     def checks(self, settings: Settings, confirmed: Sequence[bool], trusted: bool) -> list[Check]:
-        """`confirmed` says which pieces passed the density check, so that a failure of theirs is
+        """`confirmed` says which entries passed the density check, so that a failure of theirs is
         the sampler's. Unless the error bars are `trusted`, a failure is only a doubt."""
         size, limit = np.abs(self.deviations), self.limit
         sound = np.asarray(confirmed)[self._owner]
@@ -161,7 +159,7 @@ class SamplingCheck:
     def _range(self, confirmed: Sequence[bool]) -> list[Check]:
         return [
             Check(
-                f"range of {piece.title}",
+                f"range of {entry.title}",
                 "draws",
                 "fail" if count else "pass",
                 f"{count:,} draws lie outside the range that the claim allows",
@@ -169,8 +167,8 @@ class SamplingCheck:
                 0.0,
                 "sampler" if sound else "unknown",
             )
-            for piece, count, sound in zip(self.pieces, self._escaped, confirmed, strict=True)
-            if count or not piece.has_density
+            for entry, count, sound in zip(self.entries, self._outside, confirmed, strict=True)
+            if count or not entry.distribution.has_density
         ]
 
     def _length(self, settings: Settings) -> Check:

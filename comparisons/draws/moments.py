@@ -50,7 +50,7 @@ def mean_of(values: Array) -> Estimate:
     return Estimate(means.mean(), means.std(ddof=1) / np.sqrt(len(means)), len(means) - 1)
 
 
-class Tally:
+class RunningMoments:
     """Running statistics of scores that should be N(0, 1), in memory that does not grow.
 
     `correlation` is what the scores should have, with NaN where nothing is claimed. `part` names

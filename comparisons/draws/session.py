@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons import moments
-from bayestwin.comparisons.bridge import bridge
+from bayestwin.comparisons.backend.model import ModelDensity
+from bayestwin.comparisons.backend.samplers import Request, Sampler
 from bayestwin.comparisons.checks import Check, Estimate
 from bayestwin.comparisons.claims import parse
-from bayestwin.comparisons.density import hear
-from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.logdensity import LogDensity
-from bayestwin.comparisons.samplers import Request, Sampler
+from bayestwin.comparisons.density import compare_density
+from bayestwin.comparisons.draws import Draws, moments
+from bayestwin.comparisons.draws.bridge import bridge
 
 Data = Mapping[str, Any] | None
 
@@ -27,7 +26,7 @@ class Session:
     draws: Draws
     rng: np.random.Generator
     false_alarm_rate: float
-    density: LogDensity
+    density: ModelDensity
     sampler: Sampler
 
     def pooled(self, name: str) -> Array:
@@ -49,8 +48,8 @@ class Session:
         self, claim: Any, log_evidence: float | None, data: Data = None
     ) -> list[Check]:
         with self.density.using(data):
-            pieces = parse(claim, self.density.shapes)
-            return hear(self.density, pieces, None, self.rng).checks(log_evidence)
+            entries = parse(claim, self.density.shapes)
+            return compare_density(self.density, entries, None, self.rng).checks(log_evidence)
 
     def bridge(self, draws: Draws, data: Data = None) -> Estimate:
         """The log evidence, estimated from draws."""

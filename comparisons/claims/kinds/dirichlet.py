@@ -1,0 +1,53 @@
+"""SciPy's `dirichlet`."""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.claims.protocol import Claimed, probit
+
+
+class Dirichlet(Claimed):
+    def __init__(self, concentration: Array) -> None:
+        self.concentration, self.dimension = concentration, len(concentration)
+
+    @property
+    def whitened_coordinates(self) -> range:
+        return range(self.dimension - 1)
+
+    def logpdf(self, points: Array) -> Array:
+        inside = (points > 0).all(axis=1) & (np.abs(points.sum(axis=1) - 1) < 1e-10)
+        found = np.full(len(points), -np.inf)
+        if inside.any():
+            found[inside] = stats.dirichlet.logpdf(points[inside].T, self.concentration)
+        return found
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        return rng.dirichlet(self.concentration, count)
+
+    def whitened(self, points: Array) -> Array:
+        """Each share of what the earlier ones left is an independent beta."""
+        left = np.cumsum(points[:, ::-1], axis=1)[:, ::-1]
+        rest = self.concentration.sum() - np.cumsum(self.concentration)
+        whole, own = np.maximum(left[:, :-1], np.finfo(float).tiny), self.concentration[:-1]
+        # 1 − share is taken from the later shares, which keep their digits when they are small.
+        below = stats.beta.cdf(points[:, :-1] / whole, own, rest[:-1])
+        above = stats.beta.cdf(left[:, 1:] / whole, rest[:-1], own)
+        return np.where(below < above, probit(below), -probit(above))
+
+    def outside_support(self, points: Array) -> np.ndarray:
+        return (points < 0).any(axis=1) | (np.abs(points.sum(axis=1) - 1) > 1e-5)
+
+    def marginal(self, index: int) -> Any:
+        own = self.concentration[index]
+        return stats.beta(own, self.concentration.sum() - own)
+
+
+def shape_of(given: Any) -> tuple[int, ...] | None:
+    return given.alpha.shape if type(given).__name__ == "dirichlet_frozen" else None
+
+
+def adapt(given: Any, shape: tuple[int, ...]) -> Dirichlet:
+    return Dirichlet(np.asarray(given.alpha, dtype=float))
