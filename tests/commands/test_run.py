@@ -9,12 +9,12 @@ from dataclasses import replace
 import pytest
 import xarray as xr
 
+from bayestwin.cli.run import run_one
 from bayestwin.comparisons import catalogue
 from bayestwin.comparisons.catalogue import CASES
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.settings import Settings
 from bayestwin.reports import publish
-from bayestwin.running import run_one
 
 FIRST = ["intercept", "olympic-polynomial", "gp-noise-free", "gp-noisy"]
 
@@ -106,7 +106,7 @@ def test_a_crash_is_reported_while_the_others_finish(cli, monkeypatch, tmp_path)
     def run_cases(names, settings, save_draws, progress):
         return [run_one(name, settings, save_draws) for name in names]
 
-    monkeypatch.setattr("bayestwin.running.run_cases", run_cases)
+    monkeypatch.setattr("bayestwin.cli.run.run_cases", run_cases)
     monkeypatch.setattr("bayestwin.comparisons.catalogue.gp_noisy.build", lambda: 1 / 0)
     done = cli("run", "gp-noisy", "intercept", "--quick")
     crashed, finished = results(tmp_path / "report")["cases"]

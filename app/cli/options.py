@@ -31,6 +31,5 @@ SaveDraws = Annotated[
 
 
 def settings_from(seed: int, sampler: SamplerName, quick: bool, max_seconds: float) -> Settings:
-    return Settings(
-        seed, sampler=sampler.value, max_seconds=max_seconds, **(QUICK if quick else {})
-    )
+    resolution = QUICK if quick else {}
+    return Settings(seed, sampler=sampler.value, max_seconds=max_seconds, **resolution)

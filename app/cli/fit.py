@@ -1,14 +1,11 @@
-"""The options of `bayestwin fit`."""
-
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from bayestwin import options, terminal
+from bayestwin.cli import options, terminal
 from bayestwin.comparisons.settings import Settings
-from bayestwin.options import SamplerName
 from bayestwin.reports.publish import REPORT, require_room
 
 
@@ -92,7 +89,7 @@ def fit(
     ] = False,
     out: options.Out = Path("report"),
     seed: options.Seed = Settings.seed,
-    sampler: options.Sampler = SamplerName.nutpie,
+    sampler: options.Sampler = options.SamplerName.nutpie,
     quick: options.Quick = False,
     max_seconds: options.MaxSeconds = 120.0,
     save_draws: options.SaveDraws = False,
@@ -117,7 +114,7 @@ def fit(
 
 
 def _points(given: list[str] | None, inputs: int) -> Any:
-    from bayestwin.predictions import is_file_name
+    from bayestwin.fitting.predictions import is_file_name
 
     if not given:
         return None

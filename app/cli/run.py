@@ -1,14 +1,17 @@
-"""Running built-in cases, several at a time, so that one's crash does not stop the others."""
-
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, as_completed
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
+import typer
+
+from bayestwin.cli import options, terminal
 from bayestwin.comparisons import catalogue
 from bayestwin.comparisons.settings import Settings
+from bayestwin.reports.publish import REPORT, require_room
 from bayestwin.workers import processes
 
 if TYPE_CHECKING:
@@ -16,6 +19,26 @@ if TYPE_CHECKING:
 
 # Compiling and drawing use one core, so a second process helps. Each takes most of a gigabyte.
 WORKERS = 2
+
+
+def run(
+    cases: Annotated[list[str] | None, typer.Argument(help="All of them, if left out.")] = None,
+    out: options.Out = Path("report"),
+    seed: options.Seed = Settings.seed,
+    sampler: options.Sampler = options.SamplerName.nutpie,
+    quick: options.Quick = False,
+    max_seconds: options.MaxSeconds = Settings.max_seconds,
+    save_draws: options.SaveDraws = False,
+) -> None:
+    """Check the lectures' closed forms against their PyMC twins, and write a report."""
+    names = list(dict.fromkeys(cases or catalogue.CASES))
+    for name in names:
+        catalogue.require_known(name)
+    settings = options.settings_from(seed, sampler, quick, max_seconds)
+    require_room(out, [*REPORT, *(f"{name}.nc" for name in names if save_draws)])
+    with terminal.progress() as progress:
+        sections = run_cases(names, settings, save_draws, progress)
+    terminal.finish(out, sections, settings)
 
 
 def run_cases(

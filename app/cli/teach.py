@@ -1,17 +1,23 @@
-"""Building the whole course."""
-
-from collections.abc import Callable
 from concurrent.futures import as_completed
 from pathlib import Path
+from typing import Annotated
 
-from bayestwin.lessons.course import NAMES, build_lesson, files_of, title_of
-from bayestwin.lessons.explorer import build_explorer
-from bayestwin.reports.markup import render
+import typer
+
+from bayestwin.cli import options, terminal
 from bayestwin.reports.publish import require_room, write_files
 from bayestwin.workers import processes
 
 
-def write_course(out: Path, solutions: bool, progress: Callable[[str], None]) -> Path:
+def teach(
+    out: options.Out = Path("course"),
+    solutions: Annotated[bool, typer.Option(help="Write them, in a folder of their own.")] = True,
+) -> None:
+    """Build the course on MCMC, as offline pages and as notebooks."""
+    from bayestwin.lessons.course import NAMES, build_lesson, files_of, title_of
+    from bayestwin.lessons.explorer import build_explorer
+    from bayestwin.reports.markup import render
+
     lessons = [file for name in NAMES for file in files_of(name, solutions)]
     require_room(out, ["index.html", "explorer.html", *lessons])
     if not solutions and (out / "solutions").exists():
@@ -19,12 +25,12 @@ def write_course(out: Path, solutions: bool, progress: Callable[[str], None]) ->
             f"{out / 'solutions'} exists already: move it, or choose another output folder."
         )
     files = {"index.html": render("course.html", lessons={n: title_of(n) for n in NAMES}).encode()}
-    progress(f"running {len(NAMES)} lessons")
-    with processes(2) as pool:
+    with terminal.progress() as progress, processes(2) as pool:
+        progress(f"running {len(NAMES)} lessons")
         jobs = {pool.submit(build_lesson, name, solutions): name for name in NAMES}
         jobs[pool.submit(build_explorer)] = "explorer"
         for count, job in enumerate(as_completed(jobs), 1):
             files |= job.result()
             progress(f"{count} of {len(jobs)} done: {jobs[job]}")
     write_files(out, files)
-    return out / "index.html"
+    terminal.say(f"Course: {out / 'index.html'}")

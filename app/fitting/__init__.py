@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayestwin import predictions, tables
+from bayestwin import tables
 from bayestwin.analytic.arguments import whole
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
@@ -19,6 +19,7 @@ from bayestwin.comparisons.fits.gp import fit_process
 from bayestwin.comparisons.fits.regression import fit_polynomial
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
+from bayestwin.fitting import predictions
 from bayestwin.result import Result, call_of
 from bayestwin.tables import Column, Dialect, dates
 

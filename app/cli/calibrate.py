@@ -1,0 +1,40 @@
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bayestwin.cli import options, terminal
+from bayestwin.comparisons.catalogue import load, require_known
+from bayestwin.comparisons.settings import Settings
+from bayestwin.reports.publish import REPORT, require_room
+
+
+def calibrate(
+    case: Annotated[str, typer.Argument(help="A built-in case.")] = "olympic-polynomial",
+    runs: Annotated[int, typer.Option(min=0, help="Short fits, to count false alarms.")] = 500,
+    power_runs: Annotated[int, typer.Option(min=0, help="Full fits, to plant errors in.")] = 20,
+    prior_runs: Annotated[int, typer.Option(min=0, help="Fits to data from the prior.")] = 200,
+    out: options.Out = Path("calibration"),
+    seed: options.Seed = Settings.seed,
+    quick: options.Quick = False,
+    workers: Annotated[int, typer.Option(min=1, help="Local processes.")] = 2,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+) -> None:
+    """Measure the verdict's false alarms and power. Run it again to resume or extend a study."""
+    require_known(case)
+    require_room(out, REPORT)
+
+    from bayestwin.calibrating import executor_for, run_jobs
+    from bayestwin.comparisons.calibration.study import Study
+    from bayestwin.reports.sections import section
+
+    settings = options.settings_from(seed, options.SamplerName.nutpie, quick, Settings.max_seconds)
+    study = Study(case, partial(load, case), settings, runs, power_runs, prior_runs)
+    with terminal.progress() as progress, executor_for(scheduler, workers) as executor:
+        outcome = study.conclude(run_jobs(study.jobs(), executor, out, progress))
+    for found in outcome.checks:
+        terminal.say(f"{found.status:8}{found.sentence}")
+    terminal.finish(out, [section(outcome)], settings, table=False)
