@@ -1,34 +1,31 @@
 """Worker processes that stop when their parent is interrupted."""
 
-import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor
 from contextlib import contextmanager
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection, Pipe, wait
 
 
 @contextmanager
-def processes(count: int) -> Iterator[ProcessPoolExecutor]:
-    context = multiprocessing.get_context("spawn")
-    lifeline, held = context.Pipe(duplex=False)
-    pool = ProcessPoolExecutor(count, context, initializer=_follow, initargs=(lifeline,))
+def processes(count: int) -> Iterator[Executor]:
+    from loky import ProcessPoolExecutor
+
+    lifeline, held = Pipe(duplex=False)
+    # Loky would take the 300 MB that compiled models soon fill for a leak, and restart the worker.
+    env = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}
+    pool = ProcessPoolExecutor(count, initializer=_follow, initargs=(lifeline,), env=env)
     try:
         yield pool
-    except BaseException:
-        held.close()
-        # A worker that exits halfway through sending a result would leave the pool waiting for the
-        # rest, as long as this process too could write to that pipe.
-        pool._result_queue._writer.close()  # type: ignore[attr-defined]
-        raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(kill_workers=True)
+        held.close()
 
 
 def _follow(lifeline: Connection) -> None:
-    """Leave Ctrl-C to the parent, and exit as soon as it lets go of the pipe or dies."""
+    """Leave Ctrl-C to the parent, and exit as soon as its death closes the pipe."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def watch() -> None:

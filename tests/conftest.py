@@ -1,7 +1,9 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -33,6 +35,27 @@ def command():
         return subprocess.run(line, capture_output=True, text=True, cwd=cwd)
 
     return run
+
+
+@pytest.fixture
+def start():
+    """Start Python as a terminal would: in a group of its own, which Ctrl-C reaches. A background
+    job ignores SIGINT, and its children would inherit that."""
+    with ExitStack() as stack:
+
+        def run(*arguments):
+            process = subprocess.Popen(
+                [sys.executable, *map(str, arguments)],
+                stderr=subprocess.PIPE,
+                text=True,
+                start_new_session=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            )
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        yield run
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """`bayestwin run` and `list`, and the report that a run leaves."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -9,7 +10,6 @@ from dataclasses import replace
 import pytest
 import xarray as xr
 
-from bayestwin.cli.run import run_one
 from bayestwin.comparisons import catalogue
 from bayestwin.comparisons.catalogue import CASES
 from bayestwin.comparisons.engine import run_case
@@ -26,7 +26,7 @@ def results(folder):
 def test_every_case_agrees_and_the_report_stands_alone(command, browse, tmp_path):
     done = command("run", "--out", tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count(" agree ") == len(CASES) == 18
+    assert done.stdout.count(" agree ") == len(CASES)
     assert all(line.startswith("running") or " done: " in line for line in done.stderr.splitlines())
     saved = results(tmp_path)
     assert (saved["format"], saved["verdict"], saved["seed"]) == (1, "agree", 0)
@@ -102,32 +102,42 @@ def test_an_unknown_case_lists_the_known_ones(cli):
     assert all(name in done.stderr for name in CASES)
 
 
-def test_a_crash_is_reported_while_the_others_finish(cli, monkeypatch, tmp_path):
-    def run_cases(names, settings, save_draws, progress):
-        return [run_one(name, settings, save_draws) for name in names]
+@pytest.mark.once
+def test_a_killed_worker_is_reported_while_the_other_cases_finish(cli, monkeypatch, tmp_path):
+    def sabotaged(name, *arguments):
+        """This runs in the worker."""
+        from bayestwin.cli.run import run_one
 
-    monkeypatch.setattr("bayestwin.cli.run.run_cases", run_cases)
+        if name == "ridge-limit":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return run_one(name, *arguments)
+
+    monkeypatch.setattr("bayestwin.cli.run.run_one", sabotaged)
+    done = cli("run", "ridge-limit", "intercept", "--quick")
+    killed, finished = results(tmp_path / "report")["cases"]
+    assert (killed["verdict"], finished["verdict"]) == ("inconclusive", "agree")
+    assert killed["error"] == "its process was killed"
+    assert (done.returncode, "crashed" in done.stdout) == (2, True)
+
+
+def test_an_error_in_a_case_is_reported_as_a_crash(cli, monkeypatch, tmp_path):
     monkeypatch.setattr("bayestwin.comparisons.catalogue.gp_noisy.build", lambda: 1 / 0)
-    done = cli("run", "gp-noisy", "intercept", "--quick")
-    crashed, finished = results(tmp_path / "report")["cases"]
-    assert (done.returncode, finished["verdict"], crashed["verdict"]) == (
-        2,
-        "agree",
-        "inconclusive",
-    )
+    done = cli("run", "gp-noisy")
+    (crashed,) = results(tmp_path / "report")["cases"]
+    assert (done.returncode, crashed["verdict"]) == (2, "inconclusive")
     assert "ZeroDivisionError" in crashed["error"]
     assert "crashed" in done.stdout
 
 
-def test_an_interrupted_run_leaves_the_last_report_whole(tmp_path):
+@pytest.mark.once
+def test_an_interrupted_run_leaves_the_last_report_whole(start, tmp_path):
     publish.write_files(tmp_path, {"index.html": b"old", "results.json": b"{}"})
-    line = [sys.executable, "-m", "bayestwin", "run", "--out", tmp_path]
-    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as running:
-        assert "running" in running.stderr.readline()
-        assert "1 of 18 done" in running.stderr.readline()
-        running.send_signal(signal.SIGINT)
-        assert "Traceback" not in running.stderr.read()
-    assert running.returncode not in (0, 1, 3)
+    running = start("-m", "bayestwin", "run", "--quick", "--out", tmp_path)
+    assert "running" in running.stderr.readline()
+    assert f"1 of {len(CASES)} done" in running.stderr.readline()
+    os.killpg(running.pid, signal.SIGINT)
+    assert "Traceback" not in running.stderr.read()
+    assert running.wait() not in (0, 1, 3)
     assert (tmp_path / "index.html").read_bytes() == b"old"
 
 
