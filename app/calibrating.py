@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import closing, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,15 @@ from bayestwin.reports.report import versions
 from bayestwin.workers import processes
 
 STORE = ".bayestwin-replicates.sqlite"
+# In a checkout each is a folder of its own, outside the first.
+PACKAGES = ("", ".analytic", ".comparisons", ".lessons", ".models", ".reports")
 
 
 def run_jobs(
     jobs: Sequence[Job], executor: Executor, out: Path, progress: Callable[[str], None]
 ) -> list[dict[str, Any]]:
     """Results in the order of `jobs`. Those that an earlier run left in `out` are not repeated."""
-    software = versions()
+    software = versions(), _source_digest()
     recipes = [(job.name, job.settings, job.kind, job.index, job.errors, software) for job in jobs]
     keys = [hashlib.sha256(repr(recipe).encode()).hexdigest() for recipe in recipes]
     out.mkdir(parents=True, exist_ok=True)
@@ -39,6 +42,14 @@ def run_jobs(
             if count % max(len(jobs) // 50, 1) == 0:
                 progress(f"{count:,} of {len(jobs):,} fits")
     return [json.loads(done[key]) for key in keys]
+
+
+def _source_digest() -> str:
+    """A hash of our code and data, since an edit in a checkout leaves the version as it was."""
+    folders = [Path(import_module(f"bayestwin{name}").__path__[0]) for name in PACKAGES]
+    files = [file for folder in folders for file in sorted(folder.rglob("*"))]
+    source = b"".join(file.read_bytes() for file in files if file.suffix in (".py", ".csv"))
+    return hashlib.sha256(source).hexdigest()
 
 
 @contextmanager

@@ -25,6 +25,7 @@ app.command()(teach.teach)
 
 def main() -> None:
     os.environ.setdefault("MPLBACKEND", "agg")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (ValueError, OSError) as error:

@@ -1,4 +1,5 @@
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -6,7 +7,8 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
-from bayestwin import calibrating
+import bayestwin
+from bayestwin import analytic, calibrating, comparisons, models
 from bayestwin.comparisons.calibration.baselines import RULES, alarms
 from bayestwin.comparisons.calibration.study import Study, rank_findings
 from bayestwin.comparisons.catalogue import load
@@ -49,6 +51,23 @@ def test_an_interrupted_study_resumes(monkeypatch, tmp_path):
     with ThreadPoolExecutor(1) as executor:
         found = calibrating.run_jobs(jobs, executor, tmp_path, print)
     assert (len(ran), found) == (3, [{"p": index} for index in range(6)])
+
+
+@pytest.mark.parametrize("package", [bayestwin, analytic, comparisons, models])
+def test_an_edit_to_the_source_starts_a_study_afresh(monkeypatch, tmp_path, package):
+    jobs = Study(NAME, partial(load, NAME), SETTINGS, 1, 0, 0).jobs()
+    copy = shutil.copytree(package.__path__[0], tmp_path / "source")
+    monkeypatch.setattr(package, "__path__", [str(copy), *package.__path__])
+
+    def study(result):
+        monkeypatch.setattr(calibrating, "replicate", lambda job: result)
+        with ThreadPoolExecutor(1) as executor:
+            return calibrating.run_jobs(jobs, executor, tmp_path, print)
+
+    assert study("first") == study("second") == ["first"]
+    edited = max(copy.rglob("*.py"), key=lambda file: len(file.parts))
+    edited.write_bytes(edited.read_bytes() + b"LIMIT = 2\n")
+    assert study("third") == ["third"]
 
 
 def test_the_study_fails_a_test_that_alarms_too_often_or_catches_too_little():

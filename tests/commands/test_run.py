@@ -96,6 +96,13 @@ def test_help_and_list_do_not_import_pymc():
     assert all(name in done.stdout for name in CASES)
 
 
+def test_output_survives_an_encoding_that_lacks_our_symbols(command, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    done = command("list")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert r"Mauna Loa CO\u2082" in done.stdout
+
+
 def test_an_unknown_case_lists_the_known_ones(cli):
     done = cli("run", "olympic")
     assert done.returncode == 2
