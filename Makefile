@@ -1,33 +1,45 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(abspath $(VENV))/bin
+BIN := $(VENV)/bin
+SOURCE := analytic app comparisons lessons models reports
+INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
+# `make test SKIP=once` leaves out the tests with that marker.
+OTHERS := $(SKIP:%=and not %)
 
-.PHONY: report test test-slow lint
+.PHONY: report test test-slow lint types FORCE
 
 report: $(VENV)/.installed
 	$(BIN)/bayestwin run $(CASES) --out report
 
 test: $(VENV)/.developer
-	$(PYTEST)
+	$(PYTEST) -m 'not slow $(OTHERS)'
 
 test-slow: $(VENV)/.developer
-	$(PYTEST) -m slow
+	$(PYTEST) -m 'slow $(OTHERS)'
 
-# The source folders become one package only when installed, so mypy reads an installed copy.
-lint: $(VENV)/.developer
+lint: types
 	$(BIN)/ruff check .
-	$(BIN)/ruff format --check --exclude '*.md' .
-	rm -rf build
-	$(BIN)/pip install --quiet --no-deps --target build/installed .
-	cd build/installed && $(BIN)/mypy --config-file ../../pyproject.toml
-	cd build/installed && $(BIN)/lint-imports ../../pyproject.toml
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 
-$(VENV)/.installed: pyproject.toml
+types: $(VENV)/.developer
+	$(BIN)/mypy
+
+$(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable .
+
+$(VENV)/.installed: pyproject.toml build/sources | $(BIN)/pip
+	$(INSTALL) .
 	touch $@
 
-$(VENV)/.developer: $(VENV)/.installed
-	$(BIN)/pip install --quiet --editable '.[test,lint]'
-	touch $@
+$(VENV)/.developer: pyproject.toml build/sources | $(BIN)/pip
+	$(INSTALL) '.[test,lint]'
+	touch $@ $(VENV)/.installed
+
+# A strict editable install joins the source folders into one package, as links under build/, which
+# every venv shares and which mypy and editors can follow. This list changes when they must.
+build/sources: FORCE
+	@mkdir -p build
+	@find $(SOURCE) -type f ! -name '.*' ! -path '*/__pycache__/*' | sort > $@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@

@@ -1,37 +1,86 @@
-"""Installed as users install it, and run beside their own `models.py`."""
+"""Installed as users install it, and as the Makefile does."""
 
 import os
+import shutil
+import site
 import subprocess
 import sys
+import venv
+import zipfile
 
 import pytest
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.once]
+
+FOLDERS = ("analytic", "app", "comparisons", "lessons", "models", "reports")
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_runs_outside_the_checkout(root, tmp_path, source):
-    def run(*line, **options):
-        return subprocess.run(
-            [sys.executable, *line], check=True, capture_output=True, text=True, **options
+def run(*line, **options):
+    done = subprocess.run(line, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def python(*line, **options):
+    return run(sys.executable, *line, **options)
+
+
+@pytest.fixture
+def checkout(root, tmp_path):
+    """A copy of the source, under a path with a space."""
+    copy = tmp_path / "my checkout"
+    for name in FOLDERS:
+        shutil.copytree(
+            root / name, copy / name, ignore=shutil.ignore_patterns("__pycache__", ".*")
         )
+    for name in ("Makefile", "README.md", "pyproject.toml"):
+        shutil.copy(root / name, copy)
+    return copy
 
+
+def test_the_wheel_holds_every_source_file(checkout):
+    source = [
+        file.relative_to(checkout) for name in FOLDERS for file in (checkout / name).rglob("*.*")
+    ]
+    python("-m", "build", checkout)
+    (wheel,) = (checkout / "dist").glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        held = {name for name in archive.namelist() if name.startswith("bayestwin/")}
+    assert held == {f"bayestwin/{file.as_posix().removeprefix('app/')}" for file in source}
+
+
+def test_it_installs_from_git_and_runs_beside_the_users_own_modules(root, tmp_path):
     if not (root / ".git").exists():
         pytest.skip("this is not a git checkout")
-    requirement = f"git+{root.as_uri()}"
-    if source == "wheel":
-        run("-m", "build", "--outdir", tmp_path / "dist", root)
-        (requirement,) = (tmp_path / "dist").glob("*.whl")
-    run("-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", requirement)
+    target = tmp_path / "site"
+    python("-m", "pip", "install", "--no-deps", "--target", target, f"git+{root.as_uri()}")
     for name in ("models", "analytic", "reports"):
         (tmp_path / f"{name}.py").write_text("raise RuntimeError('this is the user\\'s own')")
-    place = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
-    assert " agree " in run("-m", "bayestwin", "run", "gp-trend-season", "--quick", **place).stdout
-    script = (
-        "from bayestwin.lessons import course as c; print(c.HOME, len(c.build_lesson(c.NAMES[1],"
-        " True)))"
-    )
-    assert run("-c", script, **place).stdout.split() == [
-        str(tmp_path / "site/bayestwin/lessons"),
-        "4",
-    ]
+    place = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(target)}}
+    assert " agree " in python("-m", "bayestwin", "run", "gp-trend-season", "--quick", **place)
+    script = "from bayestwin.lessons import course as c; print(c.HOME, c.title_of(c.NAMES[0]))"
+    assert python("-c", script, **place) == f"{target / 'bayestwin/lessons'} The Bayes update\n"
+
+
+def test_make_links_the_checkout_and_follows_its_files(checkout):
+    # To install no dependencies, the new venv borrows this one's.
+    venv.create(checkout / ".venv", with_pip=True, symlinks=True)
+    (packages,) = checkout.glob(".venv/lib/*/site-packages")
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    outer = ("MAKEFLAGS", "VENV", "PYTHONPATH")
+    place = {"cwd": checkout, "env": {k: v for k, v in os.environ.items() if k not in outer}}
+
+    def make():
+        return run("make", "report", "CASES=--help", **place)
+
+    assert "pip install" in make()
+    added = checkout / "comparisons" / "added" / "__init__.py"
+    added.parent.mkdir()
+    added.write_text("print('before')")
+    assert "pip install" in make()
+    added.write_text("print('after')")
+    assert "pip install" not in make()
+    assert run(".venv/bin/python", "-c", "import bayestwin.comparisons.added", **place) == "after\n"
+    shutil.rmtree(added.parent)
+    assert "pip install" in make()
+    assert list(checkout.glob("build/**/added")) == []
