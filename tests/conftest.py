@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 
 os.environ["MPLBACKEND"] = "agg"
 ROOT = Path(__file__).parents[1]
+EXAMPLE = re.compile(r"(?ms)^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?")
 
 
 @pytest.fixture(scope="session")
@@ -70,6 +72,23 @@ def cli(monkeypatch, capsys, tmp_path):
             main()
         stdout, stderr = capsys.readouterr()
         return SimpleNamespace(returncode=stopped.value.code, stdout=stdout, stderr=stderr)
+
+    return run
+
+
+@pytest.fixture
+def run_examples(capsys, monkeypatch, tmp_path):
+    """Run a page's Python blocks in turn. Where it shows an output, give that beside the real."""
+
+    def run(page):
+        monkeypatch.chdir(tmp_path)
+        text, namespace, outputs = page.read_text("utf-8"), {"__name__": "example"}, []
+        examples = EXAMPLE.findall(text)
+        assert len(examples) == text.count("```python") > 0
+        for code, shown in examples:
+            exec(compile(code, page.name, "exec"), namespace)
+            outputs.append((capsys.readouterr().out, shown))
+        return [(printed, shown) for printed, shown in outputs if shown]
 
     return run
 

@@ -7,26 +7,31 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLE = re.compile(r"(?ms)^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?")
+# Resolutions, and the draws needed to reach them, are estimated from draws that differ between the
+# supported versions of the sampler. Every other number must be printed as it is shown.
+ESTIMATED = re.compile(r"(?<=off by )\d[\d.,]*\d|(?<=about )\d[\d,]*\d(?= more)")
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
+    "page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.name
 )
-def test_examples(page, capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "example"}
-    examples = EXAMPLE.findall(page.read_text())
-    assert len(examples) == page.read_text().count("```python")
-    for code, shown in examples:
-        exec(compile(code, page.name, "exec"), namespace)
-        printed = capsys.readouterr().out
-        # Monte Carlo figures differ between the supported versions of the sampler.
-        assert not shown or without_numbers(printed) == without_numbers(shown), printed
+def test_examples(page, run_examples):
+    for printed, shown in run_examples(page):
+        assert reads_as(printed, shown), printed
 
 
-def without_numbers(text):
-    return re.sub(r"\d[\d.,]*", "#", text).split()
+def reads_as(printed, shown):
+    texts = [" ".join(text.split()) for text in (printed, shown)]
+    found, given = ([float(n.replace(",", "")) for n in ESTIMATED.findall(t)] for t in texts)
+    same_words = ESTIMATED.split(texts[0]) == ESTIMATED.split(texts[1])
+    return same_words and found == pytest.approx(given, rel=0.25)
+
+
+def test_a_stale_number_is_noticed():
+    shown = "The mean is 1.118. Rules out a variance off by 2.6%."
+    assert reads_as(shown.replace("2.6", "2.8"), shown)
+    assert not reads_as(shown.replace("2.6", "5.2"), shown)
+    assert not reads_as(shown.replace("1.118", "1.119"), shown)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)

@@ -35,6 +35,13 @@ def test_teach_writes_every_page(command, browse, tmp_path):
         assert len(solved) == sum(cell.kind == "exercise" for cell in lesson) > 0
         assert any("assert " in cell.text for cell in lesson if cell.kind == "code")
         assert not {cell.text for cell in solved} & {cell.text for cell in lesson}
+        # The notebooks hold just the cells that the build has run.
+        for folder, cells in (("", lesson), ("solutions", lesson + solved)):
+            notebook = nbformat.read(tmp_path / folder / f"{name}.ipynb", 4)
+            nbformat.validate(notebook)
+            assert [cell.source for cell in notebook.cells if cell.cell_type == "code"] == [
+                cell.text for cell in cells if cell.kind != "prose"
+            ]
 
 
 @pytest.mark.parametrize(
@@ -49,23 +56,20 @@ def test_the_build_refuses_an_exercise_that_passes_or_a_solution_that_fails(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", course.NAMES)
-def test_notebooks_execute(name):
-    files = course.build_lesson(name, solutions=True)
-    lesson, solved = (
-        nbformat.reads(files[f"{folder}{name}.ipynb"], 4) for folder in ("", "solutions/")
-    )
-    # The solved notebook starts with the lesson's own cells, so running it runs both.
-    assert [cell.source for cell in lesson.cells if cell.cell_type == "code"] == [
-        cell.source for cell in solved.cells[: len(lesson.cells)] if cell.cell_type == "code"
+@pytest.mark.once
+def test_a_notebook_shows_figures_and_results_in_a_real_kernel():
+    cells = [
+        "from bayestwin.lessons.tools import *\nshow(panels(1, 'x', 'y')[0], 'Empty.')",
+        "import bayestwin as bt, scipy.stats as s\n"
+        "bt.check(None, {'x': s.norm()}, draws={'x': s.norm(9).rvs((4, 2000), random_state=0)})",
     ]
-    nbclient.execute(solved)
-    for number, cell in enumerate(solved.cells):
-        if cell.cell_type == "code" and (number >= len(lesson.cells) or cell.metadata.tags):
-            agrees = cell.outputs[-1].data["text/plain"].startswith("agree")
-            assert agrees == (number >= len(lesson.cells))
+    notebook = nbformat.reads(course._notebook([course.Cell("code", c) for c in cells]), 4)
+    (figure,), (result,) = (cell.outputs for cell in nbclient.execute(notebook).cells)
+    assert "<img" in figure.data["text/html"]
+    assert result.data["text/plain"].startswith("disagree")
 
 
+@pytest.mark.once
 @pytest.mark.parametrize(
     ("step", "tuning", "draws", "verdict"),
     [
