@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bayestwin.checking import assert_agrees, check
     from bayestwin.fitting import Fit, fit
+    from bayestwin.reporting import report
     from bayestwin.result import Result
 
-__all__ = ["Fit", "Result", "assert_agrees", "check", "fit"]
+__all__ = ["Fit", "Result", "assert_agrees", "check", "fit", "report"]
 _HOMES = {"assert_agrees": "checking", "check": "checking", "Result": "result"}
-_HOMES |= {"fit": "fitting", "Fit": "fitting"}
+_HOMES |= {"fit": "fitting", "Fit": "fitting", "report": "reporting"}
 
 
 def __getattr__(name: str) -> Any:

@@ -23,6 +23,7 @@ class Case:
     modules that the report prints side by side. `extras` runs after sampling, and yields the
     case's further checks and its exhibits in the order to show them. `facts` joins the case's
     entry in results.json. `tolerance` is the smallest density difference to call a mismatch.
+    `inputs` says where each element of a variable lies, such as "year 1940", for the tables.
     """
 
     model: Any
@@ -36,3 +37,4 @@ class Case:
     extras: Callable[[Session], Iterable[Check | Exhibit]] | None = None
     facts: Mapping[str, Any] = field(default_factory=dict)
     tolerance: float = 0.0
+    inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -1,9 +1,13 @@
-"""Exact against sampled, for any claim: a table, densities over the draws, and the covariance."""
+"""Claimed against sampled, for any claim: a table, densities over the draws, and the covariance.
 
-from collections.abc import Sequence
+`whose` is the word for the claim's side, as in "exact mean" and "your mean".
+"""
+
+from collections.abc import Mapping, Sequence
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.figure import Figure
 
 from bayestwin.comparisons.claims import Entry
 from bayestwin.comparisons.draws import Draws
@@ -19,7 +23,7 @@ from bayestwin.comparisons.exhibits import (
     Points,
     Table,
 )
-from bayestwin.reports.drawing import STYLE, blank, data_uri, plain
+from bayestwin.reports.drawing import STYLE, blank, plain
 
 MOST_ROWS = 6
 
@@ -28,18 +32,22 @@ def spread_out(count: int, most: int) -> list[int]:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
-def table(rows_by_entry: Sequence[Sequence[Row]]) -> Table:
-    shown = [rows[i] for rows in rows_by_entry for i in spread_out(len(rows), MOST_ROWS)]
-    total = sum(map(len, rows_by_entry))
-    caption = "Exact and sampled values, with Monte Carlo standard errors (se)."
-    if len(shown) < total:
-        caption += f" These are {len(shown)} of {total}; results.json has them all."
+def table(rows_by_entry: Sequence[Sequence[Row]], whose: str, places: Mapping[str, str]) -> Table:
+    """`places` says where some coordinates lie. One that is claimed twice alike has one row."""
+    shown: list[Row] = []
+    for rows in rows_by_entry:
+        some = (rows[i] for i in spread_out(len(rows), MOST_ROWS))
+        shown += [row for row in some if not any(_repeats(row, other) for other in shown)]
+    caption = "Means and sds. Monte Carlo standard errors (se) follow ±."
+    if max(map(len, rows_by_entry)) > MOST_ROWS:
+        caption += f" These are {len(shown)} of the rows; results.json has them all."
+    sides = [[f"{whose} {it}", f"sampled {it}", f"{it} off by (se)"] for it in ("mean", "sd")]
     return Table(
         caption,
-        ["", "exact mean", "sampled mean", "off by (se)", "exact sd", "sampled sd", "off by (se)"],
+        ["variable", *sides[0], *sides[1]],
         [
             [
-                row.name,
+                _placed(row.name, places),
                 *_beside(row.exact_mean, row.sampled_mean, row.mean_error),
                 *_beside(row.exact_sd, row.sampled_sd, row.sd_error),
             ]
@@ -48,23 +56,32 @@ def table(rows_by_entry: Sequence[Sequence[Row]]) -> Table:
     )
 
 
-def densities(entries: Sequence[Entry], draws: Draws) -> Picture:
-    """The first coordinates of the claim, and its most correlated pair."""
+def densities(
+    entries: Sequence[Entry], draws: Draws, whose: str, places: Mapping[str, str]
+) -> Picture:
+    """A coordinate of each of the first variables claimed, and the most correlated pair."""
     few = draws.thinned(5000)
     values = [entry.pack(few.posterior).reshape(-1, len(entry.labels)) for entry in entries]
-    varying = [np.flatnonzero(np.diag(entry.distribution.moments[1]) != 0) for entry in entries]
-    picks = [(p, i) for p, own in enumerate(varying) for i in own[spread_out(len(own), 2)]]
-    chosen = sorted(picks, key=lambda pick: pick[1] != varying[pick[0]][0])[:2]
-    panels = [_marginal(entries[p], int(i), values[p][:, i]) for p, i in chosen]
-    caption = "The exact density over a histogram of the draws"
+    varying: dict[str, tuple[Entry, int, np.ndarray]] = {}
     for entry, rows in zip(entries, values, strict=True):
-        if pair := _pair(entry, rows):
-            caption += ", and the exact 1, 2 and 3 sd ellipses of the most correlated pair"
+        for i in np.flatnonzero(np.diag(entry.distribution.moments[1]) != 0).tolist():
+            varying.setdefault(entry.labels[i], (entry, i, rows[:, i]))
+    firsts: dict[str, str] = {}
+    for label in varying:
+        firsts.setdefault(label.partition("[")[0], label)
+    chosen = list(firsts.values())[:3] if len(firsts) > 1 else [*varying][:1] + [*varying][1:][-1:]
+    panels = [_marginal(_placed(label, places), *varying[label], whose) for label in chosen]
+    caption = (
+        f"{'Your' if whose == 'your' else f'The {whose}'} density over a histogram of the draws"
+    )
+    for entry, rows in zip(entries, values, strict=True):
+        if pair := _pair(entry, rows, whose, places):
+            caption += ", and its 1, 2 and 3 sd ellipses for the most correlated pair"
             return Picture(f"{caption}.", [*panels, pair])
     return Picture(f"{caption}.", panels)
 
 
-def covariance_image(sampling: MomentTest) -> str:
+def covariance_figure(sampling: MomentTest, whose: str) -> Figure:
     labels, limit = sampling.labels, min(sampling.limit, 8)
     with mpl.rc_context(STYLE):
         figure, axes = blank()
@@ -75,8 +92,19 @@ def covariance_image(sampling: MomentTest) -> str:
         axes.set_xticks(ticks, names, rotation=45, ha="right", rotation_mode="anchor")
         axes.set_yticks(ticks, names)
         bar = figure.add_axes((0.79, 0.24, 0.035, 0.72))
-        figure.colorbar(image, bar, label="sampled − exact, in standard errors")
-    return data_uri(figure)
+        figure.colorbar(image, bar, label=f"sampled − {whose} value (se)")
+    return figure
+
+
+def _placed(label: str, places: Mapping[str, str]) -> str:
+    return f"{label}, {places[label]}" if label in places else label
+
+
+def _repeats(row: Row, other: Row) -> bool:
+    """Whether the two differ by less than the table would show."""
+    means = abs(row.exact_mean - other.exact_mean) > row.mean_error / 100
+    sds = abs(row.exact_sd - other.exact_sd) > row.sd_error / 100
+    return row.name == other.name and not (means or sds)
 
 
 def _beside(exact: float, sampled: float, error: float) -> list[str]:
@@ -87,17 +115,18 @@ def _beside(exact: float, sampled: float, error: float) -> list[str]:
         shown = [f"{value:.{places}f}" for value in (exact, sampled, error)]
     else:
         shown = [f"{exact:.6g}", f"{sampled:.6g}", f"{error:.2g}"]
-    return [shown[0], f"{shown[1]} ± {shown[2]}", f"{(sampled - exact) / error:+.1f}"]
+    beside, off = f"{shown[1]} ± {shown[2]}", f"{(sampled - exact) / error:+.1f}"
+    return [shown[0], beside, off] if np.isfinite(exact) else ["–", beside, "–"]
 
 
-def _marginal(entry: Entry, index: int, values: np.ndarray) -> Panel:
-    exact = entry.distribution.marginal(index)
-    x = np.linspace(exact.ppf(0.001), exact.ppf(0.999), 200)
-    layers: list[Layer] = [Histogram(values, label="sampled"), Line(x, exact.pdf(x), label="exact")]
-    return Panel(entry.labels[index], "density", layers)
+def _marginal(label: str, entry: Entry, index: int, values: np.ndarray, whose: str) -> Panel:
+    claimed = entry.distribution.marginal(index)
+    x = np.linspace(claimed.ppf(0.001), claimed.ppf(0.999), 200)
+    curve = Line(x, claimed.pdf(x), label=f"{whose} density")
+    return Panel(label, "density", [Histogram(values, label="sampled"), curve])
 
 
-def _pair(entry: Entry, rows: np.ndarray) -> Panel | None:
+def _pair(entry: Entry, rows: np.ndarray, whose: str, places: Mapping[str, str]) -> Panel | None:
     mean, covariance = entry.distribution.moments
     with np.errstate(all="ignore"):
         sd = np.sqrt(np.diag(covariance))
@@ -110,6 +139,6 @@ def _pair(entry: Entry, rows: np.ndarray) -> Panel | None:
     some = rows[spread_out(len(rows), 1500)]
     layers: list[Layer] = [
         Points(some[:, i], some[:, j], "sampled", "sampled"),
-        Ellipses(mean[[i, j]], covariance[np.ix_([i, j], [i, j])], label="exact"),
+        Ellipses(mean[[i, j]], covariance[np.ix_([i, j], [i, j])], label=f"{whose} ellipses"),
     ]
-    return Panel(entry.labels[i], entry.labels[j], layers)
+    return Panel(_placed(entry.labels[i], places), _placed(entry.labels[j], places), layers)

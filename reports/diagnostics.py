@@ -10,22 +10,39 @@ import arviz_stats
 import matplotlib as mpl
 import numpy as np
 from matplotlib import pyplot
+from matplotlib.figure import Figure
 
 from bayestwin.comparisons.claims import Entry
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.reports.comparison import MOST_ROWS, spread_out
-from bayestwin.reports.drawing import STYLE, data_uri, plain
+from bayestwin.reports.drawing import STYLE, legend_below, plain
 
 SUMMARISED, PLOTTED = 1000, 250
 # Chains are all "sampled", so they keep to its side of the palette.
 CHAIN_COLOURS = ["#E69F00", "#555555", "#D55E00", "#F0C75E"]
+RANK = (
+    "all the draws are ranked together, and each curve is how far one chain's ranks are from an "
+    "even spread. Chains that mix stay near zero; one that keeps to its own region bulges away."
+)
+ENERGY = (
+    "NUTS changes its energy once a draw. If those changes (transition) are much narrower than "
+    "the energies that it must cover (marginal), it explores the tails slowly. BFMI, the Bayesian "
+    "fraction of missing information, is the ratio of their variances: below 0.3 is a warning."
+)
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    caption: str
+    figure: Figure
 
 
 @dataclass(frozen=True)
 class Diagnostics:
     summary: Table
-    images: Sequence[tuple[str, str]]
+    plots: Sequence[Plot]
 
 
 def diagnose(entries: Sequence[Entry], draws: Draws) -> Diagnostics:
@@ -42,8 +59,8 @@ def diagnose(entries: Sequence[Entry], draws: Draws) -> Diagnostics:
         chosen = Draws({label: series[label] for label in labels})
         frame = arviz_stats.summary(chosen.to_datatree(), round_to="none")
         summary = Table(
-            f"ArviZ's summary of the first {first.shape[1]:,} draws of each chain.",
-            ["", *frame.columns],
+            f"Summary by ArviZ. It is of the first {first.shape[1]:,} draws of each chain.",
+            ["variable", *frame.columns],
             [
                 [
                     name,
@@ -58,37 +75,24 @@ def diagnose(entries: Sequence[Entry], draws: Draws) -> Diagnostics:
         label = max(labels, key=lambda name: np.ptp(series[name]) > 0)
         one = Draws({plain(label): series[label]}, first.stats)
         short = one.take(slice(PLOTTED))
-        images = [
-            (
-                f"Trace of {label}, the first {short.shape[1]} draws of each chain",
-                _plot("trace", short),
-            )
-        ]
+        trace = f"the first {short.shape[1]} draws of {label}, in a colour for each chain."
+        plots = [_plot("trace", trace, short)]
         if first.shape[0] > 1 and np.ptp(series[label]) > 0:
-            images.append(
-                (
-                    f"Ranks of {label}: chains that mix stay near zero",
-                    _plot("rank", one.thinned(PLOTTED)),
-                )
-            )
+            plots.append(_plot("rank", RANK, one.thinned(PLOTTED)))
         if "energy" in first.stats and np.ptp(first.stats["energy"]) > 0:
-            images.append(
-                (
-                    "Energy, and its change at each transition: they should be alike",
-                    _plot("energy", one),
-                )
-            )
-    return Diagnostics(summary, images)
+            plots.append(_plot("energy", ENERGY, one))
+    return Diagnostics(summary, plots)
 
 
-def _plot(kind: str, draws: Draws) -> str:
+def _plot(kind: str, caption: str, draws: Draws) -> Plot:
     options: dict[str, Any] = {"figure_kwargs": {"figsize": (4.4, 3.3), "layout": "none"}}
     style = STYLE | {"axes.prop_cycle": pyplot.cycler(color=CHAIN_COLOURS), "interactive": False}
     with mpl.rc_context(style):
         plot = getattr(arviz_plots, f"plot_{kind}")
         figure = plot(draws.to_datatree(), backend="matplotlib", **options).viz["figure"].item()
-        figure.subplots_adjust(0.18, 0.16, 0.95, 0.9)
-    try:
-        return data_uri(figure)
-    finally:
         pyplot.close(figure)
+        figure.subplots_adjust(0.18, 0.16, 0.95, 0.9)
+        for legend in list(figure.legends):
+            legend.remove()
+            legend_below(figure, legend.legend_handles, [text.get_text() for text in legend.texts])
+    return Plot(kind, caption, figure)

@@ -2,6 +2,8 @@
 
 import base64
 import io
+import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib as mpl
@@ -9,6 +11,7 @@ import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox, ScaledTranslation
 
 from bayestwin.comparisons.exhibits import Band, Ellipses, Histogram, Layer, Line, Panel, Points
 
@@ -29,11 +32,15 @@ STYLE: Any = {
     "axes.formatter.limits": (-4, 6),
     "axes.formatter.useoffset": False,
     "font.size": 9,
-    "legend.framealpha": 0.8,
-    "legend.edgecolor": "none",
-    "legend.fontsize": 8.5,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "legend.handlelength": 1.6,
+    "legend.labelspacing": 0.3,
+    "legend.columnspacing": 1.2,
+    "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
 }
 MOST_POINTS = 4000
+LETTERS_AN_INCH = 15
 
 
 def draw(panel: Panel, wide: bool = False) -> Figure:
@@ -42,8 +49,8 @@ def draw(panel: Panel, wide: bool = False) -> Figure:
         figure, axes = blank(wide)
         for layer in panel.layers:
             _add(axes, layer)
-        axes.set(xlabel=plain(panel.x_label), ylabel=plain(panel.y_label))
-        axes.set_title(plain(panel.title), y=1.0)
+        axes.set(xlabel=plain(panel.x_label, 46), ylabel=plain(panel.y_label, 36))
+        axes.set_title(plain(panel.title, 46), y=1.0)
         for name, logarithmic, limits in (
             ("x", panel.log_x, panel.x_limits),
             ("y", panel.log_y, panel.y_limits),
@@ -59,37 +66,51 @@ def draw(panel: Panel, wide: bool = False) -> Figure:
                 axis.set_major_locator(ticker.MaxNLocator(8 if wide else 5, steps=[1, 2, 5, 10]))
             if limits:
                 axes.set(**{f"{name}lim": limits})
-        entries = len(axes.get_legend_handles_labels()[0])
-        if entries > 5 and not panel.title:  # So long a legend would hide the curves.
-            above: Any = {"loc": "lower center", "bbox_to_anchor": (0.45, 0.97), "fontsize": 7.5}
-            axes.legend(ncols=3, labelspacing=0.1, columnspacing=1, **above)
-        elif entries:
-            axes.legend(handlelength=1.6, labelspacing=0.3)
+        legend_below(figure, *axes.get_legend_handles_labels())
     return figure
 
 
 def blank(wide: bool = False) -> tuple[Figure, Axes]:
-    # Fixed margins, in inches: measuring the text for a tight layout would double the time.
-    width, height = (7.2, 3.6) if wide else (4.4, 3.3)
+    # Fixed margins, in inches, keep panels aligned. Text that needs more enlarges the image.
+    width, height = (6.2, 3.4) if wide else (4.4, 3.3)
     figure = Figure(figsize=(width, height))
     box = (0.8 / width, 0.52 / height, 1 - 1.0 / width, 1 - 0.82 / height)
     return figure, figure.add_axes(box)
 
 
-def png(figure: Figure) -> bytes:
+def legend_below(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
+    """Under everything else, where it can cover nothing, in as many columns as fit."""
+    if not labels:
+        return
+    fitting = int(figure.get_figwidth() * LETTERS_AN_INCH / (max(map(len, labels)) + 6))
+    rows = -(-len(labels) // max(fitting, 1))
+    further = max(axes.get_xlabel().count("\n") for axes in figure.axes) / 6
+    figure.legend(
+        handles,
+        labels,
+        loc="upper center",
+        bbox_to_anchor=(0.54, 0.02),
+        bbox_transform=figure.transFigure + ScaledTranslation(0, -further, figure.dpi_scale_trans),
+        ncols=-(-len(labels) // rows),
+    )
+
+
+def saved(figure: Figure, kind: str, dpi: int) -> bytes:
     buffer = io.BytesIO()
     with mpl.rc_context(STYLE):
-        figure.savefig(buffer, format="png", dpi=130, pil_kwargs={"compress_level": 3})
+        figure.set_dpi(dpi)  # Text is then measured once, for the bounds and for the drawing.
+        bounds = Bbox.union([figure.bbox_inches, figure.get_tightbbox().padded(0.03)])
+        figure.savefig(buffer, format=kind, dpi=dpi, bbox_inches=bounds)
     return buffer.getvalue()
 
 
 def data_uri(figure: Figure) -> str:
-    return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
+    return "data:image/png;base64," + base64.b64encode(saved(figure, "png", 130)).decode()
 
 
-def plain(text: str) -> str:
-    """Keep Matplotlib from reading a pair of dollar signs as mathematics."""
-    return text.replace("$", r"\$")
+def plain(text: str, width: int = 60) -> str:
+    """Wrap text, and keep Matplotlib from reading a pair of dollar signs as mathematics."""
+    return textwrap.fill(text, width, max_lines=3).replace("$", r"\$")
 
 
 def _add(axes: Axes, layer: Layer) -> None:

@@ -14,22 +14,42 @@ from markupsafe import Markup
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from bayestwin.reports.drawing import data_uri, draw
-
 
 def render(template: str, **context: Any) -> Markup:
     return Markup(_environment().get_template(template).render(context))
 
 
 def mathml(latex: str, display: bool = True) -> Markup:
+    """A displayed line may break at a \\quad, and scrolls if a part is still too wide."""
     # latex2mathml sets \sim as a letter, and leaves no space after \log.
     spaced = re.sub(r"\\sim(?![a-z])", r"\\;∼\\;", latex)
     spaced = re.sub(r"\\log(?= [a-z\\])", r"\\log\\,", spaced)
-    return Markup(convert(spaced, display="block" if display else "inline"))
+    if not display:
+        return Markup(convert(spaced, display="inline"))
+    parts = re.split(r"\\q?quad\b", spaced)
+    whole = parts if all(map(_is_balanced, parts)) else [spaced]
+    shown = "".join(convert(part, display="block") for part in whole if part.strip())
+    return Markup(f'<div class="scroll"><div class="formula">{shown}</div></div>')
+
+
+def _is_balanced(latex: str) -> bool:
+    pairs = (("{", "}"), (r"\left", r"\right"), (r"\begin", r"\end"))
+    return all(latex.count(opening) == latex.count(closing) for opening, closing in pairs)
 
 
 def highlight(code: str) -> Markup:
-    return Markup(pygments.highlight(code, PythonLexer(), HtmlFormatter(cssclass="code")))
+    """Each line carries its indent, under which it continues if it has to wrap."""
+    marked = pygments.highlight(code, PythonLexer(), HtmlFormatter(nowrap=True))
+    lines = "".join(
+        f'<span class="line" style="--indent:{_indent(line)}ch">{line}\n</span>'
+        for line in marked.split("\n")[:-1]
+    )
+    return Markup(f'<pre class="code">{lines}</pre>')
+
+
+def _indent(line: str) -> int:
+    text = re.sub("<[^>]*>", "", line)
+    return len(text) - len(text.lstrip(" "))
 
 
 def source(thing: Any) -> Markup:
@@ -58,7 +78,6 @@ def _environment() -> Environment:
         source=source,
         cell=cell,
         kind=lambda thing: type(thing).__name__,
-        image=lambda panel, wide: data_uri(draw(panel, wide)),
     )
     environment.globals["code_style"] = Markup(
         HtmlFormatter(style="friendly", nobackground=True).get_style_defs(".code")

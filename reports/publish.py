@@ -12,6 +12,20 @@ from pathlib import Path
 
 LIST = ".bayestwin-files"
 REPORT = ("index.html", "results.json")
+FIGURES = ("pdf", "svg", "png")
+
+
+def draws_file(case: str) -> str:
+    return f"{case.replace('/', '-')}.nc"
+
+
+def require_report_room(out: Path, beside: Iterable[str] = (), figures: str | None = None) -> None:
+    """The names of figures and tables are not yet known, so all that we once wrote are checked."""
+    earlier = (line[65:] for line in _listed(out) if figures)
+    exported = (f"figures/*.{figures}", "tables/*")
+    require_room(
+        out, [*REPORT, *beside, *(n for n in earlier if any(map(Path(n).match, exported)))]
+    )
 
 
 def require_room(out: Path, names: Iterable[str]) -> None:

@@ -13,7 +13,9 @@ import numpy as np
 
 from bayestwin.comparisons.catalogue import CASES
 from bayestwin.comparisons.checks import worst
+from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.settings import Settings
+from bayestwin.reports.export import slug, to_csv, to_latex
 from bayestwin.reports.markup import render
 from bayestwin.reports.publish import write_files
 from bayestwin.reports.sections import Section
@@ -37,6 +39,7 @@ def write_report(
     settings: Settings,
     command: str,
     files: Mapping[str, bytes] | None = None,
+    title: str | None = None,
 ) -> Path:
     results = {
         "format": FORMAT,
@@ -47,11 +50,37 @@ def write_report(
         "settings": asdict(settings),
         "cases": [section.record for section in sections],
     }
-    page = render("report.html", sections=sections, results=results, settings=settings, about=CASES)
-    beside = {name: content for section in sections for name, content in section.files.items()}
-    report = {"results.json": to_json(results), "index.html": page.encode()}
-    write_files(out, {**beside, **(files or {}), **report})
+    anchored: dict[str, Section] = {}
+    for section in sections:
+        anchored[slug(section.name, {"summary", *map(str.lower, anchored)})] = section
+    own = {
+        anchor: {name.replace("{}", anchor): content for name, content in section.files.items()}
+        for anchor, section in anchored.items()
+    }
+    beside = {name: content for each in own.values() for name, content in each.items()}
+    beside |= files or {}
+    if any(section.figures for section in sections):
+        table = verdicts(sections)
+        beside |= {"tables/summary.csv": to_csv(table), "tables/summary.tex": to_latex(table)}
+    page = render(
+        "report.html",
+        title=title,
+        sections=anchored,
+        results=results,
+        about=CASES,
+        beside=[name for name in beside if not name.startswith(("figures/", "tables/"))],
+    )
+    write_files(out, {**beside, "results.json": to_json(results), "index.html": page.encode()})
     return out / "index.html"
+
+
+def verdicts(sections: Sequence[Section]) -> Table:
+    """Each case's verdict and first hint. What stopped a case that crashed serves as its hint."""
+    rows = [
+        (s.name, s.verdict, s.cause or "", s.record["error"] or next(iter(s.hints), ""))
+        for s in sections
+    ]
+    return Table("The verdicts", ["name", "verdict", "cause", "hint"], rows)
 
 
 def versions() -> dict[str, str]:

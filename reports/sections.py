@@ -2,22 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import product
 from typing import Any
 
 from markupsafe import Markup
 
+from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Cause, Verdict
+from bayestwin.comparisons.claims import labels
+from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.estimates import estimates
 from bayestwin.comparisons.draws.whitened import Resolution
+from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.reports import comparison
 from bayestwin.reports.diagnostics import diagnose
+from bayestwin.reports.gallery import Gallery
 from bayestwin.reports.markup import render
+from bayestwin.reports.publish import draws_file
 
 
 @dataclass(frozen=True)
 class Section:
-    """A finished case, light enough to pass between processes. `files` go beside the report."""
+    """A finished case, light enough to pass between processes. `files` go beside the report, and
+    in their names {} stands for the case. `figures` is the format of those among them."""
 
     name: str
     verdict: Verdict
@@ -29,9 +37,13 @@ class Section:
     html: Markup
     record: Mapping[str, Any]
     files: Mapping[str, bytes]
+    figures: str | None
 
 
-def section(outcome: Outcome, save_draws: bool = False) -> Section:
+def section(
+    outcome: Outcome, save_draws: bool = False, figures: str | None = None, diagnostics: bool = True
+) -> Section:
+    case, gallery = outcome.case or Case(None, {}), Gallery(figures)
     sampling, draws = outcome.sampling, outcome.draws
     record: dict[str, Any] = {
         "name": outcome.name,
@@ -41,29 +53,41 @@ def section(outcome: Outcome, save_draws: bool = False) -> Section:
         "hints": list(outcome.hints),
         "error": outcome.crash,
         "false_alarm_rate": outcome.settings.false_alarm_rate,
+        "settings": asdict(outcome.settings),
         "checks": [
             asdict(c) | {"cause": c.cause if c.status == "fail" else None} for c in outcome.checks
         ],
-        **(outcome.case.facts if outcome.case else {}),
+        **case.facts,
     }
-    sampled, files = None, {}
+    sampled, whose = None, _whose(outcome, case)
     if sampling and draws:
         rows = [estimates(entry, draws) for entry in sampling.entries]
         record["draws"] = sampling.tally.count
         record["resolution"] = asdict(sampling.resolution)
         record["estimates"] = [asdict(row) for own in rows for row in own]
+        places = _places(case, draws)
         sampled = {
-            "table": comparison.table(rows),
-            "densities": comparison.densities(sampling.entries, draws),
-            "covariance": comparison.covariance_image(sampling)
-            if len(sampling.labels) > 1
-            else None,
+            "table": comparison.table(rows, whose, places),
+            "densities": comparison.densities(sampling.entries, draws, whose, places),
+            "covariance": len(sampling.labels) > 1
+            and comparison.covariance_figure(sampling, whose),
             "limit": sampling.limit,
-            "diagnostics": diagnose(sampling.entries, draws),
+            "diagnostics": diagnostics and diagnose(sampling.entries, draws),
         }
         if save_draws:
-            files[f"{outcome.name}.nc"] = bytes(draws.to_datatree().to_netcdf(engine="h5netcdf"))
-    html = render("case.html", outcome=outcome, case=outcome.case, sampled=sampled)
+            gallery.files[draws_file(outcome.name)] = netcdf(draws)
+    if outcome.checks:
+        found = [(check.name, check.status, check.detail) for check in outcome.checks]
+        gallery.table(Table("Checks", ["check", "status", "what was found"], found))
+    html = render(
+        "case.html",
+        outcome=outcome,
+        case=case,
+        sampled=sampled,
+        whose=whose,
+        model=case.model is not None and not case.model_math and case.model.str_repr(),
+        gallery=gallery,
+    )
     return Section(
         outcome.name,
         outcome.verdict,
@@ -74,5 +98,34 @@ def section(outcome: Outcome, save_draws: bool = False) -> Section:
         sampling.resolution if sampling else None,
         html,
         record,
-        files,
+        gallery.files,
+        figures,
     )
+
+
+def netcdf(draws: Draws) -> bytes:
+    return bytes(draws.to_datatree().to_netcdf(engine="h5netcdf"))
+
+
+def _whose(outcome: Outcome, case: Case) -> str:
+    """Only our own closed forms are called exact, and not even those after a mismatch."""
+    if case.claim and not case.claim_math:
+        return "your"
+    return "claimed" if outcome.cause == "mismatch" else "exact"
+
+
+def _places(case: Case, draws: Draws) -> dict[str, str]:
+    """Where each coordinate lies: as the case says, or by the model's coords."""
+    inputs = dict(case.inputs)
+    for name, dims in (case.model.named_vars_to_dims if case.model else {}).items():
+        coords = [case.model.coords.get(dim) for dim in dims]
+        if name in draws.posterior and coords and None not in coords:
+            named = ([f"{d} {value}" for value in c] for d, c in zip(dims, coords, strict=True))
+            inputs.setdefault(name, [", ".join(place) for place in product(*named)])
+    return {
+        label: place
+        for name in inputs.keys() & draws.posterior.keys()
+        for label, place in zip(
+            labels(name, draws.posterior[name].shape[2:]), inputs[name], strict=False
+        )
+    }

@@ -93,9 +93,19 @@ def run_examples(capsys, monkeypatch, tmp_path):
     return run
 
 
+CUT_OFF = """() => [...document.querySelectorAll("body *:not(svg *, math *, select)")]
+    .filter(e => getComputedStyle(e).overflowX != "visible" && e.scrollWidth > e.clientWidth + 1)
+    .filter(e => !getComputedStyle(e, "::before").content.includes("Scroll sideways"))
+    .map(e => e.textContent.slice(0, 60))"""
+LINKS = """() => [...document.links].filter(a => !a.href.startsWith("data:"))
+    .map(a => a.getAttribute("href"))
+    .filter(href => !(href[0] == "#" && document.getElementById(href.slice(1))))"""
+
+
 @pytest.fixture
 def browse():
-    """Open a file in Chromium, recording its errors and every request that it makes."""
+    """Open a file in Chromium, with everything unfolded. `faults` are its errors and requests,
+    images and links that are broken, and whatever is cut off without a cue."""
     from playwright.sync_api import sync_playwright
 
     program = shutil.which("chromium") or shutil.which("google-chrome")
@@ -105,16 +115,27 @@ def browse():
         browser = playwright.chromium.launch(executable_path=program)
 
         def visit(path, width=1280):
-            page = browser.new_page(viewport={"width": width, "height": 900})
+            page = browser.new_page(viewport={"width": width, "height": 700})
             seen = SimpleNamespace(page=page, requests=[], errors=[])
             page.on("request", lambda r: r.url != path.as_uri() and seen.requests.append(r.url))
             page.on("pageerror", lambda error: seen.errors.append(str(error)))
             page.on("console", lambda m: m.type == "error" and seen.errors.append(m.text))
             page.goto(path.as_uri())
+            page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+            page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
             seen.broken_images = page.evaluate(
                 "[...document.images].filter(i => !i.naturalWidth || !i.alt).length"
             )
             seen.overflows = page.evaluate("document.documentElement.scrollWidth > innerWidth")
+            links = [link for link in page.evaluate(LINKS) if not (path.parent / link).is_file()]
+            seen.faults = [
+                *seen.requests,
+                *seen.errors,
+                *["a broken image"] * seen.broken_images,
+                *["the page is too wide"] * seen.overflows,
+                *(f"cut off: {text}" for text in page.evaluate(CUT_OFF)),
+                *(f"no such place: {link}" for link in links),
+            ]
             return seen
 
         yield visit

@@ -7,7 +7,7 @@ import typer
 from bayestwin.cli import options, terminal
 from bayestwin.comparisons.catalogue import load, require_known
 from bayestwin.comparisons.settings import Settings
-from bayestwin.reports.publish import REPORT, require_room
+from bayestwin.reports.publish import require_report_room
 
 
 def calibrate(
@@ -22,10 +22,11 @@ def calibrate(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
+    figures: options.Figures = None,
 ) -> None:
     """Measure the verdict's false alarms and power. Run it again to resume or extend a study."""
     require_known(case)
-    require_room(out, REPORT)
+    require_report_room(out, figures=figures)
 
     from bayestwin.calibrating import executor_for, run_jobs
     from bayestwin.comparisons.calibration.study import Study
@@ -37,4 +38,4 @@ def calibrate(
         outcome = study.conclude(run_jobs(study.jobs(), executor, out, progress))
     for found in outcome.checks:
         terminal.say(f"{found.status:8}{found.sentence}")
-    terminal.finish(out, [section(outcome)], settings, table=False)
+    terminal.finish(out, [section(outcome, figures=figures)], settings, table=False)

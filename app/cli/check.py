@@ -8,7 +8,7 @@ import typer
 
 from bayestwin.cli import options, terminal
 from bayestwin.comparisons.settings import Settings
-from bayestwin.reports.publish import REPORT, require_room
+from bayestwin.reports.publish import require_report_room
 
 
 def check(
@@ -19,6 +19,7 @@ def check(
     quick: options.Quick = False,
     max_seconds: options.MaxSeconds = Settings.max_seconds,
     save_draws: options.SaveDraws = False,
+    figures: options.Figures = None,
 ) -> None:
     """Check your own derivation. FILE.py is executed, so give only a file that you trust.
 
@@ -29,7 +30,7 @@ def check(
         raise ValueError(
             f"There is no file {file}. Give a Python file that defines model and claim."
         )
-    require_room(out, [*REPORT, *([f"{file.stem}.nc"] if save_draws else [])])
+    require_report_room(out, [f"{file.stem}.nc"] if save_draws else [], figures)
     defined = _execute(file)
 
     from bayestwin.comparisons.case import Case
@@ -45,7 +46,7 @@ def check(
     )
     with terminal.progress() as progress:
         outcome = run_case(file.stem, case, settings, defined.get("draws"), progress)
-        sections = [section(outcome, save_draws)]
+        sections = [section(outcome, save_draws, figures)]
     terminal.finish(out, sections, settings)
 
 

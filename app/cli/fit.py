@@ -6,7 +6,7 @@ import typer
 
 from bayestwin.cli import options, terminal
 from bayestwin.comparisons.settings import Settings
-from bayestwin.reports.publish import REPORT, require_room
+from bayestwin.reports.publish import require_report_room
 
 
 class Model(StrEnum):
@@ -93,13 +93,16 @@ def fit(
     quick: options.Quick = False,
     max_seconds: options.MaxSeconds = 120.0,
     save_draws: options.SaveDraws = False,
+    figures: options.Figures = None,
 ) -> None:
     """Fit your own table exactly, check the fit by NUTS, and write a report and predictions.
 
     Values that you give are used as given. Those left out are chosen by the evidence.
     """
-    passed = {k: v for k, v in locals().items() if k not in ("out", "quick", "save_draws")}
-    require_room(out, [*REPORT, "predictions.csv", *(["fit.nc"] if save_draws else [])])
+    passed = {
+        k: v for k, v in locals().items() if k not in ("out", "quick", "save_draws", "figures")
+    }
+    require_report_room(out, ["predictions.csv", *(["fit.nc"] if save_draws else [])], figures)
 
     from bayestwin import fitting
     from bayestwin.reports.sections import section
@@ -108,7 +111,7 @@ def fit(
     with terminal.progress() as progress:
         found = fitting.fit(**passed, **(options.QUICK if quick else {}), progress=progress)  # type: ignore[arg-type]
         progress("drawing")
-        sections = [section(found._outcome, save_draws)]
+        sections = [section(found._outcome, save_draws, figures)]
     terminal.say("\n".join([*found.notes, ""]))
     terminal.finish(out, sections, found._outcome.settings, found._files())
 

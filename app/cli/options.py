@@ -16,6 +16,12 @@ class SamplerName(StrEnum):
     pymc = "pymc"
 
 
+class FigureFormat(StrEnum):
+    pdf = "pdf"
+    svg = "svg"
+    png = "png"
+
+
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write into.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same numbers.")]
 Sampler = Annotated[SamplerName, Option(help="Whose NUTS to run.")]
@@ -27,6 +33,10 @@ MaxSeconds = Annotated[
 ]
 SaveDraws = Annotated[
     bool, Option("--save-draws", help="Also write the draws, as NetCDF that ArviZ opens.")
+]
+Figures = Annotated[
+    FigureFormat | None,
+    Option(help="Also write each figure as a file, and each table as CSV and LaTeX."),
 ]
 
 

@@ -11,7 +11,7 @@ import typer
 from bayestwin.cli import options, terminal
 from bayestwin.comparisons import catalogue
 from bayestwin.comparisons.settings import Settings
-from bayestwin.reports.publish import REPORT, require_room
+from bayestwin.reports.publish import require_report_room
 from bayestwin.workers import processes
 
 if TYPE_CHECKING:
@@ -29,25 +29,34 @@ def run(
     quick: options.Quick = False,
     max_seconds: options.MaxSeconds = Settings.max_seconds,
     save_draws: options.SaveDraws = False,
+    figures: options.Figures = None,
 ) -> None:
     """Check the lectures' closed forms against their PyMC twins, and write a report."""
     names = list(dict.fromkeys(cases or catalogue.CASES))
     for name in names:
         catalogue.require_known(name)
     settings = options.settings_from(seed, sampler, quick, max_seconds)
-    require_room(out, [*REPORT, *(f"{name}.nc" for name in names if save_draws)])
+    require_report_room(out, [f"{name}.nc" for name in names if save_draws], figures)
     with terminal.progress() as progress:
-        sections = run_cases(names, settings, save_draws, progress)
+        sections = run_cases(names, settings, save_draws, figures, progress)
     terminal.finish(out, sections, settings)
 
 
 def run_cases(
-    names: Sequence[str], settings: Settings, save_draws: bool, progress: Callable[[str], None]
+    names: Sequence[str],
+    settings: Settings,
+    save_draws: bool,
+    figures: str | None,
+    progress: Callable[[str], None],
 ) -> list[Section]:
     """The cases share the false-alarm rate, so that it holds for the run as a whole."""
     each = replace(settings, false_alarm_rate=settings.false_alarm_rate / len(names))
     if len(names) == 1:
-        return [run_one(names[0], each, save_draws, lambda text: progress(f"{names[0]}: {text}"))]
+        return [
+            run_one(
+                names[0], each, save_draws, figures, lambda text: progress(f"{names[0]}: {text}")
+            )
+        ]
     done: dict[str, Section] = {}
     progress(f"running {len(names)} cases")
     # If a process dies, nobody knows whose fault it was: what is left then runs one case a pool.
@@ -55,7 +64,7 @@ def run_cases(
         if not (left := [name for name in group if name not in done]):
             continue
         with processes(min(WORKERS, len(left))) as pool:
-            jobs = {pool.submit(run_one, name, each, save_draws): name for name in left}
+            jobs = {pool.submit(run_one, name, each, save_draws, figures): name for name in left}
             for job in as_completed(jobs):
                 try:
                     done[jobs[job]] = job.result()
@@ -71,6 +80,7 @@ def run_one(
     name: str,
     settings: Settings,
     save_draws: bool,
+    figures: str | None,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Section:
     from bayestwin.comparisons.backend.model import interpreted
@@ -82,7 +92,7 @@ def run_one(
             case = catalogue.load(name)
         outcome = run_case(name, case, settings, progress=progress)
         progress("drawing")
-        return section(outcome, save_draws)
+        return section(outcome, save_draws, figures)
     except Exception as error:
         return _crashed(name, settings, f"{type(error).__name__}: {error}")
 

@@ -37,9 +37,9 @@ def test_every_case_agrees_and_the_report_stands_alone(command, browse, tmp_path
         assert case["resolution"]["variance"] <= 0.05
 
     alone = (tmp_path / "index.html").rename(tmp_path / "mailed.html")
-    for width in (1280, 375):
+    for width in (1280, 390):
         seen = browse(alone, width)
-        assert not any((seen.requests, seen.errors, seen.broken_images, seen.overflows)), seen
+        assert seen.faults == []
         for name in CASES:
             section = seen.page.locator(f"#{name}")
             assert section.locator("math").count() >= 2

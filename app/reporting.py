@@ -1,0 +1,51 @@
+"""Several results in one report."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from bayestwin.reports.publish import FIGURES, require_report_room
+from bayestwin.reports.report import write_report
+from bayestwin.reports.sections import section
+from bayestwin.result import Result
+
+
+def report(
+    results: Mapping[str, Result],
+    out: str | PathLike[str],
+    title: str | None = None,
+    figures: str | None = None,
+) -> Path:
+    """Write one index.html and results.json into the folder `out`, and return the page's path.
+
+    Args:
+        results: Maps the name to show to a result of any of this package's functions.
+        out: The folder.
+        title: The page's heading.
+        figures: "pdf", "svg" or "png", to write each figure as a file as well, and each table as
+            CSV and LaTeX.
+    """
+    if not isinstance(results, Mapping) or not results:
+        raise ValueError('results must be a dict of one or more, such as {"first try": result}.')
+    for name, result in results.items():
+        if not isinstance(name, str) or not name.strip():
+            raise ValueError(f"A result is named {name!r}: give each some text as its name.")
+        if not isinstance(result, Result):
+            raise ValueError(
+                f"results[{name!r}] is a {type(result).__name__}: give what bt.check or bt.fit "
+                "returns."
+            )
+    if figures not in (None, *FIGURES):
+        raise ValueError(f"figures is {figures!r}: choose from {', '.join(FIGURES)}.")
+    require_report_room(Path(out), figures=figures)
+
+    folder = "{}/" if len(results) > 1 else ""
+    sections = []
+    for name, result in results.items():
+        part = section(replace(result._outcome, name=name), figures=figures)
+        own = {folder + file: content for file, content in result._files().items()}
+        sections.append(replace(part, files={**own, **part.files}))
+    calls = "\n".join(result._call for result in results.values())
+    first = next(iter(results.values()))._outcome.settings
+    return write_report(Path(out), sections, first, calls, title=title)
