@@ -36,4 +36,4 @@ def body_mass_index(joint: Gaussian) -> Quadrature:
     if low.min() <= 0:
         raise ValueError(f"joint is {joint}: keep both means more than 7 sd above 0.")
     corners = [low[0], low[1] / high[0] ** 2], [high[0], high[1] / low[0] ** 2]
-    return integrate_density(log_density, *corners, nodes=769)
+    return integrate_density(log_density, *corners, nodes=193)

@@ -15,6 +15,12 @@ def as_rows(x: ArrayLike) -> NDArray[np.float64]:
     return values.reshape(len(values), -1)
 
 
+def polynomial_over(x: ArrayLike, degree: int, x_range: ArrayLike | None = None) -> Description:
+    """The polynomial basis that maps `x_range`, or else the ends of each input, to [−1, 1]."""
+    low, high = np.sort(as_rows(x), axis=0)[[0, -1]] if x_range is None else np.asarray(x_range)
+    return {"kind": "polynomial", "degree": degree, "low": low, "high": high}
+
+
 def design_matrix(basis: Description, x: ArrayLike) -> NDArray[np.float64]:
     """One column for each function of the basis, which is one of:
 

@@ -15,8 +15,11 @@ def independent_model(means: Sequence[float], variances: Sequence[float]) -> pm.
     return model
 
 
-def rotated_model(means: Sequence[float], variances: Sequence[float], angle: float) -> pm.Model:
+def rotated_model(
+    means: Sequence[float], variances: Sequence[float], angle: float, *, degrees: bool = False
+) -> pm.Model:
     """Draw u and v independently, then turn each draw. No covariance matrix is written down."""
+    angle = angle * np.pi / 180 if degrees else angle
     with pm.Model() as model:
         u = pm.Normal("u", 0.0, np.sqrt(variances[0]))
         v = pm.Normal("v", 0.0, np.sqrt(variances[1]))

@@ -56,6 +56,31 @@ def covariance(kernel: Description, x: ArrayLike) -> Any:
     return kernel["variance"] * unit
 
 
+def from_formula(
+    formula: str, inputs: int, given: Mapping[str, Any], chosen: Mapping[str, float]
+) -> Description:
+    """The kernel of a formula such as "linear + periodic * rbf".
+
+    A `given` value holds in every part. The rest are `chosen`, under names such as "1.0.variance"
+    or "lengthscale[1]". In a product, only the first factor has a variance.
+    """
+    terms = [term.split("*") for term in formula.lower().replace("_", " ").split("+")]
+
+    def factor(i: int, j: int) -> Description:
+        place = f"{i}." * (len(terms) > 1) + f"{j}." * (len(terms[i]) > 1)
+        own: dict[str, Any] = {name.removeprefix(place): value for name, value in chosen.items()}
+        if "lengthscale[0]" in own:
+            own["lengthscale"] = [own[f"lengthscale[{k}]"] for k in range(inputs)]
+        kind = "-".join(terms[i][j].split()).replace("rbf", "squared-exponential")
+        return {**own, **given, "kind": kind} | ({"variance": 1.0} if j else {})
+
+    products = [
+        {"kind": "product", "parts": [factor(i, j) for j in range(len(term))]}
+        for i, term in enumerate(terms)
+    ]
+    return {"kind": "sum", "parts": products}
+
+
 def covariance_matrix(kernel: Description, x: ArrayLike) -> NDArray[np.float64]:
     """The numbers of `covariance`, for a kernel with no unknowns. Nothing is compiled."""
     return covariance(kernel, x).eval(mode=Mode(linker="py", optimizer=None))

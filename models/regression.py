@@ -40,7 +40,7 @@ def regression_model(
 def sweep_model(
     x: ArrayLike, y: ArrayLike, basis: Description, *, noise_variance: float, prior_variance: float
 ) -> pm.Model:
-    """Regression in which the data "columns" and "noise_sd" can change without compiling again.
+    """Regression whose data "columns", "noise_sd" and "prior_variance" change without compiling.
 
     Only the first so many columns of Φ count. The other weights keep their prior, which
     integrates to 1, so the evidence is that of the smaller model.
@@ -50,6 +50,7 @@ def sweep_model(
     with pm.Model() as model:
         columns = pm.Data("columns", np.array(float(size)))
         noise_sd = pm.Data("noise_sd", np.array(np.sqrt(noise_variance)))
-        w = pm.Normal("w", 0.0, np.sqrt(prior_variance), shape=size)
+        alpha = pm.Data("prior_variance", np.array(float(prior_variance)))
+        w = pm.Normal("w", 0.0, pm.math.sqrt(alpha), shape=size)
         pm.Normal("y", pm.math.dot(design, w * (columns > np.arange(size))), noise_sd, observed=y)
     return model

@@ -22,6 +22,9 @@ DEGREES = list(range(27))
 PRIOR_VARIANCE = 1.0
 # The lecture states the first, and drew its figures with the second.
 NOISE_VARIANCES = (0.01, 0.04)
+# At α = 1, it cannot be told from 1/α or √α. So the cases are checked at these values too.
+OTHER_NOISE, OTHER_PRIOR = 0.07, 2.6
+OTHER = f"α = {OTHER_PRIOR}, σ² = {OTHER_NOISE}"
 
 
 def olympic_design(degree: int, years: Array = YEAR) -> Array:

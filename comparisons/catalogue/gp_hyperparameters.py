@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 from bayestwin.analytic import Matern32, tune_gp
+from bayestwin.analytic.gp import GaussianProcess
 from bayestwin.analytic.gp_hyperparameters import Mixture, fit_gp_hyperparameters
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import PACE, PACE_LABEL, YEAR
@@ -16,6 +17,7 @@ from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check, within_error
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Panel, Picture
+from bayestwin.comparisons.fits import audit
 from bayestwin.models.gp_hyperparameters import gp_hyperparameters_model
 
 X, Y, X_NEW = YEAR[3::3], PACE[3::3], np.array([1942.0, 2032.0])
@@ -26,6 +28,8 @@ SETTINGS: dict[str, Any] = {"mean": MEAN, "medians": MEDIANS, "log_sd": LOG_SD}
 
 def build() -> Case:
     posterior = fit_gp_hyperparameters(X, Y, X_NEW, **SETTINGS)
+    tuned = tune_gp(X, Y, Matern32(MEDIANS[1] ** 2, MEDIANS[0]), mean=MEAN).fit
+    peak = audit.matern_peak(X, Y, tuned, {"mean": MEAN, "scale": 1.0})
     return Case(
         model=gp_hyperparameters_model(X, Y, X_NEW, **SETTINGS),
         claim={(*NAMES, "f"): posterior},
@@ -49,11 +53,13 @@ def build() -> Case:
         ],
         analytic_source=[fit_gp_hyperparameters],
         model_source=[gp_hyperparameters_model],
-        extras=partial(extras, posterior),
+        extras=partial(extras, posterior, tuned, peak),
     )
 
 
-def extras(posterior: Mixture, session: Session) -> Iterator[Check | Exhibit]:
+def extras(
+    posterior: Mixture, tuned: GaussianProcess, peak: Check, session: Session
+) -> Iterator[Check | Exhibit]:
     panels = []
     for i, (name, label) in enumerate(NAMES.items()):
         prior = curve(stats.norm(np.log(MEDIANS[i]), LOG_SD), "other", "prior")
@@ -78,7 +84,8 @@ def extras(posterior: Mixture, session: Session) -> Iterator[Check | Exhibit]:
     )
     yield worst_of("Quantiles of the mixed predictive", checks)
 
-    fixed = tune_gp(X, Y, Matern32(MEDIANS[1] ** 2, MEDIANS[0]), mean=MEAN).fit.predict(X_NEW)
+    yield peak
+    fixed = tuned.predict(X_NEW)
     panels = []
     for j, year in enumerate(X_NEW):
         single = curve(fixed.marginal(j), "accent", "one θ")

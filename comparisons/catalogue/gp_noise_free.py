@@ -19,12 +19,13 @@ F = np.array([-1.2, 0.6, 1.7, 0.4, -0.3, 1.1])
 X_NEW = np.linspace(-5, 7, 40)
 VARIANCE, LENGTHSCALE = 1.8, 1.3
 KERNEL = Matern52(VARIANCE, LENGTHSCALE)
+TWIN_KERNEL = {"kind": "matern52", "variance": VARIANCE, "lengthscale": LENGTHSCALE}
 
 
 def build() -> Case:
     fit = fit_gp(X, F, KERNEL, noise_variance=0.0)
     return Case(
-        model=gp_model(X, F, X_NEW, KERNEL.describe(), noise_variance=0.0),
+        model=gp_model(X, F, X_NEW, TWIN_KERNEL, noise_variance=0.0),
         claim={"f": fit.predict(X_NEW)},
         log_evidence=fit.log_evidence,
         statement=(

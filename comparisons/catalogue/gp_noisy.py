@@ -12,6 +12,7 @@ from bayestwin.models.gp import gp_model, joint_log_density
 NEW_YEARS = np.linspace(1894, 2020, 15)
 MEAN, VARIANCE, LENGTHSCALE, NOISE_VARIANCE = 3.5, 0.4, 45.0, NOISE_VARIANCES[1]
 KERNEL = Matern32(VARIANCE, LENGTHSCALE)
+TWIN_KERNEL = {"kind": "matern32", "variance": VARIANCE, "lengthscale": LENGTHSCALE}
 
 
 def build() -> Case:
@@ -19,7 +20,7 @@ def build() -> Case:
     bands = fit.predict_marginals(YEAR_GRID), fit.predict_marginals(YEAR_GRID, noisy=True)
     return Case(
         model=gp_model(
-            YEAR, PACE, NEW_YEARS, KERNEL.describe(), noise_variance=NOISE_VARIANCE, mean=MEAN
+            YEAR, PACE, NEW_YEARS, TWIN_KERNEL, noise_variance=NOISE_VARIANCE, mean=MEAN
         ),
         claim={"f": fit.predict(NEW_YEARS), "y_new": fit.predict(NEW_YEARS, noisy=True)},
         log_evidence=fit.log_evidence,

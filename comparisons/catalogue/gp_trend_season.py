@@ -1,6 +1,7 @@
 """Carbon dioxide at Mauna Loa: preprocess, fit a Gaussian process, and undo the preprocessing."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,16 +17,18 @@ from bayestwin.comparisons.catalogue.drawing import band, error_bars
 from bayestwin.comparisons.checks import Check, identity
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture, Points
+from bayestwin.comparisons.fits import audit
 from bayestwin.models.gp import gp_model, joint_log_density
 from bayestwin.models.preprocessing import baseline
 
 TIME, PPM = mauna_loa()
 SEEN, LATER = (TIME > 1994) & (TIME < 2000), TIME > 2000
 X, Y, X_NEW = TIME[SEEN], PPM[SEEN], TIME[LATER][2::3]
+DEGREE, PERIOD, HARMONICS = 1, 1.0, 3
 
 
 def build() -> Case:
-    steps = fit_preprocessing(X, Y, trend_degree=1, period=1.0, harmonics=3)
+    steps = fit_preprocessing(X, Y, trend_degree=DEGREE, period=PERIOD, harmonics=HARMONICS)
     gp = tune_gp(X, steps.apply(X, Y), Matern32()).fit
     chosen = gp.kernel.parameters
     return Case(
@@ -33,7 +36,7 @@ def build() -> Case:
             X,
             Y,
             X_NEW,
-            gp.kernel.describe(),
+            {"kind": "matern32", **chosen},
             noise_variance=gp.noise_variance,
             preprocessing=steps.describe(),
         ),
@@ -69,13 +72,24 @@ def build() -> Case:
             Preprocessing.undo_log_density,
         ],
         model_source=[gp_model, joint_log_density, baseline],
-        extras=partial(extras, steps, gp),
+        extras=partial(extras, steps, gp, list(handed_numbers(steps, gp))),
     )
 
 
+def handed_numbers(steps: Preprocessing, gp: GaussianProcess) -> Iterator[Check]:
+    """The twin is given the fitted steps and the tuned values, so it cannot vouch for them."""
+    yield audit.removed_terms(steps.describe(), X, Y, X_NEW, DEGREE, PERIOD, HARMONICS)
+    yield audit.matern_peak(X, Y, gp, steps.describe())
+    # A period of 1 is also its own frequency.
+    months = fit_preprocessing(12 * X, Y, trend_degree=2, period=12.0, harmonics=HARMONICS)
+    check = audit.removed_terms(months.describe(), 12 * X, Y, 12 * X_NEW, 2, 12.0, HARMONICS)
+    yield replace(check, name=f"{check.name}, in months and with a quadratic trend")
+
+
 def extras(
-    steps: Preprocessing, gp: GaussianProcess, session: Session
+    steps: Preprocessing, gp: GaussianProcess, handed: list[Check], session: Session
 ) -> Iterator[Check | Exhibit]:
+    yield from handed
     z = steps.apply(X, Y)
     yield identity("Undoing the preprocessing returns the data", steps.undo(X, z), Y)
     yield identity(

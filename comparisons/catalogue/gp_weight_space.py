@@ -18,6 +18,7 @@ from bayestwin.models.regression import regression_model
 
 CENTRES, WIDTH = np.linspace(1890, 2020, 6), 26.0
 BASIS = RadialBasis(CENTRES, WIDTH)
+TWIN_BASIS = {"kind": "radial", "centres": CENTRES, "width": WIDTH}
 NEW_YEARS = np.linspace(1894, 2018, 9)
 ALPHA, NOISE_VARIANCE = 4.0, NOISE_VARIANCES[1]
 SETTINGS: dict[str, Any] = {"prior_variance": ALPHA, "noise_variance": NOISE_VARIANCE}
@@ -26,7 +27,7 @@ SETTINGS: dict[str, Any] = {"prior_variance": ALPHA, "noise_variance": NOISE_VAR
 def build() -> Case:
     gp = fit_gp(YEAR, PACE, BasisKernel(BASIS, ALPHA), noise_variance=NOISE_VARIANCE)
     return Case(
-        model=regression_model(YEAR, PACE, BASIS.describe(), x_new=NEW_YEARS, **SETTINGS),
+        model=regression_model(YEAR, PACE, TWIN_BASIS, x_new=NEW_YEARS, **SETTINGS),
         claim={"f": gp.predict(NEW_YEARS), "y_new": gp.predict(NEW_YEARS, noisy=True)},
         log_evidence=gp.log_evidence,
         statement=(

@@ -31,7 +31,7 @@ def build() -> Case:
     joint = rotated(MEANS, VARIANCES, ANGLE)
     bmi = body_mass_index(joint)
     return Case(
-        model=rotated_model(MEANS, VARIANCES, ANGLE),
+        model=rotated_model(MEANS, VARIANCES, ANGLE_IN_DEGREES, degrees=True),
         claim={("h", "w"): joint, ("h", "bmi"): bmi},
         statement=(
             "Rotating independent Gaussians makes correlated ones. The lecture gives no angle. In "

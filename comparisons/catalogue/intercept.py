@@ -1,6 +1,7 @@
 """The lecture's first posterior: an intercept, from one observation."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -9,7 +10,10 @@ from bayestwin.analytic import Gaussian
 from bayestwin.analytic.intercept import fit_intercept
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.drawing import density
+from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check, identity
+from bayestwin.comparisons.density import density_checks
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture
 from bayestwin.models.intercept import intercept_model
 
@@ -41,13 +45,16 @@ def build() -> Case:
         ],
         analytic_source=[fit_intercept],
         model_source=[intercept_model],
-        extras=lambda session: bayes_update(session.pooled("c"), posterior, log_evidence),
+        extras=partial(extras, posterior, log_evidence),
     )
 
 
-def bayes_update(
-    draws: np.ndarray, posterior: Gaussian, log_evidence: float
-) -> Iterator[Check | Exhibit]:
+def extras(posterior: Gaussian, log_evidence: float, session: Session) -> Iterator[Check | Exhibit]:
+    x, y = np.array([2.0, -0.7, 3.1, 4.5, 1.2]), np.array([1.4, 0.3, 1.7, 2.9, 0.8])
+    several, evidence = fit_intercept(x, y, **SETTINGS)
+    checks = density_checks(intercept_model(x, y, **SETTINGS), {"c": several}, evidence)
+    yield worst_of(f"The same formulas with n = {len(y)}", checks)
+
     c = np.linspace(-1.0, 1.2, 221)
     prior = stats.norm.pdf(c, 0.0, np.sqrt(PRIOR_VARIANCE))
     likelihood = stats.norm.pdf(Y, SLOPE * X + c[:, None], np.sqrt(NOISE_VARIANCE)).prod(axis=1)
@@ -58,7 +65,7 @@ def bayes_update(
         likelihood * prior / np.exp(log_evidence),
     )
     layers = [
-        *density(draws, exact),
+        *density(session.pooled("c"), exact),
         Line(c, prior, "other", "prior", dashed=True),
         Line(c, likelihood, "accent", "likelihood", dashed=True),
     ]

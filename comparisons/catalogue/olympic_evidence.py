@@ -1,10 +1,11 @@
 """Which degree do the Olympic data support? The evidence, at every degree."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 
 from bayestwin.analytic import fit_regression
 from bayestwin.analytic.distribution import Array
@@ -14,6 +15,9 @@ from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import (
     DEGREES,
     NOISE_VARIANCES,
+    OTHER,
+    OTHER_NOISE,
+    OTHER_PRIOR,
     PACE,
     PRIOR_VARIANCE,
     YEAR,
@@ -22,18 +26,19 @@ from bayestwin.comparisons.catalogue.data import (
     olympic_design,
 )
 from bayestwin.comparisons.catalogue.drawing import band, pace_panel
-from bayestwin.comparisons.catalogue.summaries import if_healthy, worst_of
+from bayestwin.comparisons.catalogue.summaries import by_degree, if_healthy, worst_of
 from bayestwin.comparisons.checks import Check, identity, within_error
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Panel, Picture, Points, Table
 from bayestwin.models.regression import sweep_model
+from bayestwin.models.validation import Peaks
 
 HIGHEST = DEGREES[-1]
 
 
-def fit(design: Array, noise_variance: float) -> Regression:
+def fit(design: Array, noise_variance: float, prior_variance: float = PRIOR_VARIANCE) -> Regression:
     return fit_regression(
-        design, PACE, noise_variance=noise_variance, prior_variance=PRIOR_VARIANCE
+        design, PACE, noise_variance=noise_variance, prior_variance=prior_variance
     )
 
 
@@ -81,20 +86,27 @@ def setting(degree: int, noise_variance: float) -> dict[str, Array]:
     return {"columns": np.array(degree + 1.0), "noise_sd": np.array(np.sqrt(noise_variance))}
 
 
-def by_density(session: Session, noise_variance: float, evidence: Array) -> Iterator[Check]:
-    for degree in DEGREES:
-        padded = fit(olympic_design(HIGHEST) * np.less_equal(DEGREES, degree), noise_variance)
-        data = setting(degree, noise_variance)
-        for check in session.density_checks({"w": padded.posterior}, evidence[degree], data):
+def by_density(
+    session: Session, evidence: Mapping[int, float], noise_variance: float, prior_variance: float
+) -> Iterator[Check]:
+    for degree, claimed in evidence.items():
+        design = olympic_design(HIGHEST) * np.less_equal(DEGREES, degree)
+        padded = fit(design, noise_variance, prior_variance)
+        data = {**setting(degree, noise_variance), "prior_variance": np.array(prior_variance)}
+        for check in session.density_checks({"w": padded.posterior}, claimed, data):
             yield replace(check, name=f"the {check.name} at degree {degree}")
 
 
 def extras(session: Session) -> Iterator[Check | Exhibit]:
+    other = {d: fit(olympic_design(d), OTHER_NOISE, OTHER_PRIOR).log_evidence for d in (2, HIGHEST)}
+    yield worst_of(f"Evidence at {OTHER}", by_density(session, other, OTHER_NOISE, OTHER_PRIOR))
+
     panels, findings = [], []
     for noise_variance in NOISE_VARIANCES:
         evidence = np.array([fit(olympic_design(d), noise_variance).log_evidence for d in DEGREES])
         name = f"Evidence at degrees 0 to {HIGHEST}, σ² = {noise_variance}"
-        yield worst_of(name, by_density(session, noise_variance, evidence))
+        claimed = dict(enumerate(evidence))
+        yield worst_of(name, by_density(session, claimed, noise_variance, PRIOR_VARIANCE))
 
         best = int(evidence.argmax())
         data = setting(best, noise_variance)
@@ -147,6 +159,17 @@ def extras(session: Session) -> Iterator[Check | Exhibit]:
 def overfitting() -> Iterator[Check | Exhibit]:
     fits = np.array([polynomial_least_squares(YEAR, PACE, YEAR, degree=d) for d in DEGREES])
     rmse = np.sqrt(np.mean((fits - PACE) ** 2, axis=1))
+    likelihood = Peaks(YEAR, PACE, olympic_basis(HIGHEST))
+    peaks, conditions = likelihood.fits(
+        np.ones(len(YEAR)), noise_variance=1.0, prior_variance=np.inf
+    )
+    yield by_degree("Least squares is the peak of the twin's likelihood", fits, peaks, conditions)
+    yield identity(
+        f"At degree {HIGHEST}, least squares passes through every point",
+        fits[-1],
+        PACE,
+        condition=np.linalg.cond(chebvander((YEAR - YEAR[0]) / np.ptp(YEAR) * 2 - 1, HIGHEST)),
+    )
     yield identity(
         "The maximum-likelihood fit never worsens with degree", rmse, np.minimum.accumulate(rmse)
     )

@@ -11,6 +11,9 @@ from bayestwin.analytic.regression import Regression, complete_the_square
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import (
     NOISE_VARIANCES,
+    OTHER,
+    OTHER_NOISE,
+    OTHER_PRIOR,
     PACE,
     PRIOR_VARIANCE,
     YEAR,
@@ -19,6 +22,9 @@ from bayestwin.comparisons.catalogue.data import (
     olympic_design,
 )
 from bayestwin.comparisons.catalogue.drawing import band, latent_and_noisy, pace_panel, thinned
+from bayestwin.comparisons.catalogue.summaries import worst_of
+from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.density import density_checks
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Band, Exhibit, Layer, Line, Panel, Picture, Points
 from bayestwin.models.regression import regression_model
@@ -29,10 +35,14 @@ SETTINGS: dict[str, Any] = {"prior_variance": PRIOR_VARIANCE, "noise_variance": 
 
 
 def build() -> Case:
-    fit = fit_regression(olympic_design(DEGREE), PACE, **SETTINGS)
+    return at(**SETTINGS)
+
+
+def at(**variances: Any) -> Case:
+    fit = fit_regression(olympic_design(DEGREE), PACE, **variances)
     new = olympic_design(DEGREE, NEW_YEARS)
     return Case(
-        model=regression_model(YEAR, PACE, olympic_basis(DEGREE), x_new=NEW_YEARS, **SETTINGS),
+        model=regression_model(YEAR, PACE, olympic_basis(DEGREE), x_new=NEW_YEARS, **variances),
         claim={"w": fit.posterior, "f": fit.predict(new), "y_new": fit.predict(new, noisy=True)},
         log_evidence=fit.log_evidence,
         statement=(
@@ -44,7 +54,7 @@ def build() -> Case:
             r"\mathbf{y} \sim \mathcal{N}(\Phi \mathbf{w}, \sigma^2 I), \quad "
             r"\mathbf{w} \sim \mathcal{N}(0, \alpha I)",
             r"\Phi_{ij} = z_i^j, \quad z = \frac{\text{year} - 1956}{64}",
-            rf"\alpha = {PRIOR_VARIANCE:g}, \quad \sigma^2 = {fit.noise_variance}",
+            rf"\alpha = {variances['prior_variance']:g}, \quad \sigma^2 = {fit.noise_variance}",
         ],
         claim_math=[
             r"C_w = \left(\frac{\Phi^\top \Phi}{\sigma^2} + \frac{I}{\alpha}\right)^{-1}, \quad "
@@ -62,7 +72,11 @@ def build() -> Case:
     )
 
 
-def extras(fit: Regression, session: Session) -> Iterator[Exhibit]:
+def extras(fit: Regression, session: Session) -> Iterator[Check | Exhibit]:
+    other = at(prior_variance=OTHER_PRIOR, noise_variance=OTHER_NOISE)
+    checks = density_checks(other.model, other.claim, other.log_evidence)
+    yield worst_of(f"The same formulas at {OTHER}", checks)
+
     grid = olympic_design(DEGREE, YEAR_GRID)
     exact = fit.posterior.sample(20, session.rng) @ grid.T
     sampled = thinned(session.pooled("w"), 20) @ grid.T

@@ -15,18 +15,23 @@ from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import (
     DEGREES,
     NOISE_VARIANCES,
+    OTHER,
+    OTHER_NOISE,
+    OTHER_PRIOR,
     PACE,
     PRIOR_VARIANCE,
     YEAR,
+    olympic_basis,
     olympic_design,
 )
-from bayestwin.comparisons.catalogue.olympic_evidence import fit, setting, twin
+from bayestwin.comparisons.catalogue.olympic_evidence import HIGHEST, fit, setting, twin
 from bayestwin.comparisons.catalogue.psis import importance_sampled
-from bayestwin.comparisons.catalogue.summaries import if_healthy, worst_of
+from bayestwin.comparisons.catalogue.summaries import by_degree, if_healthy, worst_of
 from bayestwin.comparisons.checks import Check, identity, within_error
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Panel, Picture, Points, Table
 from bayestwin.models.regression import sweep_model
+from bayestwin.models.validation import Peaks
 
 DEGREE = 2
 ROWS = np.arange(len(YEAR))
@@ -35,6 +40,17 @@ SCHEMES = {
     "Hold-out": [ROWS[TRAINING_ROWS:]],
     "5-fold": [ROWS[first::5] for first in range(5)],
     "Leave-one-out": list(ROWS[:, None]),
+}
+# The twin's own statement of the schemes: a row for each fold, which marks the races in it.
+MARKED = {
+    "Hold-out": np.array([ROWS >= TRAINING_ROWS]),
+    "5-fold": np.arange(5)[:, None] == ROWS % 5,
+    "Leave-one-out": np.eye(len(ROWS), dtype=bool),
+}
+# Each way to fit, as σ² and α. Maximum likelihood is the peak under a flat prior, at any σ².
+FITS = {
+    **{f"posterior mean, σ² = {v}": (v, PRIOR_VARIANCE) for v in NOISE_VARIANCES},
+    "maximum likelihood": (1.0, np.inf),
 }
 
 
@@ -70,33 +86,59 @@ def build() -> Case:
 
 
 def extras(session: Session) -> Iterator[Check | Exhibit]:
-    yield from by_degree()
+    yield from validation_curves()
     yield from against_psis(session)
     yield from fong_and_holmes()
 
 
 def posterior_mean(
-    x: Array, y: Array, x_new: Array, *, degree: int, noise_variance: float
+    x: Array,
+    y: Array,
+    x_new: Array,
+    *,
+    degree: int,
+    noise_variance: float,
+    prior_variance: float = PRIOR_VARIANCE,
 ) -> Array:
     trained = fit_regression(
-        olympic_design(degree, x), y, noise_variance=noise_variance, prior_variance=PRIOR_VARIANCE
+        olympic_design(degree, x), y, noise_variance=noise_variance, prior_variance=prior_variance
     )
     return olympic_design(degree, x_new) @ trained.posterior.mean
 
 
+def error_curve(scheme: str, noise_variance: float, prior_variance: float) -> Array:
+    """RMSE by degree."""
+    method: Any = polynomial_least_squares
+    if prior_variance < np.inf:
+        method = partial(
+            posterior_mean, noise_variance=noise_variance, prior_variance=prior_variance
+        )
+    folds = SCHEMES[scheme]
+    return np.array([held_out_rmse(partial(method, degree=d), YEAR, PACE, folds) for d in DEGREES])
+
+
 def error_curves(scheme: str) -> list[Array]:
     """RMSE by degree: for the posterior mean at each noise variance, then maximum likelihood."""
-    methods: list[Any] = [partial(posterior_mean, noise_variance=v) for v in NOISE_VARIANCES]
-    return [
-        np.array(
-            [held_out_rmse(partial(method, degree=d), YEAR, PACE, SCHEMES[scheme]) for d in DEGREES]
-        )
-        for method in (*methods, polynomial_least_squares)
-    ]
+    return [error_curve(scheme, *variances) for variances in FITS.values()]
 
 
-def by_degree() -> Iterator[Check | Exhibit]:
+def against_the_twin(curves: dict[str, list[Array]]) -> Iterator[Check]:
+    peaks = Peaks(YEAR, PACE, olympic_basis(HIGHEST))
+
+    def compare(scheme: str, label: str, curve: Array, noise: float, prior: float) -> Check:
+        found = peaks.held_out_rmse(MARKED[scheme], noise_variance=noise, prior_variance=prior)
+        return by_degree(f"{scheme} error at the twin's peak: {label}", curve, *found)
+
+    for scheme, shown in curves.items():
+        for (label, variances), curve in zip(FITS.items(), shown, strict=True):
+            yield compare(scheme, label, curve, *variances)
+    other = OTHER_NOISE, OTHER_PRIOR
+    yield compare("5-fold", f"posterior mean, {OTHER}", error_curve("5-fold", *other), *other)
+
+
+def validation_curves() -> Iterator[Check | Exhibit]:
     curves = {scheme: error_curves(scheme) for scheme in SCHEMES}
+    yield from against_the_twin(curves)
     fits = [[fit(olympic_design(d), v) for d in DEGREES] for v in NOISE_VARIANCES]
     yield identity(
         "Leave-one-out by formula equals refitting without each row, at every degree",
@@ -107,7 +149,7 @@ def by_degree() -> Iterator[Check | Exhibit]:
         curves["Leave-one-out"][:-1],
         condition=fits[0][-1].condition ** 2,
     )
-    labels = [*(f"posterior mean, σ² = {v}" for v in NOISE_VARIANCES), "maximum likelihood"]
+    labels = list(FITS)
     panels = []
     for scheme, (first, second, likelihood) in curves.items():
         layers = [
@@ -178,18 +220,16 @@ def against_psis(session: Session) -> Iterator[Check | Exhibit]:
 
 def fong_and_holmes() -> Iterator[Check | Exhibit]:
     design, pace = olympic_design(DEGREE)[::4], PACE[::4]
-    variances: dict[str, Any] = {
-        "noise_variance": NOISE_VARIANCES[1],
-        "prior_variance": PRIOR_VARIANCE,
-    }
-    scores = leave_p_out_scores(design, pace, **variances)
-    whole = fit_regression(design, pace, **variances)
-    yield identity(
-        "The leave-p-out scores sum to the log evidence",
-        scores.sum(),
-        whole.log_evidence,
-        condition=len(pace) * whole.condition,
-    )
+    for noise, prior in ((OTHER_NOISE, OTHER_PRIOR), (NOISE_VARIANCES[1], PRIOR_VARIANCE)):
+        scores = leave_p_out_scores(design, pace, noise_variance=noise, prior_variance=prior)
+        whole = fit_regression(design, pace, noise_variance=noise, prior_variance=prior)
+        yield identity(
+            "The leave-p-out scores sum to the log evidence"
+            + f", at {OTHER}" * (prior != PRIOR_VARIANCE),
+            scores.sum(),
+            whole.log_evidence,
+            condition=len(pace) * whole.condition,
+        )
     p = np.arange(1, len(pace) + 1)
     layers: list[Layer] = [
         Points(p, scores, "exact", "mean leave-p-out score"),

@@ -11,6 +11,7 @@ from bayestwin.analytic.quadrature import Quadrature
 from bayestwin.analytic.student_t_noise import fit_student_t_noise
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import (
+    OTHER_PRIOR,
     PACE,
     PRIOR_VARIANCE,
     YEAR,
@@ -19,6 +20,9 @@ from bayestwin.comparisons.catalogue.data import (
     olympic_design,
 )
 from bayestwin.comparisons.catalogue.drawing import band, error_bars, pace_panel
+from bayestwin.comparisons.catalogue.summaries import worst_of
+from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.density import density_checks
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Picture
 from bayestwin.models.student_t_noise import student_t_model
@@ -54,7 +58,13 @@ def build() -> Case:
     )
 
 
-def extras(posterior: Quadrature, session: Session) -> Iterator[Exhibit]:
+def extras(posterior: Quadrature, session: Session) -> Iterator[Check | Exhibit]:
+    other = {"degrees_of_freedom": 6.5, "noise_scale": 0.23, "prior_variance": OTHER_PRIOR}
+    line = fit_student_t_noise(olympic_design(1), PACE, **other)
+    model = student_t_model(YEAR, PACE, olympic_basis(1), **other)
+    checks = density_checks(model, {"w": line}, line.log_normaliser)
+    yield worst_of(f"The same sum for a line, at α = {OTHER_PRIOR}", checks)
+
     grid, design = olympic_design(DEGREE, YEAR_GRID), olympic_design(DEGREE)
     moments = Gaussian(posterior.mean, posterior.covariance).linear(grid)
     gaussian = fit_regression(design, PACE, noise_variance=SCALE**2, prior_variance=PRIOR_VARIANCE)

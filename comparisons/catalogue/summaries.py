@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 from arviz_stats.base import array_stats
 
-from bayestwin.comparisons.checks import Check
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.checks import Check, identity
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.health import examine
 
@@ -21,6 +22,13 @@ def worst_of(name: str, checks: Iterable[Check]) -> Check:
     worst = max(found, key=lambda c: (SEVERITY.index(c.status), (c.value or 0) / (c.limit or 1)))
     lead = f"the worst of {len(found)} comparisons is {worst.name}: " if len(found) > 1 else ""
     return replace(worst, name=name, detail=lead + worst.detail)
+
+
+def by_degree(name: str, exact: Array, twin: Array, conditions: Array) -> Check:
+    """A curve against the twin's, at the degrees that round-off leaves the twin able to reach."""
+    reached = np.flatnonzero([np.isfinite(values).all() for values in twin])
+    checks = (identity(f"degree {d}", exact[d], twin[d], condition=conditions[d]) for d in reached)
+    return worst_of(f"{name}, degrees 0 to {reached.max(initial=0)}", checks)
 
 
 def if_healthy(check: Check, draws: Draws) -> Check:

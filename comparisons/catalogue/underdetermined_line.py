@@ -9,6 +9,9 @@ from bayestwin.analytic import Gaussian
 from bayestwin.analytic.line import fit_line, lines_through
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.drawing import cloud, thinned
+from bayestwin.comparisons.catalogue.summaries import worst_of
+from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.density import density_checks
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture, Points
 from bayestwin.models.line import line_model, with_fan
@@ -51,7 +54,13 @@ def build() -> Case:
     )
 
 
-def extras(posterior: Gaussian, session: Session) -> Iterator[Exhibit]:
+def extras(posterior: Gaussian, session: Session) -> Iterator[Check | Exhibit]:
+    repeated = [X] * 3, [Y, 2.1, 2.8]
+    fit = fit_line(*repeated, prior_variance=ALPHA, noise_variance=NOISE_VARIANCE)
+    model = line_model(*repeated, prior_variance=ALPHA, noise_variance=NOISE_VARIANCE)
+    checks = density_checks(model, {("m", "c"): fit.posterior}, fit.log_evidence)
+    yield worst_of("The ridge from three observations at the same x", checks)
+
     x = np.array([0.0, 4.0])
     fan, ridge = (
         np.column_stack([session.pooled(name) for name in names])

@@ -18,6 +18,7 @@ from bayestwin.analytic.kernels import Kernel
 from bayestwin.analytic.predictions import LeaveOneOut, Marginals
 from bayestwin.analytic.preprocessing import Preprocessing
 from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.checks import identity
 from bayestwin.comparisons.fits import Fitted, Observations, choice, delivered
 
 KERNELS = {
@@ -32,6 +33,7 @@ KERNELS = {
         analytic.Linear,
     )
 } | {"rbf": analytic.SquaredExponential}
+HARMONICS = 6
 
 
 def fit_process(
@@ -44,7 +46,9 @@ def fit_process(
 ) -> Fitted:
     """`given` holds kernel values in the data's units. The rest are chosen by the evidence."""
     fits_in_square("A Gaussian process", len(data.y), "fit a sample of the rows, or a polynomial")
-    steps = analytic.fit_preprocessing(data.x, data.y, trend_degree=trend, period=season)
+    steps = analytic.fit_preprocessing(
+        data.x, data.y, trend_degree=trend, period=season, harmonics=HARMONICS
+    )
     unit = steps.scale**2
     kernel, fixed, scaled = _start(formula, data.x, given, unit)
     if noise_variance is not None:
@@ -68,13 +72,33 @@ def fit_process(
     choices += [choice(n, f"{values[n]:.6g}", n in held, n in tuned.at_limit) for n in shown]
     if not tuned.converged:
         choices.append("The search for these values stopped before it converged.")
+    ends = {**gp.kernel.parameters, "noise_variance": gp.noise_variance}
+    edges = {n: np.sign(ends[n] - kernel.parameters.get(n, 1.0)) for n in tuned.at_limit}
     log_evidence = steps.undo_log_density(gp.log_evidence, len(data.y))
 
     def predict(x: Array, noisy: bool) -> Marginals:
         return steps.undo_marginals(x, gp.predict_marginals(x, noisy))
 
     def case(x_new: Array) -> Case:
+        from bayestwin.comparisons.fits import audit
+        from bayestwin.models.evidence import Evidence, gp_evidence
         from bayestwin.models.gp import gp_model, joint_log_density
+        from bayestwin.models.kernels import from_formula
+
+        # The twin works in the data's units: from what was typed, and what is reported as chosen.
+        typed = {**given, **({} if noise_variance is None else {"noise_variance": noise_variance})}
+        chosen = {name: values[name] for name in shown if _kind(name) not in typed}
+        baseline = {**steps.describe(), "scale": 1.0}
+
+        def settings(chosen: Mapping[str, float]) -> dict[str, Any]:
+            return {
+                "kernel": from_formula(formula, data.x.shape[1], given, chosen),
+                "noise_variance": float({**chosen, **typed}["noise_variance"]),
+                "preprocessing": baseline,
+            }
+
+        def evidence(chosen: Mapping[str, float], first_row: int = 0) -> Evidence:
+            return gp_evidence(data.x[first_row:], data.y[first_row:], **settings(chosen))
 
         x_new = _distinct(gp, x_new)
         # With next to no noise, a new observation is the function over again.
@@ -82,16 +106,22 @@ def fit_process(
         claim = {"f": steps.undo_gaussian(x_new, gp.predict(x_new))}
         if noisy:
             claim["y_new"] = steps.undo_gaussian(x_new, gp.predict(x_new, noisy=True))
+        best = evidence(chosen)
+        checks = [
+            delivered(predict, x_new, claim["f"], values["noise_variance"]),
+            audit.removed_terms(baseline, data.x, data.y, x_new, trend, season, HARMONICS),
+            audit.left_out(left_out.log_density[0], best, evidence(chosen, 1)),
+        ]
+        for name, value in typed.items():
+            reported = [values[n] for n in shown if _kind(n) == name]
+            checks.append(identity(f"{name} as given", reported, np.resize(value, len(reported))))
+        if chosen:
+            slack = audit.CLIMB_SLACK * len(data.y)
+            checks.append(
+                audit.peak(audit.rivals(evidence, chosen, best, slack, edges), tuned.converged)
+            )
         return Case(
-            gp_model(
-                data.x,
-                data.y,
-                x_new,
-                gp.kernel.describe(),
-                noise_variance=gp.noise_variance,
-                preprocessing=steps.describe(),
-                noisy=noisy,
-            ),
+            gp_model(data.x, data.y, x_new, noisy=noisy, **settings(chosen)),
             claim,
             log_evidence,
             model_math=[r"f \sim \mathcal{GP}(m, k), \quad y_i \sim \mathcal{N}(f(x_i), \sigma^2)"],
@@ -107,7 +137,7 @@ def fit_process(
             ],
             analytic_source=[GaussianProcess.predict, Preprocessing.undo_gaussian],
             model_source=[gp_model, joint_log_density],
-            extras=lambda _: [delivered(predict, x_new, claim["f"], values["noise_variance"])],
+            extras=lambda _: checks,
         )
 
     mean, sd = steps.undo_marginals(data.x, Marginals(*gp.leave_one_out()[:2]))

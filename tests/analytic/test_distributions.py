@@ -10,6 +10,8 @@ from bayestwin.analytic.gp_hyperparameters import fit_gp_hyperparameters
 from bayestwin.analytic.height_weight import body_mass_index, rotated
 from bayestwin.analytic.student_t_noise import fit_student_t_noise
 
+pytestmark = pytest.mark.once
+
 MEAN, COVARIANCE = np.array([1.0, -2.0]), np.array([[2.0, -0.9], [-0.9, 0.6]])
 CORE = an.Gaussian(MEAN, COVARIANCE)
 X, Y = np.array([0.0, 1.0, 2.5, 4.0]), np.array([2.2, 2.9, 2.4, 1.1])
@@ -83,8 +85,28 @@ def test_quadrature_is_as_accurate_as_it_says(nodes):
     assert abs(grid.log_normaliser - 3) <= grid.log_normaliser_error
 
 
-def test_a_box_that_cuts_off_mass_shows_in_the_error():
-    assert an.integrate_density(lambda x: -(x[:, 0] ** 2) / 2, [-2], [9]).error > 0.02
+@pytest.mark.parametrize(
+    ("exact", "low", "high"),
+    [
+        (stats.gamma(14, scale=1 / 3.5), 0, 30),
+        (stats.gamma(0.7), 0, 1e4),
+        (stats.beta(10.5, 0.8), 0, 1),
+        (stats.truncnorm(-2, 9), -2, 9),
+        (stats.norm(2000, 0.01), 0, 1e4),
+    ],
+    ids=["skewed", "a pole", "a pole above", "cut off", "narrow"],
+)
+def test_a_grid_refines_itself_and_stays_in_its_box(exact, low, high):
+    def log_density(points):
+        assert ((low <= points) & (points <= high)).all()
+        return exact.logpdf(points[:, 0]) + 3
+
+    grid = an.integrate_density(log_density, [low], [high])
+    z = np.linspace(-3.5, 3.5, 15)
+    assert np.abs(grid.marginal(0).score(exact.ppf(special.ndtr(z))) - z).max() <= grid.error < 1e-3
+    assert abs(grid.log_normaliser - 3) <= grid.log_normaliser_error
+    assert list(grid.logpdf(np.array([low - 1.0, high + 1.0]))) == [-np.inf] * 2
+    assert stats.kstest(grid.sample(2000, np.random.default_rng(0))[:, 0], exact.cdf).pvalue > 1e-5
 
 
 def test_student_t_noise_tends_to_the_gaussian_posterior():

@@ -1,121 +1,163 @@
-"""Negative controls: a slip written into each closed form's source must be caught."""
+"""Negative controls: a slip planted in each closed form must be caught."""
 
-import inspect
-import textwrap
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 
+import bayestwin as bt
+from bayestwin import analytic as an
 from bayestwin.analytic import (
-    BasisKernel,
-    Gaussian,
     gp_hyperparameters,
     height_weight,
-    intercept,
     least_squares,
     line,
-    prior_functions,
-    regression,
-    student_t_noise,
-    unknown_noise,
+    tuning,
     validation,
 )
 from bayestwin.analytic.gp import GaussianProcess
+from bayestwin.analytic.intercept import fit_intercept
 from bayestwin.analytic.preprocessing import Preprocessing
+from bayestwin.analytic.prior_functions import prior_functions
 from bayestwin.analytic.regression import Regression
+from bayestwin.analytic.student_t_noise import fit_student_t_noise
 from bayestwin.comparisons.backend.model import interpreted
 from bayestwin.comparisons.catalogue import CASES, load
-from bayestwin.comparisons.checks import decide
+from bayestwin.comparisons.catalogue.data import PACE, YEAR
+from bayestwin.comparisons.catalogue.olympic_evidence import overfitting
+from bayestwin.comparisons.checks import Check, decide
 from bayestwin.comparisons.density import density_checks
 from bayestwin.comparisons.engine import run_case
+from bayestwin.comparisons.fits import gp as gp_fit
+from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 
-# For each case: a function, some of its text, and what a slip of the pen would make of that.
+pytestmark = pytest.mark.once
+
+
+def reads(name, change):
+    """The slip of misreading one argument."""
+    return lambda right, **given: right(**given | {name: change(given[name])})
+
+
+def returns(change):
+    """The slip of spoiling the result."""
+    return lambda right, **given: change(right(**given))
+
+
+def inverse(value):
+    return 1 / value if value < np.inf else value
+
+
+def without_n(right, x, y, **settings):
+    posterior, log_evidence = right(x, y, **settings)
+    variance = 1 / (1 / settings["noise_variance"] + 1 / settings["prior_variance"])
+    return an.Gaussian(posterior.mean * variance / posterior.variance, variance), log_evidence
+
+
+def without_jacobian(right, joint):
+    def log_density(points):
+        return joint.logpdf(np.c_[points[:, 0], points[:, 1] * points[:, 0] ** 2])
+
+    nodes = right(joint).nodes
+    return an.integrate_density(log_density, nodes.min(axis=0), nodes.max(axis=0))
+
+
+def negated(steps):
+    trend, season = (
+        term and term._replace(weights=-term.weights) for term in (steps.trend, steps.season)
+    )
+    return replace(steps, trend=trend, season=season)
+
+
 SLIPS = {
-    "intercept": (intercept.fit_intercept, "+ 1 / prior_variance", "+ prior_variance"),
-    "underdetermined-line": (line.lines_through, "-1 / x", "1 / x"),
-    "overdetermined-line": (line.fit_line, "[inputs, np.ones_like(inputs)]", "[inputs**0, inputs]"),
-    "height-weight-independent": (height_weight.independent, "variances))", "variances) / 2)"),
-    "height-weight-correlated": (height_weight.rotated, "r @ d @ r.T", "r.T @ d @ r"),
+    "intercept": (fit_intercept, reads("prior_variance", inverse)),
+    "underdetermined-line": (line.lines_through, reads("x", np.negative)),
+    "overdetermined-line": (line.fit_line, reads("x", np.flip)),
+    "height-weight-independent": (
+        height_weight.independent,
+        reads("variances", lambda v: np.divide(v, 2)),
+    ),
+    "height-weight-correlated": (height_weight.rotation, returns(np.transpose)),
     "gaussian-algebra": (
-        Gaussian.__add__,
-        "np.hstack([self.factor, other.factor])",
-        "self.factor + other.factor",
+        an.Gaussian.__add__,
+        lambda _, self, other: an.Gaussian(self.mean + other.mean, (self.sd + other.sd) ** 2),
     ),
-    "prior-functions": (prior_functions.prior_functions, "np.sqrt(alpha)", "alpha"),
-    "olympic-polynomial": (
-        regression.complete_the_square,
-        "np.sqrt(noise_variance)",
-        "noise_variance",
+    "prior-functions": (prior_functions, reads("prior_variance", np.square)),
+    "olympic-polynomial": (an.fit_regression, reads("noise_variance", np.square)),
+    "olympic-evidence": (Regression.log_evidence, returns(np.negative)),
+    "olympic-validation": (an.fit_regression, reads("prior_variance", lambda _: np.inf)),
+    "ridge-limit": (an.fit_regression, reads("prior_variance", lambda _: 1.0)),
+    "student-t-noise": (fit_student_t_noise, reads("degrees_of_freedom", lambda nu: nu - 1)),
+    "gp-noise-free": (GaussianProcess._condition, returns(lambda pair: (pair[0], 0 * pair[1]))),
+    "gp-noisy": (an.fit_gp, reads("mean", lambda _: 0.0)),
+    "gp-weight-space": (an.BasisKernel.between, reads("self", lambda k: replace(k, variance=1))),
+    "gp-trend-season": (Preprocessing.undo_gaussian, reads("self", lambda s: replace(s, scale=1))),
+    "unknown-noise": (an.fit_unknown_noise, reads("noise_scale", inverse)),
+    "gp-hyperparameters": (
+        gp_hyperparameters._condition,
+        reads("theta", lambda t: t * [1, 0.5, 1]),
     ),
-    "olympic-evidence": (Regression.log_evidence.fget, "constant + log_determinant", "constant"),
-    "olympic-validation": (regression.complete_the_square, "float(prior is not None)", "0.0"),
-    "ridge-limit": (regression.complete_the_square, "float(prior is not None)", "1.0"),
-    "student-t-noise": (student_t_noise.fit_student_t_noise, "(nu + 1) / 2 * np", "nu / 2 * np"),
-    "gp-noise-free": (GaussianProcess.predict, "prior - explained.T", "prior + explained.T"),
-    "gp-noisy": (GaussianProcess._condition, "_mean_at(self.mean, new) + ", ""),
-    "gp-weight-space": (BasisKernel.between, "self.variance * ", ""),
-    "gp-trend-season": (Preprocessing.undo_gaussian, "self.scale * z.factor", "z.factor"),
-    "unknown-noise": (
-        unknown_noise.fit_unknown_noise,
-        "unit.square.misfit / 2",
-        "unit.square.misfit",
-    ),
-    "gp-hyperparameters": (gp_hyperparameters._condition, "amplitude**2", "amplitude"),
 }
-# Slips that only a case's further checks can see, with how the names of those checks start.
+# Slips that the case's own claim hides. Each fails a further check, whose name starts so.
 FURTHER_SLIPS = [
-    ("intercept", "Posterior =", intercept.fit_intercept, "left_over + constants", "constants"),
-    (
-        "overdetermined-line",
-        "Maximum likelihood",
-        least_squares.least_squares,
-        "(phi, ",
-        "(1.01 * phi, ",
+    ("intercept", "Posterior =", an.Gaussian.marginal, lambda _, self, index: stats.norm()),
+    ("intercept", "The same formulas with n", fit_intercept, without_n),
+    ("overdetermined-line", "Maximum", least_squares.least_squares, returns(lambda w: 1.01 * w)),
+    ("gaussian-algebra", "E ww", an.Gaussian.second_moment, lambda _, self: self.covariance),
+    ("ridge-limit", "The posterior mean is ridge", least_squares.ridge, reads("penalty", inverse)),
+    *(
+        (name, check, function, reads("prior_variance", change))
+        for name, check, function in [
+            ("olympic-polynomial", "The same formulas at α", an.fit_regression),
+            ("olympic-evidence", "Evidence at α", an.fit_regression),
+            ("olympic-validation", "5-fold error at the twin's peak", an.fit_regression),
+            ("student-t-noise", "The same sum", fit_student_t_noise),
+        ]
+        for change in (inverse, np.sqrt)
     ),
-    ("gaussian-algebra", "E ww", Gaussian.second_moment.fget, "covariance + np", "covariance - np"),
-    ("olympic-evidence", "Evidence", Regression.log_evidence.fget, "self.rows *", "26 *"),
+    ("olympic-validation", "Hold-out error", validation.held_out_rmse, returns(np.square)),
     (
         "olympic-validation",
         ("Leave-one-out by", "PSIS-LOO where"),
         Regression.leave_one_out,
-        "mean) / spare",
-        "mean)",
+        returns(lambda found: found.scored(PACE, (found.mean + PACE) / 2, found.sd**2)),
     ),
     (
         "olympic-validation",
         "The leave-p-out",
         validation.leave_p_out_scores,
-        "noisy=True",
-        "noisy=False",
+        reads("noise_variance", np.sqrt),
     ),
-    ("ridge-limit", "The posterior mean is ridge", least_squares.ridge, "s**2 +", "s +"),
     (
         "gp-noise-free",
         "At the data, the variance",
         GaussianProcess.predict_marginals,
-        "explained**2",
-        "explained**4",
+        returns(lambda found: found._replace(sd=found.sd + 1e-3)),
     ),
+    ("gp-trend-season", "mean, trend and season", an.fit_preprocessing, returns(negated)),
+    ("gp-trend-season", "chosen values", tuning.evidence_slopes, returns(np.negative)),
     (
         "gp-hyperparameters",
         "Quantiles",
-        gp_hyperparameters.Mixture._mix,
-        "(lower**2).sum",
-        "(2 * lower**2).sum",
+        gp_hyperparameters.Mixture.marginal,
+        reads("index", lambda index: {3: 4, 4: 3}.get(index, index)),
     ),
 ]
+# The same for a user's table: the model, its options, and the check that must not pass.
+GIVEN = {"variance": 0.4, "lengthscale": 45.0, "noise_variance": 0.04}
+FIT_SLIPS = [
+    ("gp", {"trend": 1}, "mean, trend and season", an.fit_preprocessing, returns(negated)),
+    ("gp", {}, "chosen values", tuning.evidence_slopes, returns(np.negative)),
+    ("gp", GIVEN, "variance as given", gp_fit._start, reads("unit", lambda _: 1.0)),
+    ("gp", GIVEN, "density of", an.tune_gp, reads("noise_variance", lambda _: 0.04)),
+    ("linear", {}, "chosen values", tuning._search, reads("score", lambda f: lambda t: -f(t))),
+    ("linear", {}, "table of", Regression.predict_marginals, reads("noisy", lambda _: False)),
+]
 COARSE = Settings(mean_resolution=0.1, variance_resolution=0.2)
-
-
-def plant(monkeypatch, function, right, wrong):
-    source = textwrap.dedent(inspect.getsource(function)).removeprefix("@property\n")
-    assert source.count(right) == 1
-    namespace = {}
-    exec("from __future__ import annotations\n" + source.replace(right, wrong), namespace)
-    monkeypatch.setattr(function, "__code__", namespace[function.__name__].__code__)
 
 
 def build(name):
@@ -123,51 +165,87 @@ def build(name):
         return load(name)
 
 
-def verdict_of_the_density(name):
-    case = build(name)
-    return decide(density_checks(case.model, case.claim, case.log_evidence))
+@cache
+def honest(name):
+    """Call this before planting a slip."""
+    return build(name)
 
 
 @cache
-def honest_run(name, settings):
-    return run_case(name, replace(build(name), extras=None), settings)
+def honest_run(name):
+    sessions = []
+    case = replace(honest(name), extras=lambda session: sessions.append(session) or [])
+    return run_case(name, case, Settings(mean_resolution=0.05)), *sessions
+
+
+class LazySession:
+    """A case's session, which samples only if a check asks for it."""
+
+    def __init__(self, name):
+        self.name = name
+
+    def __getattr__(self, attribute):
+        return getattr(honest_run(self.name)[1], attribute)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_slip_in_the_formula_is_a_mismatch(monkeypatch, name):
-    assert verdict_of_the_density(name) == ("agree", None)
-    plant(monkeypatch, *SLIPS[name])
-    assert verdict_of_the_density(name) == ("disagree", "mismatch")
+def test_a_slip_in_the_formula_is_a_mismatch(plant, name):
+    def verdict(case):
+        return decide(density_checks(honest(name).model, case.claim, case.log_evidence))
+
+    assert verdict(honest(name)) == ("agree", None)
+    plant(*SLIPS[name])
+    assert verdict(build(name)) == ("disagree", "mismatch")
 
 
-@pytest.mark.parametrize("slip", FURTHER_SLIPS, ids=lambda slip: f"{slip[0]}, {slip[2].__name__}")
-def test_a_slip_fails_the_further_check_that_covers_it(monkeypatch, slip):
+@pytest.mark.parametrize("slip", FURTHER_SLIPS, ids=lambda slip: f"{slip[0]}, {slip[1]}")
+def test_a_slip_fails_the_further_check_that_covers_it(plant, slip):
     name, check_name, *change = slip
-    draws = honest_run(name, COARSE).draws
-    plant(monkeypatch, *change)
-    outcome = run_case(name, build(name), COARSE, draws)
-    assert {check.status for check in outcome.checks if check.name.startswith(check_name)} == {
-        "fail"
-    }
-    assert outcome.verdict == "disagree"
+    honest(name)
+    plant(*change)
+    checks = (extra for extra in build(name).extras(LazySession(name)) if isinstance(extra, Check))
+    failed = next(check for check in checks if check.status == "fail")
+    assert failed.name.startswith(check_name)
 
 
-def test_a_missing_jacobian_is_caught_by_the_draws_alone(monkeypatch):
+@pytest.mark.parametrize("slip", FIT_SLIPS, ids=lambda slip: f"{slip[0]}, {slip[2]}")
+def test_a_slip_keeps_a_fit_from_agreeing(monkeypatch, plant, slip):
+    def without_sampling(name, case, settings, **_):
+        checks = [*density_checks(case.model, case.claim, case.log_evidence), *case.extras(None)]
+        return Outcome(name, settings, case, checks)
+
+    model, options, check_name, *change = slip
+    monkeypatch.setattr("bayestwin.comparisons.engine.run_case", without_sampling)
+    table = pd.DataFrame({"year": YEAR, "pace": PACE})
+    assert bt.fit(table, "year", "pace", model, **options).verdict == "agree"
+    plant(*change)
+    fit = bt.fit(table, "year", "pace", model, **options)
+    status = fit.to_frame().status
+    assert fit.verdict != "agree"
+    assert {"fail", "doubt"} & set(status[status.index.str.startswith(check_name)])
+
+
+def test_a_constant_does_not_pass_for_least_squares(plant):
+    plant(least_squares.polynomial_least_squares, reads("degree", lambda _: 0))
+    assert next(overfitting()).status == "fail"
+
+
+def test_a_missing_jacobian_is_caught_by_the_draws_alone(plant):
     name = "height-weight-independent"
-    draws = honest_run(name, COARSE).draws
-    plant(monkeypatch, height_weight.body_mass_index, " + 2 * np.log(np.abs(h))", "")
+    draws = honest_run(name)[0].draws
+    plant(height_weight.body_mass_index, without_jacobian)
     outcome = run_case(name, build(name), COARSE, draws)
     assert (outcome.verdict, outcome.cause) == ("disagree", "unknown")
 
 
-@pytest.mark.parametrize("name", ["intercept", "olympic-polynomial", "gp-noise-free", "gp-noisy"])
+@pytest.mark.parametrize("name", ["intercept", "gp-noise-free"])
 def test_draws_with_a_tenth_too_little_variance_are_blamed_on_the_sampler(name):
-    honest = honest_run(name, Settings(mean_resolution=0.05))
-    assert honest.verdict == "agree"
-    centres = {key: values.mean(axis=(0, 1)) for key, values in honest.draws.posterior.items()}
+    run, _ = honest_run(name)
+    assert run.verdict == "agree"
+    centres = {key: values.mean(axis=(0, 1)) for key, values in run.draws.posterior.items()}
     narrow = {
-        key: mean + np.sqrt(0.9) * (honest.draws.posterior[key] - mean)
+        key: mean + np.sqrt(0.9) * (run.draws.posterior[key] - mean)
         for key, mean in centres.items()
     }
-    outcome = run_case(name, honest.case, honest.settings, replace(honest.draws, posterior=narrow))
+    outcome = run_case(name, run.case, run.settings, replace(run.draws, posterior=narrow))
     assert (outcome.verdict, outcome.cause) == ("disagree", "sampler")

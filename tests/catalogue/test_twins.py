@@ -1,8 +1,10 @@
 """Closed forms against their twins' densities, away from unit parameters and centred inputs."""
 
 import numpy as np
+import pymc as pm
 import pytest
 
+import bayestwin as bt
 from bayestwin import analytic as an
 from bayestwin.analytic.intercept import fit_intercept
 from bayestwin.comparisons.checks import decide
@@ -89,3 +91,10 @@ def test_preprocessing_agrees_with_two_inputs_at_any_scale(scale):
 def test_a_twin_with_no_joint_density_asks_for_jitter():
     with pytest.raises(ValueError, match="give a jitter"):
         gp_model([0.0], [1.0], [2.0, 2.0, 2.0], an.Matern32().describe(), noise_variance=0.1)
+
+
+def test_a_grid_on_a_bounded_range_agrees_with_nuts():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 2.0, 0.5), observed=[3, 5, 4])
+    grid = an.integrate_density(lambda t: 13 * np.log(t[:, 0]) - 3.5 * t[:, 0], [0], [30])
+    assert bt.check(model, {"rate": grid}).verdict == "agree"

@@ -6,7 +6,6 @@ import pytest
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 import bayestwin as bt
-from bayestwin.analytic.regression import Regression
 from bayestwin.comparisons.catalogue.data import PACE, YEAR
 
 OLYMPIC = pd.DataFrame({"year": YEAR, "pace": PACE})
@@ -133,13 +132,6 @@ def test_several_inputs_and_combined_kernels():
         fit = bt.fit(data, ["a", "b"], "y", predict=[[5, 2]], **options, **COARSE)
         assert fit.verdict == "agree", fit
         assert fit.predictions["mean"][0] == pytest.approx(5, abs=0.3)
-
-
-def test_a_slip_in_the_table_of_predictions_is_caught(monkeypatch):
-    right = Regression.predict_marginals
-    monkeypatch.setattr(Regression, "predict_marginals", lambda fit, x, noisy: right(fit, x))
-    fit = bt.fit(OLYMPIC, "year", "pace", **COARSE)
-    assert (fit.verdict, fit.to_frame().status["table of predictions"]) == ("disagree", "fail")
 
 
 def test_typed_points_follow_the_date_format_but_not_the_decimal_mark():
