@@ -15,6 +15,7 @@ from bayestwin.comparisons.draws.estimates import estimates
 from bayestwin.comparisons.draws.whitened import Resolution
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.outcome import Outcome
+from bayestwin.comparisons.settings import Settings
 from bayestwin.reports import comparison
 from bayestwin.reports.diagnostics import diagnose
 from bayestwin.reports.gallery import Gallery
@@ -101,6 +102,10 @@ def section(
         gallery.files,
         figures,
     )
+
+
+def crashed(name: str, settings: Settings, error: str) -> Section:
+    return section(Outcome(name, settings, crash=error))
 
 
 def netcdf(draws: Draws) -> bytes:

@@ -1,18 +1,43 @@
-import runpy
-import sys
-import traceback
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bayestwin.cli import options, terminal
 from bayestwin.comparisons.settings import Settings
-from bayestwin.reports.publish import require_report_room
+from bayestwin.reports.publish import draws_file, require_report_room
+from bayestwin.workers import WORKERS, each_alone
+
+if TYPE_CHECKING:
+    from bayestwin.reports.sections import Section
+
+MARKS = "marks.csv"
+# For a file to run, compile and be drawn. One that samples has --max-seconds as well.
+SECONDS = 60.0
 
 
 def check(
-    file: Annotated[Path, typer.Argument(metavar="FILE.py", help="It defines model and claim.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE.py...", help="Each defines model and claim.")
+    ],
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="KEY.py", help="Mark the files' claims against this file's model."),
+    ] = None,
+    time_limit: Annotated[
+        float | None,
+        typer.Option(
+            metavar="S",
+            help=f"For each of several files: {SECONDS:g} s, plus --max-seconds if it samples.",
+        ),
+    ] = None,
     out: options.Out = Path("report"),
     seed: options.Seed = Settings.seed,
     sampler: options.Sampler = options.SamplerName.nutpie,
@@ -21,47 +46,72 @@ def check(
     save_draws: options.SaveDraws = False,
     figures: options.Figures = None,
 ) -> None:
-    """Check your own derivation. FILE.py is executed, so give only a file that you trust.
+    """Check your own derivations, or mark a class's. Each file is executed, with no sandbox.
 
-    It defines `model` and `claim`, and may define `draws`, `log_evidence` and `tolerance`.
+    A file defines `model` and `claim`, and may define `draws`, `log_evidence` and `tolerance`.
+    With --model, the files give only `claim`, and marks.csv has a row for each.
     """
     settings = options.settings_from(seed, sampler, quick, max_seconds)
-    if not file.is_file():
-        raise ValueError(
-            f"There is no file {file}. Give a Python file that defines model and claim."
-        )
-    require_report_room(out, [f"{file.stem}.nc"] if save_draws else [], figures)
-    defined = _execute(file)
+    if time_limit is not None and not time_limit > 0:
+        raise ValueError(f"--time-limit is {time_limit:g}: give a positive number of seconds.")
+    named = _named(files, model)
+    drawn = [draws_file(name) for name in ([model.stem] if model else named) if save_draws]
+    require_report_room(out, [*drawn, *([MARKS] if model else [])], figures)
 
-    from bayestwin.comparisons.case import Case
-    from bayestwin.comparisons.engine import run_case
-    from bayestwin.reports.sections import section
+    from bayestwin.cli.files import check_file
+    from bayestwin.cli.marking import mark, read_key
+    from bayestwin.reports.export import to_csv
+    from bayestwin.reports.report import verdicts
+    from bayestwin.reports.sections import netcdf
 
-    case = Case(
-        defined.get("model"),
-        defined["claim"],
-        defined.get("log_evidence"),
-        tolerance=defined.get("tolerance", 0.0),
-        statement=(defined.get("__doc__") or "").strip(),
-    )
+    each = replace(settings, false_alarm_rate=settings.false_alarm_rate / len(named))
+    beside = {}
     with terminal.progress() as progress:
-        outcome = run_case(file.stem, case, settings, defined.get("draws"), progress)
-        sections = [section(outcome, save_draws, figures)]
-    terminal.finish(out, sections, settings)
+        if model:
+            key = read_key(model, each, progress)
+            job = partial(mark, key, each, figures)
+            sections = _apart(job, named, each, time_limit or SECONDS, progress)
+            beside = {MARKS: to_csv(verdicts(sections))} | {f: netcdf(key.draws) for f in drawn}
+        else:
+            job = partial(check_file, each, save_draws, figures)
+            if len(named) > 1 or time_limit:
+                sections = _apart(job, named, each, time_limit or SECONDS + max_seconds, progress)
+            else:
+                sections = [job(name, file, progress) for name, file in named.items()]
+    terminal.finish(out, sections, settings, beside)
 
 
-def _execute(file: Path) -> dict:
-    sys.path.insert(0, str(file.resolve().parent))
-    try:
-        defined = runpy.run_path(str(file))
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(file)]
-        where = f" at line {lines[-1]}" if lines else ""
-        raise ValueError(f"{file} failed{where}: {type(error).__name__}: {error}") from error
-    for name in ("claim", *([] if "draws" in defined else ["model"])):
-        if name not in defined:
-            raise ValueError(
-                f"{file} does not define `{name}`. Assign it at the top level of the file."
-            )
-    return defined
+def _named(files: Sequence[Path], key: Path | None) -> dict[str, Path]:
+    """Each file once, by its stem. Those that share one also get the folders that differ."""
+    for file in [*files, *([key] if key else [])]:
+        if not file.is_file():
+            raise ValueError(f"There is no file {file}. Give a Python file.")
+    found = {Path(os.path.abspath(f)): f for f in files if not (key and f.samefile(key))}
+    if not found:
+        raise ValueError(f"There is nothing to mark: give files other than {key}.")
+    named = {}
+    for path, file in found.items():
+        alike = [other for other in found if other.stem.casefold() == path.stem.casefold()]
+        relative = path.relative_to(os.path.commonpath([other.parent for other in alike]))
+        twins = Counter(str(other.with_suffix("")) for other in alike)[str(path.with_suffix(""))]
+        named[(relative if twins > 1 else relative.with_suffix("")).as_posix()] = file
+    return named
+
+
+def _apart(
+    job: Callable[[str, Path], Section],
+    named: Mapping[str, Path],
+    settings: Settings,
+    seconds: float,
+    progress: Callable[[str], None],
+) -> list[Section]:
+    """A process for each file. If one raises, dies or hangs, the others still finish."""
+    from bayestwin.reports.sections import crashed
+
+    progress(f"checking {len(named)} files")
+    tasks = {name: partial(job, name, file) for name, file in named.items()}
+    done: dict[str, Section] = {}
+    for name, found in each_alone(tasks, WORKERS, seconds, preload="bayestwin.cli.marking"):
+        done[name] = crashed(name, settings, str(found)) if isinstance(found, Exception) else found
+        progress(f"{len(done)} of {len(named)} done: {name}")
+    return [done[name] for name in named]

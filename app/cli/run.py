@@ -12,13 +12,10 @@ from bayestwin.cli import options, terminal
 from bayestwin.comparisons import catalogue
 from bayestwin.comparisons.settings import Settings
 from bayestwin.reports.publish import require_report_room
-from bayestwin.workers import processes
+from bayestwin.workers import WORKERS, processes
 
 if TYPE_CHECKING:
     from bayestwin.reports.sections import Section
-
-# Compiling and drawing use one core, so a second process helps. Each takes most of a gigabyte.
-WORKERS = 2
 
 
 def run(
@@ -71,7 +68,9 @@ def run_cases(
                 except BrokenExecutor:
                     if len(group) > 1:
                         continue
-                    done[jobs[job]] = _crashed(jobs[job], each, "its process was killed")
+                    from bayestwin.reports.sections import crashed
+
+                    done[jobs[job]] = crashed(jobs[job], each, "its process was killed")
                 progress(f"{len(done)} of {len(names)} done: {jobs[job]}")
     return [done[name] for name in names]
 
@@ -85,7 +84,7 @@ def run_one(
 ) -> Section:
     from bayestwin.comparisons.backend.model import interpreted
     from bayestwin.comparisons.engine import run_case
-    from bayestwin.reports.sections import section
+    from bayestwin.reports.sections import crashed, section
 
     try:
         with interpreted():
@@ -94,11 +93,4 @@ def run_one(
         progress("drawing")
         return section(outcome, save_draws, figures)
     except Exception as error:
-        return _crashed(name, settings, f"{type(error).__name__}: {error}")
-
-
-def _crashed(name: str, settings: Settings, error: str) -> Section:
-    from bayestwin.comparisons.outcome import Outcome
-    from bayestwin.reports.sections import section
-
-    return section(Outcome(name, settings, crash=error))
+        return crashed(name, settings, f"{type(error).__name__}: {error}")

@@ -1,7 +1,10 @@
 """`bayestwin check FILE.py`, and the examples."""
 
+import csv
+import json
 import runpy
 
+import psutil
 import pytest
 
 RIGHT = (
@@ -49,3 +52,107 @@ def test_exit_status(cli, tmp_path, ending, status, shown):
 
 def test_the_help_says_that_the_file_is_executed(cli):
     assert "is executed" in cli("check", "--help").stdout
+
+
+KEY = """
+import numpy as np, pymc as pm
+from scipy import stats
+open("runs", "a").write("once")
+with pm.Model() as model:
+    pm.Binomial("heads", 9, pm.Beta("p", 2, 3), observed=6)
+    pm.Normal("other", np.random.normal())
+claim = {"p": stats.beta(8, 6)}
+"""
+CLAIM = "from scipy import stats\nclaim = {'p': stats.beta(8, 6)}\n"
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    return list(files)
+
+
+@pytest.mark.once
+def test_marking_a_class(cli, browse, tmp_path):
+    files = {
+        "key.py": KEY,
+        "a/answer.py": f'"""<b>Mine</b>"""\nprint("noise")\n{CLAIM}',
+        "b/answer.py": CLAIM.replace("8, 6", "6, 3") + "tolerance = 0.9\nmodel = None",
+        "=raises.py": "1 / 0",
+        "dies.py": "import os\nos._exit(0)",
+        "empty.py": "",
+        "evades.py": "from scipy import stats\nclaim = {'other': stats.norm(99)}",
+        "spoils.py": f"{CLAIM}stats.beta = None",
+        "last.py": CLAIM,
+    }
+    done = cli("check", *write(tmp_path, files), "--model", "key.py", "--quick", "--save-draws")
+    assert (done.returncode, "noise" in done.stdout) == (2, False), done.stderr
+    assert (tmp_path / "runs").read_text() == "once"
+    assert (tmp_path / "report" / "key.nc").is_file()
+    with (tmp_path / "report" / "marks.csv").open(encoding="utf-8") as file:
+        marks = {row.pop("name"): tuple(row.values()) for row in csv.DictReader(file)}
+    assert {name: mark[0] for name, mark in marks.items()} == {
+        "a/answer": "agree",
+        "b/answer": "disagree",
+        "'=raises": "inconclusive",
+        "dies": "inconclusive",
+        "empty": "inconclusive",
+        "evades": "disagree",
+        "spoils": "agree",
+        "last": "agree",
+    }
+    cases = {
+        c["name"]: c for c in json.loads((tmp_path / "report/results.json").read_bytes())["cases"]
+    }
+    assert marks["b/answer"][1:] == ("mismatch", cases["b/answer"]["hints"][0])
+    assert "line 1: ZeroDivisionError" in marks["'=raises"][2]
+    assert "does not define `claim`" in marks["empty"][2]
+    assert "says nothing of p" in cases["evades"]["checks"][0]["detail"]
+    seen = browse(tmp_path / "report" / "index.html", 390)
+    assert seen.faults == []
+    assert "<b>Mine</b>" in seen.page.inner_text("#a-answer .lead")
+
+
+@pytest.mark.once
+def test_several_files_make_one_report(cli, tmp_path):
+    drawn = (
+        "from scipy import stats\ndraws = {'x': stats.norm.rvs(size=(4, 3000), random_state=0)}\n"
+    )
+    files = {f"{mean}.py": drawn + f"claim = {{'x': stats.norm({mean})}}" for mean in (0, 1)}
+    done = cli("check", *write(tmp_path, files), "./0.py", "--quick", "--figures", "svg")
+    cases = json.loads((tmp_path / "report" / "results.json").read_bytes())["cases"]
+    assert [(c["name"], c["verdict"]) for c in cases] == [("0", "agree"), ("1", "disagree")]
+    assert (done.returncode, sum(case["false_alarm_rate"] for case in cases)) == (1, 0.001)
+    assert b"<svg" in (tmp_path / "report" / "figures" / "1-trace.svg").read_bytes()
+
+
+@pytest.mark.once
+def test_a_file_that_hangs_is_stopped_with_what_it_started(cli, tmp_path):
+    hangs = (
+        "import pathlib, subprocess, sys\n"
+        "child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)'])\n"
+        "pathlib.Path('pid').write_text(str(child.pid))\nwhile True: pass"
+    )
+    files = write(tmp_path, {"hangs.py": hangs, "empty.py": ""})
+    done = cli("check", *files, "--time-limit", 3)
+    assert all(text in done.stdout for text in ("time limit of 3 s", "does not define"))
+    pid = int((tmp_path / "pid").read_text())
+    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("a.py missing.py", "no file missing.py"),
+        ("a.py --model missing.py", "no file missing.py"),
+        ("a.py --model a.py", "nothing to mark"),
+        ("a.py --model b.py", "b.py does not define `model`"),
+        ("a.py --time-limit 0", "a positive number"),
+    ],
+)
+def test_bad_input_is_refused_before_any_file_is_marked(cli, tmp_path, line, message):
+    write(tmp_path, {"a.py": "open('ran', 'w')", "b.py": ""})
+    done = cli("check", *line.split())
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+    assert not (tmp_path / "ran").exists()

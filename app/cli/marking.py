@@ -1,0 +1,107 @@
+"""Many claims about one model, which is sampled once."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from math import ceil, prod
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from scipy import special, stats
+
+from bayestwin.cli.files import case_of, execute, require
+from bayestwin.comparisons.backend.model import ModelDensity
+from bayestwin.comparisons.backend.samplers import CHAINS, Request, compile_sampler
+from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.engine import run_case
+from bayestwin.comparisons.settings import Settings
+from bayestwin.reports.sections import Section, section
+
+# Draws a chain, from which the length of the run is worked out.
+PILOT = 4000
+# The claims' own coordinates may mix more slowly than the model's, so the run is this much longer.
+MARGIN = 1.5
+# Limits on the numbers kept: in all, and of a Deterministic in each draw.
+MOST_KEPT, SMALL = 20_000_000, 256
+
+
+@dataclass(frozen=True)
+class Key:
+    """`model` is pickled, so that all the files meet the same data even if the key simulates them.
+    `asked` are the variables of the key's own claim."""
+
+    model: bytes
+    draws: Draws
+    asked: set[str]
+    tolerance: float
+
+
+def read_key(file: Path, settings: Settings, progress: Callable[[str], None]) -> Key:
+    defined = execute(file)
+    require(file, defined, "model")
+    asked = _variables(defined.get("claim"))
+    progress(f"sampling {file}")
+    draws = _sample(ModelDensity(defined["model"]), asked, settings)
+    return Key(cloudpickle.dumps(defined["model"]), draws, asked, defined.get("tolerance", 0.0))
+
+
+def mark(key: Key, settings: Settings, figures: str | None, name: str, file: Path) -> Section:
+    """The file's own model, draws and tolerance count for nothing."""
+    model, defined = cloudpickle.loads(key.model), execute(file)
+    require(file, defined, "claim")
+    outcome = run_case(name, case_of(file, defined, model, key.tolerance), settings, key.draws)
+    if missing := sorted(key.asked - _variables(defined["claim"])):
+        detail = f"it says nothing of {', '.join(missing)}, which the key claims"
+        outcome = replace(
+            outcome, checks=[Check("answer", "identity", "doubt", detail), *outcome.checks]
+        )
+    return section(outcome, figures=figures, diagnostics=False)
+
+
+def _variables(claim: Any) -> set[str]:
+    keys = claim if isinstance(claim, Mapping) else ()
+    return {name for key in keys for name in (key if isinstance(key, tuple) else (key,))}
+
+
+def _sample(density: ModelDensity, asked: set[str], settings: Settings) -> Draws:
+    """Enough draws for any right claim to reach the resolution, within the time and memory."""
+    sizes = {name: prod(shape) for name, shape in density.shapes.items()}
+    kept = [
+        name for name, size in sizes.items() if size <= SMALL or name in {*density.free, *asked}
+    ]
+    sampler = compile_sampler(settings.sampler, density, kept)
+    first, second = np.random.default_rng(settings.seed).integers(2**31, size=2).tolist()
+    request = Request(PILOT, first, seconds=settings.max_seconds)
+    try:
+        pilot = sampler(request)
+        wanted = MARGIN * PILOT * _shortfall(pilot, density.free, settings)
+        length = ceil(min(wanted, MOST_KEPT / CHAINS / sum(sizes[name] for name in kept)))
+        if length <= PILOT:
+            return pilot
+        careful = bool(pilot.stats["diverging"].any())
+        return sampler(replace(request, draws=length, seed=second, careful=careful))
+    except TimeoutError as error:
+        raise ValueError(
+            "The key's model could not be sampled in time: raise --max-seconds."
+        ) from error
+
+
+def _shortfall(pilot: Draws, names: list[str], settings: Settings) -> float:
+    """How many times longer the run must be. A right claim turns each coordinate into normal
+    scores, and so do its ranks, with no claim at all."""
+    rows = np.hstack([pilot.pooled(name).reshape(prod(pilot.shape), -1) for name in names])
+    some = rows[:, :: ceil(rows.shape[1] / SMALL)]
+    scores = special.ndtri((stats.rankdata(some, axis=0) - 0.5) / len(some))
+    draws = {"scores": scores.reshape(*pilot.shape, -1)}
+    tested = run_case("pilot", Case(None, {"scores": stats.norm()}), settings, draws).sampling
+    assert tested
+    reached = tested.resolution
+    return (
+        max(
+            reached.mean / settings.mean_resolution, reached.variance / settings.variance_resolution
+        )
+        ** 2
+    )
