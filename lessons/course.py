@@ -1,11 +1,13 @@
 """A lesson's one source, which is Markdown with Python cells, as a page and as a notebook."""
 
 import ast
+import base64
 import contextlib
 import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +45,13 @@ def title_of(name: str) -> str:
     return read(HOME / f"{name}.md")[0].text.splitlines()[0].removeprefix("# ")
 
 
+def build_index() -> dict[str, bytes]:
+    lessons = {
+        name: (title_of(name), _download(_notebook(read(HOME / f"{name}.md")))) for name in NAMES
+    }
+    return {"index.html": render("course.html", lessons=lessons).encode()}
+
+
 def files_of(name: str, solutions: bool) -> list[str]:
     return [
         f"{folder}{name}.{kind}"
@@ -61,28 +70,33 @@ def build_lesson(name: str, solutions: bool) -> dict[str, bytes]:
         for label, i in (("Previous", number - 1), ("Next", number + 1))
         if 0 <= i < len(NAMES)
     }
-    page = render(
-        "lesson.html",
+    page = partial(render, "lesson.html", name=name, number=number + 1)
+    notebook = _notebook(lesson)
+    shown = page(
         title=title,
-        number=number + 1,
         parts=_run(name, lesson, namespace),
         neighbours=neighbours,
         home="index.html",
+        download=_download(notebook),
     )
-    contents = [page.encode(), _notebook(lesson)]
+    contents = [shown.encode(), notebook]
     if solutions:
-        heading = Cell("prose", f"# Solutions: {title}")
-        parts = _run(name, [heading, *answers], namespace, must_agree=True)
-        page = render(
-            "lesson.html",
+        solved = [Cell("prose", f"# Solutions: {title}"), *answers]
+        notebook = _notebook([*lesson, *solved], "../")
+        shown = page(
             title=f"Solutions: {title}",
-            number=number + 1,
-            parts=parts,
+            parts=_run(name, solved, namespace, must_agree=True),
             neighbours={},
             home="../index.html",
+            download=_download(notebook),
         )
-        contents += [page.encode(), _notebook([*lesson, heading, *answers], "../")]
+        contents += [shown.encode(), notebook]
     return dict(zip(files_of(name, solutions), contents, strict=True))
+
+
+def _download(notebook: bytes) -> str:
+    """From a page opened as a file, a browser would show a linked file's JSON and not save it."""
+    return "data:application/x-ipynb+json;base64," + base64.b64encode(notebook).decode()
 
 
 def _run(

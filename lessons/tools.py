@@ -1,5 +1,6 @@
 """What the lessons import, so that their cells can be about the statistics."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -13,7 +14,7 @@ from bayestwin.analytic.gaussian import Gaussian
 from bayestwin.comparisons.backend.model import ModelDensity
 from bayestwin.comparisons.backend.samplers import Request, compile_sampler
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, mauna_loa
-from bayestwin.reports.drawing import COLOURS, STYLE, data_uri
+from bayestwin.reports.drawing import COLOURS, STYLE, data_uri, legend_below
 
 __all__ = [
     "ACCENT",
@@ -25,6 +26,7 @@ __all__ = [
     "SAMPLED",
     "YEAR",
     "contours",
+    "mark",
     "mauna_loa",
     "panels",
     "sample",
@@ -69,10 +71,13 @@ def contours(axes: Axes, gaussian: Gaussian) -> None:
 
 def show(figure: Figure, caption: str) -> Markup:
     """As the last line of a cell, this displays a figure. The caption is also its alt text."""
+    entries = {
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
     with plt.rc_context(STYLE):
-        for axes in figure.axes:
-            if axes.get_legend_handles_labels()[0]:
-                axes.legend()
+        legend_below(figure, list(entries.values()), list(entries))
     image = data_uri(figure)
     plt.close(figure)
     html = (
@@ -80,6 +85,31 @@ def show(figure: Figure, caption: str) -> Markup:
         ' style="max-width:100%"><figcaption>{1}</figcaption></figure>'
     )
     return _Shown(Markup(html).format(image, caption))
+
+
+@dataclass(frozen=True, repr=False)
+class Mark:
+    """An exercise's verdict, with only the hints that were asked for."""
+
+    verdict: str
+    lines: list[str]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.verdict, *self.lines])
+
+    def _repr_html_(self) -> str:
+        said = Markup().join(Markup("<p>{}</p>").format(line) for line in self.lines)
+        return Markup('<div class="mark"><strong>{}</strong>{}</div>').format(self.verdict, said)
+
+
+def mark(result: Any, hints: int = 0) -> Mark:
+    """Say whether an exercise is solved. The result's own display would give the answer away."""
+    if result.verdict == "agree":
+        return Mark(result.verdict, [f"Solved. {result._outcome.summary}"])
+    given = [f"Hint {i}: {hint}" for i, hint in enumerate(result.hints[: max(hints, 0)], 1)]
+    more = len(result.hints) > len(given)
+    offer = f"Set hints={len(given) + 1} for a hint." if more else "There are no more hints."
+    return Mark(result.verdict, ["Not solved yet.", *given, offer])
 
 
 class _Shown(Markup):

@@ -6,7 +6,7 @@ import typer
 
 from bayestwin.cli import options, terminal
 from bayestwin.reports.publish import require_room, write_files
-from bayestwin.workers import processes
+from bayestwin.workers import WORKERS, processes
 
 
 def teach(
@@ -14,9 +14,8 @@ def teach(
     solutions: Annotated[bool, typer.Option(help="Write them, in a folder of their own.")] = True,
 ) -> None:
     """Build the course on MCMC, as offline pages and as notebooks."""
-    from bayestwin.lessons.course import NAMES, build_lesson, files_of, title_of
+    from bayestwin.lessons.course import NAMES, build_index, build_lesson, files_of
     from bayestwin.lessons.explorer import build_explorer
-    from bayestwin.reports.markup import render
 
     lessons = [file for name in NAMES for file in files_of(name, solutions)]
     require_room(out, ["index.html", "explorer.html", *lessons])
@@ -24,8 +23,8 @@ def teach(
         raise ValueError(
             f"{out / 'solutions'} exists already: move it, or choose another output folder."
         )
-    files = {"index.html": render("course.html", lessons={n: title_of(n) for n in NAMES}).encode()}
-    with terminal.progress() as progress, processes(2) as pool:
+    files = build_index()
+    with terminal.progress() as progress, processes(WORKERS) as pool:
         progress(f"running {len(NAMES)} lessons")
         jobs = {pool.submit(build_lesson, name, solutions): name for name in NAMES}
         jobs[pool.submit(build_explorer)] = "explorer"

@@ -3,7 +3,7 @@ const byId = (id) => document.getElementById(id);
 const { stride, targets } = JSON.parse(byId("recorded").textContent);
 const [sampler, target, quantity, count, play] =
   ["sampler", "target", "quantity", "count", "play"].map(byId);
-const LEFT = 58, RIGHT = 385, TOP = 28, BOTTOM = 355;
+const LEFT = 58, RIGHT = 378, TOP = 28, BOTTOM = 355;
 let timer = null;
 
 // Axes with ticks at the given values. Returns their markup, and a map from data to pixels.
@@ -16,17 +16,23 @@ function axes(xTicks, yTicks, xLabel, yLabel) {
     + yTicks.map((t) => `<text x="${LEFT - 20}" y="${y(t) + 4}">${t}</text>`).join("")
     + `<text x="${(LEFT + RIGHT) / 2}" y="394">${xLabel}</text>`
     + `<text transform="translate(12 ${(TOP + BOTTOM) / 2}) rotate(-90)">${yLabel}</text>`;
-  const inside = (v, low, high) => Math.min(Math.max(v, low), high).toFixed(1);
-  return [frame, ([a, b]) => `${inside(x(a), LEFT, RIGHT)} ${inside(y(b), TOP, BOTTOM)}`];
+  return [frame, ([a, b]) => `${x(a).toFixed(1)} ${y(b).toFixed(1)}`];
+}
+
+// Five round ticks about zero, far enough apart that every value is on the scale.
+function ticksFor(values) {
+  const half = Math.max(...values.map(Math.abs)) / 2, unit = 10 ** Math.floor(Math.log10(half));
+  const step = unit * [1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10].find((n) => n * unit >= half);
+  return [-2, -1, 0, 1, 2].map((i) => Number((i * step).toPrecision(3)));
 }
 
 const path = (kind, points, at) => `<path class="${kind}" d="M${points.map(at).join("L")}"/>`;
 const legend = (entries) => entries.map(([kind, text], i) =>
-  `<path class="${kind}" d="M${LEFT + 150 * i} 10h18${kind === "band" ? "v4h-18v-8h18z" : ""}"/>`
-  + `<text class="start" x="${LEFT + 150 * i + 24}" y="14">${text}</text>`).join("");
+  `<path class="${kind}" d="M${LEFT + 130 * i} 10h18${kind === "band" ? "v4h-18v-8h18z" : ""}"/>`
+  + `<text class="start" x="${LEFT + 130 * i + 24}" y="14">${text}</text>`).join("");
 
-function drawPlane(contours, draws) {
-  const ticks = [-4, -2, 0, 2, 4];
+function drawPlane({ contours, runs }, draws) {
+  const ticks = ticksFor([contours, Object.values(runs).map((run) => run.draws)].flat(3));
   const [frame, at] = axes(ticks, ticks, "x", "y");
   byId("plane").innerHTML = frame
     + `<path class="dots" d="${draws.map((point) => `M${at(point)}h0`).join("")}"/>`
@@ -35,9 +41,10 @@ function drawPlane(contours, draws) {
     + legend([["exact", "exact"], ["sampled", "sampled"]]);
 }
 
-function drawErrors(errors) {
+function drawErrors(wholeRun, errors) {
   const most = Number(count.max);
-  const [frame, at] = axes([0, most / 3, (2 * most) / 3, most], [-0.8, -0.4, 0, 0.4, 0.8],
+  const ticks = ticksFor(wholeRun.flatMap(([error, mcse]) => [error, 2 * mcse]));
+  const [frame, at] = axes([0, most / 3, (2 * most) / 3, most], ticks,
     "draws", `error in the mean of ${quantity.value}`);
   const along = (value) => errors.map((pair, i) => [(i + 1) * stride, value(...pair)]);
   const band = [...along((_, mcse) => 2 * mcse), ...along((_, mcse) => -2 * mcse).reverse()];
@@ -47,11 +54,11 @@ function drawErrors(errors) {
 }
 
 function update() {
-  const { contours, runs } = targets[target.value], run = runs[sampler.value];
-  const n = Number(count.value), errors = run.errors[quantity.value].slice(0, n / stride);
+  const run = targets[target.value].runs[sampler.value], wholeRun = run.errors[quantity.value];
+  const n = Number(count.value), errors = wholeRun.slice(0, n / stride);
   const [error, mcse] = errors.at(-1);
-  drawPlane(contours, run.draws.slice(0, n));
-  drawErrors(errors);
+  drawPlane(targets[target.value], run.draws.slice(0, n));
+  drawErrors(wholeRun, errors);
   byId("reading").textContent = `After ${n} draws and about ${Math.round(n * run.cost)} `
     + `evaluations, the true error is ${error.toFixed(3)} and the claimed MCSE is `
     + `${mcse.toFixed(3)}: off by ${Math.abs(error / mcse).toFixed(1)} standard errors.`;
@@ -82,7 +89,19 @@ for (const [select, from] of [[target, targets], [sampler, runs], [quantity, fir
 }
 for (const control of [sampler, target, quantity, count]) control.addEventListener("input", update);
 play.addEventListener("click", toggle);
-count.addEventListener("keydown", (event) => {
-  if (event.key === " ") { event.preventDefault(); toggle(); }
+const KEYS = {
+  " ": toggle,
+  Home: () => (count.value = count.min),
+  End: () => { setPlaying(false); count.value = count.max; },
+};
+addEventListener("keydown", (event) => {
+  if (!KEYS[event.key] || event.ctrlKey || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  KEYS[event.key]();
+  update();
 });
+// Some browsers click a button when Space is released, whatever was done when it was pressed.
+play.addEventListener("keyup", (event) => event.key === " " && event.preventDefault());
+// After Back, a browser restores the controls without an input event. It is done by this time.
+addEventListener("pageshow", () => setTimeout(update));
 update();

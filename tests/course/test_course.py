@@ -1,6 +1,6 @@
 """Building the course runs every lesson, with its assertions, exercises and solutions."""
 
-import json
+import re
 
 import nbclient
 import nbformat
@@ -10,23 +10,53 @@ import pytest
 import bayestwin as bt
 from bayestwin.analytic import Gaussian
 from bayestwin.lessons import course, samplers
-from bayestwin.lessons.explorer import _banana, _bend, build_explorer
-from bayestwin.lessons.tools import COARSE
+from bayestwin.lessons.tools import COARSE, mark
+
+UNSOLVED = re.compile(r"(disagree|inconclusive) Not solved yet\. Set hints=1 for a hint\.")
+
+
+def saved_by(page):
+    with page.expect_download() as started:
+        page.locator("a[download]").first.click()
+    assert started.value.suggested_filename.endswith(".ipynb")
+    return started.value.path().read_bytes()
+
+
+@pytest.mark.once
+def test_the_index_saves_a_notebook_and_says_how_to_run_it(browse, tmp_path):
+    (tmp_path / "index.html").write_bytes(course.build_index()["index.html"])
+    page = browse(tmp_path / "index.html").page
+    notebook = nbformat.reads(saved_by(page).decode(), 4)
+    assert notebook.cells[0].source.startswith("# The Bayes update")
+    assert "jupyter lab 1-bayes-update.ipynb" in page.inner_text("main")
+
+
+def test_a_mark_gives_only_the_hints_that_are_asked_for():
+    draws = {"x<b>": np.random.default_rng(0).normal(size=(4, 3000))}
+    right, wrong = (bt.check(None, {"x<b>": Gaussian(m, 1)}, draws=draws, **COARSE) for m in (0, 1))
+    assert repr(mark(right)).startswith("agree\nSolved.")
+    assert UNSOLVED.fullmatch(" ".join(repr(mark(wrong)).split()))
+    assert wrong.hints[0] in repr(mark(wrong, hints=1))
+    assert repr(mark(wrong, hints=9)).endswith("no more hints.")
+    assert "x&lt;b&gt;" in mark(wrong, hints=1)._repr_html_()
 
 
 @pytest.mark.slow
 def test_teach_writes_every_page(command, browse, tmp_path):
     done = command("teach", "--out", tmp_path)
     assert done.returncode == 0, done.stderr
-    assert len(course.NAMES) == 7
     pages = sorted(tmp_path.rglob("*.html"))
-    assert (len(pages), len(list(tmp_path.rglob("*.ipynb")))) == (16, 14)
+    assert len(pages) - 2 == len(list(tmp_path.rglob("*.ipynb"))) == 2 * len(course.NAMES) > 0
     for page in pages:
-        seen = browse(page, 375)
-        assert not any((seen.requests, seen.errors, seen.broken_images, seen.overflows)), seen
-        for link in seen.page.locator("a").all():
-            assert (page.parent / link.get_attribute("href")).is_file()
-            assert "solutions" not in link.get_attribute("href")
+        for width in (390, 1280):
+            seen = browse(page, width)
+            assert seen.faults == [], page
+        assert seen.page.locator("a[href*='solutions/']").count() == 0
+        marks = seen.page.locator(".exercise + .scroll").all_inner_texts()
+        assert len(marks) == seen.page.locator(".exercise").count()
+        assert all(UNSOLVED.fullmatch(" ".join(text.split())) for text in marks), marks
+        if page.stem in course.NAMES:
+            assert saved_by(seen.page) == page.with_suffix(".ipynb").read_bytes()
     for name in course.NAMES:
         lesson = course.read(course.HOME / f"{name}.md")
         solved = [
@@ -85,40 +115,3 @@ def test_the_teaching_samplers_against_the_exact_answer(step, tuning, draws, ver
     assert (
         bt.check(None, {"x": exact}, draws={"x": found.draws[:, 100:]}, **COARSE).verdict == verdict
     )
-
-
-def test_the_bananas_contours_and_gradient_belong_to_its_density():
-    z, step = np.array([[0.7, -1.3]]), 1e-6
-    (point,) = _bend(z)
-    value, gradient = _banana(point)
-    assert value == pytest.approx(-(z**2).sum() / 2)
-    slopes = [(_banana(point + step * axis)[0] - value) / step for axis in np.eye(2)]
-    assert gradient == pytest.approx(slopes, abs=1e-4)
-
-
-def test_the_explorer_works_from_the_keyboard(browse, tmp_path):
-    (tmp_path / "explorer.html").write_bytes(build_explorer()["explorer.html"])
-    seen = browse(tmp_path / "explorer.html")
-    page, reading = seen.page, seen.page.locator("#reading")
-    for key in ("Tab", "Tab", "End", "Tab", "Tab", "ArrowDown", "Tab", "Space"):
-        page.keyboard.press(key)
-    page.wait_for_function("document.getElementById('count').value > 260")
-    assert page.locator("#play").inner_text() == "Pause"
-    for key in ("Space", "Tab", "End"):
-        page.keyboard.press(key)
-
-    run = json.loads(page.locator("#recorded").text_content())["targets"]["Round"]["runs"]
-    draws = np.array(run[page.locator("#sampler").input_value()]["draws"])
-    error = np.mean(draws[:, 0] ** 2) - 1
-    assert error > 0.1, "the Langevin sampler's bias shows"
-    shown = reading.inner_text()
-    assert shown.startswith("After 3000 draws")
-    assert float(shown.split("true error is ")[1].split()[0]) == pytest.approx(error, abs=2e-3)
-    assert page.locator("#plane .dots").get_attribute("d").count("M") == 3000
-
-    for target in ("Narrow ridge", "Banana"):
-        page.select_option("#target", target)
-        for sampler in run:
-            page.select_option("#sampler", sampler)
-            assert "NaN" not in page.locator(".charts").inner_html() + reading.inner_text()
-    assert (seen.requests, seen.errors) == ([], [])

@@ -1,0 +1,91 @@
+"""The explorer's targets, and its page in a browser."""
+
+import json
+from itertools import product
+
+import numpy as np
+import pytest
+
+from bayestwin.lessons.explorer import _banana, _bend, build_explorer
+
+pytestmark = pytest.mark.once
+# Where the last point of the true error is drawn, as a number on the printed scale.
+DRAWN_ERROR = """() => {
+    const ticks = [...document.querySelectorAll("#errors text")].slice(4, 9);
+    const [low, high] = [ticks[0], ticks[4]].map(t => [+t.textContent, t.getAttribute("y") - 4]);
+    const y = document.querySelector("#errors .sampled").getAttribute("d").split(" ").at(-1);
+    return [low[0] + (high[0] - low[0]) * (y - low[1]) / (high[1] - low[1]), high[0]];
+}"""
+ON_THE_SCALE = """() => [...document.querySelectorAll(".charts svg")].every(svg => {
+    const frame = svg.querySelector(".axis").getBBox();
+    return [...svg.querySelectorAll("path")].slice(1, -2).map(p => p.getBBox()).every(b =>
+        b.x >= frame.x && b.x + b.width <= frame.x + frame.width + 0.1
+        && b.y >= frame.y && b.y + b.height <= frame.y + frame.height + 0.1);
+})"""
+
+
+@pytest.fixture(scope="module")
+def explorer(tmp_path_factory):
+    path = tmp_path_factory.mktemp("course") / "explorer.html"
+    path.write_bytes(build_explorer()["explorer.html"])
+    path.with_name("index.html").write_text("<p>The course</p>")
+    return path
+
+
+def printed_error(page):
+    return float(page.inner_text("#reading").split("true error is ")[1].split()[0])
+
+
+def test_the_bananas_contours_and_gradient_belong_to_its_density():
+    z, step = np.array([[0.7, -1.3]]), 1e-6
+    (point,) = _bend(z)
+    value, gradient = _banana(point)
+    assert value == pytest.approx(-(z**2).sum() / 2)
+    slopes = [(_banana(point + step * axis)[0] - value) / step for axis in np.eye(2)]
+    assert gradient == pytest.approx(slopes, abs=1e-4)
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_keyboard_and_back(explorer, browse, width):
+    seen = browse(explorer, width)
+    page, press = seen.page, seen.page.keyboard.press
+    for focus in ("page", "link", "sampler", "target", "quantity", "play", "count"):
+        press("End")
+        assert page.inner_text("#reading").startswith("After 3000 draws"), focus
+        press("Home")
+        assert page.inner_text("#reading").startswith("After 20 draws"), focus
+        press("Space")
+        page.wait_for_function("document.getElementById('count').value > 20")
+        press("Space")
+        assert page.inner_text("#play") == "Play", focus
+        for _ in range({"sampler": 3, "quantity": 1}.get(focus, 0)):
+            press("ArrowDown")
+        press("Tab" if focus != "count" else "End")
+
+    runs = json.loads(page.text_content("#recorded"))["targets"]["Round"]["runs"]
+    error = np.mean(np.array(runs[page.input_value("#sampler")]["draws"])[:, 0] ** 2) - 1
+    assert error > 0.1, "the Langevin sampler's bias shows"
+    assert printed_error(page) == pytest.approx(error, abs=2e-3)
+    assert page.get_attribute("#plane .dots", "d").count("M") == 3000
+    assert page.locator(".player").bounding_box()["height"] < page.viewport_size["height"]
+    assert (seen.faults, seen.errors) == ([], [])
+
+    shown = page.inner_text("#reading")
+    page.click("nav a")
+    page.go_back()
+    page.wait_for_function("t => document.getElementById('reading').innerText == t", arg=shown)
+    assert (page.input_value("#quantity"), page.input_value("#count")) == ("x²", "3000")
+
+
+def test_every_run_is_drawn_where_it_is_printed(explorer, browse):
+    seen = browse(explorer)
+    page, names = seen.page, ("#target", "#sampler", "#quantity")
+    for choice in product(*(page.locator(f"{name} option").all_inner_texts() for name in names)):
+        for name, value in zip(names, choice, strict=True):
+            page.select_option(name, value)
+        for key in ("Home", "End"):
+            page.keyboard.press(key)
+            drawn, top = page.evaluate(DRAWN_ERROR)
+            assert drawn == pytest.approx(printed_error(page), abs=1e-3 * (1 + top)), choice
+        assert page.evaluate(ON_THE_SCALE), choice
+    assert seen.errors == []
