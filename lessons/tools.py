@@ -50,7 +50,7 @@ def sample(model: Any, draws: int, seed: int = 0) -> dict[str, Array]:
 def panels(count: int, x_label: str, y_label: str, **options: Any) -> tuple[Figure, Any]:
     """Labelled axes side by side, in the course's style."""
     with plt.rc_context(STYLE):
-        size = (max(7.6, 3.2 * count), 3.3)
+        size = (3.8 + 1.9 * count, 3.3)
         figure, axes = plt.subplots(1, count, figsize=size, layout="constrained", **options)
     plt.setp(axes, xlabel=x_label, ylabel=y_label)
     return figure, axes
@@ -81,10 +81,10 @@ def show(figure: Figure, caption: str) -> Markup:
     image = data_uri(figure)
     plt.close(figure)
     html = (
-        '<figure><img src="{0}" alt="{1}"'
+        '<figure><img class="panels-{2}" src="{0}" alt="{1}"'
         ' style="max-width:100%"><figcaption>{1}</figcaption></figure>'
     )
-    return _Shown(Markup(html).format(image, caption))
+    return _Shown(Markup(html).format(image, caption, len(figure.axes)))
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import BrokenExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 def run(
     cases: Annotated[list[str] | None, typer.Argument(help="All of them, if left out.")] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Change a number that `list CASE` shows."),
+    ] = None,
     out: options.Out = Path("report"),
     seed: options.Seed = Settings.seed,
     sampler: options.Sampler = options.SamplerName.nutpie,
@@ -34,24 +38,42 @@ def run(
         catalogue.require_known(name)
     settings = options.settings_from(seed, sampler, quick, max_seconds)
     require_report_room(out, [f"{name}.nc" for name in names if save_draws], figures)
+    values = catalogue.share_out(names, _pairs(changes or []))
     with terminal.progress() as progress:
-        sections = run_cases(names, settings, save_draws, figures, progress)
+        sections = run_cases(values, settings, save_draws, figures, progress)
     terminal.finish(out, sections, settings)
 
 
+def _pairs(changes: list[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for change in changes:
+        name, equals, value = change.partition("=")
+        name = name.strip().replace("-", "_")
+        if not equals or name in pairs:
+            raise ValueError(f"--set is {change!r}: write NAME=VALUE, once for each name.")
+        pairs[name] = value
+    return pairs
+
+
 def run_cases(
-    names: Sequence[str],
+    values: Mapping[str, Mapping[str, float]],
     settings: Settings,
     save_draws: bool,
     figures: str | None,
     progress: Callable[[str], None],
 ) -> list[Section]:
     """The cases share the false-alarm rate, so that it holds for the run as a whole."""
+    names = list(values)
     each = replace(settings, false_alarm_rate=settings.false_alarm_rate / len(names))
     if len(names) == 1:
         return [
             run_one(
-                names[0], each, save_draws, figures, lambda text: progress(f"{names[0]}: {text}")
+                names[0],
+                values[names[0]],
+                each,
+                save_draws,
+                figures,
+                lambda text: progress(f"{names[0]}: {text}"),
             )
         ]
     done: dict[str, Section] = {}
@@ -61,7 +83,10 @@ def run_cases(
         if not (left := [name for name in group if name not in done]):
             continue
         with processes(min(WORKERS, len(left))) as pool:
-            jobs = {pool.submit(run_one, name, each, save_draws, figures): name for name in left}
+            jobs = {
+                pool.submit(run_one, name, values[name], each, save_draws, figures): name
+                for name in left
+            }
             for job in as_completed(jobs):
                 try:
                     done[jobs[job]] = job.result()
@@ -77,6 +102,7 @@ def run_cases(
 
 def run_one(
     name: str,
+    values: Mapping[str, float],
     settings: Settings,
     save_draws: bool,
     figures: str | None,
@@ -88,7 +114,7 @@ def run_one(
 
     try:
         with interpreted():
-            case = catalogue.load(name)
+            case = catalogue.load(name, **values)
         outcome = run_case(name, case, settings, progress=progress)
         progress("drawing")
         return section(outcome, save_draws, figures)

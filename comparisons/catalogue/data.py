@@ -20,8 +20,12 @@ FIRST_YEAR, LAST_YEAR = 1892.0, 2020.0
 YEAR_GRID = np.linspace(FIRST_YEAR, LAST_YEAR, 129)
 DEGREES = list(range(27))
 PRIOR_VARIANCE = 1.0
-# The lecture states the first, and drew its figures with the second.
 NOISE_VARIANCES = (0.01, 0.04)
+NOISE_SOURCE = (
+    f"The lecture states σ² = {NOISE_VARIANCES[0]}, but the code that plots its figures sets "
+    f"{NOISE_VARIANCES[1]}: see olympic-marathon-bayesian-polynomial.md in Neil Lawrence's "
+    "snippets repository."
+)
 # At α = 1, it cannot be told from 1/α or √α. So the cases are checked at these values too.
 OTHER_NOISE, OTHER_PRIOR = 0.07, 2.6
 OTHER = f"α = {OTHER_PRIOR}, σ² = {OTHER_NOISE}"

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayestwin.analytic import Gaussian
 from bayestwin.analytic.distribution import Array
@@ -27,6 +28,11 @@ RACES = Points(YEAR, PACE, label="data")
 def thinned(draws: Array, count: int) -> Array:
     """At most `count` draws, spread over the whole run."""
     return draws[:: -(-len(draws) // count)]
+
+
+def inputs(label: str, values: ArrayLike, *names: str) -> dict[str, list[str]]:
+    """For `Case.inputs`: the elements of these variables lie at these values."""
+    return {name: [f"{label} = {x:g}" for x in np.ravel(values).round(2)] for name in names}
 
 
 def band(x: Array, exact: Marginals, label: str = "exact", role: Role = "exact") -> list[Layer]:
@@ -64,8 +70,14 @@ def curve(distribution: Any, role: Role, label: str) -> Line:
 
 
 def pace_panel(title: str, *layers: Layer) -> Panel:
-    """Layers under the Olympic data, on axes that every such panel shares."""
-    return Panel("year", PACE_LABEL, [*layers, RACES], title, y_limits=(2.4, 5.5))
+    """Layers under the Olympic data, on shared axes that widen if the posterior leaves them."""
+    low, high = 2.4, 5.5
+    for layer in layers:
+        if isinstance(layer, Band | Line) and layer.role in ("exact", "sampled"):
+            y = np.array([layer.low, layer.high] if isinstance(layer, Band) else layer.y)
+            among = y[..., np.clip(layer.x, YEAR[0], YEAR[-1]) == layer.x]
+            low, high = min(low, among.min()), max(high, among.max())
+    return Panel("year", PACE_LABEL, [*layers, RACES], title, y_limits=(low, high))
 
 
 def latent_and_noisy(

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayestwin.analytic import Gaussian
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.catalogue.drawing import curve, density
+from bayestwin.comparisons.catalogue.drawing import curve, density, inputs
 from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check, within_error
 from bayestwin.comparisons.draws.session import Session
@@ -43,6 +43,7 @@ def build() -> Case:
         analytic_source=[Gaussian.__add__, Gaussian.linear, vars(Gaussian)["second_moment"].fget],
         model_source=[algebra_model],
         extras=partial(extras, claim),
+        inputs=inputs("x", DESIGN[:, 1], "f"),
     )
 
 

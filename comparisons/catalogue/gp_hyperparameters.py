@@ -12,7 +12,7 @@ from bayestwin.analytic.gp import GaussianProcess
 from bayestwin.analytic.gp_hyperparameters import Mixture, fit_gp_hyperparameters
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import PACE, PACE_LABEL, YEAR
-from bayestwin.comparisons.catalogue.drawing import curve, density
+from bayestwin.comparisons.catalogue.drawing import curve, density, inputs
 from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check, within_error
 from bayestwin.comparisons.draws.session import Session
@@ -54,6 +54,7 @@ def build() -> Case:
         analytic_source=[fit_gp_hyperparameters],
         model_source=[gp_hyperparameters_model],
         extras=partial(extras, posterior, tuned, peak),
+        inputs=inputs("year", X_NEW, "f"),
     )
 
 

@@ -13,7 +13,7 @@ from bayestwin.analytic.predictions import Marginals
 from bayestwin.analytic.preprocessing import Preprocessing
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import mauna_loa
-from bayestwin.comparisons.catalogue.drawing import band, error_bars
+from bayestwin.comparisons.catalogue.drawing import band, error_bars, inputs
 from bayestwin.comparisons.checks import Check, identity
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture, Points
@@ -73,6 +73,7 @@ def build() -> Case:
         ],
         model_source=[gp_model, joint_log_density, baseline],
         extras=partial(extras, steps, gp, list(handed_numbers(steps, gp))),
+        inputs=inputs("year", X_NEW, "f", "y_new"),
     )
 
 

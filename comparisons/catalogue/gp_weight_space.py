@@ -10,7 +10,7 @@ from bayestwin.analytic import BasisKernel, RadialBasis, fit_gp, fit_regression
 from bayestwin.analytic.gp import GaussianProcess
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import NOISE_VARIANCES, PACE, PACE_LABEL, YEAR, YEAR_GRID
-from bayestwin.comparisons.catalogue.drawing import band, error_bars, pace_panel
+from bayestwin.comparisons.catalogue.drawing import band, error_bars, inputs, pace_panel
 from bayestwin.comparisons.checks import Check, identity
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture
@@ -49,6 +49,7 @@ def build() -> Case:
         analytic_source=[BasisKernel.between, GaussianProcess.predict, GaussianProcess._condition],
         model_source=[regression_model],
         extras=partial(extras, gp),
+        inputs=inputs("year", NEW_YEARS, "f", "y_new"),
     )
 
 

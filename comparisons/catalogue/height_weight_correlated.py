@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 
@@ -17,26 +18,26 @@ from bayestwin.comparisons.catalogue.height_weight_independent import (
     VARIANCES,
     WEIGHT,
 )
+from bayestwin.comparisons.catalogue.parameters import (
+    Range,
+)
 from bayestwin.comparisons.checks import Check, identity
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Panel, Picture
 from bayestwin.models.height_weight import rotated_model
 
+
 # The plane is in metres and kilograms, where the cloud is 40 times as long as it is wide.
-ANGLE_IN_DEGREES = -0.8
-ANGLE = np.radians(ANGLE_IN_DEGREES)
-
-
-def build() -> Case:
-    joint = rotated(MEANS, VARIANCES, ANGLE)
+def build(angle: Annotated[float, Range("θ, in degrees anticlockwise", -1.2, 1.2)] = -0.8) -> Case:
+    joint = rotated(MEANS, VARIANCES, np.radians(angle))
     bmi = body_mass_index(joint)
     return Case(
-        model=rotated_model(MEANS, VARIANCES, ANGLE_IN_DEGREES, degrees=True),
+        model=rotated_model(MEANS, VARIANCES, angle, degrees=True),
         claim={("h", "w"): joint, ("h", "bmi"): bmi},
         statement=(
             "Rotating independent Gaussians makes correlated ones. The lecture gives no angle. In "
-            f"metres and kilograms the cloud is long and thin, so {-ANGLE_IN_DEGREES}° clockwise "
-            f"is enough for a correlation of {joint.covariance[0, 1] / joint.sd.prod():.2f}."
+            f"metres and kilograms the cloud is long and thin, so a turn of {angle:g}° "
+            f"gives a correlation of {joint.covariance[0, 1] / joint.sd.prod():.2f}."
         ),
         model_math=[
             r"\begin{pmatrix} u \\ v \end{pmatrix} \sim \mathcal{N}(0, D), \quad "
@@ -50,12 +51,14 @@ def build() -> Case:
         ],
         analytic_source=[rotated, rotation],
         model_source=[rotated_model],
-        extras=partial(extras, joint, bmi.marginal(1)),
+        extras=partial(extras, np.radians(angle), joint, bmi.marginal(1)),
     )
 
 
-def extras(joint: Gaussian, bmi: Tabulated, session: Session) -> Iterator[Check | Exhibit]:
-    r = rotation(ANGLE)
+def extras(
+    angle: float, joint: Gaussian, bmi: Tabulated, session: Session
+) -> Iterator[Check | Exhibit]:
+    r = rotation(angle)
     product = joint.covariance @ (r / VARIANCES @ r.T)
     condition = max(VARIANCES) / min(VARIANCES)
     yield identity("R D⁻¹ Rᵀ is the inverse of C", product, np.eye(2), condition=condition)
@@ -64,7 +67,8 @@ def extras(joint: Gaussian, bmi: Tabulated, session: Session) -> Iterator[Check 
     draws = np.column_stack([session.pooled("h"), session.pooled("w")])
     unrotated = np.column_stack([session.pooled("u"), session.pooled("v")]) + MEANS
     yield Picture(
-        "The same draws before and after the rotation. After it, the tall tend to be heavier.",
+        "The same draws before and after the rotation. After it, each 10 cm of height goes with "
+        f"{0.1 * joint.covariance[0, 1] / joint.covariance[0, 0]:+.1f} kg on average.",
         [
             Panel(HEIGHT, WEIGHT, cloud(points, exact), title, (1.05, 2.35), (52, 98))
             for points, exact, title in (
@@ -73,16 +77,22 @@ def extras(joint: Gaussian, bmi: Tabulated, session: Session) -> Iterator[Check 
             )
         ],
     )
-    bmi_before = body_mass_index(before).marginal(1)
+    # The rotation also changes the sds. Pairing each height with a distant draw's weight keeps
+    # those, and removes only the correlation.
+    unpaired = draws[:, 0], np.roll(draws[:, 1], len(draws) // 2)
+    bmi_before, bmi_unpaired = (
+        body_mass_index(each).marginal(1) for each in (before, independent(MEANS, joint.sd**2))
+    )
     yield Picture(
-        f"Body mass index has an sd of {bmi_before.std():.2f} when height and weight are "
-        f"independent, and {bmi.std():.2f} after the rotation. The correlation narrows it, but "
-        f"the rotation also raises the sd of height from {before.sd[0]:.3f} to "
-        f"{joint.sd[0]:.3f} m, which widens it.",
+        f"The correlation alone takes the sd of body mass index from {bmi_unpaired.std():.2f} to "
+        f"{bmi.std():.2f}: the last two panels have the same marginals. The first has an sd of "
+        f"{bmi_before.std():.2f}, but is not a fair comparison, since a rotation also changes the "
+        f"sd of height, here from {before.sd[0]:.3f} to {joint.sd[0]:.3f} m.",
         [
-            Panel(BMI, "density", density(w / h**2, exact), title, (10, 55), (0, 0.1))
+            Panel(BMI, "density", density(w / h**2, exact), title, (10, 55), (0, 0.11))
             for (h, w), exact, title in (
-                (unrotated.T, bmi_before, "Independent"),
+                (unrotated.T, bmi_before, "Before the rotation"),
+                (unpaired, bmi_unpaired, "Rotated, then made independent"),
                 (draws.T, bmi, "Rotated"),
             )
         ],

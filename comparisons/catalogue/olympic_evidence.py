@@ -14,6 +14,7 @@ from bayestwin.analytic.regression import Regression, complete_the_square
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import (
     DEGREES,
+    NOISE_SOURCE,
     NOISE_VARIANCES,
     OTHER,
     OTHER_NOISE,
@@ -135,8 +136,8 @@ def extras(session: Session) -> Iterator[Check | Exhibit]:
 
     choices = " and ".join(f"degree {best} with σ² = {noise}" for noise, best, *_ in findings)
     yield Picture(
-        f"The evidence prefers {choices}. The lecture states the first noise variance, and drew "
-        "its figures with the second. Degrees 0 and 1 are below the axes, and in the table.",
+        f"The evidence prefers {choices}. {NOISE_SOURCE} Degrees 0 and 1 are below the axes, and "
+        "in the table.",
         panels,
     )
     yield Table(

@@ -10,6 +10,10 @@ from bayestwin.analytic.line import fit_line
 from bayestwin.analytic.regression import Regression
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.drawing import band, cloud, thinned
+from bayestwin.comparisons.catalogue.parameters import (
+    NoiseVariance,
+    PriorVariance,
+)
 from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.density import density_checks
@@ -18,13 +22,12 @@ from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Panel, Picture,
 from bayestwin.models.line import line_model
 
 X, Y = np.array([1.0, 2.0, 3.0]), np.array([3.0, 2.5, 1.0])
-ALPHA, NOISE_VARIANCE = 9.0, 0.09
 
 
-def build() -> Case:
-    fit = fit_line(X, Y, prior_variance=ALPHA, noise_variance=NOISE_VARIANCE)
+def build(prior_variance: PriorVariance = 9.0, noise_variance: NoiseVariance = 0.09) -> Case:
+    fit = fit_line(X, Y, prior_variance=prior_variance, noise_variance=noise_variance)
     return Case(
-        model=line_model(X, Y, prior_variance=ALPHA, noise_variance=NOISE_VARIANCE),
+        model=line_model(X, Y, prior_variance=prior_variance, noise_variance=noise_variance),
         claim={("m", "c"): fit.posterior},
         log_evidence=fit.log_evidence,
         statement=(
@@ -34,7 +37,7 @@ def build() -> Case:
         ),
         model_math=[
             r"y_i \sim \mathcal{N}(m x_i + c, \sigma^2), \quad m, c \sim \mathcal{N}(0, \alpha)",
-            rf"\alpha = {ALPHA:g}, \quad \sigma^2 = {NOISE_VARIANCE}",
+            rf"\alpha = {prior_variance:g}, \quad \sigma^2 = {noise_variance:g}",
         ],
         claim_math=[
             r"(m, c) \sim \mathcal{N}\left(\frac{C \Phi^\top \mathbf{y}}{\sigma^2}, C\right), "
@@ -51,7 +54,7 @@ def build() -> Case:
 
 def extras(fit: Regression, session: Session) -> Iterator[Check | Exhibit]:
     # Under a flat prior the twin's density is its likelihood, and a Gaussian peaks at its mean.
-    flat = {"prior_variance": np.inf, "noise_variance": NOISE_VARIANCE}
+    flat = {"prior_variance": np.inf, "noise_variance": fit.noise_variance}
     best = least_squares(np.vander(X, 2), Y)
     peak = fit_line(X, Y, **flat).posterior
     checks = density_checks(line_model(X, Y, **flat), {("m", "c"): peak.like(best, peak.factor)})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from bayestwin.comparisons.catalogue.data import (
     olympic_design,
 )
 from bayestwin.comparisons.catalogue.drawing import band, error_bars, pace_panel
+from bayestwin.comparisons.catalogue.parameters import (
+    Range,
+)
 from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.density import density_checks
@@ -27,14 +31,23 @@ from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Picture
 from bayestwin.models.student_t_noise import student_t_model
 
-DEGREE, FREEDOM, SCALE = 2, 4.0, 0.1
-SETTINGS = {"degrees_of_freedom": FREEDOM, "noise_scale": SCALE, "prior_variance": PRIOR_VARIANCE}
+DEGREE = 2
 
 
-def build() -> Case:
-    posterior = fit_student_t_noise(olympic_design(DEGREE), PACE, **SETTINGS)
+def build(
+    degrees_of_freedom: Annotated[
+        float, Range("ν; the fewer, the heavier the tails", 2, 100)
+    ] = 4.0,
+    noise_scale: Annotated[float, Range("s, the scale of the noise", 0.05, 1)] = 0.1,
+) -> Case:
+    given = {
+        "degrees_of_freedom": degrees_of_freedom,
+        "noise_scale": noise_scale,
+        "prior_variance": PRIOR_VARIANCE,
+    }
+    posterior = fit_student_t_noise(olympic_design(DEGREE), PACE, **given)
     return Case(
-        model=student_t_model(YEAR, PACE, olympic_basis(DEGREE), **SETTINGS),
+        model=student_t_model(YEAR, PACE, olympic_basis(DEGREE), **given),
         claim={"w": posterior},
         log_evidence=posterior.log_normaliser,
         statement=(
@@ -45,7 +58,8 @@ def build() -> Case:
         model_math=[
             r"y_i = \phi_i^\top \mathbf{w} + s \epsilon_i, \quad \epsilon_i \sim t_\nu, \quad "
             r"\mathbf{w} \sim \mathcal{N}(0, \alpha I)",
-            rf"\nu = {FREEDOM:g}, \quad s = {SCALE}, \quad \alpha = {PRIOR_VARIANCE:g}",
+            rf"\nu = {degrees_of_freedom:g}, \quad s = {noise_scale:g}, \quad "
+            rf"\alpha = {PRIOR_VARIANCE:g}",
         ],
         claim_math=[
             r"p(\mathbf{w} \mid \mathbf{y}) \propto p(\mathbf{w}) \prod_i \left(1 + "
@@ -54,11 +68,13 @@ def build() -> Case:
         ],
         analytic_source=[fit_student_t_noise],
         model_source=[student_t_model],
-        extras=partial(extras, posterior),
+        extras=partial(extras, posterior, noise_scale),
     )
 
 
-def extras(posterior: Quadrature, session: Session) -> Iterator[Check | Exhibit]:
+def extras(
+    posterior: Quadrature, noise_scale: float, session: Session
+) -> Iterator[Check | Exhibit]:
     other = {"degrees_of_freedom": 6.5, "noise_scale": 0.23, "prior_variance": OTHER_PRIOR}
     line = fit_student_t_noise(olympic_design(1), PACE, **other)
     model = student_t_model(YEAR, PACE, olympic_basis(1), **other)
@@ -67,13 +83,15 @@ def extras(posterior: Quadrature, session: Session) -> Iterator[Check | Exhibit]
 
     grid, design = olympic_design(DEGREE, YEAR_GRID), olympic_design(DEGREE)
     moments = Gaussian(posterior.mean, posterior.covariance).linear(grid)
-    gaussian = fit_regression(design, PACE, noise_variance=SCALE**2, prior_variance=PRIOR_VARIANCE)
+    gaussian = fit_regression(
+        design, PACE, noise_variance=noise_scale**2, prior_variance=PRIOR_VARIANCE
+    )
     residuals = PACE - design @ posterior.mean
     worst = np.abs(residuals).argmax()
     pull = design[worst] @ (gaussian.posterior.mean - posterior.mean)
     yield Picture(
-        f"The {YEAR[worst]:.0f} race is {residuals[worst] / SCALE:.0f} noise scales from the "
-        f"Student t fit. Gaussian noise of the same scale lets it move the curve there by "
+        f"The {YEAR[worst]:.0f} race is {residuals[worst] / noise_scale:.1f} noise scales from "
+        f"the Student t fit. Gaussian noise of the same scale moves the curve there by "
         f"{pull:.2f} min/km, and has a log evidence of {gaussian.log_evidence:.1f} against "
         f"{posterior.log_normaliser:.1f}.",
         [

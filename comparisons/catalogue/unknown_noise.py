@@ -18,7 +18,7 @@ from bayestwin.comparisons.catalogue.data import (
     olympic_basis,
     olympic_design,
 )
-from bayestwin.comparisons.catalogue.drawing import band, density, error_bars, pace_panel
+from bayestwin.comparisons.catalogue.drawing import band, density, error_bars, inputs, pace_panel
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture
 from bayestwin.models.unknown_noise import unknown_noise_model
@@ -65,6 +65,7 @@ def build() -> Case:
         analytic_source=[fit_unknown_noise, UnknownNoise.predict],
         model_source=[unknown_noise_model],
         extras=partial(extras, fit),
+        inputs=inputs("year", NEW_YEARS, "error", "y_new"),
     )
 
 

@@ -28,7 +28,7 @@ function ticksFor(values) {
 
 const path = (kind, points, at) => `<path class="${kind}" d="M${points.map(at).join("L")}"/>`;
 const legend = (entries) => entries.map(([kind, text], i) =>
-  `<path class="${kind}" d="M${LEFT + 130 * i} 10h18${kind === "band" ? "v4h-18v-8h18z" : ""}"/>`
+  `<path class="${kind}" d="M${LEFT + 130 * i} ${kind === "band" ? "6h18v8h-18z" : "10h18"}"/>`
   + `<text class="start" x="${LEFT + 130 * i + 24}" y="14">${text}</text>`).join("");
 
 function drawPlane({ contours, runs }, draws) {

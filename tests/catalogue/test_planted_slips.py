@@ -11,10 +11,12 @@ from scipy import stats
 import bayestwin as bt
 from bayestwin import analytic as an
 from bayestwin.analytic import (
+    bootstrap,
     gp_hyperparameters,
     height_weight,
     least_squares,
     line,
+    sums,
     tuning,
     validation,
 )
@@ -86,6 +88,7 @@ SLIPS = {
         an.Gaussian.__add__,
         lambda _, self, other: an.Gaussian(self.mean + other.mean, (self.sd + other.sd) ** 2),
     ),
+    "central-limit": (sums.exponential_sum, reads("rate", inverse)),
     "prior-functions": (prior_functions, reads("prior_variance", np.square)),
     "olympic-polynomial": (an.fit_regression, reads("noise_variance", np.square)),
     "olympic-evidence": (Regression.log_evidence, returns(np.negative)),
@@ -108,6 +111,13 @@ FURTHER_SLIPS = [
     ("intercept", "The same formulas with n", fit_intercept, without_n),
     ("overdetermined-line", "Maximum", least_squares.least_squares, returns(lambda w: 1.01 * w)),
     ("gaussian-algebra", "E ww", an.Gaussian.second_moment, lambda _, self: self.covariance),
+    ("central-limit", "Each sum", sums.gaussian_limit, reads("terms", np.square)),
+    (
+        "olympic-polynomial",
+        "A bootstrap",
+        bootstrap.bootstrap_weights,
+        reads("resamples", lambda r: map(np.unique, r)),
+    ),
     ("ridge-limit", "The posterior mean is ridge", least_squares.ridge, reads("penalty", inverse)),
     *(
         (name, check, function, reads("prior_variance", change))
