@@ -23,7 +23,8 @@ SUMMARISED, PLOTTED = 1000, 250
 CHAIN_COLOURS = ["#E69F00", "#555555", "#D55E00", "#F0C75E"]
 RANK = (
     "all the draws are ranked together, and each curve is how far one chain's ranks are from an "
-    "even spread. Chains that mix stay near zero; one that keeps to its own region bulges away."
+    "even spread. Chains that mix stay near zero; one that keeps to its own region bulges away. "
+    "A grey band shows what chance allows, or a p-value tests it."
 )
 ENERGY = (
     "NUTS changes its energy once a draw. If those changes (transition) are much narrower than "
@@ -92,6 +93,9 @@ def _plot(kind: str, caption: str, draws: Draws) -> Plot:
         figure = plot(draws.to_datatree(), backend="matplotlib", **options).viz["figure"].item()
         pyplot.close(figure)
         figure.subplots_adjust(0.18, 0.16, 0.95, 0.9)
+        for note in [text for axes in figure.axes for text in axes.texts]:
+            figure.text(0.18, 1.0, note.get_text(), size=8)  # Where no curve can reach it.
+            note.remove()
         for legend in list(figure.legends):
             legend.remove()
             legend_below(figure, legend.legend_handles, [text.get_text() for text in legend.texts])

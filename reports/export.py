@@ -43,12 +43,13 @@ GREEK = (
 MATHEMATICS |= {chr(ord("α") + i): f"\\{name}" for i, name in enumerate(GREEK.split())} | {"ο": "o"}
 MATHEMATICS |= {c: "\\" + MATHEMATICS[c.lower()][1:].title() for c in "ΓΔΘΛΞΠΣΥΦΨΩ"}
 # A column with a longer cell than this is set as a paragraph.
-LONGEST_LINE = 36
+LONGEST_LINE = 25
 
 
 def slug(text: str, taken: Container[str] = ()) -> str:
     """A name for a file or an anchor. `taken` holds those in use, in lower case."""
-    words = re.findall(r"\w+", unicodedata.normalize("NFKC", text))
+    spelt = re.sub("[α-ω]", lambda letter: GREEK.split()[ord(letter[0]) - ord("α")], text)
+    words = re.findall(r"\w+", unicodedata.normalize("NFKC", spelt))
     stem = "-".join(words)[:60].rstrip("-") or "case"
     numbered = (f"{stem}-{n}" if n > 1 else stem for n in count(1))
     return next(name for name in numbered if name.lower() not in taken)

@@ -1,5 +1,6 @@
 """The figures and tables of a page, kept as files of their own when that is asked for."""
 
+import re
 from dataclasses import dataclass, field
 
 from matplotlib.figure import Figure
@@ -24,11 +25,12 @@ class Gallery:
         return data_uri(figure)
 
     def panel(self, panel: Panel, wide: bool) -> str:
-        return self.image(draw(panel, wide), panel.title or f"{panel.y_label} by {panel.x_label}")
+        y, x = (label.partition(" (")[0] for label in (panel.y_label, panel.x_label))
+        return self.image(draw(panel, wide), f"{y} {panel.title or f'by {x}'}")
 
     def table(self, table: Table) -> Table:
         if self.figures:
-            name = self._name("tables", " ".join(table.caption.split(". ")[0].split()[:6]), "csv")
+            name = self._name("tables", re.split("[.,:] ", table.caption)[0], "csv")
             self.files.update({f"{name}.csv": to_csv(table), f"{name}.tex": to_latex(table)})
         return table
 
