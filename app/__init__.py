@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayestwin.checking import assert_agrees, check
+    from bayestwin.comparisons.derivation import Exact, derive
     from bayestwin.fitting import Fit, fit
     from bayestwin.reporting import report
     from bayestwin.result import Result
 
-__all__ = ["Fit", "Result", "assert_agrees", "check", "fit", "report"]
+__all__ = ["Exact", "Fit", "Result", "assert_agrees", "check", "derive", "fit", "report"]
 _HOMES = {"assert_agrees": "checking", "check": "checking", "Result": "result"}
 _HOMES |= {"fit": "fitting", "Fit": "fitting", "report": "reporting"}
+_HOMES |= {"derive": "comparisons.derivation", "Exact": "comparisons.derivation"}
 
 
 def __getattr__(name: str) -> Any:

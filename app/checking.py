@@ -11,10 +11,12 @@ from bayestwin.result import Result, call_of
 
 def check(
     model: Any,
-    claim: Mapping[Any, Any],
+    claim: Mapping[Any, Any] | None = None,
     *,
     draws: Any = None,
     log_evidence: float | None = None,
+    log_weights: Any = None,
+    sample: bool = True,
     seed: int = Settings.seed,
     false_alarm_rate: float = Settings.false_alarm_rate,
     mean_resolution: float = Settings.mean_resolution,
@@ -27,11 +29,15 @@ def check(
 
     Args:
         model: A PyMC model. It may be None if `draws` is given.
-        claim: Maps a variable's name, or a tuple of names, to a frozen SciPy distribution or one
-            from `bayestwin.analytic`. Separate entries claim marginals only.
+        claim: Maps a variable's name, a part such as "x[19]", or a tuple of those, to a SciPy
+            distribution, one from `bayestwin.analytic`, a function of other variables that gives
+            one, or a log density. Separate entries claim marginals only. If it is None, the
+            posterior derived from the model is the claim.
         draws: Your own, in place of NUTS: a DataTree, an InferenceData, a NetCDF file, or a dict
             of (chain, draw, ...) arrays. Pass an earlier `result.draws` to avoid sampling again.
-        log_evidence: A claimed log p(y), to check as well.
+        log_evidence: A claimed log p(y), to check as well or alone.
+        log_weights: Importance weights of `draws`, as a (chain, draw) array.
+        sample: If False, check by the density alone, with no compiler and no draws.
         seed: The same seed gives the same numbers.
         false_alarm_rate: The chance of "disagree" when all is right, for the whole result.
         mean_resolution: "agree" rules out a mean off by this many posterior sd.
@@ -48,10 +54,12 @@ def check(
         seed, false_alarm_rate, mean_resolution, variance_resolution, sampler, max_seconds
     )
     case = Case(model, claim, log_evidence, tolerance=tolerance)
-    return Result(run_case("check", case, settings, draws), call)
+    return Result(
+        run_case("check", case, settings, draws, log_weights=log_weights, sample=sample), call
+    )
 
 
-def assert_agrees(model: Any, claim: Mapping[Any, Any], **options: Any) -> Result:
+def assert_agrees(model: Any, claim: Mapping[Any, Any] | None = None, **options: Any) -> Result:
     """Run `check` with the same arguments, and raise AssertionError unless it says "agree"."""
     __tracebackhide__ = True
     result = check(model, claim, **options)

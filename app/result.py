@@ -62,7 +62,7 @@ class Result:
     def estimates(self) -> pd.DataFrame:
         """Exact and sampled means and sds, with Monte Carlo errors: a row for each coordinate."""
         sampling, draws = self._outcome.sampling, self._outcome.draws
-        if not (sampling and draws):
+        if not (sampling and sampling.entries and draws):
             return pd.DataFrame()
         rows = [asdict(row) for entry in sampling.entries for row in estimates(entry, draws)]
         return pd.DataFrame(rows).set_index("name")
@@ -91,6 +91,9 @@ class Result:
         for status in ("fail", "doubt", "skipped", "pass"):
             if names := [check.name for check in self.checks if check.status == status]:
                 lines.append(_wrap(f"  {status}: ", ", ".join(names), 4))
+        lines += [
+            _wrap("  ", c.sentence, 4) for c in self.checks if c.name == "sampler" and c.value
+        ]
         skipped = (c for c in self.checks if c.status == "skipped" and c.kind == "density")
         return "\n".join(lines + [_wrap("  No ", f"{c.name}: {c.detail}.", 4) for c in skipped])
 
@@ -107,7 +110,7 @@ def call_of(function: Callable[..., Result], arguments: Mapping[str, Any]) -> st
         value = arguments[name]
         literal = isinstance(value, str | int | float | PathLike | list | tuple | None)
         shown = repr(value) if literal and len(repr(value)) < 200 else name
-        if parameter.default is parameter.empty:
+        if parameter.default is parameter.empty or (name == "claim" and value is not None):
             parts.append(shown)
         elif name == "seed" or not (value is parameter.default or shown == repr(parameter.default)):
             parts.append(f"{name}={shown}")

@@ -18,6 +18,7 @@ Claim = Mapping[Any, Any]
 @dataclass(frozen=True)
 class Case:
     """The PyMC `model`, and the `claim` and `log_evidence` that the closed form makes for it.
+    With no claim, the posterior derived from the model stands in.
 
     The mathematics is LaTeX, one displayed line each. The sources are the functions, classes or
     modules that the report prints side by side. `extras` runs after sampling, and yields the
@@ -27,7 +28,7 @@ class Case:
     """
 
     model: Any
-    claim: Claim
+    claim: Claim | None
     log_evidence: float | None = None
     statement: str = ""
     model_math: Sequence[str] = ()

@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from bayestwin.analytic.distribution import Array
 from bayestwin.analytic.gaussian import Gaussian
 from bayestwin.comparisons.backend.model import ModelDensity
-from bayestwin.comparisons.backend.samplers import Request, compile_sampler
+from bayestwin.comparisons.backend.state import isolated
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, mauna_loa
+from bayestwin.comparisons.draws.sampler import first_run
 from bayestwin.reports.drawing import COLOURS, STYLE, data_uri, legend_below
 
 __all__ = [
@@ -42,8 +43,9 @@ COARSE: dict[str, Any] = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 
 def sample(model: Any, draws: int, seed: int = 0) -> dict[str, Array]:
     """Four chains of NUTS, as a (chain, draw, ...) array for each variable and for "diverging"."""
-    density = ModelDensity(model)
-    found = compile_sampler("nutpie", density, list(density.shapes))(Request(draws, seed))
+    with isolated():
+        density, rng = ModelDensity(model), np.random.default_rng(seed)
+        found = first_run(density, draws, rng)
     return {**found.posterior, "diverging": found.stats["diverging"]}
 
 

@@ -61,10 +61,11 @@ def section(
         **case.facts,
     }
     sampled, whose = None, _whose(outcome, case)
-    if sampling and draws:
-        rows = [estimates(entry, draws) for entry in sampling.entries]
+    if sampling:
         record["draws"] = sampling.tally.count
         record["resolution"] = asdict(sampling.resolution)
+    if sampling and sampling.entries and draws:
+        rows = [estimates(entry, draws) for entry in sampling.entries]
         record["estimates"] = [asdict(row) for own in rows for row in own]
         places = _places(case, draws)
         sampled = {
@@ -75,8 +76,8 @@ def section(
             "limit": sampling.limit,
             "diagnostics": diagnostics and diagnose(sampling.entries, draws),
         }
-        if save_draws:
-            gallery.files[draws_file(outcome.name)] = netcdf(draws)
+    if save_draws and draws:
+        gallery.files[draws_file(outcome.name)] = netcdf(draws)
     if outcome.checks:
         found = [(check.name, check.status, check.detail) for check in outcome.checks]
         gallery.table(Table("Checks", ["check", "status", "what was found"], found))

@@ -215,7 +215,7 @@ def _checked(
     fitted: Fitted, x_new: np.ndarray, settings: Settings, progress: Callable[[str], None]
 ) -> Outcome:
     """Check the fit against its twin, with predictions at a few of the points."""
-    from bayestwin.comparisons.backend.model import interpreted
+    from bayestwin.comparisons.backend.state import interpreted
     from bayestwin.comparisons.engine import run_case
 
     distinct = np.unique(x_new, axis=0)

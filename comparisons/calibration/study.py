@@ -15,7 +15,7 @@ from bayestwin.comparisons.calibration.replicates import Job, Planted, Subject, 
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims import labels
-from bayestwin.comparisons.draws.sequential import PILOT
+from bayestwin.comparisons.draws.sampler import PILOT
 from bayestwin.comparisons.exhibits import (
     Band,
     Exhibit,
@@ -53,7 +53,7 @@ class Study:
 
     @property
     def subject(self) -> Subject:
-        return subject_of(self.name, self.build, self.settings.sampler)
+        return subject_of(self.name, self.build)
 
     @property
     def errors(self) -> list[Planted]:

@@ -10,6 +10,8 @@ from scipy.special import ndtri
 
 from bayestwin.analytic.distribution import EPSILON, Array
 
+SINGLE_EPSILON = float(np.finfo(np.float32).eps)
+
 
 class NotADistribution(ValueError):
     """A formula gave a negative variance. That is a finding about it, more than bad input."""
@@ -19,17 +21,21 @@ class Claimed(ABC):
     """A distribution over vectors, whose points are the rows of an (n, dimension) array.
 
     `error` is how far, in sd, a right formula may be off by its arithmetic alone. Unless it is
-    `joint`, only each coordinate's marginal is claimed. A singular one has no density.
+    `joint`, only each coordinate's marginal is claimed. A singular one has no density. One that is
+    not `normalised` is known up to a factor, and says nothing of where the model is zero.
     """
 
     dimension: int
     error: float = 0.0
     joint: bool = True
     has_density: bool = True
+    normalised: bool = True
+    discrete: bool = False
+    circular: bool = False
 
     @abstractmethod
     def logpdf(self, points: Array) -> Array:
-        """The log density; for marginals, the one that they have if they are independent."""
+        """The log density or mass; for marginals, the one that they have if independent."""
 
     @abstractmethod
     def sample(self, count: int, rng: np.random.Generator) -> Array:
@@ -65,6 +71,38 @@ class Claimed(ABC):
         """Which points are impossible, by more than round-off."""
         return np.zeros(len(points), dtype=bool)
 
+    def snapped(self, points: Array) -> Array:
+        """The nearest points of the right form: whole numbers, say, or symmetric matrices."""
+        return points.round() if self.discrete else points
+
+    @property
+    def mass_at_bounds(self) -> float:
+        """The largest probability of a coordinate being too near a bound for a double to tell."""
+        return 0.0
+
 
 def probit(probability: Array) -> Array:
     return ndtri(np.clip(probability, EPSILON, 1 - EPSILON))
+
+
+def rounding(points: Array) -> Array:
+    """How far each number may have moved when it was stored: to so many decimals or significant
+    digits, or in single precision. The first rows show which."""
+    some, half = points[:200], np.zeros(points.shape)
+    with np.errstate(all="ignore"):
+        leading = np.nan_to_num(some / _decade(some))
+        for digits in range(10):
+            if (np.abs(leading - leading.round(digits)) < 1e-13).all():
+                half = np.nan_to_num(_decade(points)) * 10.0**-digits / 2
+                break
+        for decimals in range(10):
+            if (some == some.round(decimals)).all() and np.abs(some).max() < 10 ** (11 - decimals):
+                half = np.maximum(half, 10.0**-decimals / 2)
+                break
+        if (some == some.astype(np.float32)).all():
+            half = np.maximum(half, np.spacing(np.abs(points).astype(np.float32)) / 2)
+    return half
+
+
+def _decade(values: Array) -> Array:
+    return 10.0 ** np.floor(np.log10(np.abs(values)))

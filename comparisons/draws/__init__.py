@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayestwin.analytic.distribution import Array
 
-# The sampler statistics that bear on health: their names in the wild, and here.
-STATISTICS = {
-    "diverging": "diverging",
-    "energy": "energy",
-    "reached_max_treedepth": "reached_max_treedepth",
-    "maxdepth_reached": "reached_max_treedepth",
-}
 FEWEST_DRAWS = 8
+# A variable whose name a NetCDF file cannot hold is stored under another, with its own in this.
+NAME = "bayestwin_name"
 
 
 @dataclass(frozen=True)
@@ -36,6 +29,19 @@ class Draws:
         """One variable with its chains joined end to end."""
         values = self.posterior[name]
         return values.reshape(-1, *values.shape[2:])
+
+    def rows(self, names: Sequence[str]) -> dict[str, Array]:
+        return {name: self.pooled(name) for name in names}
+
+    def flat(self, names: Sequence[str]) -> Array:
+        """These variables side by side, as (chain, draw, number)."""
+        return np.concatenate([self.posterior[n].reshape(*self.shape, -1) for n in names], axis=2)
+
+    def reordered(self, rows: np.ndarray) -> Draws:
+        """Chains of the same length, filled with these of the pooled draws."""
+        chain, draw = np.divmod(rows.reshape(self.shape), self.shape[1])
+        groups = (self.posterior, self.stats)
+        return Draws(*({k: v[chain, draw] for k, v in group.items()} for group in groups))
 
     def take(self, part: slice) -> Draws:
         """The same part of every chain."""
@@ -59,64 +65,11 @@ def join(rounds: Sequence[Draws]) -> Draws:
     return Draws(extend([r.posterior for r in rounds]), extend([r.stats for r in rounds]))
 
 
-def read(source: Any) -> Draws:
-    """Take a DataTree, InferenceData, Dataset, mapping of arrays or NetCDF path, unchanged."""
-    if isinstance(source, Draws):
-        return source
-    if isinstance(source, str | os.PathLike):
-        try:
-            source = xr.load_datatree(source, engine="h5netcdf")
-        except OSError as error:
-            raise ValueError(
-                f"Cannot read draws from {source}: give a NetCDF file saved by ArviZ ({error})."
-            ) from error
-    posterior = _arrays(getattr(source, "posterior", source))
-    found = _arrays(source.sample_stats, STATISTICS) if hasattr(source, "sample_stats") else {}
-    return Draws(posterior, {STATISTICS[name]: values for name, values in found.items()})
-
-
-def select(draws: Draws, names: Iterable[str]) -> Draws:
-    """These variables alone, once they are known to be usable."""
-    chosen = {name: np.asarray(draws.posterior[name], dtype=float) for name in names}
-    lengths = {name: values.shape[:2] for name, values in chosen.items()}
-    if len(set(lengths.values())) > 1:
-        raise ValueError(f"The draws differ in their numbers of (chains, draws): {lengths}.")
-    for name, values in chosen.items():
-        if values.shape[1] < FEWEST_DRAWS or not len(values):
-            raise ValueError(
-                f"The draws of {name!r} have shape {values.shape}, read as (chain, draw, ...): "
-                f"give at least {FEWEST_DRAWS} draws a chain. For one chain, pass values[None]."
-            )
-        if not np.isfinite(values).all():
-            chain, draw = np.argwhere(~np.isfinite(values))[0][:2]
-            raise ValueError(
-                f"The draws of {name!r} contain NaN or infinity, first at chain {chain}, draw "
-                f"{draw}. Find what made the sampler fail; dropping them would bias the rest."
-            )
-    return Draws(chosen, draws.stats)
-
-
-def _arrays(group: Any, wanted: Iterable[str] | None = None) -> dict[str, Array]:
-    if isinstance(group, xr.Dataset | xr.DataTree):
-        group = group.data_vars
-    if not isinstance(group, Mapping) or not group:
-        raise ValueError(
-            "draws holds no posterior: give a DataTree, an InferenceData, a NetCDF file, or a "
-            "dict from each variable's name to its (chain, draw, ...) array."
-        )
-    arrays = {}
-    for name in group if wanted is None else (name for name in wanted if name in group):
-        values = group[name]
-        if {"chain", "draw"} <= set(getattr(values, "dims", ())):
-            values = values.transpose("chain", "draw", ...)
-        arrays[str(name)] = np.atleast_2d(values)
-    return arrays
-
-
 def _dataset(group: Mapping[str, Array]) -> xr.Dataset:
-    variables = {
-        name: (("chain", "draw", *(f"{name}_dim_{i}" for i in range(values.ndim - 2))), values)
-        for name, values in group.items()
-    }
+    variables = {}
+    for name, values in group.items():
+        stored = name.replace("/", "∕") + "_" * (name in ("chain", "draw"))
+        dims = ("chain", "draw", *(f"{stored}_dim_{i}" for i in range(values.ndim - 2)))
+        variables[stored] = (dims, values, {NAME: name} if stored != name else {})
     dataset = xr.Dataset(variables)
     return dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})

@@ -21,20 +21,24 @@ def bridge(
     """
     half = draws.shape[1] // 2
     early, late = draws.take(slice(half)).thinned(most), draws.take(slice(half, None)).thinned(most)
-    shaping, posterior = (
-        density.positions({name: part.pooled(name) for name in density.free})
-        for part in (early, late)
-    )
-    if not np.isfinite(shaping).all():
+    shaping, posterior = (density.positions(part.rows(density.free)) for part in (early, late))
+    if not np.isfinite(shaping).all() or not np.isfinite(posterior).all():
         return Estimate(np.nan, np.nan)
+    # A discrete variable counts as spread evenly over the numbers that round to it.
+    shaping, posterior = (
+        x + density.discrete * rng.uniform(-0.5, 0.5, x.shape) for x in (shaping, posterior)
+    )
     centre = shaping.mean(axis=0)
     g = Gaussian(centre, factor=(shaping - centre).T / np.sqrt(len(shaping)))
     if g.rank < g.dimension:
         return Estimate(np.nan, np.nan)
     proposed = centre + rng.standard_normal(posterior.shape) @ g.cholesky.T
     at_posterior, at_proposed = (
-        density.unconstrained(x) - g.logpdf(x) for x in (posterior, proposed)
+        density.unconstrained(np.where(density.discrete, x.round(), x)) - g.logpdf(x)
+        for x in (posterior, proposed)
     )
+    # An angle's density repeats along the line, but its mass is that of one turn.
+    at_proposed[(np.abs(proposed[:, density.periodic]) > np.pi).any(axis=1)] = -np.inf
     log_z = np.median(at_posterior)
     with np.errstate(all="ignore"):
         for _ in range(100):

@@ -1,4 +1,5 @@
-"""Exact against sampled means and standard deviations, on the user's own scale."""
+"""Exact against sampled means and standard deviations, on the user's own scale. For angles they
+are the mean direction and the circular sd."""
 
 from dataclasses import dataclass
 
@@ -21,11 +22,18 @@ class Row:
 
 
 def estimates(entry: Entry, draws: Draws) -> list[Row]:
-    values = entry.pack(draws.posterior)
+    values, circular = entry.pack(draws.posterior), entry.distribution.circular
     mean = values.mean(axis=(0, 1))
-    means, variances = batch_means(values), batch_means((values - mean) ** 2)
+    if circular:
+        mean = np.angle(np.exp(1j * values).mean(axis=(0, 1)))
+    offsets = values - mean
+    means = batch_means(np.sin(offsets) / np.cos(offsets).mean(axis=(0, 1)) if circular else values)
+    variances = batch_means(2 - 2 * np.cos(offsets) if circular else offsets**2)
     mean_error, variance_error = (b.std(axis=0, ddof=1) / len(b) ** 0.5 for b in (means, variances))
-    sd = np.sqrt(variances.mean(axis=0))
+    variance = variances.mean(axis=0)
+    if circular:  # −2 log R, where R is the mean cosine.
+        variance, variance_error = -2 * np.log1p(-variance / 2), variance_error / (1 - variance / 2)
+    sd = np.sqrt(variance)
     sd_error = variance_error / (2 * np.where(sd > 0, sd, np.inf))
     exact_mean, covariance = entry.distribution.moments
     columns = np.array([exact_mean, mean, mean_error, np.sqrt(np.diag(covariance)), sd, sd_error])

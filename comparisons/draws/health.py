@@ -31,6 +31,15 @@ class Health:
     worth_continuing: bool
 
 
+def is_sound(draws: Draws) -> bool:
+    """Whether a sampler's first run is fit to continue. No claim has a say in this."""
+    rhat = _mixing(draws, list(draws.posterior)).value or np.inf
+    diverging, saturated = (
+        np.mean(draws.stats.get(name, 0.0)) for name in ("diverging", "reached_max_treedepth")
+    )
+    return bool(rhat < TRUSTED_RHAT and diverging <= SATURATIONS and saturated <= SATURATIONS)
+
+
 def examine(draws: Draws, names: Sequence[str], effective_size: tuple[float, float]) -> Health:
     """Sickness is doubt, not disagreement: it says that the draws cannot tell."""
     mixing = _mixing(draws, names)
@@ -63,29 +72,37 @@ def examine(draws: Draws, names: Sequence[str], effective_size: tuple[float, flo
     return Health(checks, rhat < TRUSTED_RHAT and ess >= TRUSTED_ESS, hopeful)
 
 
+def has_copies(values: Array) -> bool:
+    """Whether two chains of (chain, draw, number) end alike. Discrete ones need long to tell."""
+    ends = values[:, -FEWEST_DRAWS:] if (values[0] % 1).any() else values
+    return len({chain.tobytes() for chain in ends}) < len(values)
+
+
 def _mixing(draws: Draws, names: Sequence[str]) -> Check:
     few = draws.thinned(1000)
-    values = np.concatenate([few.posterior[n].reshape(*few.shape, -1) for n in names], axis=-1)
+    values = few.flat(names)
     titles = [label for name in names for label in labels(name, few.posterior[name].shape[2:])]
     spans = np.ptp(values, axis=1)
     # A coordinate may be fixed by the model. A chain in which none moves is stuck.
     moving = spans.max(axis=0) > 1e-12 * np.abs(values).max(axis=(0, 1))
-    if not moving.any() or not spans[:, moving].all():
-        chain, index = (
-            np.argwhere((spans == 0) & (moving | ~moving.any()))[0] if not spans.all() else (0, 0)
-        )
+    # A discrete one may well keep to one value for a whole chain.
+    watched = moving & (values != values.round()).any(axis=(0, 1))
+    if not moving.any() or not spans[:, watched].all() or not spans.any(axis=1).all():
+        stuck = (spans == 0) & (watched | ~spans.any(axis=1, keepdims=True))
+        chain, index = np.argwhere(stuck)[0] if stuck.any() else (0, 0)
         detail = (
             f"chain {chain} is stuck: {titles[index]} never moves from "
             f"{values[chain, 0, index]:.4g}. Check its starting point and step size"
         )
         return Check("R-hat", "health", "doubt", detail)
     values = values[..., moving]
-    if len(np.unique(values[:, -FEWEST_DRAWS:], axis=0)) < len(values):
+    if has_copies(values):
         detail = "some chains are copies of one another. Give each chain its own seed"
         return Check("R-hat", "health", "doubt", detail)
     if len(values) == 1:
         values = values[0, values.shape[1] % 2 :].reshape(2, -1, values.shape[2])
-    rhat = np.nan_to_num(array_stats.rhat(values, chain_axis=0, draw_axis=1), nan=1e9)
+    rhat = array_stats.rhat(values, chain_axis=0, draw_axis=1)
+    rhat = np.nan_to_num(np.where(watched[moving], rhat, np.fmax(rhat, 1)), nan=1e9)
     worst = titles[np.flatnonzero(moving)[rhat.argmax()]]
     remedy = "The chains have not mixed: run them longer, or look for a second mode"
     detail = f"at most {rhat.max():.3f}, for {worst}"

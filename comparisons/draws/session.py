@@ -8,12 +8,13 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backend.model import ModelDensity
-from bayestwin.comparisons.backend.samplers import Request, Sampler
 from bayestwin.comparisons.checks import Check, Estimate
 from bayestwin.comparisons.claims import parse
 from bayestwin.comparisons.density import compare_density
+from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.draws import Draws, moments
 from bayestwin.comparisons.draws.bridge import bridge
+from bayestwin.comparisons.draws.sampler import Sampler
 
 Data = Mapping[str, Any] | None
 
@@ -27,14 +28,14 @@ class Session:
     rng: np.random.Generator
     false_alarm_rate: float
     density: ModelDensity
-    sampler: Sampler
+    sampler: str
 
     def pooled(self, name: str) -> Array:
         """A variable's draws, with the chains joined. A Deterministic of more than 256 numbers
         that no claim covers is not recorded, and is computed here for 4,000 draws."""
         if name in self.draws.posterior:
             return self.draws.pooled(name)
-        return self.density.values(self._positions(self.draws.thinned(1000)), [name])[name]
+        return self.density.computed(self.draws.thinned(1000).rows(self.density.free), [name])[name]
 
     def mean_of(self, values: Array) -> Estimate:
         """The mean of a (chain, draw) array, with its Monte Carlo error."""
@@ -42,24 +43,20 @@ class Session:
 
     def refit(self, data: Data, draws: int) -> Draws:
         """So many new draws a chain, without compiling again."""
-        return self.sampler(Request(draws, int(self.rng.integers(2**31)), data))
+        density, names = self.density.with_data(data), list(self.draws.posterior)
+        return Sampler(density, names, self.sampler, self.rng, count=draws).pilot
 
     def density_checks(
         self, claim: Any, log_evidence: float | None, data: Data = None
     ) -> list[Check]:
-        with self.density.using(data):
-            entries = parse(claim, self.density.shapes)
-            return compare_density(self.density, entries, None, self.rng).checks(log_evidence)
+        survey = Survey(self.density.with_data(data), self.rng)
+        return compare_density(survey, parse(claim, survey.variables), log_evidence).checks
 
     def bridge(self, draws: Draws, data: Data = None) -> Estimate:
         """The log evidence, estimated from draws."""
-        with self.density.using(data):
-            return bridge(self.density, draws, self.rng)
+        return bridge(self.density.with_data(data), draws, self.rng)
 
     def log_likelihood(self, draws: Draws, name: str, data: Data = None) -> Array:
         """Each observation's log likelihood, as (chain, draw, observation)."""
-        with self.density.using(data):
-            return self.density.pointwise(self._positions(draws), name).reshape(*draws.shape, -1)
-
-    def _positions(self, draws: Draws) -> Array:
-        return self.density.positions({name: draws.pooled(name) for name in self.density.free})
+        found = self.density.with_data(data).pointwise(draws.rows(self.density.free), name)
+        return found.reshape(*draws.shape, -1)

@@ -6,16 +6,24 @@ from decimal import ROUND_UP, Context
 
 import numpy as np
 from scipy import stats
+from scipy.linalg import block_diag
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons import claims
 from bayestwin.comparisons.checks import Cause, Check, Status
+from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.claims.protocol import rounding
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.moments import MIDDLE, TAIL, RunningMoments, mixing_times
 from bayestwin.comparisons.settings import Settings
 
 # An error of the stated resolution is caught with at least this probability.
 POWER = 0.998
+# A right claim puts one number in 10¹⁵ this many whitened sd out.
+WILD = 8.0
+# From this many batches, the running τ is better than that of the first run alone.
+MANY_BATCHES = 200
+# τ is an estimate, so a run is planned this much longer than it seems to need.
+MARGIN = 1.2
 TWO_DIGITS_UP = Context(prec=2, rounding=ROUND_UP)
 # Each check, the parts of the tally that it reads, and what one of those statistics is.
 FAMILIES = {
@@ -55,19 +63,44 @@ class Resolution:
 class MomentTest:
     """Takes draws a run at a time, and tests them once, at `false_alarm_rate` overall."""
 
-    def __init__(self, entries: Sequence[claims.Entry], false_alarm_rate: float) -> None:
-        self.entries, self._rate = entries, false_alarm_rate
+    def __init__(self, entries: Sequence[Entry], false_alarm_rate: float) -> None:
+        self.tested, self._rate = entries, false_alarm_rate
         self.labels = [label for entry in entries for label in entry.whitened_labels]
-        self.tally = RunningMoments(claims.whitened_correlation(entries))
+        blocks = [entry.whitened_correlation for entry in entries]
+        # Nothing is claimed of the correlations between separate entries.
+        within = block_diag(*map(np.ones_like, blocks))
+        self.tally = RunningMoments(np.where(within, block_diag(*blocks), np.nan))
         self._owner = np.repeat(range(len(entries)), [len(p.whitened_labels) for p in entries])
-        self._error = max(entry.distribution.error for entry in entries)
-        self._outside = np.zeros(len(entries), dtype=int)
+        self._own_error = max(entry.distribution.error for entry in entries)
+        self._outside, self._wild = np.zeros((2, len(entries)), dtype=int)
+        self._blur = 0.0
+        self._first_taus = np.ones(2)
+
+    @property
+    def entries(self) -> list[Entry]:
+        """Those with marginals to show beside the draws."""
+        return [entry for entry in self.tested if not entry.given]
 
     def add(self, draws: Draws) -> None:
-        self.tally.add(claims.whitened(self.entries, draws.posterior))
-        for i, entry in enumerate(self.entries):
-            rows = entry.pack(draws.posterior).reshape(-1, entry.distribution.dimension)
-            self._outside[i] += entry.distribution.outside_support(rows).sum()
+        parts = []
+        for i, entry in enumerate(self.tested):
+            points = draws.rows([*entry.names, *entry.given])
+            z, outside = entry.whitened(points)
+            self._outside[i] += outside
+            self._wild[i] += (np.abs(z) > WILD + 10 * self._own_error).any(axis=1).sum()
+            parts.append(z.reshape(*draws.shape, -1))
+            if not self.tally.count and not entry.given:
+                self._blur = max(self._blur, _blur(entry, entry.pack(points)[:200]))
+        # The bound keeps fourth powers finite, however wrong the claim is.
+        z = np.concatenate(parts, axis=-1).clip(-1e50, 1e50)
+        if not self.tally.count:
+            self._first_taus = np.array(mixing_times(z))
+        self.tally.add(z)
+
+    @property
+    def _error(self) -> float:
+        """Rounding to within ±h adds h²/3 to a variance."""
+        return self._own_error + self._blur**2 / 3
 
     @property
     def effective_size(self) -> tuple[float, float]:
@@ -81,6 +114,18 @@ class MomentTest:
         """Every statistic's distance from the claim, in its own standard errors."""
         gap = self.tally.observed - self.tally.expected
         return np.sign(gap) * np.maximum(np.abs(gap) - 2 * self._error, 0) / self.tally.error
+
+    @property
+    def failing(self) -> list[Entry]:
+        """The entries with a statistic past the limit, or with draws out of their range."""
+        past, owners = (
+            np.abs(self.deviations) > self.limit,
+            set(np.flatnonzero(self._outside + self._wild)),
+        )
+        for kind, part in self.tally.part.items():
+            for index in np.flatnonzero(past[part]):
+                owners.update(self._owner[self._involved(kind, index)])
+        return [self.tested[i] for i in sorted(owners)]
 
     @property
     def covariance_deviations(self) -> Array:
@@ -98,30 +143,32 @@ class MomentTest:
     def p_value(self) -> float:
         """The lowest false-alarm rate at which these draws would fail."""
         tail = stats.t.sf(np.abs(self.deviations).max(), self.tally.batches - 1)
-        return 0.0 if self._outside.any() else min(1.0, float(2 * len(self.tally.expected) * tail))
+        return (
+            0.0
+            if self._outside.any() or self._wild.any()
+            else min(1.0, float(2 * len(self.tally.expected) * tail))
+        )
 
     @property
     def resolution(self) -> Resolution:
         tally, reach = self.tally, self.limit + stats.norm.ppf(POWER)
-        error = np.sqrt(tally.tau * tally.null_variance / tally.count)
-        mean, square = (reach * error[tally.part[kind]].max() for kind in ("mean", "square"))
-        # Separate entries may be correlated, so only the draws know how their average varies.
-        pooled = reach * tally.error[tally.part["pooled"]][0]
+        mean, square, pooled = (
+            reach * tally.error[tally.part[kind]].max() for kind in ("mean", "square", "pooled")
+        )
         # A variance too large by r also has a standard error too large by r.
         variance, pooled = (r / (1 - r) if r < 1 else np.inf for r in (square, min(pooled, square)))
         return Resolution(*(float(r + 2 * self._error) for r in (mean, variance, pooled)))
 
-    def draws_needed(self, settings: Settings, pilot: Draws | None = None) -> int:
+    def draws_needed(self, settings: Settings) -> int:
         """The total that reaches the asked resolution. It depends on how well the draws mix, and
         not on how well they agree with the claim."""
-        if pilot is None:
+        taus = self._first_taus
+        if self.tally.batches >= MANY_BATCHES:
             taus = self.tally.count / np.array(self.effective_size)
-        else:
-            taus = np.array(mixing_times(claims.whitened(self.entries, pilot.posterior)))
         asked = np.array([settings.mean_resolution, settings.variance_resolution])
         asked -= np.minimum(2 * self._error, asked / 2)
         asked[1] /= 1 + asked[1]
-        reach = self._limit(max(self.tally.batches, 250)) + stats.norm.ppf(POWER)
+        reach = self._limit(max(self.tally.batches, MANY_BATCHES)) + stats.norm.ppf(POWER)
         return int((taus * [1, 2] * (reach / asked) ** 2).max())
 
     def reached(self, settings: Settings) -> bool:
@@ -131,9 +178,12 @@ class MomentTest:
             and found.variance <= settings.variance_resolution
         )
 
-    def checks(self, settings: Settings, confirmed: Sequence[bool], trusted: bool) -> list[Check]:
+    def checks(
+        self, settings: Settings, confirmed: Sequence[bool], trusted: bool, given: bool = False
+    ) -> list[Check]:
         """`confirmed` says which entries passed the density check, so that a failure of theirs is
-        the sampler's. Unless the error bars are `trusted`, a failure is only a doubt."""
+        the sampler's. Unless the error bars are `trusted`, a failure is only a doubt. Draws that
+        were `given` answer for wild values even then."""
         size, limit = np.abs(self.deviations), self.limit
         sound = np.asarray(confirmed)[self._owner]
         checks = []
@@ -154,22 +204,29 @@ class MomentTest:
             status: Status = "pass" if size[index] <= limit else "fail" if trusted else "doubt"
             cause: Cause = "sampler" if sound[involved].all() else "unknown"
             checks.append(Check(name, "draws", status, detail, float(size[index]), limit, cause))
-        return [*checks, *self._range(confirmed), self._length(settings)]
+        return [*checks, *self._range(confirmed, trusted or given), self._length(settings)]
 
-    def _range(self, confirmed: Sequence[bool]) -> list[Check]:
-        return [
-            Check(
-                f"range of {entry.title}",
-                "draws",
-                "fail" if count else "pass",
-                f"{count:,} draws lie outside the range that the claim allows",
-                float(count),
-                0.0,
-                "sampler" if sound else "unknown",
-            )
-            for entry, count, sound in zip(self.entries, self._outside, confirmed, strict=True)
-            if count or not entry.distribution.has_density
-        ]
+    def _range(self, confirmed: Sequence[bool], answerable: bool) -> list[Check]:
+        checks = []
+        for entry, outside, wild, sound in zip(
+            self.tested, self._outside, self._wild, confirmed, strict=True
+        ):
+            if outside or wild or not entry.distribution.has_density:
+                detail = f"{outside:,} draws lie outside the range that the claim allows"
+                if wild and not outside:
+                    detail = (
+                        f"{wild:,} of the draws lie more than {WILD:g} sd out in the claim's tails"
+                    )
+                status: Status = "pass" if not (outside or wild) else "fail"
+                if status == "fail" and not (outside or answerable):
+                    status = "doubt"
+                elif outside and self._blur and not entry.distribution.has_density:
+                    status, detail = "doubt", f"{detail}, but they were rounded. Keep every digit"
+                count, cause = float(outside or wild), "sampler" if sound else "unknown"
+                checks.append(
+                    Check(f"range of {entry.title}", "draws", status, detail, count, 0.0, cause)
+                )  # type: ignore[arg-type]
+        return checks
 
     def _length(self, settings: Settings) -> Check:
         count = self.tally.count
@@ -177,13 +234,21 @@ class MomentTest:
         if self.reached(settings):
             return Check("resolution", "draws", "pass", detail)
         asked = f"{settings.mean_resolution:g} sd and {_percent(settings.variance_resolution)}"
-        if 4 * self._error > min(settings.mean_resolution, settings.variance_resolution):
+        finest = min(settings.mean_resolution, settings.variance_resolution)
+        if 4 * (self._error - self._own_error) > finest:
+            remedy = (
+                f"They were rounded, by up to {self._blur:.2g} sd, which is too coarse for "
+                f"{asked}: save them with more digits"
+            )
+        elif 4 * self._error > finest:
             remedy = (
                 f"The claim's own numerical error, up to {self._error:.2g} sd, is too large for "
                 f"{asked}: centre and scale the problem, or ask for a coarser resolution"
             )
+        elif count > 2 * (needed := self.draws_needed(settings)):
+            remedy = "They vary more than the claim allows for, which widens their errors"
         else:
-            more = max(1.1 * self.draws_needed(settings) - count, count / 10)
+            more = max(MARGIN * needed - count, count / 5)
             remedy = f"{asked} needs about {int(float(f'{more:.2g}')):,} more draws"
         return Check("resolution", "draws", "doubt", f"{detail}. {remedy}")
 
@@ -195,6 +260,16 @@ class MomentTest:
     def _limit(self, batches: int) -> float:
         """Bonferroni's bound over all the statistics, for errors estimated from so many batches."""
         return float(stats.t.isf(self._rate / (2 * len(self.tally.expected)), batches - 1))
+
+
+def _blur(entry: Entry, rows: Array) -> float:
+    """How far, in whitened sd, the rounding of these rows may typically have moved them."""
+    claimed, half = entry.distribution, rounding(rows)
+    if claimed.discrete or not half.any():
+        return 0.0
+    half *= np.random.default_rng(0).choice([-1, 1], half.shape) * (1 - np.pi * 1e-4)
+    moved = np.abs(claimed.whitened(rows + half) - claimed.whitened(rows - half)) / 2
+    return float(np.median(moved, axis=0).max())
 
 
 def _percent(fraction: float) -> str:

@@ -1,148 +1,159 @@
-"""Sentences on how a formula, a model and its draws differ, inferred from the numbers."""
+"""Sentences on how a formula, a model and its draws differ, and on why where that was tested."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from bayestwin.comparisons.backend.model import ModelDensity
 from bayestwin.comparisons.checks import Check, decide
-from bayestwin.comparisons.claims import Entry
-from bayestwin.comparisons.claims.kinds.marginals import ScipyMarginals
-from bayestwin.comparisons.density import WIDEST, Comparison, DensityResult
-from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.draws.moments import mixing_times
+from bayestwin.comparisons.claims.kinds import kind_of
+from bayestwin.comparisons.claims.kinds.gaussian import Normal
+from bayestwin.comparisons.claims.marginals import Listed
+from bayestwin.comparisons.claims.protocol import Claimed
+from bayestwin.comparisons.density import DensityResult
+from bayestwin.comparisons.density.compare import WIDEST
+from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.derivation import Exact
+from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.hints.causes import name_causes
 from bayestwin.comparisons.hints.constants import ModelConstants, read_constants
-from bayestwin.comparisons.hints.differences import Contrast, Moments, describe, suspect
-from bayestwin.comparisons.hints.weights import name_weights
+from bayestwin.comparisons.hints.differences import describe, of_distribution, of_draws, style_for
+from bayestwin.comparisons.hints.evidence import explain_evidence
+from bayestwin.comparisons.hints.mismatch import Mismatch
 
-# A difference between moments is mentioned once it is this many standard errors.
-VISIBLE = 4.5
+LONGEST_FORMULA = 300
 
 
+@np.errstate(all="ignore")
 def explain(
-    density: ModelDensity | None,
-    entries: Sequence[Entry],
+    survey: Survey | None,
     by_density: DensityResult,
+    run: Run,
     checks: Sequence[Check],
-    draws: Draws | None,
-    log_evidence: float | None,
+    exact: Callable[[], Exact | None],
 ) -> list[str]:
-    hints = list(_broadcasts(density)) if density else []
+    hints = list(_broadcasts(survey.density)) if survey else []
     if decide(checks)[0] != "disagree":
         return hints
-    constants = read_constants(density) if density else ModelConstants()
-    described = []
-    drawn = draws if any(c.kind == "draws" and c.status == "fail" for c in checks) else None
-    for entry, comparison in zip(entries, by_density.comparisons, strict=True):
-        with np.errstate(all="ignore"):
-            if comparison.check.status == "fail" and density:
-                described += _mismatch(density, entry, comparison, draws, constants)
-            elif drawn and (contrast := _against_draws(entry, drawn)):
-                if comparison.check.status == "pass":
-                    swapped = replace(contrast, this=contrast.reference, reference=contrast.this)
-                    described += describe(swapped)
-                else:
-                    described += _with_slip(entry, contrast, constants)
     failed = [check for check in checks if check.status == "fail"]
-    if not described:
-        described = [c.sentence for c in failed if c.kind == "draws"]
+    # Draws that are not the model's say nothing about the formula.
+    foreign = [
+        c.sentence
+        for c in failed
+        if c.name == "draws against the model" or c.name.endswith(" recomputed")
+    ]
+    astray = run.test.failing if run.test and any(c.kind == "draws" for c in failed) else []
+    constants = read_constants(survey.density) if survey else ModelConstants()
+    described, advice = [], []
+    for comparison in by_density.comparisons:
+        mismatch = Mismatch(comparison, survey, constants, None if foreign else run.draws)
+        if comparison.check.status == "fail":
+            named = name_causes(mismatch)
+            described += _mismatch(mismatch, named, exact)
+            if not named and 3 * (comparison.check.value or 1) < WIDEST:
+                advice = [
+                    "This is small. If it comes from rounded numbers or from jitter, and you accept "
+                    f"that, pass tolerance={3 * (comparison.check.value or 0):.0e}."
+                ]
+        elif run.draws and any(entry is comparison.entry for entry in astray):
+            blameless = comparison.confirmed or bool(foreign)
+            described += [] if blameless else name_causes(mismatch)
+            described += _against_draws(
+                Mismatch(comparison, survey, constants, run.draws), blameless
+            )
+    if not by_density.mismatched:
+        ranges = [c.sentence for c in failed if c.name.startswith("range of ")]
+        rest = [] if described or ranges else [c.sentence for c in failed if c.kind == "draws"]
+        described += [*rest, *ranges, *foreign]
     for check in failed:
-        if check.kind == "evidence" and log_evidence is not None:
-            described.append(_evidence(check, log_evidence, by_density))
-    mismatched = any(comparison.check.status == "fail" for comparison in by_density.comparisons)
-    if density and mismatched and density.term_names == density.free:
-        described.append("The model has no likelihood. If it should, was observed= left out?")
-    return list(dict.fromkeys(hints + described))
+        if check.kind == "evidence":
+            described.append(explain_evidence(check, by_density, survey, constants))
+    if survey and by_density.mismatched:
+        if survey.density.term_names == survey.density.free:
+            described.append("The model has no likelihood. If it should, was observed= left out?")
+        described += _right_answer(by_density, exact)
+    return list(dict.fromkeys(hints + described + advice))
 
 
 def _broadcasts(density: ModelDensity) -> Iterator[str]:
-    for rv in density.model.observed_RVs:
-        data = density.observed(rv.name).shape
-        terms = density.pointwise([density.start], rv.name).shape[1:]
-        if np.prod(terms) > np.prod(data):
+    for name, data in density.observed.items():
+        terms = density.pointwise(density.values(density.start[None]), name).shape[1:]
+        if np.prod(terms) > np.size(data):
             yield (
-                f"The {int(np.prod(data))} observations of {rv.name}, of shape {data}, broadcast to"
-                f" {np.prod(terms)} likelihood terms, of shape {terms}, so each is counted more"
+                f"The {np.size(data)} observations of {name}, of shape {np.shape(data)}, broadcast "
+                f"to {np.prod(terms)} likelihood terms, of shape {terms}, so each is counted more"
                 " than once. Should the data have the same shape as the mean?"
             )
 
 
-def _mismatch(
-    density: ModelDensity,
-    entry: Entry,
-    comparison: Comparison,
-    draws: Draws | None,
-    constants: ModelConstants,
-) -> list[str]:
-    check, named = comparison.check, []
+def _mismatch(mismatch: Mismatch, named: list[str], exact: Callable[[], Exact | None]) -> list[str]:
+    comparison, entry, claimed = mismatch.comparison, mismatch.entry, mismatch.claimed
+    check, described = comparison.check, []
     if check.value is None:
-        named = [f"The supports differ: {check.detail}.", *_shifted(entry)]
-    elif comparison.probes:
-        named = name_weights(density, comparison.probes, constants)
-    contrast = draws and _against_draws(entry, draws)
-    if comparison.exact and (claimed := _claimed(entry)):
-        model = Moments("the model", comparison.exact.mean, comparison.exact.covariance)
-        blur = max((check.limit or 0) / 10, 1e-4 * min(check.value or 0, 1e-3), 1e-9)
-        contrast = Contrast(entry.title, entry.labels, claimed, model, blur, blur)
-    described = []
-    if contrast:
-        described = describe(contrast)[:1] if named else _with_slip(entry, contrast, constants)
-    if check.value is None:
-        return named + described
-    if not described and not named:
-        described = [_unseen(entry, comparison)]
-    if 3 * check.value < WIDEST and not named:
-        described.append(
-            "This is small. If it comes from rounded numbers or from jitter, and you accept that, "
-            f"pass tolerance={3 * check.value:.0e}."
-        )
-    return named + described
+        named = [*named, f"The supports differ: {check.detail}."]
+    if claimed.whitened_coordinates or claimed.normalised:
+        if true := _true_distribution(mismatch, exact):
+            blur = max(
+                (check.limit or 0) / 10, 1e-4 * min(check.value or 0, 1e-3), 1e-9, true.error
+            )
+            style = style_for(claimed, true)
+            sides = (
+                of_distribution("your formula", claimed, style),
+                of_distribution("the model", true, style, blur),
+            )
+            described = describe(entry.title, entry.labels, *sides, style)
+        elif mismatch.draws:
+            described = _against_draws(mismatch, False)
+    found = named + described or [_unseen(mismatch)]
+    if comparison.setting:
+        found.insert(0, f"The conditional {entry.title} is wrong. At {comparison.setting}:")
+        found[:2] = [f"{found[0]} {found[1][0].lower()}{found[1][1:]}"]
+        if (fit := mismatch.family) and fit.family:
+            found.append(f"There, the model has {entry.title} ~ {fit.family.text(*fit.values)}.")
+    return found
 
 
-def _shifted(entry: Entry) -> Iterator[str]:
-    given: Any = entry.distribution
-    positive = (
-        isinstance(entry.distribution, ScipyMarginals)
-        and given.family.shapes
-        and given.family.a == 0
-    )
-    if positive and given.parameters["loc"].any() and (given.parameters["scale"] == 1).all():
-        yield (
-            f"After its shapes, stats.{given.family.name} takes loc, which shifts it, and only "
-            "then scale: did you mean scale=?"
-        )
-
-
-def _with_slip(entry: Entry, contrast: Contrast, constants: ModelConstants) -> list[str]:
-    slip = _inverted_scale(entry, contrast) or suspect(contrast, constants)
-    return [slip, *describe(contrast)[:1]] if slip else describe(contrast)
-
-
-def _inverted_scale(entry: Entry, contrast: Contrast) -> str | None:
-    given: Any = entry.distribution
-    if not isinstance(entry.distribution, ScipyMarginals) or not contrast.mean_differs:
-        return None
-    parameters = given.parameters | {"scale": 1 / given.parameters["scale"]}
-    mean, variance = given.family.stats(**parameters)
-    repaired = np.where(np.eye(len(mean)), variance, np.nan)
-    if contrast.mean_gap(mean) <= contrast.mean_blur and contrast.repaired_by(repaired):
-        return (
-            f"Your formula for {entry.title} fits with 1/scale in place of scale: was a rate used "
-            "as a scale? SciPy's distributions take a scale."
-        )
+def _true_distribution(mismatch: Mismatch, exact: Callable[[], Exact | None]) -> Claimed | None:
+    entry, size = mismatch.entry, (mismatch.claimed.dimension,)
+    if mismatch.comparison.exact:
+        return Normal(mismatch.comparison.exact)
+    with suppress(ValueError):
+        if (fit := mismatch.family) and fit.family:
+            return kind_of(fit.frozen).adapt(fit.frozen, size)
+    with suppress(ValueError):
+        if not (mismatch.draws or entry.given or mismatch.claimed.circular) and (
+            derived := exact()
+        ):
+            each = [
+                one for part in entry.parts for one in derived.marginals(part.name, part.indices)
+            ]
+            found = Listed(each, mismatch.claimed.discrete)
+            found.error = 30 * derived.error
+            return found
     return None
 
 
-def _unseen(entry: Entry, comparison: Comparison) -> str:
+def _against_draws(mismatch: Mismatch, blameless: bool) -> list[str]:
+    entry, draws = mismatch.entry, mismatch.draws
+    if not draws or entry.given or not entry.whitened_labels:
+        return []
+    values = entry.pack(draws.posterior)
+    if not np.ptp(values, axis=(0, 1)).any():
+        return []
+    style = style_for(entry.distribution, values)
+    sides = of_distribution("your formula", entry.distribution, style), of_draws(values, style)
+    return describe(entry.title, entry.labels, *sides[:: -1 if blameless else 1], style)
+
+
+def _unseen(mismatch: Mismatch) -> str:
     """Size a mismatch that the moments do not show. To first order, the slope of log p − log q
-    along a score is the shift of its mean."""
-    size = f"The log densities of {entry.title} differ by {comparison.check.value:.2g}"
-    probes = comparison.probes
-    if probes and (comparison.check.value or 0) < WIDEST:
+    along a whitened coordinate is the shift of its mean."""
+    entry, probes, gap = mismatch.entry, mismatch.comparison.probes, mismatch.comparison.check.value
+    size = f"The log densities of {entry.title} differ by {gap:.2g} for each unit that they change"
+    if probes and (gap or 0) < WIDEST and entry.whitened_labels and not probes.claimed.discrete:
         rows = probes.usable & (probes.depth < 3 + probes.values.shape[1])
-        z = entry.distribution.whitened(probes.values[rows])
+        z = probes.claimed.whitened(probes.values[rows])
         if len(z) > 4 * z.shape[1] + 4:
             design = np.hstack([z, z**2, np.ones((len(z), 1))])
             slopes = np.linalg.lstsq(design, (probes.claim - probes.model)[rows])[0]
@@ -153,40 +164,35 @@ def _unseen(entry: Entry, comparison: Comparison) -> str:
                 f"{abs(shift[i]):.1g} sd too {'high' if shift[i] > 0 else 'low'}, and no variance "
                 f"is off by much more than a fraction {np.abs(stretch).max():.1g}."
             )
-    return (
-        f"{size}, with no visible difference in any one mean, variance or correlation: the "
-        "difference is in the shape, the tails, or a combination of the coordinates."
-    )
-
-
-def _evidence(check: Check, claimed: float, by_density: DensityResult) -> str:
-    if by_density.log_evidence is None:
-        return f"The log evidence differs from its estimate by bridge sampling: {check.detail}."
-    gap = claimed - by_density.log_evidence
-    sentence = f"Your log evidence is {abs(gap):.4g} too {'high' if gap > 0 else 'low'}."
-    halves = gap / (np.log(2 * np.pi) / 2)
-    if round(halves) and abs(halves - round(halves)) < 1e-6:
-        return (
-            f"{sentence} That is {abs(round(halves))} × ½ log 2π: was a normalising constant"
-            " dropped?"
+    if probes and probes.usable.any():
+        excess = np.where(
+            probes.usable & (probes.depth < 10 + probes.values.shape[1]),
+            probes.claim - probes.model,
+            np.nan,
         )
-    return sentence
+        if np.isfinite(excess).sum() > 1:
+            high, low = (probes.values[f(excess)] for f in (np.nanargmax, np.nanargmin))
+            i = int(
+                np.nanargmax(
+                    np.abs(high - low) / (probes.values[np.isfinite(excess)].std(axis=0) + 1e-300)
+                )
+            )
+            return (
+                f"{size}. Yours favours a point with {entry.labels[i]} = {high[i]:.4g} over one with "
+                f"{low[i]:.4g} by {np.nanmax(excess) - np.nanmin(excess):.3g} more, in log density, than the model does."
+            )
+    return f"{size}: the difference is in the shape, the tails, or a combination of coordinates."
 
 
-def _claimed(entry: Entry) -> Moments | None:
-    """None if the claim has no finite moments."""
-    mean, covariance = entry.distribution.moments
-    finite = np.isfinite(mean).all() and np.isfinite(np.diag(covariance)).all()
-    return Moments("your formula", mean, covariance) if finite else None
-
-
-def _against_draws(entry: Entry, draws: Draws) -> Contrast | None:
-    claimed = _claimed(entry)
-    values = entry.pack(draws.posterior)
-    rows = values.reshape(-1, values.shape[-1])
-    if claimed is None or not np.ptp(rows, axis=0).any():
-        return None
-    drawn = Moments("the draws", rows.mean(axis=0), np.atleast_2d(np.cov(rows.T)))
-    spread = max(2, (((rows - drawn.mean) / drawn.sd) ** 2).var(axis=0).max())
-    blurs = VISIBLE * np.sqrt(np.array(mixing_times(values)) * [1, spread] / len(rows))
-    return Contrast(entry.title, entry.labels, claimed, drawn, *blurs)
+def _right_answer(by_density: DensityResult, exact: Callable[[], Exact | None]) -> Iterator[str]:
+    wrong = [
+        c.entry for c in by_density.comparisons if c.check.status == "fail" and not c.entry.given
+    ]
+    if not wrong or not (derived := exact()):
+        return
+    names = [name for entry in wrong for name in entry.names]
+    formulas = [text for own, text in derived.formulas.items() if set(own) & set(names)]
+    if formulas and sum(map(len, formulas)) <= LONGEST_FORMULA:
+        yield f"The model's posterior is {'; '.join(formulas)}."
+    elif all(derived.moments(name) is not None for name in names):
+        yield f"bt.derive(model) gives the model's exact posterior, by {derived.route}."

@@ -10,12 +10,13 @@ from bayestwin.comparisons.backend.model import ModelDensity
 
 @dataclass(frozen=True)
 class ModelConstants:
-    """By variable: the constant `sd` and nonzero `mean` of Gaussians, the `scale` of gamma and
-    inverse-gamma priors (with the power of the variable that it multiplies), and `observed` data.
-    """
+    """By variable: the constant `sd` and nonzero `mean` of Gaussians, and the `log_peak` of their
+    density; the `scale` of gamma and inverse-gamma priors, with the power of the variable that it
+    multiplies; and `observed` data."""
 
     sd: dict[str, float] = field(default_factory=dict)
     mean: dict[str, Array] = field(default_factory=dict)
+    log_peak: dict[str, float] = field(default_factory=dict)
     scale: dict[str, tuple[Array, int]] = field(default_factory=dict)
     observed: dict[str, Array] = field(default_factory=dict)
 
@@ -25,23 +26,25 @@ class ModelConstants:
 
 
 def read_constants(density: ModelDensity) -> ModelConstants:
-    model, found = density.model, ModelConstants()
-    for rv in model.basic_RVs:
-        family = getattr(rv.owner.op, "name", None)
-        if rv in model.observed_RVs:
-            found.observed[rv.name] = density.observed(rv.name)
-        if family not in ("normal", "multivariate_normal", "gamma", "exponential", "invgamma"):
+    found = ModelConstants(observed={k: np.asarray(v, float) for k, v in density.observed.items()})
+    for name in [*density.free, *found.observed]:
+        family = density.family(name)
+        if family not in ("Normal", "MvNormal", "Gamma", "Exponential", "InvGamma"):
             continue
-        parameters = [density.constant(part) for part in rv.owner.op.dist_params(rv.owner)]
+        parameters = density.parameters(name)
         first, last = parameters[0], parameters[-1]
-        if "normal" not in family:
-            if last is not None and rv.name in density.free:
-                found.scale[rv.name] = last, -1 if family == "invgamma" else 1
+        if "Normal" not in family:
+            if last is not None and name in density.free:
+                found.scale[name] = last, -1 if family == "InvGamma" else 1
             continue
-        if first is not None and first.any() and rv.name in density.free:
-            found.mean[rv.name] = first
+        if first is not None and first.any() and name in density.free:
+            found.mean[name] = first
         if last is not None:
-            sd = last if family == "normal" else np.sqrt(np.diagonal(last, axis1=-2, axis2=-1))
+            joint = family == "MvNormal"
+            sd = np.sqrt(np.diagonal(last, axis1=-2, axis2=-1)) if joint else last
             if np.allclose(sd, sd.flat[0], atol=0):
-                found.sd[rv.name] = float(sd.flat[0])
+                found.sd[name] = float(sd.flat[0])
+            each = np.linalg.slogdet(last)[1] / (2 * sd.shape[-1]) if joint else np.log(sd)
+            size = np.prod(density.shapes.get(name, np.shape(found.observed.get(name))))
+            found.log_peak[name] = -size * (np.mean(each) + np.log(2 * np.pi) / 2)
     return found

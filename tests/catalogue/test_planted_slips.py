@@ -26,7 +26,7 @@ from bayestwin.analytic.preprocessing import Preprocessing
 from bayestwin.analytic.prior_functions import prior_functions
 from bayestwin.analytic.regression import Regression
 from bayestwin.analytic.student_t_noise import fit_student_t_noise
-from bayestwin.comparisons.backend.model import interpreted
+from bayestwin.comparisons.backend.state import interpreted
 from bayestwin.comparisons.catalogue import CASES, load
 from bayestwin.comparisons.catalogue.data import PACE, YEAR
 from bayestwin.comparisons.catalogue.olympic_evidence import overfitting

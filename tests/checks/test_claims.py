@@ -190,7 +190,7 @@ def test_a_tiny_mismatch_is_sized_in_other_families_too():
         prior(pm.Gamma, 30, 1), {"x": stats.gamma(30, 1e-5 * right.std())}, draws=draws
     )
     assert result.cause == "mismatch"
-    assert "about 1e-05 sd too high" in result.hints[0]
+    assert "is 1e-05 sd too high" in result.hints[0]
 
 
 def test_round_off_at_degree_26_is_no_mismatch():

@@ -5,13 +5,13 @@ import pytest
 from scipy import signal, stats
 
 from bayestwin.comparisons.calibration.planting import plant
-from bayestwin.comparisons.claims import parse
+from bayestwin.comparisons.claims import Variables, parse
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.moments import mean_of
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.settings import Settings
 
-PIECES = parse({"x": stats.multivariate_normal(np.zeros(3))}, {"x": (3,)})
+PIECES = parse({"x": stats.multivariate_normal(np.zeros(3))}, Variables({"x": (3,)}))
 
 
 def autoregressive(rng, correlation, length):
@@ -78,5 +78,5 @@ def test_each_check_fails_on_its_own_kind_of_error(kind, size, name):
 
 def test_the_planned_length_ignores_the_discrepancy():
     values = autoregressive(np.random.default_rng(0), 0.5, 1000)
-    plans = [checked(v).draws_needed(Settings(), Draws({"x": v})) for v in (values, 3 * values + 1)]
+    plans = [checked(v).draws_needed(Settings()) for v in (values, 3 * values + 1)]
     assert plans[0] == pytest.approx(plans[1], abs=1)

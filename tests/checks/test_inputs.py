@@ -11,7 +11,7 @@ import xarray as xr
 from scipy import stats
 
 import bayestwin as bt
-from bayestwin.comparisons import engine
+from bayestwin.comparisons.draws import obtain
 
 CLAIM = {"w": stats.multivariate_normal(np.zeros(2))}
 COARSE = {"mean_resolution": 0.1, "variance_resolution": 0.2}
@@ -63,7 +63,7 @@ def test_the_report_gives_the_call_that_repeats_it(model, w, tmp_path):
 
 def test_a_second_claim_does_not_sample_again(model, monkeypatch):
     first = bt.assert_agrees(model, CLAIM, **COARSE)
-    monkeypatch.setattr(engine, "compile_sampler", None)
+    monkeypatch.setattr(obtain, "Sampler", None)
     bt.assert_agrees(
         model,
         {"total": stats.norm(0, 2**0.5)},
@@ -149,8 +149,6 @@ def test_bad_input(model, claim, options, message):
 
 
 def test_bad_models():
-    with pm.Model() as discrete:
-        pm.Normal("x", pm.Poisson("k", 3))
     with pm.Model() as impossible:
         pm.Exponential("y", pm.HalfNormal("x"), observed=-1.0)
     with pytest.raises(ValueError, match="cannot start"):
@@ -158,7 +156,6 @@ def test_bad_models():
     with pm.Model() as huge:
         pm.Normal("x", shape=1001)
     for model, message in (
-        (discrete, r"discrete free variables \(k\)"),
         (impossible, "cannot start: the log density of 'y'"),
         (huge, "1,001 numbers, and the limit is 1,000"),
         (None, "give a model, or draws"),

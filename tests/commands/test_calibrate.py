@@ -85,9 +85,7 @@ def test_ranks_from_an_overconfident_posterior_leave_the_band(shape, status):
 
 
 def test_every_baseline_rule_fails_a_gross_error_and_the_loose_ones_miss_a_small_one():
-    (piece,) = parse(
-        load(NAME).claim, Study(NAME, partial(load, NAME), SETTINGS, 0, 0, 0).subject.density.shapes
-    )[:1]
+    piece = Study(NAME, partial(load, NAME), SETTINGS, 0, 0, 0).subject.entries[0]
     values = piece.distribution.sample(40_000, np.random.default_rng(0)).reshape(4, 10_000, -1)
     assert alarms(piece, values + 10) == [True] * len(RULES)
     assert alarms(piece, values + 0.05 * piece.distribution.core.sd)[:3] == [False] * 3

@@ -16,14 +16,22 @@ def kind_of(given: Any) -> ModuleType:
     for kind in modules_of(__name__).values():
         if kind.shape_of(given) is not None:
             return kind
-    if isinstance(getattr(given, "dist", None), stats.rv_discrete):
-        raise ValueError("it is discrete. Only continuous variables can be checked.")
-    if type(given).__name__.endswith("_gen") or isinstance(given, stats.rv_continuous):
+    if _is_family(given):
         raise ValueError(
             "it is not frozen. Call it with its parameters, as in stats.norm(mean, sd)."
         )
     raise ValueError(
-        f"it is a {type(given).__name__}. Give a frozen SciPy distribution (a continuous one such "
-        "as stats.norm(0, 1), multivariate_normal, matrix_normal, multivariate_t, dirichlet or "
-        "normal_inverse_gamma) or one from bayestwin.analytic."
+        f"it is a {type(given).__name__}. Give a SciPy distribution (one such as stats.norm(0, 1) "
+        "or stats.poisson(2), a list of those, multivariate_normal, matrix_normal, multivariate_t, "
+        "dirichlet, wishart, invwishart or normal_inverse_gamma), one from bayestwin.analytic, or "
+        "a function."
     )
+
+
+def is_function(given: Any) -> bool:
+    return callable(given) and not _is_family(given)
+
+
+def _is_family(given: Any) -> bool:
+    scipy = isinstance(given, stats.rv_continuous | stats.rv_discrete | type)
+    return scipy or type(given).__name__.endswith("_gen")

@@ -8,8 +8,12 @@ import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.analytic.gaussian import Gaussian
+from bayestwin.comparisons.backend.model import was_single
 from bayestwin.comparisons.claims.kinds.own import Own
-from bayestwin.comparisons.claims.protocol import NotADistribution
+from bayestwin.comparisons.claims.protocol import SINGLE_EPSILON, NotADistribution
+
+# An asymmetry in a correlation that round-off does not explain.
+LOPSIDED = 1e-3
 
 
 class Elliptical(Own):
@@ -51,10 +55,28 @@ def adapt(given: Any, shape: tuple[int, ...]) -> Normal:
 def gaussian(mean: Array, covariance: Array) -> Gaussian:
     if not np.isfinite(mean).all():
         raise ValueError("its mean contains NaN or infinity. Give finite numbers.")
+    sd = np.sqrt(np.abs(np.diag(covariance)))
+    lean = np.abs(covariance - covariance.T) / np.maximum(np.outer(sd, sd), 1e-300)
+    if lean.max() > LOPSIDED:
+        i, j = np.unravel_index(lean.argmax(), lean.shape)
+        raise NotADistribution(
+            f"its covariance is not symmetric: entry [{i}, {j}] is {covariance[i, j]:.4g} and "
+            f"entry [{j}, {i}] is {covariance[j, i]:.4g}. Give the whole covariance, LLᵀ for a "
+            "Cholesky factor L, and check the transposes in its formula."
+        )
     try:
-        return Gaussian(mean, covariance)
+        return Gaussian(mean, covariance, error=_single_error(mean, covariance))
     except ValueError as error:
         raise NotADistribution(f"its {error}") from error
+
+
+def _single_error(mean: Array, covariance: Array) -> float:
+    """What single precision costs. SciPy hides the type, but not that every digit fits in it."""
+    if not was_single(np.append(mean, covariance)):
+        return 0.0
+    sd = np.sqrt(np.abs(np.diag(covariance))) + 1e-300
+    condition = np.linalg.cond(covariance / np.outer(sd, sd))
+    return float(min(10 * SINGLE_EPSILON * condition * (1 + np.abs(mean / sd).max()), 1))
 
 
 def round_off(core: Gaussian) -> float:

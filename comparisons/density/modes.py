@@ -1,0 +1,135 @@
+"""Climbing a log density from many starts at once, by Newton's method."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayestwin.analytic.distribution import Array
+
+# Differences span this many sd. The lengths tried are multiples of Newton's step.
+STEP, LENGTHS = 0.2, np.array([0, 1, 64, 8, 2, 1 / 2, 1 / 8, 1 / 64, 1e-3, 1e-5])
+# A climb ends when it gains less than GAIN, with curvatures within a factor SETTLED of the last.
+GAIN, SETTLED, MOST_STEPS = 1e-3, 4.0, 40
+# A mode narrower than this, for its position, is a climb that ran down a funnel.
+NARROWEST = 1e-13
+
+
+@dataclass(frozen=True)
+class Mode:
+    """Laplace's approximation there is `position + axes @ z`, with z ~ N(0, I)."""
+
+    position: Array
+    axes: Array
+    height: float
+
+    @property
+    def log_mass(self) -> float:
+        moving = self.axes.any(axis=1)
+        return (
+            self.height
+            + np.linalg.slogdet(self.axes[moving])[1]
+            + moving.sum() / 2 * np.log(2 * np.pi)
+        )
+
+    def distance(self, positions: Array) -> Array:
+        """In its own sd."""
+        moving = self.axes.any(axis=1)
+        steps = (positions - self.position).T
+        found = np.linalg.norm(np.linalg.solve(self.axes[moving], steps[moving]), axis=0)
+        return np.where(steps[~moving].any(axis=0), np.inf, found)
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A log density on rows of positions. Without a `gradient`, its values are differenced."""
+
+    height: Callable[[Array], Array]
+    gradient: Callable[[Array], Array] | None = None
+
+    def holding(self, position: Array, moving: np.ndarray) -> "Surface":
+        """As a function of the `moving` coordinates, with the others as in `position`."""
+
+        def whole(x: Array) -> Array:
+            found = np.tile(position, (len(x), 1))
+            found[:, moving] = x
+            return found
+
+        slope = self.gradient
+        return Surface(
+            lambda x: self.height(whole(x)), slope and (lambda x: slope(whole(x))[:, moving])
+        )
+
+    def expansion(self, x: Array, axes: Array, step: Array) -> tuple[Array, Array]:
+        """The slope and the precision at each row of x, along its `axes` (row, x, direction)."""
+        count, size, d = axes.shape
+        eye, h = np.eye(d), step[:, None, None]
+
+        def at(function: Callable[[Array], Array], z: Array) -> Array:
+            found = function((x[:, None] + h * z @ axes.mT).reshape(-1, size))
+            return found.reshape(count, len(z), *found.shape[1:])
+
+        if self.gradient:
+            slopes = at(self.gradient, np.vstack([np.zeros(d), eye])) @ axes
+            precision = (slopes[:, :1] - slopes[:, 1:]) / h
+            return slopes[:, 0], (precision + precision.mT) / 2
+        i, j = np.triu_indices(d, 1)
+        z = np.vstack([eye, eye[i] + eye[j]])
+        found = at(self.height, np.vstack([z, -z, np.zeros(d)]))
+        ahead, behind = np.split(found[:, :-1] - found[:, -1:], 2, axis=1)
+        bend = -(ahead + behind)
+        precision = bend[:, :d, None] * eye
+        precision[:, i, j] = precision[:, j, i] = (bend[:, d:] - bend[:, i] - bend[:, j]) / 2
+        return (ahead - behind)[:, :d] / (2 * h[:, 0]), precision / h**2
+
+
+def is_sound(slope: Array, precision: Array) -> np.ndarray:
+    """Which expansions are finite, with room to be squared."""
+    return (np.abs(precision) < 1e150).all(axis=(1, 2)) & (np.abs(slope) < 1e150).all(axis=1)
+
+
+def whitening(precision: Array, least: float) -> tuple[Array, Array]:
+    """W with WᵀPW = I for each precision P, and P's eigenvalues. None counts as under `least`."""
+    scale = np.sqrt(np.maximum(np.abs(np.diagonal(precision, axis1=1, axis2=2)), least))
+    values, vectors = np.linalg.eigh(precision / scale[:, None] / scale[..., None])
+    found = vectors / scale[..., None] / np.sqrt(np.maximum(np.abs(values), least))[:, None]
+    return found, np.linalg.eigvalsh(precision)
+
+
+@np.errstate(all="ignore")
+def climb(surface: Surface, starts: Array, moving: np.ndarray) -> list[Mode]:
+    """The distinct modes reached by changing the `moving` coordinates, heaviest first."""
+    height = surface.height(starts)
+    x, height = starts[np.isfinite(height)], height[np.isfinite(height)]
+    axes = np.repeat(0.01 * np.eye(len(moving))[None][..., moving], len(x), axis=0)
+    ends = []
+    for _ in range(MOST_STEPS if moving.any() else 0):
+        if not len(x):
+            break
+        # Far down, the differences must be wide enough to show above the round-off.
+        slope, precision = surface.expansion(
+            x, axes, np.maximum(STEP, 1e-5 * np.abs(height) ** 0.5)
+        )
+        sound = is_sound(slope, precision)
+        slope[~sound], precision[~sound] = 0, 100 * np.eye(moving.sum())  # A wall: look closer.
+        change, curvatures = whitening(precision, 1e-5)
+        axes = axes @ change
+        newton = (axes @ change.mT @ slope[..., None])[..., 0]
+        tried = x[:, None] + LENGTHS[:, None] * newton[:, None]
+        heights = surface.height(tried.reshape(-1, len(moving))).reshape(len(x), -1)
+        best = np.arange(len(x)), np.where(np.isfinite(heights), heights, -np.inf).argmax(axis=1)
+        level = heights[best] - height < GAIN + 1e-13 * np.abs(height)
+        x, height = tried[best], heights[best]
+        done = level & (curvatures[:, 0] > 1 / SETTLED) & (curvatures[:, -1] < SETTLED)
+        widths = np.linalg.norm(axes, axis=2)[:, moving]
+        lost = ~((widths > NARROWEST * np.abs(x[:, moving])) & (widths < 1e100)).all(axis=1)
+        ends += map(Mode, x[done & ~lost], axes[done & ~lost], height[done & ~lost])
+        x, height, axes = (part[~done & ~lost] for part in (x, height, axes))
+    if not moving.any():
+        ends = list(map(Mode, x, axes, height))
+    found: dict[bytes, list[Mode]] = {}
+    for mode in sorted(ends, key=lambda end: -end.height):
+        alike = found.setdefault(mode.position[~moving].tobytes(), [])
+        if all(other.distance(mode.position[None])[0] > 1 for other in alike):
+            alike.append(mode)
+    return sorted((mode for alike in found.values() for mode in alike), key=lambda m: -m.log_mass)

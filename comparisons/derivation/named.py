@@ -1,0 +1,317 @@
+"""The first route: a posterior that is a product of named families."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg, stats
+
+from bayestwin.analytic import Gaussian, NormalInverseGamma
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backend.model import Values
+from bayestwin.comparisons.claims import Entry, parse
+from bayestwin.comparisons.density.modes import Surface
+from bayestwin.comparisons.density.quadratic import Quadratic, find_quadratic
+from bayestwin.comparisons.density.survey import COUNT, Survey
+from bayestwin.comparisons.derivation.families import DIRICHLET, FAMILIES, Family, regress, written
+
+# A family must fit to this, for each unit of log density, or to OVER_NOISE times the round-off.
+EXACT, OVER_NOISE = 1e-9, 100
+# Past this misfit a family is not worth confirming. It is confirmed out to FAR sd, or that rarity.
+ROUGH, FAR = 1e-4, 8.0
+TAILS = stats.norm.sf(np.linspace(3, FAR, 6))
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Some variables that are independent of the rest. `entry` lays them out in rows, on which
+    `logpdf` is their density and `sample` draws. `far` are rows in every tail."""
+
+    entry: Entry
+    logpdf: Callable[[Array], Array]
+    sample: Callable[[int, np.random.Generator], Array]
+    far: Array
+    text: str
+    claim: Mapping[Any, Any]
+    distributions: Mapping[str, Any]
+    marginal: Callable[[int], Any]
+
+
+@dataclass(frozen=True)
+class Named:
+    survey: Survey
+    factors: Sequence[Factor]
+    log_evidence: float
+    error: float
+
+    def sample(self, count: int, rng: np.random.Generator) -> Values:
+        return _drawn(self.survey, self.factors, count, rng)
+
+
+def find_named(survey: Survey) -> Named | None:
+    density = survey.density
+    if density.discrete.any():
+        return None
+    factors = (
+        []
+        if survey.quadratic and not any(map(density.transform, density.free))
+        else [factor for name in density.free if (factor := _alone(survey, name))]
+    )
+    if left := [name for name in density.free if all(name not in f.entry.names for f in factors)]:
+        scales = [
+            name for name in left if density.shapes[name] in ((), (1,)) and density.transform(name)
+        ]
+        joint = _gaussian(survey, left)
+        for name in scales[:3] if len(left) > 1 else ():
+            joint = joint or _scaled(survey, [other for other in left if other != name], name)
+        if not joint:
+            return None
+        factors.append(joint)
+    return _confirmed(survey, factors)
+
+
+def _alone(survey: Survey, name: str) -> Factor | None:
+    """One variable that follows a family of its own."""
+    density = survey.density
+    if density.transform(name) == "simplex":
+        return _dirichlet(survey, name) if len(density.shapes[name]) == 1 else None
+    return (_wishart if density.family(name) == "Wishart" else _elementwise)(survey, name)
+
+
+def _dirichlet(survey: Survey, name: str) -> Factor | None:
+    layout = _layout(survey, [name])
+    own = layout.pack(survey.anchors)[:COUNT]
+    rows = np.vstack([own, survey.rng.dirichlet(own[0] + 2, 4 * own.shape[1])])
+    slopes, misfit = regress(np.log(rows), _heights(survey, layout, rows)[:, None])
+    alpha = slopes[:-1, 0] + 1
+    if not (misfit < ROUGH and (alpha > 0).all()):
+        return None
+    corners = np.where(np.eye(len(alpha)), 1e-12, alpha)
+    far = corners / corners.sum(axis=1, keepdims=True)
+    return _factor(survey, [name], stats.dirichlet(alpha), far, DIRICHLET.text(alpha))
+
+
+def _wishart(survey: Survey, name: str) -> Factor | None:
+    typical = survey.anchors[name][0]
+    size, (i, j) = len(typical), np.triu_indices(len(typical))
+    wide = stats.wishart.rvs(size + 1, typical / size, 8 + 2 * len(i), survey.rng)
+    wide = (wide + wide.mT) / 2
+    heights = _heights(survey, _layout(survey, [name]), wide.reshape(len(wide), -1))
+    statistics = np.c_[np.linalg.slogdet(wide)[1] / 2, -wide[:, i, j] / np.where(i == j, 2, 1)]
+    slopes, misfit = regress(statistics, heights[:, None])
+    df, rate = slopes[0, 0] + size + 1, np.zeros((size, size))
+    rate[i, j] = rate[j, i] = slopes[1:-1, 0]
+    if not (misfit < ROUGH and df > size - 1 and np.linalg.eigvalsh(rate)[0] > 0):
+        return None
+    scale = linalg.cho_solve(linalg.cho_factor(rate), np.eye(size))
+    far = np.geomspace(1e-3, 1e2, 8)[:, None] * wide[:8].reshape(8, -1)
+    text = written("Wishart", {"df": df, "scale": scale})
+    return _factor(survey, [name], stats.wishart(df, (scale + scale.T) / 2), far, text)
+
+
+def _elementwise(survey: Survey, name: str) -> Factor | None:
+    """Each element is moved alone: near the mass, and wider to pin the slopes down."""
+    layout, shape = _layout(survey, [name]), survey.density.shapes[name]
+    own, low = layout.pack(survey.anchors)[:COUNT], survey.variables.bounds[name][0]
+    tried = np.vstack([own[:10], own[0] + 5 * (own[:4] - own[0])])
+    if np.isfinite(low):
+        tried = np.vstack([tried, low + (own[0] - low) * np.array([[0.3], [0.7], [0.9]])])
+
+    def along(anchor: int) -> Array:
+        rows = np.where(np.eye(own.shape[1], dtype=bool)[:, None], tried, own[anchor])
+        return _heights(survey, layout, np.concatenate(rows), anchor).reshape(rows.shape[:2])
+
+    heights = along(0)
+    change = np.where(np.isfinite(heights), heights - along(1), np.nan)
+    drift = np.abs(change - change[:, :1]) / (1 + np.abs(heights - heights[:, :1]))
+    if not np.nanmax(drift) < ROUGH:
+        return None  # It depends on something else.
+    best, chosen = 10 * ROUGH, None
+    for family in FAMILIES:
+        parameters, misfit = _fitted(family, tried.T, heights)
+        parameters = [x.reshape(shape)[()] for x in parameters]
+        if misfit < best / 10 and not np.isnan(family.frozen(*parameters).support()).any():
+            best, chosen = misfit, (family.frozen(*parameters), family.text(*parameters))
+    if not chosen:
+        return None
+    frozen, text = chosen
+    if frozen.dist.name == "vonmises":
+        ends = np.linspace(-3, 3, 12)[:, None] + 0 * own[0]
+    else:
+        tails = TAILS.reshape(-1, *(1,) * len(shape))
+        ends = np.concatenate([frozen.ppf(tails), frozen.isf(tails)]).reshape(-1, own.shape[1])
+    # A bound that is reached only by rounding says nothing.
+    far = np.where((ends == 1) | (np.abs(ends) < 1e-300), own[0], ends)
+    return _factor(survey, [name], frozen, far, text)
+
+
+def _fitted(family: Family, values: Array, heights: Array) -> tuple[list[Array], float]:
+    """The parameters of each element, from its row of `values` and `heights`, and the misfit."""
+    centre = values[:, 0] * (family.name == "Normal")  # x and x² are alike far from 0.
+    fits = []
+    for x, y in zip(values - centre[:, None], heights, strict=True):
+        statistics = np.column_stack(family.statistics(x[np.isfinite(y)]))
+        fits.append(regress(statistics, y[np.isfinite(y), None]))
+    first, second = (np.array([slopes[:2, 0] for slopes, _ in fits]) + family.offsets).T
+    return [first + centre * second, second], max(misfit for _, misfit in fits)
+
+
+def _gaussian(survey: Survey, names: Sequence[str]) -> Factor | None:
+    if not (found := _quadratic(survey, names, survey.anchors)):
+        return None
+    layout, joint = _layout(survey, names), Gaussian(found.mode.position, factor=found.mode.axes)
+    if joint.rank < joint.dimension:
+        return None
+    shown = {"mean": joint.mean} | (
+        {"cov": joint.covariance} if joint.dimension > 1 else {"sd": joint.sd}
+    )
+    text = written("MvNormal" if joint.dimension > 1 else "Normal", shown)
+    each = {
+        name: stats.multivariate_normal(mean, stats.Covariance.from_cholesky(lower))
+        if survey.density.shapes[name]
+        else stats.norm(mean[0], lower[0, 0])
+        for name, (mean, lower) in _split(layout, joint).items()
+    }
+    return _factor(survey, names, joint, joint.mean + _far_steps(joint), text, each)
+
+
+def _scaled(survey: Survey, names: Sequence[str], scale: str) -> Factor | None:
+    """A Gaussian whose covariance is a multiple of an inverse-gamma variance, or of the reciprocal
+    of a gamma precision."""
+    values = survey.anchors[scale][0].item() * np.array([1, 2, 1 / 2, 4, 1 / 4, 1 / 3])
+    modes = []
+    for value in values:
+        held = dict(survey.anchors, **{scale: np.full_like(survey.anchors[scale], value)})
+        if not (value > 0 and (found := _quadratic(survey, names, held))):
+            return None
+        modes.append(found.mode)
+    power = round(np.log2((modes[1].axes ** 2).sum() / (modes[0].axes ** 2).sum()))
+    family = FAMILIES[2 if power == 1 else 1]
+    masses = np.array([[mode.log_mass] for mode in modes])
+    slopes, misfit = regress(np.column_stack(family.statistics(values)), masses)
+    shape, other = slopes[:2, 0] + family.offsets
+    if not (abs(power) == 1 and misfit < ROUGH and min(shape, other) > 0):
+        return None
+    unit = Gaussian(modes[0].position, factor=modes[0].axes / values[0] ** (power / 2))
+    joint, own = NormalInverseGamma(unit, shape, other), family.frozen(shape, other)
+    weights, layout = joint.weights, _layout(survey, [*names, scale])
+
+    def flipped(rows: Array) -> Array:
+        return np.column_stack([rows[:, :-1], rows[:, -1] ** power])
+
+    scales = np.concatenate([own.ppf(TAILS), own.isf(TAILS)])
+    steps = _far_steps(unit) * own.median() ** (power / 2)
+    far = np.vstack(
+        [
+            np.column_stack([np.tile(unit.mean, (len(scales), 1)), scales]),
+            np.column_stack([unit.mean + steps, np.full(len(steps), own.median())]),
+        ]
+    )
+    each = {
+        name: stats.multivariate_t(mean, lower @ lower.T, 2 * shape, allow_singular=True)
+        if survey.density.shapes[name]
+        else stats.t(2 * shape, mean[0], lower[0, 0])
+        for name, (mean, lower) in _split(_layout(survey, names), weights.core).items()
+    }
+    shown = {
+        "mean": unit.mean,
+        "unit_cov": unit.covariance,
+        "shape": shape,
+        family.parameters[1]: other,
+    }
+    return Factor(
+        layout,
+        lambda rows: joint.logpdf(flipped(rows)) + (power - 1) * np.log(rows[:, -1]),
+        lambda count, rng: flipped(joint.sample(count, rng)),
+        far,
+        written(f"Normal{family.name}", shown),
+        {(*names, scale): joint} if power == 1 else {tuple(names): weights, scale: own},
+        each | {scale: own},
+        lambda index: weights.marginal(index) if index < unit.dimension else own,
+    )
+
+
+def _confirmed(survey: Survey, factors: Sequence[Factor]) -> Named | None:
+    """At fresh points: its own draws, all its tails, and the model's modes and prior."""
+    density, rng = survey.density, survey.rng
+    near = _drawn(survey, factors, COUNT, rng)
+    twins = {name: x + 1e-9 * (x[::-1] - x) for name, x in near.items()}
+    first = {name: x[:1] for name, x in near.items()}
+    groups = [near, twins, survey.anchors, *(f.entry.put(first, f.far) for f in factors)]
+    points = {name: np.concatenate([group[name] for group in groups]) for name in near}
+    terms, claimed = density.terms(points), sum(f.logpdf(f.entry.pack(points)) for f in factors)
+    inside = np.isfinite(density.positions(points)).all(axis=1)
+    ratio = np.where(inside, terms.sum(axis=1), -np.inf) - claimed
+    edge = np.isin(np.hstack([f.entry.pack(points) for f in factors]), [0, 1]).any(axis=1)
+    centre = np.nanmedian(np.where(edge, np.nan, ratio)[:COUNT])
+    noise = np.nanmedian(np.abs(ratio[:COUNT] - ratio[COUNT : 2 * COUNT]))
+    noise = 3 * noise + 1e-15 * np.nanmedian(np.abs(terms[:COUNT]).sum(axis=1))
+    gaps = np.abs(ratio - centre) / (1 + np.abs(claimed - np.nanmedian(claimed[:COUNT])))
+    gap = gaps[~edge].max()
+    if not gap <= min(EXACT + OVER_NOISE * noise, ROUGH):
+        return None
+    return Named(survey, factors, float(centre), float(10 * max(gap, noise, 1e-15)))
+
+
+def _quadratic(survey: Survey, names: Sequence[str], anchors: Values) -> Quadratic | None:
+    """In these variables, on the user's scale, with the others as in the first of `anchors`."""
+    density, layout = survey.density, _layout(survey, names)
+    still, rows = {name: x[:1] for name, x in anchors.items()}, layout.pack(anchors)[:COUNT]
+    if any(map(density.transform, names)):
+        surface = Surface(lambda x: density.terms(layout.put(still, x)).sum(axis=1))
+        return find_quadratic(surface, rows, survey.rng) if rows.shape[1] <= 30 else None
+    if len(names) == len(density.free):
+        return survey.quadratic
+    position = density.positions(still)
+    shift = density.jacobians(position).sum()
+    held = survey.surface.holding(position[0], density.mask(names))
+    return find_quadratic(
+        Surface(lambda x: held.height(x) - shift, held.gradient), rows, survey.rng
+    )
+
+
+def _factor(
+    survey: Survey, names: Sequence[str], given: Any, far: Array, text: str, each: Any = None
+) -> Factor:
+    claim = {tuple(names) if len(names) > 1 else names[0]: given}
+    (entry,) = parse(claim, survey.variables)
+    own = entry.distribution
+    return Factor(entry, own.logpdf, own.sample, far, text, claim, each or claim, own.marginal)
+
+
+def _layout(survey: Survey, names: Sequence[str]) -> Entry:
+    return Entry.of({name: survey.density.shapes[name] for name in names})
+
+
+def _heights(survey: Survey, layout: Entry, rows: Array, anchor: int = 0) -> Array:
+    still = {name: x[anchor, None] for name, x in survey.anchors.items()}
+    return survey.density.terms(layout.put(still, rows)).sum(axis=1)
+
+
+def _far_steps(gaussian: Gaussian) -> Array:
+    """Each coordinate far out each way, with the others following."""
+    steps = FAR * gaussian.covariance / gaussian.sd[:, None]
+    return np.vstack([steps, -steps])
+
+
+def _split(layout: Entry, gaussian: Gaussian) -> dict[str, tuple[Array, Array]]:
+    """Each variable's mean, and the Cholesky factor of its covariance."""
+    edges = np.cumsum([0] + [part.indices.size for part in layout.parts])
+    spans = {part.name: slice(*edges[i : i + 2]) for i, part in enumerate(layout.parts)}
+    return {
+        name: (
+            gaussian.mean[span],
+            gaussian.like(gaussian.mean[span], gaussian.factor[span]).cholesky,
+        )
+        for name, span in spans.items()
+    }
+
+
+def _drawn(
+    survey: Survey, factors: Sequence[Factor], count: int, rng: np.random.Generator
+) -> Values:
+    points = {name: x[:1] for name, x in survey.anchors.items()}
+    for factor in factors:
+        points = factor.entry.put(points, factor.sample(count, rng))
+    return points

@@ -1,0 +1,243 @@
+"""Draws against the model itself, whatever the claim.
+
+Under its own posterior, a model's gradient g has E[g] = 0, and E[g uᵀ] = −I for whitened positions
+u. Those identities fail at a wall, and g can be too wild to average. So the gradient only picks
+the directions that look worst, and each is then tested in finite steps. If T keeps volume, a draw
+is as likely to be moved by T as by its inverse under Barker's rule, which accepts with probability
+p(Tx) / (p(x) + p(Tx)). For short steps, that difference is the gradient's identity again.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+from scipy.special import expit
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backend.model import ModelDensity, Values
+from bayestwin.comparisons.checks import Check, Status
+from bayestwin.comparisons.claims import labels
+from bayestwin.comparisons.claims.protocol import rounding
+from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.moments import batch_means, mean_of
+
+NAME = "draws against the model"
+# Numbers that the test may compute, and the draws that it uses even if that is more.
+WORK, FEWEST = 2e8, 400
+# Draws enough, where something else ties them to the model.
+SOME = 4000
+# In sd. Up to FEW dimensions, every pair is tested; at most TESTED directions get finite steps.
+STEP, FEW, TESTED, UNSCREENED = 0.3, 16, 3, 24
+# Rounding that moves the log density by more than this could upset the balance by itself.
+COARSE = 0.05
+
+
+@dataclass(frozen=True)
+class Move:
+    """`apply(x, sign)` moves positions forward or back, and stretches volume by `log_jacobian`."""
+
+    title: str
+    apply: Callable[[Array, int], Array]
+    log_jacobian: float = 0.0
+
+
+@dataclass(frozen=True)
+class Balance:
+    """Of `moves` moves tested on `count` draws, the one named is the furthest from balance, by
+    `size` standard errors. Some draws may be `impossible` under the model."""
+
+    count: int
+    impossible: int = 0
+    title: str = ""
+    size: float = np.nan
+    degrees_of_freedom: float = 1.0
+    moves: int = 1
+
+    @property
+    def p_value(self) -> float:
+        tail = stats.t.sf(abs(self.size), self.degrees_of_freedom)
+        return 0.0 if self.impossible else float(2 * self.moves * tail)
+
+
+def against_model(
+    density: ModelDensity, draws: Draws, rate: float, trusted: bool, most: float
+) -> Check:
+    found = balance(density, draws, most)
+    if found.impossible:
+        detail = f"the model has zero density at {found.impossible:,} of {found.count:,} draws"
+        return Check(NAME, "draws", "fail", detail, float(found.impossible), 0.0, "sampler")
+    if np.isnan(found.size):
+        return Check(NAME, "draws", "doubt", "they all lie on a bound of the model")
+    size, limit = abs(found.size), stats.t.isf(rate / (2 * found.moves), found.degrees_of_freedom)
+    detail = (
+        f"over {found.count:,} draws, the model's density pulls {found.title} "
+        f"{'up' if found.size > 0 else 'down'} by {size:.3g} standard errors, the most of "
+        f"{found.moves:,} identities; the limit is {limit:.3g}"
+    )
+    status: Status = "pass" if size <= limit else "fail" if trusted else "doubt"
+    if status == "fail" and _coarsely_rounded(density, draws.thinned(200).rows(density.free)):
+        status, detail = "doubt", f"{detail}. They were rounded coarsely: save more digits"
+    return Check(NAME, "draws", status, detail, float(size), float(limit), "sampler")
+
+
+@np.errstate(all="ignore")
+def balance(density: ModelDensity, draws: Draws, most: float) -> Balance:
+    """Uses at most `most` of the draws."""
+    density.unconstrained(density.start[None])
+    total = max(min(WORK / (10 * density.total.work), most), FEWEST)
+    draws = draws.thinned(max(int(total / draws.shape[0]), 8))
+    points = draws.rows(density.free)
+    positions = density.positions(points)
+    heights = density.unconstrained(positions)
+    impossible = _impossible(density, points, ~np.isfinite(heights))
+    if impossible or not np.isfinite(heights).any():
+        return Balance(len(heights), impossible)
+
+    # The moves are shaped by the start of each chain, and tested on the rest.
+    early = np.tile(np.arange(draws.shape[1]) < draws.shape[1] // 5, draws.shape[0])
+    low, high = _box(density, positions, np.isfinite(heights))
+    inside = ((positions >= low) & (positions <= high)).all(axis=1) & np.isfinite(heights)
+    x, shape = np.where(inside[:, None], positions, density.start)[~early], (draws.shape[0], -1)
+    moves, screen = _moves(
+        density,
+        positions[early & inside] if (early & inside).sum() > 3 else positions[inside],
+        x,
+        shape,
+    )
+
+    def test(move: Move) -> Balance:
+        chances = []
+        for sign in (1, -1):
+            moved = move.apply(x, sign)
+            change = density.unconstrained(moved) + sign * move.log_jacobian - heights[~early]
+            allowed = inside[~early] & ((moved >= low) & (moved <= high)).all(axis=1)
+            chances.append(np.where(allowed, expit(change), 0))
+        found = mean_of((chances[0] - chances[1]).reshape(shape))
+        # A rare move that never happened to occur leaves no trace in the error.
+        error = np.hypot(found.error, 2 / len(x))
+        return Balance(
+            len(x), 0, move.title, found.value / error, found.degrees_of_freedom, len(moves)
+        )
+
+    unscreened = np.flatnonzero(np.isnan(screen))[:UNSCREENED]
+    worst = np.argsort(-np.nan_to_num(screen))[: TESTED if np.nanmax([0, *screen]) > 3 else 1]
+    return min(
+        (test(moves[i]) for i in sorted({*worst, *unscreened})),
+        key=lambda b: (b.p_value, -abs(b.size)),
+    )
+
+
+@np.errstate(all="ignore")
+def recomputed(density: ModelDensity, draws: Draws, names: Sequence[str]) -> Iterator[Check]:
+    """Given draws of Deterministics, against what the model makes of the free variables'."""
+    draws = draws.thinned(max(4000 // draws.shape[0], 1))
+    points = draws.rows(density.free)
+    exact, shaken = (density.computed(each, names) for each in (points, _shaken(points)))
+    for name in names:
+        own = draws.pooled(name)
+        noise = np.abs(shaken[name] - exact[name]) + rounding(own)
+        allowed = 20 * np.fmax(noise, np.nanmedian(noise, axis=0))
+        allowed += 1e-6 * (np.abs(own) + np.nanstd(own, axis=0))
+        # A step function can jump at a draw or two.
+        share = (np.abs(own - exact[name]) > allowed).reshape(len(own), -1).any(axis=1).mean()
+        detail = f"in {share:.1%} of the draws it is not what the model makes of the free variables"
+        status: Status = "fail" if share > 0.002 else "pass"
+        yield Check(f"{name} recomputed", "draws", status, detail, float(share), 0.002, "sampler")
+
+
+def _moves(
+    density: ModelDensity, shaping: Array, x: Array, shape: tuple[int, int]
+) -> tuple[list[Move], Array]:
+    """Shifts, stretches and shears, and how far the gradient's identity is from holding for each,
+    in standard errors. That is NaN where there is no gradient."""
+    real, titles = ~density.discrete, _titles(density)
+    centre, d = np.median(shaping, axis=0), real.sum()
+    spread = np.median(np.abs(shaping - centre), axis=0) + 1e-12 * (1 + np.abs(centre))
+    axes = np.diag(1.5 * spread)[:, real]
+    tame = shaping[(np.abs(shaping - centre) < 30 * spread)[:, real].all(axis=1)] - centre
+    if len(tame) > 10 * d > 0:
+        upper = np.linalg.qr(np.vstack([tame[:, real] / len(tame) ** 0.5, 1e-9 * axes[real]]), "r")
+        axes[real] = upper.T * np.sign(np.diag(upper))
+    names = [title for title, flag in zip(titles, real, strict=True) if flag]
+
+    def whiten(rows: Array) -> Array:
+        return np.linalg.solve(axes[real], (rows - centre)[:, real].T).T
+
+    def shift(title: str, step: Array) -> Move:
+        return Move(title, lambda rows, sign: rows + sign * step)
+
+    def linear(i: int, j: int) -> Move:
+        def apply(rows: Array, sign: int) -> Array:
+            factor = np.expm1(sign * STEP / 2) if i == j else sign * STEP
+            return rows + factor * np.outer(u[:, j], axes[:, i])
+
+        if i == j:
+            return Move(f"the spread of {names[i]}", apply, STEP / 2)
+        return Move(f"the correlation of {names[i]} and {names[j]}", apply)
+
+    u, g = whiten(x), density.gradient(x)[:, real] @ axes[real] if d else x[:, :0]
+    rows, columns = np.hstack([np.diag_indices(d), np.tril_indices(d if d <= FEW else 0, -1)])
+    u_seen, g = u.clip(-30, 30), g.clip(-30, 30)
+    means = (
+        batch_means(
+            np.hstack([g, g[:, rows] * u_seen[:, columns] + (rows == columns)]).reshape(
+                *shape[:1], len(x) // shape[0], -1
+            )
+        )
+        if d and np.isfinite(g).all()
+        else np.full((2, d + len(rows)), np.nan)
+    )
+    screen = np.abs(means.mean(axis=0)) / (means.std(axis=0, ddof=1) + 1e-300) * len(means) ** 0.5
+    moves = [shift(name, STEP * axes[:, i]) for i, name in enumerate(names)]
+    moves += map(linear, rows, columns)
+    whole = [shift(titles[i], np.arange(len(real)) == i) for i in np.flatnonzero(~real)]
+    return moves + whole, np.append(screen, np.full(len(whole), np.nan))
+
+
+def _titles(density: ModelDensity) -> list[str]:
+    titles = []
+    for name, span in density.spans.items():
+        own, count = labels(name, density.shapes[name]), span.stop - span.start
+        titles += own if len(own) == count else [name] * count
+    return titles
+
+
+def _box(density: ModelDensity, positions: Array, finite: np.ndarray) -> tuple[Array, Array]:
+    """The identities hold in any region, if its edges count as walls. An angle keeps to one turn.
+    Where draws have rounded onto a bound, those near it have few digits, and are left out."""
+    high = np.where(density.periodic, np.pi, np.inf)
+    low, lost = -high, np.minimum(10 * (~np.isfinite(positions)).mean(axis=0), 0.3)
+    for i in np.flatnonzero(lost):
+        low[i], high[i] = np.quantile(positions[finite, i], [lost[i], 1 - lost[i]])
+    return low, high
+
+
+def _impossible(density: ModelDensity, points: Values, suspect: np.ndarray) -> int:
+    """How many stay impossible when moved towards the others by more than their rounding."""
+    if not suspect.any():
+        return 0
+    nudged = {}
+    for name, values in points.items():
+        way = values.mean(axis=0) - values[suspect]
+        step = 1e-4 * way + np.sign(way) * np.minimum(rounding(values)[suspect], np.abs(way))
+        nudged[name] = values[suspect] + step * (name not in density.integers)
+    return int((~np.isfinite(density.unconstrained(density.positions(nudged)))).sum())
+
+
+def _shaken(points: Values) -> dict[str, Array]:
+    """Each number moved by its rounding. Whole numbers are taken to be exact."""
+    rng = np.random.default_rng(0)
+    return {
+        name: x + rng.choice([-1, 1], x.shape) * (rounding(x) + 1e-15 * x) * (x % 1).any()
+        for name, x in points.items()
+    }
+
+
+@np.errstate(all="ignore")
+def _coarsely_rounded(density: ModelDensity, points: Values) -> bool:
+    few = {name: values[:200] for name, values in points.items()}
+    shaken = _shaken(few)
+    back = {name: 2 * few[name] - shaken[name] for name in few}
+    ahead, here, behind = (density.terms(each).sum(axis=1) for each in (shaken, few, back))
+    return bool(np.nanmedian(np.abs(ahead + behind - 2 * here)) > COARSE**2)
