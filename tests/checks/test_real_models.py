@@ -1,0 +1,237 @@
+"""Models as people really write them: in integers, uncentred, labelled, improper, unnormalised."""
+
+import gc
+import logging
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from pytensor.compile.ops import wrap_py
+from scipy import stats
+from threadpoolctl import threadpool_info
+
+import bayestwin as bt
+from bayestwin import analytic
+from bayestwin.comparisons.backend.samplers import Chains, nutpie
+
+COARSE = {"mean_resolution": 0.1, "variance_resolution": 0.2}
+UNIT = {"x": stats.norm()}
+
+
+def prior(family, *parameters, name="x", coords=None, **options):
+    with pm.Model(coords=coords) as model:
+        family(name, *parameters, **options)
+    return model
+
+
+def verdict(model, claim, **options):
+    return bt.check(model, claim, sample=False, **options).verdict
+
+
+@pytest.mark.parametrize(("a", "b"), [(50, 7), (3, 0.5), (127, 3), (33, 0.75)])
+def test_small_literals_lose_no_digits(a, b):
+    y = [3, 5, 4]
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("r", a, b), observed=y)
+    right = stats.gamma(a + 12, scale=1 / (b + 3))
+    evidence = stats.gamma.logpdf(4, a, scale=1 / b) + stats.poisson.logpmf(y, 4).sum() - right.logpdf(4)
+    assert verdict(model, {"r": right}, log_evidence=evidence) == "agree"
+    assert verdict(model, {"r": right}, log_evidence=evidence + 1e-5) == "disagree"
+
+
+def test_single_precision_is_held_to_its_own_digits():
+    y = np.random.default_rng(0).normal(3.3, 0.7, 200)
+    with pytensor.config.change_flags(floatX="float32"):
+        with pm.Model() as model:
+            pm.Normal("y", pm.Normal("mu", 0.1, 2.3), 0.7, observed=y)
+        precision = 200 / 0.49 + 2.3**-2
+        mean, sd = (y.sum() / 0.49 + 0.1 / 2.3**2) / precision, precision**-0.5
+        bt.assert_agrees(model, {"mu": stats.norm(mean, sd)}, **COARSE)
+        assert verdict(model, {"mu": stats.norm(mean + 0.01 * sd, sd)}) == "disagree"
+
+
+@pytest.mark.parametrize(("a", "trials"), [(0.2, 10), (0.1, 0)])
+def test_digits_lost_at_a_bound_accuse_nobody(a, trials):
+    with pm.Model() as model:
+        p = pm.Beta("p", a, a)
+        if trials:
+            pm.Binomial("k", trials, p, observed=trials)
+    claim = {"p": stats.beta(a + trials, a)}
+    assert verdict(model, claim) == "agree"
+    result = bt.check(model, claim, **COARSE)
+    assert result or (result.verdict == "inconclusive" and "bound" in " ".join(result.hints))
+
+
+def test_a_term_is_not_taken_to_be_normalised():
+    with pm.Model() as model:
+        path = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
+        pm.ICAR("z", W=path, sigma=pm.Gamma("s", 30, 30))
+    # Given s, z is Gaussian with a precision whose determinant falls as s⁻⁴.
+    exact = bt.derive(model).distribution("s")
+    assert (exact.mean(), exact.var()) == pytest.approx((32 / 30, 32 / 900))
+    for shape in (30, 32):
+        assert verdict(model, {"s": stats.gamma(shape, scale=1 / 30)}) == "inconclusive"
+    result = bt.assert_agrees(model, {"s": stats.gamma(32, scale=1 / 30)}, **COARSE)
+    assert bt.check(model, {"s": stats.gamma(30, scale=1 / 30)}, draws=result.draws).verdict == "disagree"
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_imputed_multivariate_data():
+    with pm.Model() as model:
+        mean = pm.Normal("mu") * np.ones(2)
+        pm.MvNormal("y", mean, np.array([[1, 0.8], [0.8, 1]]), observed=np.array([1, np.nan]))
+    assert verdict(model, {"mu": stats.norm(0.5, 0.5**0.5)}) == "agree"
+    assert verdict(model, {"mu": stats.norm(0.5, 0.5)}) == "disagree"
+
+
+def test_an_angle_has_the_evidence_of_one_turn():
+    with pm.Model() as model:
+        pm.VonMises("angle", 0, 0.5)
+        pm.Deterministic("size", pt.exp(pm.Normal("x")))
+    rng = np.random.default_rng(0)
+    draws = {"angle": rng.vonmises(0, 0.5, (4, 3000)), "x": rng.standard_normal((4, 3000))}
+    for evidence, status in ((0.0, "pass"), (0.079, "fail")):
+        result = bt.check(model, {"size": stats.lognorm(1)}, draws=draws, log_evidence=evidence)
+        assert result.to_frame().status["log evidence by bridge sampling"] == status
+
+
+def line(years, sd=0.2):
+    pace = 28.9 - 0.013 * years + np.random.default_rng(0).normal(0, sd, len(years))
+    design = np.vander(years, 2, True).astype(float)
+    with pm.Model() as model:
+        pm.Normal("y", design @ pm.Normal("w", 0, 100, shape=2), sd, observed=pace)
+    return model, analytic.fit_regression(design, pace, noise_variance=sd**2, prior_variance=1e4).posterior
+
+
+@pytest.mark.parametrize("first", [1896, 100_000])
+def test_a_line_through_raw_years(first):
+    model, posterior = line(first + 4 * np.arange(30))
+    bt.assert_agrees(model, {"w": posterior}, **COARSE)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_draws_for_a_wrong_claim_serve_for_its_repair(seed):
+    model, right = line(np.arange(30) - 5)
+    wrong = analytic.Gaussian(right.mean, np.diag(right.variance) * 0.2)
+    result = bt.check(model, {"w": wrong}, seed=seed, **COARSE)
+    assert result.cause == "mismatch"
+    bt.assert_agrees(model, {"w": right}, draws=result.draws, **COARSE)
+
+
+@pytest.mark.parametrize(("broken", "ran"), [(1, "nutpie with a diagonal"), (2, "PyMC's NUTS")])
+def test_a_sampler_that_fails_is_passed_over(monkeypatch, broken, ran):
+    run = nutpie._run
+
+    def faulty(native, starts, request, options):
+        chains = run(native, starts, request, options)
+        if nutpie.LOW_RANK.keys() & options.keys():
+            raise RuntimeError("its adaptation failed")
+        apart = (broken == 2) * np.arange(4.0)[:, None, None]
+        return Chains(chains.positions + apart, chains.stats)
+
+    monkeypatch.setattr(nutpie, "_run", faulty)
+    result = bt.assert_agrees(prior(pm.Normal), UNIT, mean_resolution=0.3, variance_resolution=0.5)
+    assert f"Sampler: {ran}" in str(result)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.date_range("2020-01-01", periods=2),
+        pd.period_range("2020Q1", periods=2, freq="Q"),
+        pd.CategoricalIndex(["b", "a"]),
+        pd.MultiIndex.from_tuples([("a", 1), ("b", 2)]),
+    ],
+    ids=["dates", "periods", "categories", "MultiIndex"],
+)
+def test_names_dims_and_coords_never_reach_the_sampler(labels):
+    model = prior(pm.Normal, coords={"a, b": labels}, dims=("a, b", "a, b"))
+    result = bt.assert_agrees(model, UNIT, **COARSE)
+    bt.assert_agrees(model, UNIT, draws=result.draws, **COARSE)
+
+
+@pytest.mark.parametrize("name", ["draw", "chain", "m/s"])
+def test_awkward_names(name, tmp_path):
+    try:
+        model = prior(pm.Normal, name=name)
+    except ValueError:  # PyMC itself refuses it.
+        model = None
+    draws = None if model else {name: np.random.default_rng(0).standard_normal((4, 3000))}
+    result = bt.assert_agrees(model, {name: stats.norm()}, draws=draws, **COARSE)
+    result.save(tmp_path, save_draws=True)
+    bt.assert_agrees(model, {name: stats.norm()}, draws=tmp_path / "check.nc", **COARSE)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_labelled_tensors():
+    import pymc.dims as pmd
+
+    with pm.Model(coords={"g": ["a", "b"]}) as model:
+        x = pmd.Normal("x", 0, 1, dims="g")
+        pmd.Deterministic("total", x.sum("g"))
+        pmd.Normal("y", x, 1, observed=pmd.as_xtensor(np.array([2.0, -4.0]), dims=("g",)))
+    bt.assert_agrees(model, {"x": stats.norm([1, -2], 0.5**0.5), "total": stats.norm(-1)}, **COARSE)
+
+
+def test_what_is_not_claimed_does_not_get_in_the_way():
+    with pm.Model() as model:
+        pm.Flat("unused")
+        pm.Deterministic("sometimes_nan", pt.log(pm.Normal("x")))
+    result = bt.assert_agrees(model, UNIT, **COARSE)
+    bt.assert_agrees(model, UNIT, draws=result.draws, **COARSE)
+    with pytest.raises(ValueError, match="'sometimes_nan' is NaN or infinite at some draws"):
+        bt.check(model, {"sometimes_nan": stats.norm()})
+
+
+def test_minibatches_are_refused():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("x"), observed=pm.Minibatch(np.ones(50), batch_size=5), total_size=50)
+    with pytest.raises(ValueError, match="uses minibatches"):
+        bt.check(model, UNIT)
+
+
+def test_a_likelihood_with_no_gradient():
+    @wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])
+    def likelihood(x):
+        return np.asarray(-(x**2) / 2)
+
+    with pm.Model() as model:
+        pm.Potential("y", likelihood(pm.Normal("x")))
+    right = stats.norm(0, 0.5**0.5)
+    with pytest.raises(ValueError, match="has no gradient"):
+        bt.check(model, {"x": right})
+    bt.assert_agrees(model, {"x": right}, draws={"x": right.rvs((4, 3000), 0)}, **COARSE)
+
+
+def test_checks_on_threads_leave_no_setting_changed():
+    def settings():
+        config, levels = pytensor.config, [logging.getLogger(n).level for n in ("pymc", "pytensor")]
+        return config.cxx, str(config.mode), config.floatX, levels, gc.isenabled(), threadpool_info()
+
+    models = [prior(pm.Normal) for _ in range(3)]
+    bt.assert_agrees(models[0], UNIT, **COARSE)
+    before = settings()
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(lambda model: bt.check(model, UNIT, **COARSE), models))
+    assert settings() == before
+
+
+def test_checks_keep_no_memory():
+    def held(sds):
+        for sd in sds:
+            bt.assert_agrees(prior(pm.Normal, 0, sd), {"x": stats.norm(0, sd)}, **COARSE)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    held([3.1])
+    tracemalloc.start()
+    try:
+        before = held([3.2])
+        assert held([3.3, 3.4, 3.5]) - before < 300_000
+    finally:
+        tracemalloc.stop()

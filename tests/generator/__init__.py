@@ -1,0 +1,129 @@
+"""Models with known posteriors, written in the many ways that people write them.
+
+A seed fixes one problem: its family, its numbers, how they are typed, and the form of its claim.
+"""
+
+import re
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+import pytensor
+
+import bayestwin as bt
+from bayestwin.comparisons.backend.state import interpreted
+from generator.families import FAMILIES, Style
+
+COARSE = {"mean_resolution": 0.1, "variance_resolution": 0.2}
+SHAPE = (4, 3000)
+# What a hint must ask, to have named each planted slip.
+CAUSES = {
+    "sd for variance": "standard deviation used as a variance",
+    "variance for sd": "variance used as a standard deviation",
+    "precision for variance": "precision used as a (variance|covariance)",
+    "prior mean dropped": "prior mean dropped",
+    "prior dropped": "dropped",
+    "data twice": "count the data twice",
+    "mean for sum": "mean (over the data )?used for a sum",
+    "sign": "sign wrong",
+    "n for n/2": "n used for n/2",
+    "n - 1 for n": "n − 1 used for n",
+    "rate for scale": "rate used as a scale",
+    "loc for scale": "did you mean scale=",
+    "off by one": "off by one",
+    "exchanged": "taken for failures",
+    "diagonal": "only the diagonal",
+    "evidence negated": "sign wrong",
+    "evidence without 2π": "normalising constant dropped",
+    # No hint knows these, so any cause named for them is a false one.
+    "shifted": None,
+    "widened": None,
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    style: Style
+    family: str
+    model: pm.Model
+    known: object
+
+    @property
+    def rng(self):
+        return np.random.default_rng([self.style.seed, 1])
+
+    def check(self, claim, log_evidence=None, nuts=False):
+        draws = None
+        if not nuts and self.known.draw:
+            found = self.known.draw(np.prod(SHAPE), self.rng)
+            draws = {name: np.reshape(x, (*SHAPE, *np.shape(x)[1:])) for name, x in found.items()}
+        with pytensor.config.change_flags(floatX=self.style.floatX):
+            options = {"draws": draws, "log_evidence": log_evidence, "seed": self.style.seed}
+            return bt.check(self.model, claim, **options, **COARSE)
+
+    def right(self, nuts=False):
+        """One of the right claims, with the evidence half of the time."""
+        form = self.rng.choice(list(self.known.claims))
+        evidence = self.known.log_evidence if self.rng.random(2)[1] < 0.5 else None
+        return str(form), self.check(self.known.claims[form], evidence, nuts)
+
+    def slipped(self):
+        """A planted slip that is larger than the resolution, or None if there is none."""
+        slips = dict(self.known.slips)
+        if (evidence := self.known.log_evidence) is not None:
+            slips["evidence negated"] = -evidence
+            if self.known.gaussian:
+                slips["evidence without 2π"] = (
+                    evidence + self.known.gaussian * np.log(2 * np.pi) / 2
+                )
+        right = next(iter(self.known.claims.values()))
+        for name in self.rng.permutation(list(slips)):
+            if name.startswith("evidence"):
+                if abs(slips[name] - evidence) > 1:
+                    return str(name), self.check(right, slips[name])
+            elif _is_large(*slips[name][1:]):
+                return str(name), self.check(slips[name][0])
+        return None
+
+
+def trial(seed):
+    rng = np.random.default_rng([seed, 0])
+    family = list(FAMILIES)[seed % len(FAMILIES)]
+    single = rng.random() < 0.2
+    style = Style(
+        seed=seed,
+        rng=rng,
+        n=int(rng.choice([3, 24])),
+        scale=10.0 ** rng.integers(-6, 7),
+        integers=rng.random() < 0.4,
+        offset=0.0 if rng.random() < 0.4 else 10.0 ** rng.integers(1, 2 if single else 4),
+        labelled=rng.random() < 0.3,
+        missing=rng.random() < 0.2,
+        floatX="float32" if single else "float64",
+    )
+    flags = pytensor.config.change_flags(floatX=style.floatX)
+    with warnings.catch_warnings(action="ignore"), flags, interpreted(), pm.Model() as model:
+        known = FAMILIES[family](style)
+    return Trial(style, family, model, known)
+
+
+def names_cause(result):
+    return any("?" in hint for hint in result.hints)
+
+
+def names_planted(result, slip):
+    return bool(CAUSES[slip] and re.search(CAUSES[slip], " ".join(result.hints)))
+
+
+def _is_large(right, wrong):
+    """By the draws of each, in the units of the resolution."""
+    a, b = (np.reshape(x.rvs(size=4000, random_state=0), (4000, -1)) for x in (right, wrong))
+    (low, middle, high), theirs = (np.quantile(x, [0.16, 0.5, 0.84], axis=0) for x in (a, b))
+    sd, other = (high - low) / 2 + 1e-300, (theirs[2] - theirs[0]) / 2 + 1e-300
+    turned = np.abs(np.corrcoef(a.T) - np.corrcoef(b.T)).max() > 0.3
+    return (
+        turned
+        or (np.abs(theirs[1] - middle) > 0.2 * sd).any()
+        or (np.abs(np.log(other / sd)) > 0.2).any()
+    )
