@@ -4,14 +4,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bayestwin.checking import assert_agrees, check
+    from bayestwin.checking import assert_agrees, check, check_formula
     from bayestwin.comparisons.derivation import Exact, derive
     from bayestwin.fitting import Fit, fit
     from bayestwin.reporting import report
     from bayestwin.result import Result
 
-__all__ = ["Exact", "Fit", "Result", "assert_agrees", "check", "derive", "fit", "report"]
-_HOMES = {"assert_agrees": "checking", "check": "checking", "Result": "result"}
+__all__ = [
+    "Exact",
+    "Fit",
+    "Result",
+    "assert_agrees",
+    "check",
+    "check_formula",
+    "derive",
+    "fit",
+    "report",
+]
+_HOMES = {
+    "assert_agrees": "checking",
+    "check": "checking",
+    "check_formula": "checking",
+    "Result": "result",
+}
 _HOMES |= {"fit": "fitting", "Fit": "fitting", "report": "reporting"}
 _HOMES |= {"derive": "comparisons.derivation", "Exact": "comparisons.derivation"}
 

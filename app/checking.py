@@ -1,12 +1,13 @@
 """Check a derivation against a model, or a sampler against a known answer."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.engine import run_case
+from bayestwin.comparisons.formulas import COARSE, TRIALS, Formula, run_formula
 from bayestwin.comparisons.settings import Settings
-from bayestwin.result import Result, call_of
+from bayestwin.result import FormulaResult, Result, call_of
 
 
 def check(
@@ -57,6 +58,46 @@ def check(
     return Result(
         run_case("check", case, settings, draws, log_weights=log_weights, sample=sample), call
     )
+
+
+def check_formula(
+    model_of: Callable[..., Any],
+    claim_of: Callable[..., Any],
+    example: Mapping[str, Any],
+    vary: Mapping[str, Callable[..., Any] | None] | None = None,
+    trials: int = TRIALS,
+    seed: int = Settings.seed,
+    *,
+    false_alarm_rate: float = Settings.false_alarm_rate,
+    mean_resolution: float = COARSE["mean_resolution"],
+    variance_resolution: float = COARSE["variance_resolution"],
+    sampler: str = Settings.sampler,
+    max_seconds: float = Settings.max_seconds,
+    tolerance: float = 0.0,
+) -> FormulaResult:
+    """Test a derivation in general: at `example`, and at other values of all its arguments.
+
+    The options are those of `check`. They hold for all the settings together, and the resolutions
+    matter only for a claim that the density cannot settle.
+
+    Args:
+        model_of: Takes the example's keys as keywords, and returns a PyMC model.
+        claim_of: Takes the same, and returns a claim, or a pair of a claim and a log evidence.
+        example: One valid setting of the arguments.
+        vary: Maps a key to a function that draws its value from a NumPy Generator, or to None to
+            hold it still. Other numbers and arrays are varied as the model allows.
+        trials: How many settings to check, the example included.
+
+    Raises:
+        ValueError: If the formula raises or cannot be used, with the setting and the remedy.
+    """
+    call = call_of(check_formula, locals())
+    settings = Settings(
+        seed, false_alarm_rate, mean_resolution, variance_resolution, sampler, max_seconds
+    )
+    formula = Formula(model_of, claim_of, tolerance)
+    outcome, failing = run_formula(formula, example, vary, trials, settings)
+    return FormulaResult(outcome, call, None if failing is None else dict(failing))
 
 
 def assert_agrees(model: Any, claim: Mapping[Any, Any] | None = None, **options: Any) -> Result:

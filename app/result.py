@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from bayestwin.comparisons.checks import Cause, Check, Verdict
+from bayestwin.comparisons.distance import distance
 from bayestwin.comparisons.draws.estimates import estimates
 from bayestwin.comparisons.draws.whitened import Resolution
 from bayestwin.comparisons.outcome import Outcome
@@ -67,6 +68,12 @@ class Result:
         rows = [asdict(row) for entry in sampling.entries for row in estimates(entry, draws)]
         return pd.DataFrame(rows).set_index("name")
 
+    def distance(self) -> pd.DataFrame:
+        """How far an approximation is: the errors in its means and sds, and KL divergences, each
+        with its Monte Carlo error. It is the claim that is measured, unless the density confirms
+        that, when it is the draws."""
+        return distance(self._outcome)
+
     def save(self, out: str | PathLike[str], *, save_draws: bool = False) -> Path:
         """Write index.html and results.json into the folder `out`, and return the page's path."""
         from bayestwin.reports.report import write_report
@@ -101,6 +108,13 @@ class Result:
         from bayestwin.reports.markup import render
 
         return str(render("result.html", outcome=self._outcome))
+
+
+@dataclass(frozen=True, repr=False)
+class FormulaResult(Result):
+    """`counterexample` holds arguments at which the formula fails, or is None."""
+
+    counterexample: dict[str, Any] | None = None
 
 
 def call_of(function: Callable[..., Result], arguments: Mapping[str, Any]) -> str:

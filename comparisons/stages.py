@@ -15,6 +15,7 @@ from bayestwin.comparisons.density import DensityResult, compare_density
 from bayestwin.comparisons.density.compare import undecided
 from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation import Exact, NoExactRoute, against, quickly
+from bayestwin.comparisons.derivation.shown import right_answer
 from bayestwin.comparisons.draws import Draws, obtain
 from bayestwin.comparisons.draws.obtain import Run
 from bayestwin.comparisons.draws.session import Session
@@ -40,16 +41,22 @@ class Subject:
 
 
 def read_claim(
-    case: Case, source: Any, log_weights: Any, sample: bool, rng: np.random.Generator
+    case: Case,
+    source: Any,
+    log_weights: Any,
+    sample: bool,
+    rng: np.random.Generator,
+    density: ModelDensity | None = None,
 ) -> Subject:
+    """`density` is that of the case's model, if it has been read already."""
     case = _validated(case, source, log_weights, sample)
-    survey = None if case.model is None else Survey(ModelDensity(case.model), rng)
-    given = None if source is None else obtain.read(source, survey.density if survey else None)
-    subject = Subject(
-        case, survey, (), cache(lambda: survey and quickly(survey)), given, log_weights, sample
-    )  # type: ignore[arg-type]
-    if not survey:
-        return replace(subject, entries=parse(case.claim, obtain.variables_in(given)))  # type: ignore[arg-type]
+    if case.model is None:
+        draws = obtain.read(source, None)
+        entries: Sequence[Entry] = parse(case.claim, obtain.variables_in(draws))
+        return Subject(case, None, entries, lambda: None, draws, log_weights)
+    survey = Survey(density or ModelDensity(case.model), rng)
+    given = None if source is None else obtain.read(source, survey.density)
+    subject = Subject(case, survey, (), cache(lambda: quickly(survey)), given, log_weights, sample)
     if case.claim is not None:
         return replace(subject, entries=parse(case.claim, survey.variables))
     try:
@@ -72,10 +79,8 @@ def check_density(subject: Subject, draws: Draws | None = None) -> DensityResult
         return DensityResult(
             [undecided(entry, reason) for entry in subject.entries], case.log_evidence
         )
-    if subject.derived:
-        found = DensityResult(
-            against.as_confirmed(subject.entries, subject.exact()), case.log_evidence
-        )  # type: ignore[arg-type]
+    if subject.derived and (exact := subject.exact()):
+        found = DensityResult(against.as_confirmed(subject.entries, exact), case.log_evidence)
     else:
         survey = Survey(survey.density, survey.rng, draws) if draws else survey
         found = compare_density(survey, subject.entries, case.log_evidence, case.tolerance)
@@ -108,7 +113,8 @@ def obtain_draws(
         entries = [entry for entry in subject.entries if entry.whitened_labels]
         run = obtain.from_user(subject.given, subject.log_weights, density, entries, settings)
         if subject.obstacle or not (entries or doubts):
-            detail = f"there is nothing to compare them with. {subject.obstacle or 'Give a distribution.'}"
+            remedy = subject.obstacle or "Give a distribution."
+            detail = f"there is nothing to compare them with. {remedy}"
             doubts.append(Check("moments", "draws", "doubt", detail))
         return replace(run, checks=[*run.checks, *doubts])
     entries = _for_draws(subject, by_density)
@@ -134,7 +140,7 @@ def further_checks(
     survey, settings = subject.survey, outcome.settings
     plain = any(c.check.status == "fail" and not c.entry.given for c in by_density.comparisons)
     if plain and (exact := subject.exact()):
-        found.append(exact.table())
+        found.append(right_answer(exact))
     if subject.case.extras and survey and outcome.draws:
         rate = EXTRAS_SHARE * settings.false_alarm_rate
         found += subject.case.extras(

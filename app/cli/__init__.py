@@ -6,7 +6,7 @@ import traceback
 
 import typer
 
-from bayestwin.cli import calibrate, check, fit, list_cases, run, teach, terminal
+from bayestwin.cli import calibrate, check, derive, fit, list_cases, run, teach, terminal
 
 app = typer.Typer(
     help="Cross-check closed-form Bayesian results against PyMC's NUTS.",
@@ -18,6 +18,7 @@ app = typer.Typer(
 app.command()(run.run)
 app.command("list")(list_cases.list_cases)
 app.command()(check.check)
+app.command()(derive.derive)
 app.command()(fit.fit)
 app.command()(calibrate.calibrate)
 app.command()(teach.teach)

@@ -49,6 +49,7 @@ def check(
     """Check your own derivations, or mark a class's. Each file is executed, with no sandbox.
 
     A file defines `model` and `claim`, and may define `draws`, `log_evidence` and `tolerance`.
+    For a derivation in general it defines `model_of`, `claim_of` and `example`, and maybe `vary`.
     With --model, the files give only `claim`, and marks.csv has a row for each.
     """
     settings = options.settings_from(seed, sampler, quick, max_seconds)

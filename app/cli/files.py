@@ -5,11 +5,13 @@ import sys
 import tokenize
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.engine import run_case
+from bayestwin.comparisons.formulas import COARSE, TRIALS, Formula, run_formula
 from bayestwin.comparisons.settings import Settings
 from bayestwin.reports.sections import Section, section
 
@@ -23,9 +25,23 @@ def check_file(
     progress: Callable[[str], None] = lambda _: None,
 ) -> Section:
     defined = execute(file)
-    require(file, defined, "claim", *([] if "draws" in defined else ["model"]))
-    case = case_of(file, defined, defined.get("model"), defined.get("tolerance", 0.0))
-    outcome = run_case(name, case, settings, defined.get("draws"), progress)
+    tolerance = defined.get("tolerance", 0.0)
+    if "claim_of" in defined and "claim" not in defined:
+        require(file, defined, "model_of", "example")
+        formula = Formula(defined["model_of"], defined["claim_of"], tolerance)
+        given = defined["example"], defined.get("vary"), defined.get("trials", TRIALS)
+        outcome, _ = run_formula(formula, *given, replace(settings, **COARSE), progress)
+        assert outcome.case
+        case = case_of(
+            file, {**defined, "claim": outcome.case.claim}, outcome.case.model, tolerance
+        )
+        return section(replace(outcome, name=name, case=case), save_draws, figures)
+    # A misspelt claim must not pass as none, so the derived posterior is asked for with None.
+    if not {"claim", "log_evidence"} & set(defined):
+        require(file, defined, "claim")
+    require(file, defined, *([] if "draws" in defined else ["model"]))
+    case, draws = case_of(file, defined, defined.get("model"), tolerance), defined.get("draws")
+    outcome = run_case(name, case, settings, draws, progress, defined.get("log_weights"))
     return section(outcome, save_draws, figures)
 
 
@@ -33,7 +49,7 @@ def case_of(file: Path, defined: dict[str, Any], model: Any, tolerance: float) -
     with tokenize.open(file) as source:
         return Case(
             model,
-            defined["claim"],
+            defined.get("claim"),
             defined.get("log_evidence"),
             statement=(defined.get("__doc__") or "").strip(),
             analytic_source=[source.read()],

@@ -12,10 +12,12 @@ from scipy import special, stats
 
 from bayestwin.cli.files import case_of, execute, require
 from bayestwin.comparisons.backend.model import ModelDensity
-from bayestwin.comparisons.backend.samplers import CHAINS, Request, compile_sampler
+from bayestwin.comparisons.backend.samplers import CHAINS
+from bayestwin.comparisons.backend.state import isolated
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.sampler import Sampler
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.settings import Settings
 from bayestwin.reports.sections import Section, section
@@ -44,7 +46,8 @@ def read_key(file: Path, settings: Settings, progress: Callable[[str], None]) ->
     require(file, defined, "model")
     asked = _variables(defined.get("claim"))
     progress(f"sampling {file}")
-    draws = _sample(ModelDensity(defined["model"]), asked, settings)
+    with isolated():
+        draws = _sample(ModelDensity(defined["model"]), asked, settings)
     return Key(cloudpickle.dumps(defined["model"]), draws, asked, defined.get("tolerance", 0.0))
 
 
@@ -72,17 +75,12 @@ def _sample(density: ModelDensity, asked: set[str], settings: Settings) -> Draws
     kept = [
         name for name, size in sizes.items() if size <= SMALL or name in {*density.free, *asked}
     ]
-    sampler = compile_sampler(settings.sampler, density, kept)
-    first, second = np.random.default_rng(settings.seed).integers(2**31, size=2).tolist()
-    request = Request(PILOT, first, seconds=settings.max_seconds)
+    rng = np.random.default_rng(settings.seed)
     try:
-        pilot = sampler(request)
-        wanted = MARGIN * PILOT * _shortfall(pilot, density.free, settings)
+        sampler = Sampler(density, kept, settings.sampler, rng, settings.max_seconds, PILOT)
+        wanted = MARGIN * PILOT * _shortfall(sampler.pilot, density.free, settings)
         length = ceil(min(wanted, MOST_KEPT / CHAINS / sum(sizes[name] for name in kept)))
-        if length <= PILOT:
-            return pilot
-        careful = bool(pilot.stats["diverging"].any())
-        return sampler(replace(request, draws=length, seed=second, careful=careful))
+        return sampler.pilot if length <= PILOT else sampler(length)
     except TimeoutError as error:
         raise ValueError(
             "The key's model could not be sampled in time: raise --max-seconds."

@@ -35,7 +35,8 @@ class Symbolic:
         if not self.rvs:
             raise ValueError("The model has no free variables, so it has no posterior to check.")
         self.transforms = {
-            rv: model.rvs_to_transforms[rv] or (_Cholesky() if family_of(rv) == "Wishart" else None)
+            rv: model.rvs_to_transforms[rv]
+            or (_Cholesky(int(rv.shape[-1].eval())) if family_of(rv) == "Wishart" else None)
             for rv in model.free_RVs
         }
         self.values = {
@@ -145,26 +146,23 @@ class _Cholesky(Transform):
 
     name = "cholesky"
 
+    def __init__(self, size: int) -> None:
+        self.size, (self.rows, self.columns) = size, np.tril_indices(size)
+        self.diagonal = self.rows == self.columns
+
     def forward(self, value: Variable, *inputs: Variable) -> Variable:
-        rows, columns = pt.tril_indices(value.shape[-1])
-        entries = pt.linalg.cholesky(value, on_error="nan")[rows, columns]
-        return pt.where(pt.eq(rows, columns), pt.log(entries), entries)
+        entries = pt.linalg.cholesky(value, on_error="nan")[self.rows, self.columns]
+        return pt.where(self.diagonal, pt.log(entries), entries)
 
     def backward(self, value: Variable, *inputs: Variable) -> Variable:
-        rows, columns, size = self._indices(value)
-        lower = pt.zeros((size, size))[rows, columns].set(
-            pt.where(rows == columns, pt.exp(value), value)
-        )
+        entries = pt.where(self.diagonal, pt.exp(value), value)
+        lower = pt.zeros((self.size, self.size))[self.rows, self.columns].set(entries)
         product = lower @ lower.T
         return (product + product.T) / 2
 
     def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
-        rows, columns, size = self._indices(value)
-        return (value * (rows == columns) * (size + 1.0 - rows)).sum() + size * np.log(2)
-
-    def _indices(self, value: Variable) -> tuple[np.ndarray, np.ndarray, int]:
-        size = int((2 * value.type.shape[0]) ** 0.5)
-        return *np.tril_indices(size), size
+        powers = self.diagonal * (self.size + 1.0 - self.rows)
+        return (value * powers).sum() + self.size * np.log(2)
 
 
 def family_of(rv: Variable) -> str:

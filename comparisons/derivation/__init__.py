@@ -19,7 +19,6 @@ from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation.marginals import marginal
 from bayestwin.comparisons.derivation.mixture import Mixture, NoExactRoute, find_mixture
 from bayestwin.comparisons.derivation.named import Named, find_named
-from bayestwin.comparisons.exhibits import Table
 
 __all__ = ["Exact", "NoExactRoute", "derive", "quickly"]
 
@@ -76,6 +75,16 @@ class Exact(Mapping[Any, Any]):
         return " and ".join(f"{way} {', '.join(names)}" for way, names in ways.items() if names)
 
     @property
+    def account(self) -> str:
+        return f"it was derived from the density, by {self.route}, to within {self.error:.0e} sd"
+
+    @property
+    def solved(self) -> list[str]:
+        """The free variables that the route covers. Any others are predictions, drawn from those."""
+        route = self._route
+        return (route.survey if isinstance(route, Named) else route.collapsed).density.free
+
+    @property
     def formulas(self) -> dict[tuple[str, ...], str]:
         """The variables in each named family, and that family as a person would write it."""
         given = " | " + ", ".join(self.density.observed) if self.density.observed else ""
@@ -88,7 +97,7 @@ class Exact(Mapping[Any, Any]):
             if factor.entry.names == [name] and factor.entry.distribution:
                 mean, covariance = factor.entry.distribution.moments
                 return mean, np.sqrt(np.diag(covariance))
-        if self._named and name in self._named.survey.density.free:
+        if self._named and name in self.solved:
             mean, sd = np.array([(one.mean(), one.std()) for one in self._marginals(name)]).T
             return mean, sd
         mixture = self._mixture
@@ -129,19 +138,6 @@ class Exact(Mapping[Any, Any]):
         if not all(each):
             raise ValueError(f"{name} has no exact marginal here: use the draws from sample().")
         return [each[i] for i in indices.flat]
-
-    def table(self) -> Table:
-        """The first means and sds, for a report."""
-        rows = [
-            [label, f"{mean:.6g}", f"{sd:.6g}"]
-            for name in self.density.free
-            if (self._named is None or name in self._named.survey.density.free)
-            and (found := self.moments(name))
-            for label, mean, sd in zip(labels(name, self.density.shapes[name]), *found, strict=True)
-        ]
-        caption = f"The model's own posterior, derived from its density by {self.route}."
-        formulas = [text for text in self.formulas.values() if len(text) < 300]
-        return Table(" ".join([caption, *formulas]), ["", "mean", "sd"], rows[:12])
 
     def sample(self, count: int, seed: Any = 0) -> dict[str, Array]:
         """Independent draws of every variable, one in each row."""

@@ -41,9 +41,9 @@ def settled(
 
 def as_confirmed(entries: Sequence[Entry], exact: Exact) -> list[Comparison]:
     """For a claim that is the derived posterior itself."""
-    detail = f"it was derived from the density, by {exact.route}, to within {exact.error:.0e} sd"
     return [
-        Comparison(e, Check(f"density of {e.title}", "density", "pass", detail)) for e in entries
+        Comparison(entry, Check(f"density of {entry.title}", "density", "pass", exact.account))
+        for entry in entries
     ]
 
 

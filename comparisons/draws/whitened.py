@@ -159,12 +159,12 @@ class MomentTest:
         variance, pooled = (r / (1 - r) if r < 1 else np.inf for r in (square, min(pooled, square)))
         return Resolution(*(float(r + 2 * self._error) for r in (mean, variance, pooled)))
 
-    def draws_needed(self, settings: Settings) -> int:
+    def draws_needed(self, settings: Settings, taus: Array | None = None) -> int:
         """The total that reaches the asked resolution. It depends on how well the draws mix, and
-        not on how well they agree with the claim."""
-        taus = self._first_taus
-        if self.tally.batches >= MANY_BATCHES:
-            taus = self.tally.count / np.array(self.effective_size)
+        not on how well they agree with the claim. `taus` are for means and squares, if known."""
+        if taus is None:
+            many = self.tally.batches >= MANY_BATCHES
+            taus = self.tally.count / np.array(self.effective_size) if many else self._first_taus
         asked = np.array([settings.mean_resolution, settings.variance_resolution])
         asked -= np.minimum(2 * self._error, asked / 2)
         asked[1] /= 1 + asked[1]
@@ -222,10 +222,9 @@ class MomentTest:
                     status = "doubt"
                 elif outside and self._blur and not entry.distribution.has_density:
                     status, detail = "doubt", f"{detail}, but they were rounded. Keep every digit"
-                count, cause = float(outside or wild), "sampler" if sound else "unknown"
-                checks.append(
-                    Check(f"range of {entry.title}", "draws", status, detail, count, 0.0, cause)
-                )  # type: ignore[arg-type]
+                name, count = f"range of {entry.title}", float(outside or wild)
+                cause: Cause = "sampler" if sound else "unknown"
+                checks.append(Check(name, "draws", status, detail, count, 0.0, cause))
         return checks
 
     def _length(self, settings: Settings) -> Check:

@@ -71,7 +71,7 @@ def explain(
             described.append(explain_evidence(check, by_density, survey, constants))
     if survey and by_density.mismatched:
         if survey.density.term_names == survey.density.free:
-            described.append("The model has no likelihood. If it should, was observed= left out?")
+            described.append("The model has no likelihood: no variable has observed=.")
         described += _right_answer(by_density, exact)
     return list(dict.fromkeys(hints + described + advice))
 

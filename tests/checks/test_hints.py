@@ -115,7 +115,9 @@ def test_an_asymmetric_covariance():
 
 
 def test_loc_for_scale():
-    assert "did you mean scale=?" in hints(prior(pm.Gamma, 14, 3.5), {"x": stats.gamma(14, 1 / 3.5)})
+    assert "did you mean scale=?" in hints(
+        prior(pm.Gamma, 14, 3.5), {"x": stats.gamma(14, 1 / 3.5)}
+    )
     assert "?" not in hints(prior(pm.Gamma, 14, 3.5), {"x": stats.gamma(14, 1 / 3.4)})
 
 

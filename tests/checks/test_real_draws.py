@@ -60,7 +60,10 @@ def test_draws_from_another_model_fail_whatever_the_claim(rng, shift):
     claim, draws = exact(Y, rng)
     bt.assert_agrees(unknown_noise(Y), claim, draws=draws, **COARSE)
     result = bt.check(unknown_noise(Y + shift), claim, draws=draws, **COARSE)
-    assert (result.cause, result.to_frame().status["draws against the model"]) == ("sampler", "fail")
+    assert (result.cause, result.to_frame().status["draws against the model"]) == (
+        "sampler",
+        "fail",
+    )
     assert "do not come from the model" in str(result)
 
 
@@ -78,7 +81,9 @@ def test_a_stale_deterministic_fails(rng):
 
 def test_draws_that_nothing_ties_to_the_model_are_inconclusive(rng):
     claim, draws = exact(Y, rng)
-    result = bt.check(unknown_noise(Y + 9), {"mu": claim["mu"]}, draws={"mu": draws["mu"]}, **COARSE)
+    result = bt.check(
+        unknown_noise(Y + 9), {"mu": claim["mu"]}, draws={"mu": draws["mu"]}, **COARSE
+    )
     assert result.verdict == "inconclusive"
     assert "they lack v" in result.hints[0]
 
@@ -152,7 +157,9 @@ def test_rounded_draws_agree_or_the_rounding_is_named(rng):
     bt.assert_agrees(prior(pm.Beta, 10.5, 0.5), {"x": right}, draws={"x": saved})
     assert bt.check(None, {"x": stats.beta(10.5, 0.53)}, draws={"x": saved}).verdict == "disagree"
     coarse = rng.normal(1234.5, 0.01, (4, 50_000)).round(2)
-    result = bt.check(prior(pm.Normal, 1234.5, 0.01), {"x": stats.norm(1234.5, 0.01)}, draws={"x": coarse})
+    result = bt.check(
+        prior(pm.Normal, 1234.5, 0.01), {"x": stats.norm(1234.5, 0.01)}, draws={"x": coarse}
+    )
     assert result.verdict == "inconclusive"
     assert "rounded" in " ".join(result.hints)
 
@@ -163,7 +170,9 @@ def test_sampler_statistics_in_every_form(rng):
 
     def status(name, **recorded):
         stats = xr.Dataset({k: (dims[: v.ndim], v) for k, v in recorded.items()})
-        tree = xr.DataTree.from_dict({"posterior": xr.Dataset({"x": (dims[:2], x)}), "sample_stats": stats})
+        tree = xr.DataTree.from_dict(
+            {"posterior": xr.Dataset({"x": (dims[:2], x)}), "sample_stats": stats}
+        )
         return bt.check(None, UNIT, draws=tree, **COARSE).to_frame().status[name]
 
     assert status("divergences") == "skipped"
@@ -193,6 +202,8 @@ def test_an_unvisited_mode_is_a_doubt(rng):
     one = stats.norm((900 + 0.02) / precision, precision**-0.5)
     draws = {"mu": one.rvs((4, 3000), random_state=rng)}
     assert bt.check(model, {"mu": one}, draws=draws).cause == "mismatch"
-    result = bt.check(model, {"twice": stats.norm(2 * one.mean(), 2 * one.std())}, draws=draws, **COARSE)
+    result = bt.check(
+        model, {"twice": stats.norm(2 * one.mean(), 2 * one.std())}, draws=draws, **COARSE
+    )
     assert result.verdict == "inconclusive"
     assert "a mode at mu = -2.99" in result.hints[0]

@@ -39,7 +39,9 @@ def test_small_literals_lose_no_digits(a, b):
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("r", a, b), observed=y)
     right = stats.gamma(a + 12, scale=1 / (b + 3))
-    evidence = stats.gamma.logpdf(4, a, scale=1 / b) + stats.poisson.logpmf(y, 4).sum() - right.logpdf(4)
+    evidence = (
+        stats.gamma.logpdf(4, a, scale=1 / b) + stats.poisson.logpmf(y, 4).sum() - right.logpdf(4)
+    )
     assert verdict(model, {"r": right}, log_evidence=evidence) == "agree"
     assert verdict(model, {"r": right}, log_evidence=evidence + 1e-5) == "disagree"
 
@@ -77,7 +79,10 @@ def test_a_term_is_not_taken_to_be_normalised():
     for shape in (30, 32):
         assert verdict(model, {"s": stats.gamma(shape, scale=1 / 30)}) == "inconclusive"
     result = bt.assert_agrees(model, {"s": stats.gamma(32, scale=1 / 30)}, **COARSE)
-    assert bt.check(model, {"s": stats.gamma(30, scale=1 / 30)}, draws=result.draws).verdict == "disagree"
+    assert (
+        bt.check(model, {"s": stats.gamma(30, scale=1 / 30)}, draws=result.draws).verdict
+        == "disagree"
+    )
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -105,7 +110,9 @@ def line(years, sd=0.2):
     design = np.vander(years, 2, True).astype(float)
     with pm.Model() as model:
         pm.Normal("y", design @ pm.Normal("w", 0, 100, shape=2), sd, observed=pace)
-    return model, analytic.fit_regression(design, pace, noise_variance=sd**2, prior_variance=1e4).posterior
+    return model, analytic.fit_regression(
+        design, pace, noise_variance=sd**2, prior_variance=1e4
+    ).posterior
 
 
 @pytest.mark.parametrize("first", [1896, 100_000])
@@ -190,7 +197,9 @@ def test_what_is_not_claimed_does_not_get_in_the_way():
 
 def test_minibatches_are_refused():
     with pm.Model() as model:
-        pm.Normal("y", pm.Normal("x"), observed=pm.Minibatch(np.ones(50), batch_size=5), total_size=50)
+        pm.Normal(
+            "y", pm.Normal("x"), observed=pm.Minibatch(np.ones(50), batch_size=5), total_size=50
+        )
     with pytest.raises(ValueError, match="uses minibatches"):
         bt.check(model, UNIT)
 
@@ -211,7 +220,14 @@ def test_a_likelihood_with_no_gradient():
 def test_checks_on_threads_leave_no_setting_changed():
     def settings():
         config, levels = pytensor.config, [logging.getLogger(n).level for n in ("pymc", "pytensor")]
-        return config.cxx, str(config.mode), config.floatX, levels, gc.isenabled(), threadpool_info()
+        return (
+            config.cxx,
+            str(config.mode),
+            config.floatX,
+            levels,
+            gc.isenabled(),
+            threadpool_info(),
+        )
 
     models = [prior(pm.Normal) for _ in range(3)]
     bt.assert_agrees(models[0], UNIT, **COARSE)

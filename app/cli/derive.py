@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bayestwin.cli import options, terminal
+from bayestwin.comparisons.settings import Settings
+from bayestwin.reports.publish import require_report_room
+
+
+def derive(
+    file: Annotated[Path, typer.Argument(metavar="FILE.py", help="It defines model.")],
+    out: options.Out = Path("report"),
+    figures: options.Figures = None,
+) -> None:
+    """Find a model's exact posterior, with no sampling. The file is executed, with no sandbox."""
+    if not file.is_file():
+        raise ValueError(f"There is no file {file}. Give a Python file.")
+    require_report_room(out, figures=figures)
+
+    from bayestwin.cli.files import case_of, execute, require
+    from bayestwin.comparisons import derivation
+    from bayestwin.comparisons.derivation.shown import as_outcome
+    from bayestwin.reports.sections import section
+
+    with terminal.progress() as progress:
+        defined = execute(file)
+        require(file, defined, "model")
+        progress("deriving")
+        exact = derivation.derive(defined["model"])
+        case = case_of(file, defined, defined["model"], 0.0)
+        part = section(as_outcome(file.stem, case, exact), figures=figures)
+    terminal.say(str(exact))
+    terminal.finish(out, [part], Settings(), table=False)
