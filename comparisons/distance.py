@@ -126,7 +126,7 @@ def _divergences(
 
 def _bound(entries: Sequence[Entry], draws: Draws) -> Row:
     """Draws have no density. But whitened, the claim is N(0, I), and of all distributions with the
-    draws' mean and covariance the Gaussian is nearest to that. Its bias and error are jackknifed."""
+    draws' mean and covariance the Gaussian is nearest to that. It is jackknifed."""
     best, few = (0.0, 0.0), draws.thinned(4 * LENGTH)
     for entry in entries:
         z = entry.whitened(few.rows(entry.names))[0].reshape(*few.shape, -1)

@@ -17,6 +17,7 @@ from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation import Exact, NoExactRoute, against, quickly
 from bayestwin.comparisons.derivation.shown import right_answer
 from bayestwin.comparisons.draws import Draws, obtain
+from bayestwin.comparisons.draws.judge import LOST
 from bayestwin.comparisons.draws.obtain import Run
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit
@@ -124,7 +125,8 @@ def obtain_draws(
         detail = f"the density alone cannot settle {what}. Draws would: leave out sample=False"
         return Run(None, checks=[Check("draws", "draws", "doubt", detail)])
     if not (subject.sample and density and (entries or no_evidence or subject.case.extras)):
-        detail = "the density settles the claim" if subject.sample else "sample=False"
+        reason = next((_needless(subject, entry) for entry in subject.entries), "")
+        detail = f"the density settles the claim{reason}" if subject.sample else "sample=False"
         return Run(
             None, checks=doubts or [Check("draws", "draws", "skipped", f"none were made: {detail}")]
         )
@@ -152,20 +154,26 @@ def further_checks(
 
 
 def _for_draws(subject: Subject, by_density: DensityResult) -> list[Entry]:
-    """The entries that a sampler is run for. Once the density has settled them, it is not run for
-    conditionals, for bare log densities, or where there are variables that NUTS cannot move."""
-    density = subject.survey.density if subject.survey else None
-    discrete = density and set(density.integers) & set(density.free) - set(density.simulable)
+    """The entries that a sampler is run for."""
     return [
-        entry
+        comparison.entry
         for comparison in by_density.comparisons
-        if (entry := comparison.entry).whitened_labels
-        and (
-            comparison.check.status == "skipped"
-            or subject.derived
-            or not (entry.given or discrete or not entry.distribution.normalised)
-        )
+        if comparison.entry.whitened_labels
+        and (comparison.check.status == "skipped" or not _needless(subject, comparison.entry))
     ]
+
+
+def _needless(subject: Subject, entry: Entry) -> str:
+    """Why NUTS is no use as a second witness to an entry that the density has settled."""
+    density = subject.survey.density if subject.survey else None
+    if entry.distribution.mass_at_bounds >= LOST:
+        return ", and NUTS would lose its digits at a bound"
+    discrete = density and set(density.integers) & set(density.free) - set(density.simulable)
+    if discrete and not subject.derived:
+        return ", and NUTS cannot move discrete variables"
+    if entry.given:
+        return ", at several values of what is given"
+    return "" if entry.distribution.normalised else ", which is itself a density"
 
 
 def _validated(case: Case, source: Any, log_weights: Any, sample: bool) -> Case:

@@ -26,6 +26,8 @@ from bayestwin.comparisons.backend.state import interpreted
 
 # Intermediate numbers held at once.
 MEMORY = 2**21
+# Running an operation at one point costs as much as computing this many numbers.
+CALL = 2000
 Flags = Sequence[bool]
 
 
@@ -43,6 +45,7 @@ class Program:
         self.fixed: dict[Variable, Any] = dict(bound or {})
         self.steps: list[Apply] = []
         self.work = 0  # Numbers computed for each point, known after the first call.
+        self._calls = 0  # Operations that were run point by point.
         self._thunks: dict[Apply, Callable[..., list[Any]]] = {}
         self._inner: dict[Apply, Program] = {}
         self._shapes: dict[Variable, tuple[int, ...]] = {}
@@ -80,6 +83,11 @@ class Program:
                 done += size
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
+    @property
+    def cost(self) -> int:
+        """The time that a point takes, in numbers computed."""
+        return self.work + CALL * self._calls + sum(p.cost for p in self._inner.values())
+
     def _run(
         self, given: Sequence[Any], size: int, rng: Any, flags: Flags | None = None
     ) -> list[tuple[Any, bool]]:
@@ -116,6 +124,7 @@ class Program:
             return [(x, True) for x in np.split(arguments[0], np.cumsum(arguments[-1])[:-1], axis)]
         if (found := _batched(node, arguments, flags, size)) is not None:
             return [(found, True)]
+        self._calls += not self.work
         rows = [self._row(node, arguments, flags, row) for row in range(size)]
         return [(np.array(column), True) for column in zip(*rows, strict=True)]
 
@@ -209,6 +218,8 @@ def _batched(node: Apply, arguments: list[Any], flags: Flags, size: int) -> Any:
     if name == "Cholesky" and core.lower:
         with suppress(np.linalg.LinAlgError):
             return np.linalg.cholesky(first)
+    if name == "Det":
+        return np.linalg.det(first)
     if "IncSubtensor" in name and op is core and not any(flags[2:]):
         return _scattered(op, _spread(first, flags[0], size), others[0], flags[1], others[1:])
     return None if any(flags[1:]) else _rearranged(node, name, first, others)

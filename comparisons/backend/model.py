@@ -209,7 +209,7 @@ class ModelDensity:
 
     @property
     def has_gradient(self) -> bool:
-        return self.discrete.all() or self.graphs.gradient is not None
+        return bool(self.discrete.all()) or self.graphs.gradient is not None
 
     def transform(self, name: str) -> str:
         transform = self.graphs.transforms[self.model[name]]
@@ -250,7 +250,7 @@ class ModelDensity:
         return family_of(self.model[name])
 
     def parameters(self, name: str) -> list[Array | None]:
-        """Those of a variable's parameters that depend on no other variable, and None for the rest."""
+        """A variable's parameters, with None for any that depends on another variable."""
         node, inputs = self.model[name].owner, set(self.graphs.values.values())
         given = node.op.dist_params(node) if hasattr(node.op, "dist_params") else node.inputs[-2:]
         return [

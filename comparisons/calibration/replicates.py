@@ -111,7 +111,7 @@ def _full(subject: Subject, job: Job, rng: np.random.Generator) -> dict[str, Any
 
 
 def _p_value(subject: Subject, run: Run) -> float:
-    """The lowest false-alarm rate, for the two tests of the draws together, that they would fail."""
+    """The lowest false-alarm rate, for both tests of the draws, at which they would fail."""
     assert run.draws and run.test
     by_model = identities.balance(subject.density, run.draws, identities.SOME).p_value
     share = DRAWS_SHARE + IDENTITIES_SHARE

@@ -106,7 +106,7 @@ class Unnormalised(Claimed):
     def _table(self) -> Listed:
         """Each pass centres its grid on the last one's, which is finest there and at the bounds."""
         low, high = self._bounds
-        centre, spread = np.median(self._near), np.ptp(self._near) / 4
+        centre, spread = float(np.median(self._near)), np.ptp(self._near) / 4
         for count in (501, 501, 4001):
             ladder = np.geomspace(1e-14, 1, count // 4)
             edges = [b + (centre - b) * ladder for b in self._bounds if np.isfinite(b)]

@@ -59,7 +59,7 @@ class Marginalised:
         if not entry.given:
             found = entry.distribution.logpdf(rows)
         given = self.density.computed(points, entry.given)
-        for row in np.flatnonzero(inside) if entry.given else ():
+        for row in np.flatnonzero(inside).tolist() if entry.given else ():
             found[row] = np.nan
             with suppress(ValueError):
                 found[row] = entry.at(given, row).distribution.logpdf(rows[row, None])[0]

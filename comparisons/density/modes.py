@@ -102,7 +102,7 @@ def climb(surface: Surface, starts: Array, moving: np.ndarray) -> list[Mode]:
     height = surface.height(starts)
     x, height = starts[np.isfinite(height)], height[np.isfinite(height)]
     axes = np.repeat(0.01 * np.eye(len(moving))[None][..., moving], len(x), axis=0)
-    ends = []
+    ends: list[Mode] = []
     for _ in range(MOST_STEPS if moving.any() else 0):
         if not len(x):
             break

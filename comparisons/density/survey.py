@@ -53,7 +53,7 @@ class Survey:
         """With few variables, differences cost less than building the gradient's graph."""
         density, d = self.density, (~self.density.discrete).sum()
         density.unconstrained(self._starts[:1])
-        cheap = d**2 * density.total.work < WORK / 16 or density.graphs.gradient is None
+        cheap = d**2 * density.total.cost < WORK / 16 or density.graphs.gradient is None
         return Surface(density.unconstrained, None if cheap else density.gradient)
 
     @cached_property
@@ -69,7 +69,7 @@ class Survey:
             return [self.quadratic.mode]
         if d > MOST_CLIMBED:
             return []
-        each = (3 * d if self.surface.gradient else d**2 + d) * density.total.work + d**3
+        each = (3 * d if self.surface.gradient else d**2 + d) * density.total.cost + d**3
         count = int(np.clip(WORK / max(each, 1), 4, len(self.scattered)))
         found = climb(self.surface, self.scattered[:count], ~density.discrete)
         return [m for m in found if m.log_mass > found[0].log_mass + np.log(NEGLIGIBLE)]

@@ -80,7 +80,7 @@ class Exact(Mapping[Any, Any]):
 
     @property
     def solved(self) -> list[str]:
-        """The free variables that the route covers. Any others are predictions, drawn from those."""
+        """The free variables that the route covers. Any others are predictions."""
         route = self._route
         return (route.survey if isinstance(route, Named) else route.collapsed).density.free
 

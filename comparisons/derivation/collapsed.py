@@ -64,7 +64,7 @@ class Collapsed:
     @property
     def work(self) -> float:
         """Numbers computed for each node."""
-        k, each = self.size, self.density.total.work
+        k, each = self.size, self.density.total.cost
         return (3 * k if self.survey.surface.gradient else k**2 + k) * each + 3 * each + k**3
 
     def recentre(self, position: Array) -> None:

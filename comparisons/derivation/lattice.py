@@ -80,9 +80,8 @@ class Lattice:
     def moments(self) -> tuple[Array, Array, Array, Array]:
         """Each number's mean and sd, and the shares of the two that come from the edge."""
         used = self.weights > 0
-        weights, means, sds, edge = (
-            x[used] for x in (self.weights, self.means, self.sds, self.edge)
-        )
+        weights, means, sds = (x[used] for x in (self.weights, self.means, self.sds))
+        edge = self.edge[used]
         mean = weights @ means
         first, second = np.abs(means - mean) + sds, (means - mean) ** 2 + sds**2
         lost = [weights[edge] @ x[edge] / (weights @ x + 1e-300) for x in (first, second)]
@@ -102,7 +101,8 @@ class Lattice:
 def fill(integrand: Integrand, frame: Frame, seeds: np.ndarray, most: float) -> Lattice:
     """Evaluate the seeds, then the neighbours of every node that counts, until none is left."""
     dimension = seeds.shape[1] - 1
-    layers, seen, new, peak = [], np.empty(0, int), seeds, -np.inf
+    layers: list[tuple[np.ndarray, ...]] = []
+    seen, new, peak = np.empty(0, int), seeds, -np.inf
     while True:
         new = _unseen(new, seen)
         if dimension == 1 and len(new):  # Along a line, each layer can reach twice as far.

@@ -27,7 +27,7 @@ def marginal(mixture: Mixture, name: str, index: int) -> Any:
         return stats.rv_discrete(values=(values, np.bincount(which, weights) / weights.sum()))
     if sds.all():
         return _of_normals(weights / weights.sum(), means, sds, moments)
-    for coordinate in np.flatnonzero(lattice.frame.axes.any(axis=1)):
+    for coordinate in np.flatnonzero(lattice.frame.axes.any(axis=1)).tolist():
         if found := _along(mixture, coordinate, name, index, moments):
             return found
     return None
@@ -40,7 +40,7 @@ def _of_normals(weights: Array, means: Array, sds: Array, moments: Any) -> Any:
     ends = np.arcsinh(
         (np.array([(means - 9 * sds).min(), (means + 9 * sds).max()]) - centre) / scale
     )
-    x = centre + scale * np.sinh(np.linspace(*ends, 600))
+    x = centre + scale * np.sinh(np.linspace(ends[0], ends[1], 600))
     below, density = np.zeros((2, len(x)))
     for part in np.array_split(np.arange(len(weights)), 1 + len(weights) // 2000):
         z = (x[:, None] - means[part]) / sds[part]

@@ -16,7 +16,14 @@ from bayestwin.comparisons.claims import labels
 from bayestwin.comparisons.density.modes import Mode, Surface, climb
 from bayestwin.comparisons.density.survey import COUNT, Survey
 from bayestwin.comparisons.derivation.collapsed import Collapsed
-from bayestwin.comparisons.derivation.lattice import DEPTH, Frame, Lattice, TooLarge, fill
+from bayestwin.comparisons.derivation.lattice import (
+    DEPTH,
+    Frame,
+    Integrand,
+    Lattice,
+    TooLarge,
+    fill,
+)
 
 MOST_DIMENSIONS, MOST_CONFIGURATIONS, MOST_NODES = 3, 20_000, 400_000
 # By the number of dimensions: the nodes that a lattice typically needs, and how much finer each is.
@@ -83,7 +90,7 @@ class Mixture:
                 kept = nodes.height > needed[done : done + len(nodes.height)]
                 z = rng.standard_normal((kept.sum(), self.collapsed.size, 1))
                 found.append(nodes.centre[kept] + (nodes.axes[kept] @ z)[..., 0])
-                done, total = done + len(kept), total + kept.sum()
+                done, total = done + len(kept), total + int(kept.sum())
         return np.concatenate(found)[:count]
 
 
@@ -128,7 +135,8 @@ def find_mixture(survey: Survey, work: float) -> Mixture:
         if prod(shape) <= SMALL or name in density.free
     ]
     names = collapsed.linear(small)
-    integrand, lattices, changes = _integrand(collapsed, names), [], [np.inf]
+    integrand, changes = _integrand(collapsed, names), [np.inf]
+    lattices: list[Lattice] = []
     try:
         while not lattices or (dimension and changes[-1] > AIM and len(lattices) < 14):
             if lattices:
@@ -167,7 +175,7 @@ def find_mixture(survey: Survey, work: float) -> Mixture:
     return Mixture(collapsed, names, last, float(error))
 
 
-def _integrand(collapsed: Collapsed, names: Sequence[str]):  # type: ignore[no-untyped-def]
+def _integrand(collapsed: Collapsed, names: Sequence[str]) -> Integrand:
     def integrand(positions: Array) -> tuple[Array, Array, Array, Array]:
         parts = [
             (n.height, n.misfit, *collapsed.moments(n, names)) for n in collapsed.nodes(positions)
@@ -181,7 +189,7 @@ def _integrand(collapsed: Collapsed, names: Sequence[str]):  # type: ignore[no-u
 def _frame(
     origins: Array, modes: Sequence[Mode], moving: np.ndarray, discrete: np.ndarray
 ) -> tuple[Frame, np.ndarray]:
-    """Centred on the heaviest mode, unbent out to the furthest, and fine enough for the narrowest."""
+    """Centred on the heaviest mode, unbent out to the furthest, fine enough for the narrowest."""
     main, axes = modes[0], modes[0].axes.copy()
     origins = np.where(moving, main.position, origins)
     bend, narrowest = 3.0, 1.0
@@ -235,8 +243,8 @@ def _configurations(survey: Survey, anchor: Array) -> tuple[Array, np.ndarray]:
     whole = [name for name in density.free if name in density.integers]
     if not whole:
         return anchor[None], np.zeros(1, bool)
-    seen = {name: np.repeat(x[:COUNT], 30, axis=0) for name, x in survey.anchors.items()}
-    seen = np.vstack([density.positions(density.simulate(seen, whole, rng)), anchor])
+    near = {name: np.repeat(x[:COUNT], 30, axis=0) for name, x in survey.anchors.items()}
+    seen = np.vstack([density.positions(density.simulate(near, whole, rng)), anchor])
     titles = [(name, label) for name in whole for label in labels(name, density.shapes[name])]
     ranges, ends = [], []
     for (name, _), i in zip(titles, np.flatnonzero(density.discrete), strict=True):
@@ -244,9 +252,8 @@ def _configurations(survey: Survey, anchor: Array) -> tuple[Array, np.ndarray]:
         reach = 2 * (high - low) + 30
         if reach < 3 * MOST_CONFIGURATIONS:
             values = np.arange(low - reach, high + reach + 1)
-            tried = np.repeat(
-                seen[[-1, seen[:, i].argmin(), seen[:, i].argmax()]], len(values), axis=0
-            )
+            rows = np.array([-1, seen[:, i].argmin(), seen[:, i].argmax()])
+            tried = np.repeat(seen[rows], len(values), axis=0)
             tried[:, i] = np.tile(values, 3)
             with_prior = density.own_term(density.values(tried), name).reshape(3, -1)
             ranges.append(values[np.isfinite(with_prior).any(axis=0)])

@@ -240,7 +240,8 @@ def _confirmed(survey: Survey, factors: Sequence[Factor]) -> Named | None:
     first = {name: x[:1] for name, x in near.items()}
     groups = [near, twins, survey.anchors, *(f.entry.put(first, f.far) for f in factors)]
     points = {name: np.concatenate([group[name] for group in groups]) for name in near}
-    terms, claimed = density.terms(points), sum(f.logpdf(f.entry.pack(points)) for f in factors)
+    terms = density.terms(points)
+    claimed = np.sum([f.logpdf(f.entry.pack(points)) for f in factors], axis=0)
     inside = np.isfinite(density.positions(points)).all(axis=1)
     ratio = np.where(inside, terms.sum(axis=1), -np.inf) - claimed
     edge = np.isin(np.hstack([f.entry.pack(points) for f in factors]), [0, 1]).any(axis=1)
@@ -274,7 +275,7 @@ def _quadratic(survey: Survey, names: Sequence[str], anchors: Values) -> Quadrat
 def _factor(
     survey: Survey, names: Sequence[str], given: Any, far: Array, text: str, each: Any = None
 ) -> Factor:
-    claim = {tuple(names) if len(names) > 1 else names[0]: given}
+    claim: dict[Any, Any] = {tuple(names) if len(names) > 1 else names[0]: given}
     (entry,) = parse(claim, survey.variables)
     own = entry.distribution
     return Factor(entry, own.logpdf, own.sample, far, text, claim, each or claim, own.marginal)

@@ -67,7 +67,7 @@ def _marginals(exact: Exact) -> Iterator[Panel]:
             titles = labels(name, shape)[:2]
             each = exact.marginals(name, np.arange(len(titles)))
             for title, one in zip(titles, each, strict=True):
-                x = np.linspace(*one.ppf([0.001, 0.995]), 200)
+                x = np.linspace(one.ppf(0.001), one.ppf(0.995), 200)
                 if name in exact.density.integers:
                     x = np.unique(x.round())
                     yield Panel(title, "probability", [Points(x, one.pmf(x), "exact")])

@@ -63,7 +63,7 @@ def with_repeats_together(draws: Draws, names: Sequence[str]) -> Draws:
 
 
 def resampled(draws: Draws, log_weights: Any) -> tuple[Draws, Check]:
-    """Each draw repeated in place in proportion to its weight, and whether the weights allow that."""
+    """Each draw repeated in proportion to its weight, and whether the weights allow that."""
     given = np.atleast_2d(np.asarray(log_weights, dtype=float))
     if given.shape != draws.shape:
         raise ValueError(

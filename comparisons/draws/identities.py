@@ -196,7 +196,7 @@ def _moves(
 
 
 def _titles(density: ModelDensity) -> list[str]:
-    titles = []
+    titles: list[str] = []
     for name, span in density.spans.items():
         own, count = labels(name, density.shapes[name]), span.stop - span.start
         titles += own if len(own) == count else [name] * count

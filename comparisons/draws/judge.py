@@ -41,17 +41,17 @@ def judge(
     )
     if survey:
         checks += _against_model(run, draws, survey, deciding, settings, trusted)
+    checks += health.checks
     if not run.given:
-        checks = _excused_at_bounds(
-            checks, max([e.distribution.mass_at_bounds for e in tested], default=0)
-        )
+        lost = max([entry.distribution.mass_at_bounds for entry in tested], default=0)
+        checks = _excused_at_bounds(checks, lost)
     if by_density.claimed is not None and by_density.evidence is None:
         checks.append(_bridged(by_density.claimed, survey, draws, settings, trusted))
         deciding = True
-    if survey and deciding and len(free) == len(survey.density.free):
-        if missed := _missed_mode(survey, draws, settings):
-            checks = [*(_doubted(c) if c.cause == "unknown" else c for c in checks), missed]
-    return [*checks, *health.checks, *run.checks]
+    complete = survey and deciding and len(free) == len(survey.density.free)
+    if survey and complete and (missed := _missed_mode(survey, draws, settings)):
+        checks = [*(_doubted(c) if c.cause == "unknown" else c for c in checks), missed]
+    return [*checks, *run.checks]
 
 
 def _against_model(
@@ -79,11 +79,11 @@ def _effective_size(draws: Draws, names: Sequence[str]) -> tuple[float, float]:
 
 
 def _excused_at_bounds(checks: list[Check], mass: float) -> list[Check]:
-    if mass < LOST or all(check.status != "fail" for check in checks):
+    if mass < LOST or all(check.status in ("pass", "skipped") for check in checks):
         return checks
     detail = (
         f"the claim puts {mass:.2%} of its mass so near a bound that a double cannot tell the "
-        "values apart, and NUTS cannot follow it there. Pass sample=False to rely on the density"
+        "values apart, and NUTS cannot follow it there. Make a claim that the density can settle"
     )
     return [Check("digits at a bound", "health", "doubt", detail), *map(_doubted, checks)]
 

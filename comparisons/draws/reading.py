@@ -49,7 +49,7 @@ def read(source: Any, coordinates: Coordinates = lambda name: ()) -> Draws:
             # Several steps of one sampler each keep their own, along a third axis.
             join = np.sum if name == "energy" else np.any
             stats[STATISTICS[name]] = join(values, axis=tuple(range(2, values.ndim)))
-    return Draws(posterior, dict(sorted(stats.items())))
+    return Draws(posterior, {name: np.asarray(stats[name]) for name in sorted(stats)})
 
 
 def select(draws: Draws, names: Sequence[str], needed: Sequence[str]) -> Draws:

@@ -51,7 +51,7 @@ class Sampler:
         return Check("sampler", "health", "pass", detail, float(len(self._passed_over)))
 
     def _choose(self, count: int) -> tuple[Method, Chains]:
-        unsound = []
+        unsound: list[tuple[Method, Chains, bool]] = []
         for method in self._methods():
             self.deadline = min(self.deadline, time.monotonic() + self._seconds)
             self._careful = False

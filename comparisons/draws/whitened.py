@@ -118,12 +118,10 @@ class MomentTest:
     @property
     def failing(self) -> list[Entry]:
         """The entries with a statistic past the limit, or with draws out of their range."""
-        past, owners = (
-            np.abs(self.deviations) > self.limit,
-            set(np.flatnonzero(self._outside + self._wild)),
-        )
+        past = np.abs(self.deviations) > self.limit
+        owners = set(np.flatnonzero(self._outside + self._wild).tolist())
         for kind, part in self.tally.part.items():
-            for index in np.flatnonzero(past[part]):
+            for index in np.flatnonzero(past[part]).tolist():
                 owners.update(self._owner[self._involved(kind, index)])
         return [self.tested[i] for i in sorted(owners)]
 

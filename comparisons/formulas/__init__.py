@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from bayestwin.comparisons.settings import Settings
 __all__ = ["COARSE", "TRIALS", "Formula", "run_formula"]
 
 # Where draws decide, many settings at this resolution show more than one would at a finer.
-COARSE = {"mean_resolution": 0.1, "variance_resolution": 0.2}
+COARSE: Mapping[str, Any] = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 TRIALS = 50
 # The search ends once the model has refused this many settings for each one asked for.
 MOST_REFUSED = 3
@@ -80,10 +81,8 @@ def run_formula(
     where = f"At {as_text(smallest)}:"
     remarks = [f"{where} {hint[0].lower()}{hint[1:]}" for hint in failed.remarks[:1]]
     if condition:
-        remarks.insert(
-            0,
-            f"Your formula is right only when {condition}: it then passes {CONFIRMING + 1} settings.",
-        )
+        tested = f"with that, it passed all {CONFIRMING + 1} settings tried"
+        remarks.insert(0, f"Your formula is right only when {condition}: {tested}.")
     meaning = (
         "The formula is right at the example, but not in general."
         if len(tried) > 1 and tried[0][1].verdict == "agree"

@@ -105,7 +105,9 @@ class Variation:
                 for name, values in self.arrays.items()
                 if not values.ndim and values.dtype.kind in "iu" and values == length
             ]
-            rows, unused, own = np.arange(length + 1) % length, [], []
+            rows = np.arange(length + 1) % length
+            own: list[list[Slot]] = []
+            unused: list[Slot] = []
             subsets = (c for size in range(len(slots)) for c in combinations(slots, size + 1))
             for subset in islice(subsets, MOST_PROBES):
                 if not any(slot in group for slot in subset for group in [*own, unused]):
@@ -166,5 +168,5 @@ def _lengths(density: ModelDensity) -> list[int]:
 
 
 def _same(first: ModelDensity, second: ModelDensity) -> bool:
-    terms = [d.terms(d.values(d.starts()[:1])) for d in (first, second)]
-    return first.shapes == second.shapes and np.array_equal(*terms)
+    one, other = (d.terms(d.values(d.starts()[:1])) for d in (first, second))
+    return first.shapes == second.shapes and np.array_equal(one, other)

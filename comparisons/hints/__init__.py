@@ -53,8 +53,8 @@ def explain(
             described += _mismatch(mismatch, named, exact)
             if not named and 3 * (comparison.check.value or 1) < WIDEST:
                 advice = [
-                    "This is small. If it comes from rounded numbers or from jitter, and you accept "
-                    f"that, pass tolerance={3 * (comparison.check.value or 0):.0e}."
+                    "This is small. If it comes from rounded numbers or from jitter, and you "
+                    f"accept that, pass tolerance={3 * (comparison.check.value or 0):.0e}."
                 ]
         elif run.draws and any(entry is comparison.entry for entry in astray):
             blameless = comparison.confirmed or bool(foreign)
@@ -143,7 +143,8 @@ def _against_draws(mismatch: Mismatch, blameless: bool) -> list[str]:
         return []
     style = style_for(entry.distribution, values)
     sides = of_distribution("your formula", entry.distribution, style), of_draws(values, style)
-    return describe(entry.title, entry.labels, *sides[:: -1 if blameless else 1], style)
+    wrong, right = sides[:: -1 if blameless else 1]
+    return describe(entry.title, entry.labels, wrong, right, style)
 
 
 def _unseen(mismatch: Mismatch) -> str:
@@ -177,9 +178,10 @@ def _unseen(mismatch: Mismatch) -> str:
                     np.abs(high - low) / (probes.values[np.isfinite(excess)].std(axis=0) + 1e-300)
                 )
             )
+            by = np.nanmax(excess) - np.nanmin(excess)
             return (
-                f"{size}. Yours favours a point with {entry.labels[i]} = {high[i]:.4g} over one with "
-                f"{low[i]:.4g} by {np.nanmax(excess) - np.nanmin(excess):.3g} more, in log density, than the model does."
+                f"{size}. Yours favours a point with {entry.labels[i]} = {high[i]:.4g} over one "
+                f"with {low[i]:.4g} by {by:.3g} more, in log density, than the model does."
             )
     return f"{size}: the difference is in the shape, the tails, or a combination of coordinates."
 

@@ -45,6 +45,6 @@ def read_constants(density: ModelDensity) -> ModelConstants:
             if np.allclose(sd, sd.flat[0], atol=0):
                 found.sd[name] = float(sd.flat[0])
             each = np.linalg.slogdet(last)[1] / (2 * sd.shape[-1]) if joint else np.log(sd)
-            size = np.prod(density.shapes.get(name, np.shape(found.observed.get(name))))
+            size = np.prod(density.shapes.get(name, np.shape(found.observed.get(name, 0))))
             found.log_peak[name] = -size * (np.mean(each) + np.log(2 * np.pi) / 2)
     return found

@@ -47,7 +47,7 @@ def style_for(claimed: Claimed, other: Claimed | Array) -> Style:
     else:
         rows = other.reshape(-1, other.shape[-1])
         squares = ((rows - rows.mean(axis=0)) / (rows.std(axis=0) + 1e-300)) ** 2
-        tame = claimed.discrete or squares.var(axis=0).max() < LONG_TAILED
+        tame = np.bool(claimed.discrete or squares.var(axis=0).max() < LONG_TAILED)
     return "moments" if tame and np.isfinite(np.diag(claimed.moments[1])).all() else "quantiles"
 
 
@@ -63,7 +63,8 @@ def of_distribution(owner: str, given: Claimed, style: Style, blur: float = 0.0)
 
 
 def of_draws(values: Array, style: Style) -> Summary:
-    rows, correlation, squares = values.reshape(-1, values.shape[-1]), np.nan, 6.0
+    rows, squares = values.reshape(-1, values.shape[-1]), 6.0
+    correlation: Array | float = np.nan
     if style == "angles":
         resultant = np.exp(1j * rows).mean(axis=0)
         centre, spread = np.angle(resultant), np.sqrt(-2 * np.log(np.abs(resultant)))
@@ -72,11 +73,8 @@ def of_draws(values: Array, style: Style) -> Summary:
         low, centre, high = np.quantile(rows, [0.25, 0.5, 0.75], axis=0)
         spread, values = high - low, values.clip(low, high)
     else:
-        centre, spread, correlation = (
-            rows.mean(axis=0),
-            rows.std(axis=0),
-            np.atleast_2d(np.corrcoef(rows.T)),
-        )
+        centre, spread = rows.mean(axis=0), rows.std(axis=0)
+        correlation = np.atleast_2d(np.corrcoef(rows.T))
         squares = np.nanmax([2, *(((rows - centre) / spread) ** 2).var(axis=0)])
     blur = VISIBLE * np.sqrt(np.array(mixing_times(values)) * [1, squares] / len(rows))
     return Summary("the draws", centre, spread, correlation, (blur[0], blur[1]))

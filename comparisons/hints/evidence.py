@@ -60,7 +60,7 @@ def _gaussian(
         kind = f"the prior on {name}" if name in density.free else f"the likelihood of {name}"
         yield f"the log of {kind} at the posterior mean", value
         if (peak := constants.log_peak.get(name)) is not None:
-            size = np.prod(density.shapes.get(name, np.shape(constants.observed.get(name))))
+            size = np.prod(density.shapes.get(name, np.shape(constants.observed.get(name, 0))))
             yield f"the quadratic term of {kind}", value - peak
             yield f"the normalising constant of {kind}", peak
             yield f"the log determinant term of {kind}", peak + size * HALF_LOG_2PI

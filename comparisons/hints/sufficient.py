@@ -1,4 +1,4 @@
-"""A formula and its model as members of one exponential family, so that their parameters compare."""
+"""A formula and its model as members of one exponential family, with parameters to compare."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -17,6 +17,9 @@ from threadpoolctl import threadpool_info
 
 import bayestwin as bt
 from bayestwin import analytic
+from bayestwin.comparisons.backend.model import ModelDensity
+from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.bridge import bridge
 from bayestwin.comparisons.backend.samplers import Chains, nutpie
 
 COARSE = {"mean_resolution": 0.1, "variance_resolution": 0.2}
@@ -64,9 +67,8 @@ def test_digits_lost_at_a_bound_accuse_nobody(a, trials):
         if trials:
             pm.Binomial("k", trials, p, observed=trials)
     claim = {"p": stats.beta(a + trials, a)}
-    assert verdict(model, claim) == "agree"
-    result = bt.check(model, claim, **COARSE)
-    assert result or (result.verdict == "inconclusive" and "bound" in " ".join(result.hints))
+    assert "lose its digits at a bound" in bt.assert_agrees(model, claim).checks[-1].detail
+    assert verdict(model, {"p": stats.beta(a + trials, 1.01 * a)}) == "disagree"
 
 
 def test_a_term_is_not_taken_to_be_normalised():
@@ -102,7 +104,9 @@ def test_an_angle_has_the_evidence_of_one_turn():
     draws = {"angle": rng.vonmises(0, 0.5, (4, 3000)), "x": rng.standard_normal((4, 3000))}
     for evidence, status in ((0.0, "pass"), (0.079, "fail")):
         result = bt.check(model, {"size": stats.lognorm(1)}, draws=draws, log_evidence=evidence)
-        assert result.to_frame().status["log evidence by bridge sampling"] == status
+        assert result.to_frame().status["log evidence"] == status
+    estimate = bridge(ModelDensity(model), Draws(draws), rng)
+    assert abs(estimate.value) < 4 * estimate.error < 0.079
 
 
 def line(years, sd=0.2):

@@ -12,7 +12,6 @@ from bayestwin import analytic, calibrating, comparisons, models
 from bayestwin.comparisons.calibration.baselines import RULES, alarms
 from bayestwin.comparisons.calibration.study import Study, rank_findings
 from bayestwin.comparisons.catalogue import load
-from bayestwin.comparisons.claims import parse
 from bayestwin.comparisons.settings import Settings
 
 NAME = "overdetermined-line"

@@ -100,9 +100,9 @@ def normal_mean(s):
     pm.Deterministic("twice", 2 * mu + m)
     y = y[s.observe(pm.Normal, mu, sd, data=y)]
 
-    def posterior(v=sd**2, m=m, prior=tau**-2, total=y.sum(), n=len(y)):
-        precision = prior + n / v
-        return stats.norm((m * prior + total / v) / precision, precision**-0.5)
+    def posterior(v=sd**2, m=m, prior=tau**-2, times=1):
+        precision = prior + len(y) / v
+        return stats.norm((m * prior + times * y.sum() / v) / precision, precision**-0.5)
 
     right = posterior()
     slips = {
@@ -112,8 +112,8 @@ def normal_mean(s):
         "prior mean dropped": posterior(m=0),
         "prior dropped": posterior(prior=0),
         "data twice": posterior(v=sd**2 / 2),
-        "mean for sum": posterior(total=y.mean()),
-        "sign": posterior(total=-y.sum()),
+        "mean for sum": posterior(times=1 / len(y)),
+        "sign": posterior(times=-1),
     }
     claims = {
         "Deterministic": {"twice": stats.norm(2 * right.mean() + m, 2 * right.std())},

@@ -61,7 +61,8 @@ class Wishart(Claimed):
     def marginal(self, index: int) -> Any:
         """For drawing only: off the diagonal there is no simple formula, so it is a histogram."""
         values = self.sample(100_000, np.random.default_rng(0))[:, index]
-        return stats.rv_histogram(np.histogram(values, 80, np.quantile(values, [5e-4, 1 - 5e-4])))
+        low, high = np.quantile(values, [5e-4, 1 - 5e-4])
+        return stats.rv_histogram(np.histogram(values, 80, (low, high)))
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:

@@ -34,7 +34,8 @@ def causes(mismatch: Mismatch) -> Iterator[str]:
     if claimed.discrete:
         return
     if name == "beta" and fits(a=given["b"], b=given["a"]):
-        yield f"Your formula for {title} fits with a and b exchanged: were successes taken for failures?"
+        found = f"Your formula for {title} fits with a and b exchanged"
+        yield f"{found}: were successes taken for failures?"
     if "df" in given:
         for change, question in ((-1, "was n used for n − 1?"), (1, "was n − 1 used for n?")):
             if fits(df=given["df"] + change):
@@ -48,8 +49,8 @@ def causes(mismatch: Mismatch) -> Iterator[str]:
         and (fits(loc=0 * loc, scale=loc) or fits(loc=0 * loc, scale=1 / loc))
     ):
         yield (
-            f"After its shapes, stats.{name} takes loc, which shifts it, and only then scale, which "
-            "is 1/rate: did you mean scale=?"
+            f"After its shapes, stats.{name} takes loc, which shifts it, and only then scale, "
+            "which is 1/rate: did you mean scale=?"
         )
     if fits(scale=1 / scale):
         yield (

@@ -1,4 +1,4 @@
-"""In a conjugate update each parameter is the prior's plus the data's. These slips change a part."""
+"""Slips in a conjugate update, where each parameter is the prior's plus the data's."""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -32,7 +32,7 @@ def causes(mismatch: Mismatch) -> Iterator[str]:
                 tried.append({0: changes[0], 1: -changes[0]})  # Failures are n less the successes.
             if any(
                 mismatch.reproduced_by(
-                    sum(fit.parameters[i].statistics @ c for i, c in each.items())
+                    np.sum([fit.parameters[i].statistics @ c for i, c in each.items()], axis=0)
                 )
                 for each in tried
             ):
@@ -70,8 +70,8 @@ def _slips(parameter: Parameter, counts: list[int]) -> Iterator[tuple[str, Array
 def _finding(parameters: list[Parameter]) -> str:
     if all(parameter.model.size == 1 for parameter in parameters):
         return "In your formula, " + " and ".join(
-            f"{'' if len(p.name) == 1 else 'the '}{p.name} is {p.claim[0] + p.offset:.6g} where the "
-            f"model's is {p.model[0] + p.offset:.6g}"
+            f"{'' if len(p.name) == 1 else 'the '}{p.name} is {p.claim[0] + p.offset:.6g} where "
+            f"the model's is {p.model[0] + p.offset:.6g}"
             for p in parameters
         )
     return f"Your formula differs only in the {' and '.join(p.name for p in parameters)}"

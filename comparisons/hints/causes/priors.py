@@ -14,11 +14,9 @@ def causes(mismatch: Mismatch) -> Iterator[str]:
         return
     density, constants = mismatch.density, mismatch.constants
     for name in constants.mean.keys() & mismatch.terms.keys():
+        dropped = "but the model's is not 0: was the prior mean dropped?"
         for factor, found in (
-            (
-                1,
-                f"a prior mean of 0 on {name}, but the model's is not 0: was the prior mean dropped?",
-            ),
+            (1, f"a prior mean of 0 on {name}, {dropped}"),
             (2, f"the opposite prior mean on {name}: is a sign wrong?"),
         ):
             moved = density.own_term(

@@ -82,7 +82,7 @@ def causes(mismatch: Mismatch) -> Iterator[str]:
     for power in POWERS if len(gaussian) > 1 else ():
         weights = [float(f"{term.sd**power:.13g}") for term in gaussian]  # type: ignore[operator]
         pairs = list(zip(gaussian, weights, strict=True))
-        if mismatch.reproduced_by(sum((weight - 1) * term.column for term, weight in pairs)):
+        if mismatch.reproduced_by(np.sum([(w - 1) * term.column for term, w in pairs], axis=0)):
             yield " ".join(term.sentence(weight) for term, weight in pairs)
     yield from _fitted(mismatch, [*groups, *singles])
 
@@ -112,13 +112,8 @@ def _terms(mismatch: Mismatch) -> tuple[list[WeightedTerm], list[WeightedTerm]]:
             title = f"the {kind} {link} {name}" if len(names) > 1 or is_prior else f"the {kind}"
             singles.append(WeightedTerm(title, mismatch.terms[name], constants.sd.get(name), count))
         if len(names) > 1:
-            sds, total = (
-                {constants.sd.get(name) for name in names},
-                sum(map(mismatch.terms.get, names)),
-            )  # type: ignore[arg-type]
-            groups.append(
-                WeightedTerm(
-                    f"the {kind}", total, sds.pop() if len(sds) == 1 else None, sum(counts)
-                )
-            )
+            sds = {constants.sd.get(name) for name in names}
+            total = np.sum([mismatch.terms[name] for name in names], axis=0)
+            sd = sds.pop() if len(sds) == 1 else None
+            groups.append(WeightedTerm(f"the {kind}", total, sd, sum(counts)))
     return singles, groups
