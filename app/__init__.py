@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from bayestwin.fitting import Fit, fit
     from bayestwin.reporting import report
     from bayestwin.result import Result
+    from bayestwin.sampling import check_sampler
 
 __all__ = [
     "Exact",
@@ -17,6 +18,7 @@ __all__ = [
     "assert_agrees",
     "check",
     "check_formula",
+    "check_sampler",
     "derive",
     "fit",
     "report",
@@ -29,6 +31,7 @@ _HOMES = {
 }
 _HOMES |= {"fit": "fitting", "Fit": "fitting", "report": "reporting"}
 _HOMES |= {"derive": "comparisons.derivation", "Exact": "comparisons.derivation"}
+_HOMES |= {"check_sampler": "sampling"}
 
 
 def __getattr__(name: str) -> Any:

@@ -27,7 +27,7 @@ FORWARD, REVERSE = "KL(posterior ‖ claim)", "KL(claim ‖ posterior)"
 Row = tuple[str, float, float, str]
 
 
-def distance(outcome: Outcome) -> pd.DataFrame:
+def distance(outcome: Outcome, of_draws: bool = False) -> pd.DataFrame:
     entries = [entry for entry in outcome.entries if entry.whitened_labels and not entry.given]
     if not entries:
         raise ValueError(
@@ -36,7 +36,7 @@ def distance(outcome: Outcome) -> pd.DataFrame:
     model, rng = outcome.case and outcome.case.model, np.random.default_rng(outcome.settings.seed)
     by_density = {check.status for check in outcome.checks if check.kind == "density"}
     with isolated(), np.errstate(all="ignore"):
-        if outcome.draws and (by_density == {"pass"} or outcome.cause == "sampler"):
+        if outcome.draws and (of_draws or by_density == {"pass"} or outcome.cause == "sampler"):
             rows = [*_moments(entries, outcome.draws, True), _bound(entries, outcome.draws)]
         else:
             survey = Survey(ModelDensity(model), rng) if model else None

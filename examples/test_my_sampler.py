@@ -1,31 +1,31 @@
-"""A hand-written Gibbs sampler under pytest, against a known answer and with no PyMC model."""
+"""A hand-written Metropolis sampler under pytest, on targets whose answers are known."""
+
+from functools import partial
 
 import numpy as np
-import pytest
-from scipy import stats
 
 import bayestwin as bt
 
-CORRELATION = 0.6
-CLAIM = {"x": stats.multivariate_normal([0, 0], [[1, CORRELATION], [CORRELATION, 1]])}
+
+def metropolis(target, draws, rng, chains=16, warm_up=500, drift=0.0):
+    """With a `drift`, the proposal is not symmetric, and needs a ratio that is missing."""
+    x = target.start + rng.normal(size=(chains, target.dimension))
+    height, found = target.logp(x), []
+    for _ in range(warm_up + draws):
+        new = x + drift + rng.normal(size=x.shape)
+        new_height = target.logp(new)
+        accepted = np.log(rng.random(chains)) < new_height - height
+        x, height = np.where(accepted[:, None], new, x), np.where(accepted, new_height, height)
+        found.append(x)
+    return np.stack(found[warm_up:], axis=1)  # (chain, draw, dimension)
 
 
-def gibbs(stale=False, chains=40, draws=10_000):
-    """With `stale`, the second update uses the first coordinate's old value: a classic bug."""
-    rng, sd = np.random.default_rng(0), np.sqrt(1 - CORRELATION**2)
-    found, a, b = [], np.zeros(chains), np.zeros(chains)
-    for _ in range(100 + draws):
-        old, a = a, rng.normal(CORRELATION * b, sd)
-        b = rng.normal(CORRELATION * (old if stale else a), sd)
-        found.append((a, b))
-    return {"x": np.transpose(found[100:], (2, 0, 1))}  # (chain, draw, coordinate)
+def test_metropolis_samples_its_targets():
+    result = bt.check_sampler(metropolis, ["normal", "bounded"], mean_resolution=0.1)
+    assert result, result
 
 
-def test_gibbs_samples_its_target():
-    bt.assert_agrees(None, CLAIM, draws=gibbs())
-
-
-def test_the_check_would_catch_a_stale_update():
-    """Both marginals are still exactly right. Only the correlation is lost."""
-    with pytest.raises(AssertionError, match=r"correlation of x\[0\] and x\[1\]"):
-        bt.assert_agrees(None, CLAIM, draws=gibbs(stale=True))
+def test_the_check_would_catch_a_missing_proposal_ratio():
+    result = bt.check_sampler(partial(metropolis, drift=0.1), ["normal"], mean_resolution=0.1)
+    assert result.verdict == "disagree"
+    assert "too high" in result.hints[-1]

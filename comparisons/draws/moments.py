@@ -6,7 +6,7 @@ worth one independent draw.
 """
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import chdtri, ndtri
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Estimate
@@ -39,6 +39,20 @@ def mixing_times(scores: Array) -> tuple[float, float]:
     return of_means, autocorrelation_times(np.square(centred, out=centred)).max()
 
 
+def sharing(series: Array, tau: float) -> float:
+    """How many times more the chains' average varies than it would if they were independent, as
+    an ensemble's walkers are not. It is 1 unless the excess is beyond chance."""
+    chains, draws, columns = series.shape
+    each = int(np.clip(draws / (10 * max(tau, 1)), 4, MOST_BATCHES))
+    if chains == 1 or draws < each:
+        return 1.0
+    means = _average(series[:, draws % each :].reshape(chains * each, -1, columns))
+    means = means.reshape(chains, each, columns)
+    ratio = _ratio(chains * means.mean(axis=0).var(axis=0), means.var(axis=1).mean(axis=0)).mean()
+    freedom = (each - 1) * columns
+    return float(ratio) if ratio * freedom > chdtri(freedom, 1e-3) else 1.0
+
+
 def batch_means(series: Array) -> Array:
     """Nearly independent means of (chain, draw, column), as (batch, column)."""
     return _average(_batches(series, autocorrelation_times(series).max()))
@@ -55,7 +69,8 @@ class RunningMoments:
 
     `correlation` is what the scores should have, with NaN where nothing is claimed. `part` names
     the slices of every array here: means, squares, products, their pooled square, and the shares
-    of draws in each tail and in the middle half.
+    of draws in each tail and in the middle half. Every τ is multiplied by `hidden`, for a
+    dependence that no single run shows.
     """
 
     def __init__(self, correlation: Array) -> None:
@@ -77,11 +92,13 @@ class RunningMoments:
         self.expected = np.concatenate([mean for mean, _ in null.values()])
         self.null_variance = np.concatenate([v * np.ones_like(m) for m, v in null.values()])
         self.count = self.batches = 0
+        self.hidden, self._shared = 1.0, np.zeros(len(self.expected))
         self._sum, self._sum_of_squares, self._batch_squares = np.zeros((3, len(self.expected)))
 
     def add(self, scores: Array) -> None:
         """Take in a (chain, draw, coordinate) run. It need not continue the run before."""
-        batches = _batches(scores, max(mixing_times(scores)))
+        tau = max(mixing_times(scores))
+        batches = _batches(scores, tau)
         length = batches.shape[1]
         step = max(1, 2**20 // max(batches[0].size, scores.shape[2] ** 2))
         for first in range(0, len(batches), step):
@@ -89,6 +106,9 @@ class RunningMoments:
             self._sum += length * means.sum(axis=0)
             self._batch_squares += length * (means**2).sum(axis=0)
             self._sum_of_squares += length * squares.sum(axis=0)
+        shared = np.full(len(self.expected), sharing(scores**2, tau))
+        shared[self.part["mean"]] = sharing(scores, tau)
+        self._shared += length * len(batches) * shared
         self.count += length * len(batches)
         self.batches += len(batches)
 
@@ -100,6 +120,7 @@ class RunningMoments:
     def tau(self) -> Array:
         scatter = (self._batch_squares - self.count * self.observed**2) / (self.batches - 1)
         tau = np.maximum(_ratio(scatter, self._variance), SHORTEST_TAU)
+        tau *= self.hidden * self._shared / self.count
         for side in ("low", "high"):
             # Visits to a tail are too rare to time well. They cluster less than the squares do.
             tau[self.part[side]] = np.maximum(tau[self.part[side]], tau[self.part["square"]])

@@ -1,0 +1,108 @@
+"""Test a sampler on targets whose answers are known."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bayestwin.comparisons.backend.state import isolated
+from bayestwin.comparisons.distance import distance
+from bayestwin.comparisons.draws.whitened import Resolution
+from bayestwin.comparisons.sampling.calls import SamplerFunction
+from bayestwin.comparisons.sampling.suite import coarsest, conclude, run_trials
+from bayestwin.comparisons.sampling.targets import problems_of
+from bayestwin.comparisons.settings import Settings
+from bayestwin.result import Result, call_of
+
+
+class TargetResult(Result):
+    """One target's part of a sampler's result."""
+
+    def distance(self) -> pd.DataFrame:
+        """How far the draws are from the target, whatever the verdict."""
+        return distance(self._outcome, of_draws=True) if self._outcome.draws else pd.DataFrame()
+
+
+@dataclass(frozen=True, repr=False)
+class SamplerResult(Result):
+    """A result with one check for each target. `targets` has each one's own result."""
+
+    targets: Mapping[str, TargetResult]
+
+    @property
+    def resolution(self) -> Resolution | None:
+        """The smallest errors that the draws would have shown on every target."""
+        return coarsest([result._outcome for result in self.targets.values()])
+
+    def estimates(self) -> pd.DataFrame:
+        """As for a check, with the target as the first level of the index."""
+        return self._stacked(Result.estimates)
+
+    def distance(self) -> pd.DataFrame:
+        """How far the draws are from each target: the measure for an approximate method."""
+        return self._stacked(TargetResult.distance)
+
+    def save(self, out: str | PathLike[str], *, save_draws: bool = False) -> Path:
+        """Write index.html and results.json into the folder `out`, and return the page's path."""
+        from bayestwin.reports.report import write_report
+        from bayestwin.reports.sections import section
+
+        parts = [
+            section(result._outcome, save_draws, diagnostics=not result)
+            for result in (self, *self.targets.values())
+        ]
+        return write_report(Path(out), parts, self._outcome.settings, self._call)
+
+    def _stacked(self, table: Callable[[TargetResult], pd.DataFrame]) -> pd.DataFrame:
+        found = {name: table(x) for name, x in self.targets.items() if x._outcome.draws}
+        return pd.concat(found, names=["target"]) if found else pd.DataFrame()
+
+
+def check_sampler(
+    sampler: SamplerFunction,
+    targets: Any = None,
+    seed: int = Settings.seed,
+    *,
+    false_alarm_rate: float = Settings.false_alarm_rate,
+    mean_resolution: float = 0.05,
+    variance_resolution: float | None = None,
+    max_seconds: float = Settings.max_seconds,
+) -> SamplerResult:
+    """Test whether `sampler` draws from the right distribution, on targets with exact answers.
+
+    Args:
+        sampler: A function of (target, draws, rng). It returns `draws` draws a chain, after its
+            warm-up: a (chain, draw, dimension) array of unconstrained positions, or anything that
+            `check` takes as draws. For weighted draws, it returns a pair (draws, log_weights).
+            `target` has `logp(x)`, `grad(x)`, `dimension`, `start` and the PyMC `model`.
+        targets: Names of built-in targets, or PyMC models that `derive` solves. A dict gives the
+            models names. The default is seven that a right sampler passes with no tuning.
+        seed: The same seed gives the same numbers, unless the time runs short.
+        false_alarm_rate: The chance of "disagree" for a right sampler, over all the targets.
+        mean_resolution: "agree" rules out a mean off by this many sd.
+        variance_resolution: "agree" rules out a variance off by this fraction. The default is
+            twice `mean_resolution`, which needs about as many draws.
+        max_seconds: When to stop, and report what is known. Compiling the targets is extra.
+
+    Raises:
+        ValueError: If a target or a setting cannot be used. A sampler's own errors are reported
+            in the result, for the target on which they arose.
+    """
+    call = call_of(check_sampler, locals())
+    if not callable(sampler):
+        raise ValueError(
+            f"sampler is a {type(sampler).__name__}: give a function of (target, draws, rng). "
+            "For draws that you already have, use check(model, draws=...)."
+        )
+    if variance_resolution is None:
+        variance_resolution = min(2 * mean_resolution, 0.9)
+    settings = Settings(
+        seed, false_alarm_rate, mean_resolution, variance_resolution, max_seconds=max_seconds
+    )
+    with isolated():
+        trials = run_trials(sampler, problems_of(targets), settings)
+    each = {trial.problem.name: TargetResult(trial.outcome, call) for trial in trials}
+    return SamplerResult(conclude(trials, settings), call, each)

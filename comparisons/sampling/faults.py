@@ -1,0 +1,99 @@
+"""What is wrong with a run, in words, and what could explain it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.draws.moments import MIDDLE, TAIL
+from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.whitened import FAMILIES, MomentTest
+from bayestwin.comparisons.sampling import looks
+from bayestwin.comparisons.sampling.calls import Call
+from bayestwin.comparisons.sampling.targets import Problem
+from bayestwin.comparisons.settings import Settings
+
+
+def worst_statistic(test: MomentTest, checks: Sequence[Check]) -> int | None:
+    """Its index in the tally, or None if what failed is not one of those."""
+    failed = any(check.status == "fail" and check.name in FAMILIES for check in checks)
+    return int(np.abs(test.deviations).argmax()) if failed else None
+
+
+def coordinates(test: MomentTest, index: int) -> list[int]:
+    kind, offset = _kind(test, index)
+    return [int(side[offset]) for side in test.tally.pairs] if kind == "product" else [offset]
+
+
+def described(test: MomentTest, checks: Sequence[Check], value: float | None = None) -> str:
+    """The worst fault. A `value` for it replaces the one in `test`."""
+    if (index := worst_statistic(test, checks)) is None:
+        failed = [check for check in checks if check.status == "fail"]
+        return failed[-1].detail.partition(", the most of")[0]
+    value = test.tally.observed[index] if value is None else value
+    gap, names = (
+        value - test.tally.expected[index],
+        [test.labels[i] for i in coordinates(test, index)],
+    )
+    way, width = ("high", "wide") if gap > 0 else ("low", "narrow")
+    spread = f"too {width}, by {_percent(abs(gap))} in whitened mean square"
+    share = f"{_percent(value)} of the draws of {names[0]} are"
+    return {
+        "mean": f"the whitened mean of {names[0]} is {abs(gap):.2g} sd too {way}",
+        "square": f"the draws of {names[0]} are {spread}",
+        "pooled": f"the draws are {spread}",
+        "product": f"the whitened correlation of {' and '.join(names)} is {abs(gap):.2g} too {way}",
+        "low": f"{share} below its {TAIL:.0%} point",
+        "high": f"{share} above its {1 - TAIL:.0%} point",
+        "middle": f"{share} in its middle {MIDDLE:.0%}",
+    }[_kind(test, index)[0]]
+
+
+def doubt(check: Check, run: Run) -> str:
+    assert run.draws
+    if check.name == "resolution":
+        return check.detail
+    chains, length = run.draws.shape
+    return f"in {chains:,} × {length:,} draws, {check.name}: {check.detail}"
+
+
+def out_of_reach(problem: Problem, run: Run, checks: Sequence[Check]) -> str:
+    """Why a right sampler might give these draws too, if there is a reason."""
+    assert run.test
+    for check in checks:
+        if check.name in ("divergences", "modes") and check.status == "doubt":
+            return check.detail
+    share = run.test.tally.observed[run.test.tally.part["low"]][0]
+    if problem.is_named and problem.name == "funnel" and share < TAIL / 2:
+        return (
+            f"only {_percent(share)} of the draws are in the narrowest {TAIL:.0%} of the neck. "
+            "A right sampler whose steps are too long for the neck does the same"
+        )
+    return ""
+
+
+def lacks_jacobian(problem: Problem, made: Call, settings: Settings) -> bool:
+    """Whether the draws, which have failed, pass once they are weighted by the Jacobian."""
+    density, draws = problem.density, made.draws
+    if "constrained" not in problem.traits or made.log_weights is not None:
+        return False
+    weights = density.jacobians(density.positions(draws.rows(density.free))).sum(axis=1)
+    if not np.isfinite(weights).all():
+        return False
+    before, after = (
+        looks.tallied(problem, each, settings).test
+        for each in (made, replace(made, log_weights=weights.reshape(draws.shape)))
+    )
+    assert before and after
+    gaps = [np.abs(t.tally.observed - t.tally.expected).max() for t in (before, after)]
+    return bool(after.p_value > 0.001 and gaps[1] < gaps[0] / 2)
+
+
+def _kind(test: MomentTest, index: int) -> tuple[str, int]:
+    parts = test.tally.part.items()
+    return next((kind, index - part.start) for kind, part in parts if index < part.stop)
+
+
+def _percent(fraction: float) -> str:
+    return f"{100 * fraction:.2g}%" if fraction < 0.095 else f"{fraction:,.0%}"

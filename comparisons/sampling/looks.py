@@ -1,0 +1,82 @@
+"""A sampler's draws, put through the same tests as any user's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.density import DensityResult
+from bayestwin.comparisons.density.compare import undecided
+from bayestwin.comparisons.draws import obtain
+from bayestwin.comparisons.draws.health import TRUSTED_ESS, TRUSTED_RHAT
+from bayestwin.comparisons.draws.judge import judge
+from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.whitened import MomentTest
+from bayestwin.comparisons.sampling.calls import Call, Misbehaved
+from bayestwin.comparisons.sampling.targets import Problem
+from bayestwin.comparisons.settings import Settings
+
+# With fewer batches, the stated resolution says more about their number than about the chains.
+ENOUGH_BATCHES = 40
+# Draws of each chain in which to look for a fall.
+WATCHED = 200
+
+
+def tallied(
+    problem: Problem,
+    made: Call,
+    settings: Settings,
+    earlier: MomentTest | None = None,
+    hidden: float = 1.0,
+) -> Run:
+    """The draws are added to the `earlier` test, if there is one."""
+    entries = () if earlier else problem.entries
+    try:
+        run = obtain.from_user(made.draws, made.log_weights, problem.density, entries, settings)
+    except ValueError as error:
+        raise Misbehaved(str(error)) from error
+    test = earlier or run.test
+    assert test and run.draws
+    if earlier:
+        earlier.add(run.draws)
+    test.tally.hidden = hidden
+    # A chain that is stuck where it began may lie far out, and is not wrong for that.
+    return replace(run, test=test, given=False)
+
+
+def judged(problem: Problem, run: Run, settings: Settings) -> list[Check]:
+    unchecked = DensityResult([undecided(entry) for entry in problem.entries])
+    checks = judge(run, problem.survey, unchecked, settings)
+    return checks if timed(checks) else [*checks, *_runaway(problem, run)]
+
+
+def timed(checks: Sequence[Check]) -> bool:
+    """Whether the run was long enough for its τ to be believed."""
+    value = {check.name: check.value for check in checks}
+    return (value["R-hat"] or TRUSTED_RHAT) < TRUSTED_RHAT and (value["ESS"] or 0) >= TRUSTED_ESS
+
+
+def draws_needed(test: MomentTest, settings: Settings) -> float:
+    needed, found = test.draws_needed(settings), test.resolution
+    if test.tally.batches < ENOUGH_BATCHES:
+        return needed * test.tally.hidden
+    ratio = max(
+        found.mean / settings.mean_resolution, found.variance / settings.variance_resolution
+    )
+    return max(needed, min(test.tally.count * ratio**2, 2 * needed * test.tally.hidden))
+
+
+def _runaway(problem: Problem, run: Run) -> list[Check]:
+    """Chains that have not mixed may wander or stick, but right ones never fall far."""
+    assert run.draws
+    density, few = problem.density, run.draws.thinned(WATCHED)
+    heights = density.unconstrained(density.positions(few.rows(density.free))).reshape(few.shape)
+    if any(check.name == "weights" for check in run.checks):
+        return []
+    heights = heights.clip(min=-1e300)
+    fall = float((np.maximum.accumulate(heights, axis=1) - heights).max())
+    if fall < 50 or fall < (limit := 50 + 4 * np.ptp(density.unconstrained(problem.examples))):
+        return []
+    detail = f"its chains run away from the target: the log density falls by {fall:.3g}"
+    return [Check("runaway", "draws", "fail", detail, fall, float(limit), "sampler")]
