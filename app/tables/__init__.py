@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayestwin.tables import cells, dates
 from bayestwin.tables.layout import Column, Sheet, read_sheet, require_no_total, sheet_of
+from bayestwin.tables.workbook import is_workbook
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Dialect:
     encoding: str = "utf-8"
     decimal: str | None = None
     date_format: str | None = None
+    missing: Sequence[str | float] = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -41,23 +43,34 @@ class Columns:
 
 
 def load(
-    source: pd.DataFrame | str | PathLike[str], wanted: Sequence[Column], dialect: Dialect
+    source: pd.DataFrame | str | PathLike[str],
+    wanted: Sequence[Column],
+    dialect: Dialect,
+    sheet: str | int | None = None,
 ) -> Sheet:
+    if not isinstance(source, pd.DataFrame | str | PathLike):
+        raise ValueError(f"data is a {type(source).__name__}: give a DataFrame or a file's path.")
+    if sheet is not None and (isinstance(source, pd.DataFrame) or not is_workbook(Path(source))):
+        raise ValueError(f"sheet is {sheet!r}, but only an xlsx workbook has sheets: leave it out.")
     if isinstance(source, pd.DataFrame):
         return sheet_of(source)
-    if not isinstance(source, str | PathLike):
-        raise ValueError(f"data is a {type(source).__name__}: give a DataFrame or a file's path.")
-    return read_sheet(Path(source), wanted, dialect.encoding)
+    return read_sheet(Path(source), wanted, dialect.encoding, sheet)
 
 
 def take(
     sheet: Sheet, wanted: Sequence[Column], may_be_dates: Sequence[bool], dialect: Dialect
 ) -> Columns:
-    raw = [cells.tidy(sheet.column(column)) for column in wanted]
+    raw = [cells.tidy(sheet.column(column), dialect.missing) for column in wanted]
     complete = np.all([column.notna() for column in raw], axis=0)
     if not complete.any():
         names = " and ".join(repr(column.name) for column in raw)
-        raise ValueError(f"No row has a value for {names}: check the columns.")
+        filled = np.flatnonzero(sheet.frame.notna().any()) + 1
+        spacers = (
+            " Two separators in a row, such as two tabs, make an empty column. Those with values"
+            f" are {', '.join(map(str, filled))}."
+        )
+        empty = any(sheet.column(column).isna().all() for column in wanted)
+        raise ValueError(f"No row has a value for {names}: check the columns.{spacers * empty}")
     values, date_format = [], None
     for column, datable in zip((column[complete] for column in raw), may_be_dates, strict=True):
         if datable and dates.are_dates(column, dialect.date_format):

@@ -45,14 +45,18 @@ def decimal_mark(sample: Sequence[str]) -> str | None:
     return decided.pop() if len(decided) == 1 else None
 
 
-def tidy(column: pd.Series) -> pd.Series:
-    """Strip text, and make every spelling of a missing value NaN."""
-    if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
+def tidy(column: pd.Series, missing: Sequence[str | float] = ()) -> pd.Series:
+    """Strip text, and make every spelling of a missing value NaN, with those in `missing`."""
+    if pd.api.types.is_datetime64_any_dtype(column):
         return column
+    spellings = [str(each).strip().lower() for each in missing]
+    if len(codes := pd.to_numeric(pd.Series(spellings, dtype=object), errors="coerce").dropna()):
+        column = column.mask(pd.to_numeric(column, errors="coerce").isin(codes))  # -99 is -99.0.
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    blank = MISSING.union(spellings)
     stripped = (cell.strip() if isinstance(cell, str) else cell for cell in column.to_numpy(object))
-    cells = [
-        None if isinstance(cell, str) and cell.lower() in MISSING else cell for cell in stripped
-    ]
+    cells = [None if isinstance(cell, str) and cell.lower() in blank else cell for cell in stripped]
     return pd.Series(cells, column.index, object, column.name)
 
 
@@ -98,7 +102,8 @@ def _plain(cell: str) -> str:
 
 
 def _not_a_number(column: pd.Series, row: object) -> ValueError:
+    cell = str(column[row])
     return ValueError(
-        f"Row {row} of column {column.name!r} has {str(column[row])!r}, which is not a number like "
-        "the rest. Correct it, or leave the cell empty to drop the row."
+        f"Row {row} of column {column.name!r} has {cell!r}, which is not a number like the rest. "
+        f"Correct it or, if it stands for a missing value, give --missing {cell!r}."
     )

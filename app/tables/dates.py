@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from bayestwin.tables.cells import DATE
+from bayestwin.tables.cells import DATE, is_value
 
 DAY = 1 / 365.2425
 UNITS = {
@@ -40,13 +40,10 @@ def are_dates(column: pd.Series, date_format: str | None) -> bool:
     first = column.head(50).tolist()
     if isinstance(first[0], date | pd.Period):
         return True
-    if (
-        date_format
-        and pd.to_datetime(
-            pd.Series(first, dtype=str), format=date_format, errors="coerce", utc=True
-        )
-        .notna()
-        .any()
+    # A given format applies to any column that it can read, and to one that holds no numbers.
+    if date_format and (
+        _read(pd.Series(first, dtype=str), date_format).notna().any()
+        or not any(is_value(str(cell)) for cell in first)
     ):
         return True
     if all(re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d", str(cell)) for cell in first):
@@ -56,6 +53,8 @@ def are_dates(column: pd.Series, date_format: str | None) -> bool:
 
 def parse(column: pd.Series, date_format: str | None) -> tuple[pd.Series, str | None]:
     """The dates, in UTC if they had a zone, and the one format that fits them all."""
+    if isinstance(column.iloc[0], pd.Period):
+        column = column.map(lambda cell: getattr(cell, "start_time", cell))
     if isinstance(column.iloc[0], date):
         text, date_format = column.map(str), None
     else:
@@ -123,6 +122,10 @@ def duration(name: str, given: str | float, years: np.ndarray | None) -> float:
 
 
 def _formats(first: str) -> list[str]:
+    if clock := re.fullmatch(r"(?i)(.+?)(,? +)\d\d?:\d\d(:\d\d)?( ?)[AP]M", first):
+        day, gap, seconds, space = clock.groups()
+        time = f"{gap}%I:%M{':%S' if seconds else ''}{space}%p"
+        return [form.replace(ISO, f"%Y{day[4:5]}%m{day[4:5]}%d") + time for form in _formats(day)]
     if re.fullmatch(r"(?i)\d{4}[- ]?Q[1-4]", first):
         return [QUARTERS]
     if re.match(r"\d{4}([-/.]\d|\d{4}$)", first):
@@ -138,4 +141,5 @@ def _read(text: pd.Series, form: str) -> pd.Series:
     if form == QUARTERS:
         parts = text.str.extract(r"(?i)^(\d{4})[- ]?Q([1-4])$")
         text, form = parts[0] + parts[1].map({"1": "-01", "2": "-04", "3": "-07", "4": "-10"}), ISO
+    text = text.mask(text.isin(["today", "now"]))  # Whatever the format, pandas would read these.
     return pd.to_datetime(text, format=form, errors="coerce", utc=True).dt.tz_localize(None)

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from math import isclose
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import pandas as pd
 
 from bayestwin.tables import cells
+from bayestwin.tables.workbook import is_workbook, read_workbook
 
 Column = str | int
 Row = list[str]
@@ -21,6 +21,9 @@ MOST_LINES, MOST_BYTES = 1_100_000, 500_000_000
 SAMPLE = 300
 # A spreadsheet's errors, such as #N/A and #DIV/0!, are cells and not comments.
 COMMENT = re.compile(r'(?m)^[ \t]*"?#(?!N/A|[A-Z/0]+[!?]).*$')
+# A quoted cell may hold line breaks, and a # after one of them starts no comment.
+COMMENT_OR_CELL = re.compile(rf'{COMMENT.pattern}|(?P<cell>(?<![^\n,;\t| ])"[^"]*(?:""[^"]*)*")')
+YEAR = re.compile(r"(1[89]|2[01])\d\d(\.0)?")
 SUMMARY = re.compile(r"(?i)((grand |sub-?)?totals?|sum|mean|average):?")
 SPACES = " "
 
@@ -40,8 +43,12 @@ class Sheet:
         names, width = list(self.names or []), self.frame.shape[1]
         found = [i for i, name in enumerate(names) if name == wanted]
         found = found or [i for i, name in enumerate(names) if _key(name) == _key(wanted)]
-        if isinstance(wanted, int) or (not found and _is_position(wanted)):
-            found = [int(wanted) - 1] if 1 <= int(wanted) <= width else []
+        if (
+            _is_position(wanted)
+            and 1 <= int(wanted) <= width
+            and (isinstance(wanted, int) or not found)
+        ):
+            found = [int(wanted) - 1]
         if len(found) > 1:
             places = " and ".join(str(i + 1) for i in found)
             raise ValueError(
@@ -67,7 +74,9 @@ def sheet_of(frame: pd.DataFrame) -> Sheet:
     )
 
 
-def read_sheet(path: Path, wanted: Sequence[Column], encoding: str) -> Sheet:
+def read_sheet(
+    path: Path, wanted: Sequence[Column], encoding: str, sheet: str | int | None
+) -> Sheet:
     if not path.is_file():
         raise ValueError(f"There is no file {path}: check the path.")
     if path.stat().st_size > MOST_BYTES:
@@ -75,24 +84,29 @@ def read_sheet(path: Path, wanted: Sequence[Column], encoding: str) -> Sheet:
             f"{path} is over {MOST_BYTES // 10**6} MB: keep only the rows and columns to fit."
         )
     names = {_key(column) for column in wanted if not _is_position(column)}
-    is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
     grid, comments, separator = (
-        (_workbook(path), [], None) if is_workbook else _text(path, encoding, names)
+        (read_workbook(path, sheet, MOST_LINES), [], None)
+        if is_workbook(path)
+        else _text(path, encoding, names)
     )
     grid = grid.set_axis(range(1, len(grid) + 1)).dropna(how="all")
     top = {line: _trimmed(row) for line, *row in grid.head(SAMPLE).itertuples(name=None)}
     top = {line: row for line, row in top.items() if row and not COMMENT.match(row[0])}
     if not top:
         raise ValueError(f"{path} is empty: it has no rows of data.")
+    # A number that is too large for a position can only be a name.
+    names |= {_key(c) for c in wanted if _is_position(c) and int(c) > grid.shape[1]}
     header, start = _header(top, comments, names)
     rows = [row for line, row in top.items() if line >= start]
     if not rows:
         raise ValueError(f"{path} has a header but no rows of data.")
     body = grid.loc[start:]
-    skipped = body[0].astype(str).str.match(COMMENT) if is_workbook else body[0] == "#"
+    skipped = body[0].astype(str).str.match(COMMENT) if not separator else body[0] == "#"
     body = body[~skipped]
     commented = int(skipped.loc[body.index[0] : body.index[-1]].sum())
     width = _usual_width(rows)
+    if separator == "\t":
+        _require_single_tabs([header, *rows] if header else rows)
     if header and separator and len(header) == width - 1:
         header = ["", *header] if separator == SPACES or _are_row_names(rows) else [*header, ""]
     if header and separator == SPACES and len(header) != width:
@@ -105,15 +119,6 @@ def read_sheet(path: Path, wanted: Sequence[Column], encoding: str) -> Sheet:
     decimal = decimal or (None if separator == ";" else cells.LIKELY_POINT)
     titles = header and [*header, *[""] * (width - len(header))]
     return Sheet(body.reindex(columns=range(width)), titles, decimal, commented)
-
-
-def _workbook(path: Path) -> pd.DataFrame:
-    try:
-        return pd.read_excel(path, header=None, engine="openpyxl", dtype=object, nrows=MOST_LINES)
-    except (BadZipFile, KeyError) as error:
-        raise ValueError(
-            f"{path} is not an xlsx workbook: save it again as xlsx or CSV."
-        ) from error
 
 
 def _text(path: Path, encoding: str, names: set[str]) -> tuple[pd.DataFrame, list[Row], str]:
@@ -134,11 +139,10 @@ def _text(path: Path, encoding: str, names: set[str]) -> tuple[pd.DataFrame, lis
             f"{path} has {text.count(chr(10)):,} lines, and the limit is 1,000,000 rows: fit a"
             " sample."
         )
-    comments = COMMENT.findall(text[:100_000])
-    text = COMMENT.sub("#", text) if "#" in text else text
-    lines = [line for line in text[:1_000_000].split("\n") if line.strip() not in ("", "#")][
-        :SAMPLE
-    ]
+    comments = [each[0] for each in COMMENT_OR_CELL.finditer(text[:100_000]) if not each["cell"]]
+    text = COMMENT_OR_CELL.sub(lambda each: each["cell"] or "#", text) if "#" in text else text
+    head = COMMENT_OR_CELL.sub(lambda each: each[0].replace("\n", " "), text[:1_000_000])
+    lines = [line for line in head.split("\n") if line.strip() not in ("", "#")][:SAMPLE]
     if not lines:
         raise ValueError(f"{path} is empty: it has no rows of data.")
     separator = _separator(lines, names)
@@ -187,12 +191,17 @@ def _header(
     top: dict[int, Row], comments: Sequence[Row], names: set[str]
 ) -> tuple[Row | None, int]:
     """The column names, and the line at which the data start."""
-    for line, row in top.items():
-        if names and names <= set(map(_key, row)):
-            return row, line + 1
     width = _usual_width(
         [row for row in top.values() if any(map(cells.is_value, row))] or [*top.values()]
     )
+    full = [
+        line for line, row in top.items() if len(row) >= width and any(map(cells.is_value, row))
+    ]
+    for line, row in top.items():
+        # Names that are all numbers could turn up among the data too.
+        amid_data = all(map(_is_position, names)) and line > min(full, default=line)
+        if names and names <= set(map(_key, row)) and not amid_data:
+            return row, line + 1
     # A row of data has a number or date in it, and is not a lone cell such as a title.
     data = (
         line
@@ -211,6 +220,8 @@ def _header(
     ]
     if above:
         return top[above[-1]], above[-1] + 1
+    if full and _names_times(full[0], top):
+        return top[full[0]], full[0] + 1
     partial = [
         line
         for line, row in top.items()
@@ -218,6 +229,27 @@ def _header(
     ]
     commented = [row for row in comments if names and names <= set(map(_key, row))]
     return (commented[-1] if commented else None), min([start, *partial])
+
+
+def _names_times(line: int, top: dict[int, Row]) -> bool:
+    """Whether this row's only values are years or dates, over columns of other numbers."""
+
+    def is_time(cell: str) -> bool:
+        return bool(YEAR.fullmatch(cell) or cells.DATE.fullmatch(cell))
+
+    later, could_be_data = [row for other, row in top.items() if other > line], True
+    for i, cell in enumerate(top[line]):
+        below = [row[i] for row in later if len(row) > i and cells.is_value(row[i])]
+        if cells.is_value(cell):
+            if not is_time(cell) or sum(map(is_time, below)) >= len(below) / 2:
+                return False
+            could_be_data &= cell.isdecimal() and all(each.isdecimal() for each in below)
+    if could_be_data:
+        raise ValueError(
+            f"Row {line} could be a header or data: {top[line]}. If it is the header, give the "
+            "columns by name. If not, add a header above it."
+        )
+    return True
 
 
 def _is_caption(row: Row, top: dict[int, Row]) -> bool:
@@ -235,6 +267,18 @@ def _is_caption(row: Row, top: dict[int, Row]) -> bool:
         and not any(cells.is_value(c) or (c and c.lower() in cells.MISSING) for c in later)
         for later in rows[rows.index(row) + 1 :][:3]
     )
+
+
+def _require_single_tabs(rows: Sequence[Row]) -> None:
+    """Where runs of tabs line the columns up, values would land in the wrong column."""
+    if len({sum(map(bool, row)) for row in rows}) == 1:
+        shapes = {tuple(map(bool, row)): row for row in rows}
+        if len(shapes) > 1 and not all(all(shape[1:]) for shape in shapes):
+            raise ValueError(
+                "Every row has the same number of values, but more tabs lie between some than "
+                f"between others, as in {max(shapes.values(), key=len)}. Two tabs in a row make "
+                "an empty cell: use one tab between columns, and write NA for a missing value."
+            )
 
 
 def _require_even(body: pd.DataFrame, width: int, separator: str) -> None:

@@ -1,5 +1,7 @@
 """A table as people save it reads as the clean one does, or says why it cannot."""
 
+from zipfile import ZipFile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,6 +110,8 @@ def test_incomplete_rows_are_dropped_and_counted(read):
         ("01.03.2020", "14.03.2020", {}),
         ("1 Mar 2020", "14 Mar 2020", {}),
         ('"March 1, 2020"', '"March 14, 2020"', {}),
+        ("3/1/2020 12:00 AM", "3/14/2020 12:00 AM", {}),
+        ("2020-03-01 12:00:00am", "2020-03-14 12:00:00am", {}),
         ("20200301", "20200314", {}),
         ("2020-03-01T01:00:00+01:00", "2020-03-14T00:00:00Z", {}),
         ("061 of 2020", "074 of 2020", {"date_format": "%j of %Y"}),
@@ -149,6 +153,11 @@ def test_a_season_on_dates_is_a_word_a_count_of_steps_or_a_year():
         ("site,x,y\na,1,2\nb,2,5\nAverage,1.5,3.5\n", "Row 4 looks like a total or an average"),
         ("x,y\n1,2\n2,5\n3,4\n4,4\n5,9\n15,24\n", "Row 7 looks like a total"),
         ("x,y\n1,\n,2\n", "No row has a value"),
+        ("x,y\n1,2\n2,***\n", r"give --missing '\*\*\*'"),
+        ("x,y\n2020-01-01,1\n2020-01-02,2\ntoday,3\n", "Row 4 of column 'x' has 'today'"),
+        ("x,y\n1/13/2020,1\n1/14/2020,2\nnow,3\n", "Row 4 of column 'x' has 'now'"),
+        ("x\ty\n1\t\t2\n2\t\t3\n", "Two tabs in a row"),
+        ("x\t\ty\n1\t\t2\n2\t\t3\n100000000\t4\n", "Two tabs in a row"),
         ("é,x,y\n1,2,3\n".encode("cp1252"), "--encoding cp1252"),
     ],
 )
@@ -166,3 +175,81 @@ def test_options_settle_what_is_ambiguous(read):
     np.testing.assert_array_equal(
         read(FORMS["plain"].encode("utf-16"), encoding="utf-16").numbers, CLEAN
     )
+
+
+@pytest.mark.parametrize("title", ["", "Source,WDI\nLast updated,2024-05-01\n\n"])
+@pytest.mark.parametrize("wanted", [["1960", "2016"], [1960, 2016], [3, 4]], ids=str)
+def test_a_header_of_years(read, title, wanted):
+    rows = "Aruba,ABW,1.5,1200.25\nChad,TCD,2,-3.5\nPeru,PER,4,7\n"
+    found = read(f"{title}Country,Code,1960,2016\n{rows}", wanted)
+    np.testing.assert_array_equal(found.numbers, CLEAN)
+    assert [column.name for column in found.values] == ["1960", "2016"]
+
+
+def test_a_first_row_of_years_is_data_over_years_and_in_doubt_over_counts(read):
+    assert len(read("a,1960,2016\nb,1961,2010\nc,1970,2012\n", [2, 3]).numbers) == 3
+    counts = "who,1960,2016\nb,950,3100\nc,2400,1200\n"
+    assert len(read(counts, ["1960", "2016"]).numbers) == 2
+    with pytest.raises(ValueError, match="Row 1 could be a header or data"):
+        read(counts, [2, 3])
+    with pytest.raises(ValueError, match="no column '7'"):
+        read("1,2\n7,9\n3,4\n5,6\n", ["7", "9"])
+
+
+def test_a_hash_inside_a_quoted_cell_starts_no_comment(read):
+    found = read('x,y,n\n1,2,"a\n# b"\n2,3,c\n# "a remark\n3,4,"d"\n4,5,e')
+    assert (list(found.values[0]), found.dropped, found.commented) == ([1, 2, 3, 4], 0, 1)
+
+
+def test_two_tabs_make_an_empty_column(read):
+    text = "x\t\ty\n1.5\t\t1200.25\n2\t\t-3.5\n4\t\t7\n"
+    np.testing.assert_array_equal(read(text).numbers, CLEAN)
+    with pytest.raises(ValueError, match=r"two tabs.*with values are 1, 3"):
+        read(text, [1, 2])
+
+
+def test_other_spellings_of_a_missing_value(read):
+    found = read("x,y\n1.5,1200.25\n3,***\n2,-3.5\n5,-99.00\n4,7\n", missing=["***", "-99"])
+    np.testing.assert_array_equal(found.numbers, CLEAN)
+    sheet = tables.load(pd.DataFrame({"y": [1, -99, 3]}), ["y"], Dialect())
+    assert tables.take(sheet, ["y"], [False], Dialect(missing=[-99])).dropped == 1
+
+
+def test_afternoons_fiscal_quarters_and_a_format_that_does_not_fit(read):
+    assert read("x,y\n1/13/2020 1:00 PM,1\n1/14/2020 9:30 AM,2\n").values[0].iloc[0].hour == 13
+    quarters = pd.DataFrame({"x": pd.period_range("2020Q1", periods=3, freq="Q-MAR")})
+    found = tables.take(tables.load(quarters, ["x"], Dialect()), ["x"], [True], Dialect())
+    assert found.values[0].iloc[0] == pd.Timestamp("2019-04-01")
+    with pytest.raises(ValueError, match="'1-01', which is not a date of the form %y-%m"):
+        read("x,y\n1-01,2\n1-02,3\n1-03,5\n", date_format="%y-%m")
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as writer:
+        for i, name in enumerate(["Old", "Data", "More"]):
+            pd.DataFrame({"x": [i], "y": [1]}).to_excel(writer, sheet_name=name, index=False)
+        writer.book.active = 1
+        writer.sheets["Old"].sheet_state = "hidden"
+    return tmp_path / "book.xlsx"
+
+
+def test_the_first_visible_sheet_or_the_one_named(workbook):
+    for sheet, x in ((None, 1), ("more", 2), ("3", 2), (1, 0)):
+        assert tables.load(workbook, NAMES, Dialect(), sheet).column("x").iloc[0] == x
+    with pytest.raises(ValueError, match=r"no sheet 'New'.*1 'Old', 2 'Data', 3 'More'"):
+        tables.load(workbook, NAMES, Dialect(), "New")
+    with pytest.raises(ValueError, match="only an xlsx workbook has sheets"):
+        tables.load("table.csv", NAMES, Dialect(), "Data")
+
+
+@pytest.mark.parametrize("part", ["xl/workbook.xml", "xl/worksheets/sheet2.xml", "the archive"])
+def test_a_damaged_workbook(workbook, part):
+    damaged = workbook.with_name("damaged.xlsx")
+    with ZipFile(workbook) as whole, ZipFile(damaged, "w") as cut:
+        for name in whole.namelist():
+            cut.writestr(name, whole.read(name)[: -150 if name == part else None])
+    if part == "the archive":
+        damaged.write_bytes(workbook.read_bytes()[:2000])
+    with pytest.raises(ValueError, match=r"is damaged.*save it again"):
+        tables.load(damaged, NAMES, Dialect())
