@@ -35,6 +35,7 @@ class Columns:
     dropped: int
     date_format: str | None
     commented: int = 0
+    remark: str = ""
 
     @property
     def numbers(self) -> np.ndarray:
@@ -80,4 +81,4 @@ def take(
             values.append(cells.numbers(column, dialect.decimal, sheet.decimal))
     if len(values) > 1:
         require_no_total(sheet, values)
-    return Columns(values, int((~complete).sum()), date_format, sheet.commented)
+    return Columns(values, int((~complete).sum()), date_format, sheet.commented, sheet.remark)

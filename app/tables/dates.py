@@ -51,6 +51,11 @@ def are_dates(column: pd.Series, date_format: str | None) -> bool:
     return sum(bool(DATE.fullmatch(str(cell))) for cell in first) > len(first) / 2
 
 
+def could_be_serial(column: pd.Series) -> bool:
+    """Whether these could be days since 1900, as a spreadsheet counts them, from 1954 to 2050."""
+    return column.dtype.kind == "f" and bool((column.between(2e4, 5.5e4) & (column % 1 == 0)).all())
+
+
 def parse(column: pd.Series, date_format: str | None) -> tuple[pd.Series, str | None]:
     """The dates, in UTC if they had a zone, and the one format that fits them all."""
     if isinstance(column.iloc[0], pd.Period):

@@ -37,6 +37,7 @@ class Sheet:
     names: Sequence[str] | None
     decimal: str | None = "."
     commented: int = 0
+    remark: str = ""
 
     def column(self, wanted: Column) -> pd.Series:
         """By name, ignoring case and outer spaces, or by position from 1."""
@@ -61,7 +62,7 @@ class Sheet:
                 if names
                 else f"The table has no header, so give a position from 1 to {width}"
             )
-            raise ValueError(f"There is no column {wanted!r}. {present}.")
+            raise ValueError(f"There is no column {wanted!r}. {present}.{self.remark}")
         (i,) = found
         return self.frame.iloc[:, i].rename(names[i] if names and names[i] else f"column {i + 1}")
 
@@ -84,22 +85,23 @@ def read_sheet(
             f"{path} is over {MOST_BYTES // 10**6} MB: keep only the rows and columns to fit."
         )
     names = {_key(column) for column in wanted if not _is_position(column)}
-    grid, comments, separator = (
-        (read_workbook(path, sheet, MOST_LINES), [], None)
-        if is_workbook(path)
-        else _text(path, encoding, names)
-    )
+    comments: list[Row] = []
+    separator, remark = None, ""
+    if is_workbook(path):
+        grid, remark = read_workbook(path, sheet, MOST_LINES)
+    else:
+        grid, comments, separator = _text(path, encoding, names)
     grid = grid.set_axis(range(1, len(grid) + 1)).dropna(how="all")
     top = {line: _trimmed(row) for line, *row in grid.head(SAMPLE).itertuples(name=None)}
     top = {line: row for line, row in top.items() if row and not COMMENT.match(row[0])}
     if not top:
-        raise ValueError(f"{path} is empty: it has no rows of data.")
+        raise ValueError(f"{path} is empty: it has no rows of data.{remark}")
     # A number that is too large for a position can only be a name.
     names |= {_key(c) for c in wanted if _is_position(c) and int(c) > grid.shape[1]}
     header, start = _header(top, comments, names)
     rows = [row for line, row in top.items() if line >= start]
     if not rows:
-        raise ValueError(f"{path} has a header but no rows of data.")
+        raise ValueError(f"{path} has a header but no rows of data.{remark}")
     body = grid.loc[start:]
     skipped = body[0].astype(str).str.match(COMMENT) if not separator else body[0] == "#"
     body = body[~skipped]
@@ -118,7 +120,7 @@ def read_sheet(
     decimal = cells.decimal_mark([cell for row in rows for cell in row]) if separator else "."
     decimal = decimal or (None if separator == ";" else cells.LIKELY_POINT)
     titles = header and [*header, *[""] * (width - len(header))]
-    return Sheet(body.reindex(columns=range(width)), titles, decimal, commented)
+    return Sheet(body.reindex(columns=range(width)), titles, decimal, commented, remark)
 
 
 def _text(path: Path, encoding: str, names: set[str]) -> tuple[pd.DataFrame, list[Row], str]:

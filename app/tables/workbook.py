@@ -11,8 +11,9 @@ def is_workbook(path: Path) -> bool:
     return path.suffix.lower() in (".xlsx", ".xlsm")
 
 
-def read_workbook(path: Path, sheet: str | int | None, most_rows: int) -> pd.DataFrame:
-    """The sheet of that name, or position from 1. By default, the first that is visible."""
+def read_workbook(path: Path, sheet: str | int | None, most_rows: int) -> tuple[pd.DataFrame, str]:
+    """The sheet of that name, or position from 1. By default, the first that is visible, with
+    a remark if there were others to choose from."""
     with _undamaged(path):
         file = pd.ExcelFile(path, engine="openpyxl")
     with file:
@@ -25,7 +26,9 @@ def read_workbook(path: Path, sheet: str | int | None, most_rows: int) -> pd.Dat
         elif not (title := known.get(str(sheet).strip().casefold())):
             raise ValueError(f"{path} has no sheet {sheet!r}. Give --sheet one of: {listed}.")
         with _undamaged(path):
-            return pd.read_excel(file, title or 0, header=None, dtype=object, nrows=most_rows)
+            grid = pd.read_excel(file, title or 0, header=None, dtype=object, nrows=most_rows)
+    remark = f" The sheet read was {title!r}; --sheet takes one of: {listed}."
+    return grid, remark * (sheet is None and len(sheets) > 1)
 
 
 @contextmanager

@@ -237,6 +237,8 @@ def workbook(tmp_path):
 def test_the_first_visible_sheet_or_the_one_named(workbook):
     for sheet, x in ((None, 1), ("more", 2), ("3", 2), (1, 0)):
         assert tables.load(workbook, NAMES, Dialect(), sheet).column("x").iloc[0] == x
+    with pytest.raises(ValueError, match=r"no column 'z'.*read was 'Data'; --sheet"):
+        tables.load(workbook, NAMES, Dialect()).column("z")
     with pytest.raises(ValueError, match=r"no sheet 'New'.*1 'Old', 2 'Data', 3 'More'"):
         tables.load(workbook, NAMES, Dialect(), "New")
     with pytest.raises(ValueError, match="only an xlsx workbook has sheets"):
