@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 from scipy.spatial.distance import cdist
 
 from bayestwin.analytic.arguments import finite, positive, rows, whole
@@ -52,6 +53,17 @@ class PolynomialBasis(Basis):
             power *= z
             design[:, start : start + inputs] = power
         return design
+
+    @np.errstate(all="ignore")  # High powers of large inputs are past the range of a double.
+    def raw_powers(self, inputs: int = 1) -> Array:
+        """T, such that weights w on this basis are the weights Tw on 1, x, …, x^degree."""
+        low, high = np.broadcast_to(self.low, inputs), np.broadcast_to(self.high, inputs)
+        i, j = np.triu_indices(self.degree + 1)
+        matrix = np.zeros((1 + self.degree * inputs,) * 2)
+        for k, (centre, half) in enumerate(zip((high + low) / 2, (high - low) / 2, strict=True)):
+            place = np.append(0, np.arange(1 + k, len(matrix), inputs))
+            matrix[place[i], place[j]] = special.comb(j, i) * (-centre / half) ** (j - i) / half**i
+        return matrix
 
 
 @dataclass(frozen=True)

@@ -38,12 +38,19 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Preprocessing:
-    """The fitted steps, from `fit_preprocessing`. The season follows the first input."""
+    """The fitted steps, from `fit_preprocessing`. The season follows the first input, and
+    has weights on the columns `waves` of its basis."""
 
     trend: Term
     season: Term | None
     mean: float
     scale: float
+    waves: tuple[int, ...] = ()
+
+    def design(self, x: Array) -> Array:
+        """The columns that were fitted: 1, the trend's powers, and the season's waves."""
+        season = [self.season.basis(x[:, 0])[:, self.waves]] if self.season else []
+        return np.hstack([self.trend.basis(x), *season])
 
     def baseline(self, x: ArrayLike) -> Array:
         """trend(x) + season(x) + mean."""
@@ -95,9 +102,8 @@ def fit_preprocessing(
     low, high = inputs.min(axis=0), inputs.max(axis=0)
     high = np.where(high > low, high, low + 1 + np.abs(low))
     powers = PolynomialBasis(whole("trend_degree", trend_degree), low.tolist(), high.tolist())
-    design = powers(inputs)
-    size = design.shape[1]
-    if np.linalg.matrix_rank(design) < size:
+    size, visible = 1 + trend_degree * inputs.shape[1], []
+    if size > len(inputs) or np.linalg.matrix_rank(design := powers(inputs)) < size:
         raise ValueError(
             f"trend_degree is {trend_degree}, which x has too few distinct values to determine: "
             "give a lower degree."
@@ -113,7 +119,8 @@ def fit_preprocessing(
     if period is not None:
         season = Term(waves, np.zeros(1 + 2 * harmonics))
         season.weights[visible] = weights[size:]
-    return Preprocessing(trend, season, observed.mean() + weights[0], float(residual.std()) or 1.0)
+    mean, scale = observed.mean() + weights[0], float(residual.std()) or 1.0
+    return Preprocessing(trend, season, mean, scale, tuple(visible))
 
 
 def _visible_waves(waves: Array, trend: Array) -> list[int]:

@@ -148,9 +148,13 @@ class Quadrature:
         self.log_normaliser = float(log_sum + np.log(self._steps).sum())
         mass = np.exp(values - log_sum)
         self.weights = mass.ravel()
-        self._marginals = [
-            Tabulated(axis, np.moveaxis(mass, i, 0).reshape(len(axis), -1).sum(axis=1), support[i])
-            for i, axis in enumerate(axes)
+
+    @cached_property
+    def _marginals(self) -> list[Tabulated]:
+        mass = self.weights.reshape(self._values.shape)
+        return [
+            Tabulated(u, np.moveaxis(mass, i, 0).reshape(len(u), -1).sum(axis=1), self._support[i])
+            for i, u in enumerate(self._axes)
         ]
 
     @property
@@ -247,16 +251,21 @@ def integrate_density(
     box = Box(lows, highs)
     span = _find_mass(log_density, box)
     while True:
-        axes = list(np.linspace(span[0], span[1], side).T)
-        values = _evaluate(log_density, box, _nodes(axes))
-        _require_finite(values)
-        grid = Quadrature(log_density, axes, values.reshape([side] * len(axes)), box)
+        grid = grid_on(log_density, box, span, side)
         side = 2 * side - 1
-        points = side ** len(axes)
+        points = side**grid.dimension
         # More nodes cannot help with what lies beyond them.
         wanted = max(TINY if points <= CHEAP_POINTS else SMALL, 2 * grid.beyond)
         if points > MOST_POINTS or side > MOST_A_SIDE or grid.error <= wanted:
             return grid
+
+
+def grid_on(log_density: LogDensity, support: Line, span: Array, side: int) -> Quadrature:
+    """Even steps in the `support`'s coordinates u, between the corners `span`."""
+    axes = list(np.linspace(span[0], span[1], side).T)
+    values = _evaluate(log_density, support, _nodes(axes))
+    _require_finite(values)
+    return Quadrature(log_density, axes, values.reshape([side] * len(axes)), support)
 
 
 def _find_mass(log_density: LogDensity, box: Box) -> Array:

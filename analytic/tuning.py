@@ -15,6 +15,7 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.analytic.gp import GaussianProcess, Mean, SingularKernelError, fit_gp
 from bayestwin.analytic.kernels import Kernel
 from bayestwin.analytic.regression import Regression, compress, isotropic_prior
+from bayestwin.analytic.spectral import Spectrum
 
 NOISE = "noise_variance"
 # Rival optima are compared on this many rows, and only the winner is climbed on all of them.
@@ -60,7 +61,8 @@ def tune_regression(
     column_powers = column_powers[column_powers > 0] if column_powers.any() else np.ones(1)
     least_noise = 1e-20 * power
 
-    spectrum, pull, outside = _spectrum(unit.compressed)
+    singular, _, along, outside = Spectrum.of(unit.compressed)
+    spectrum, pull = singular**2, along**2
 
     def misfit(ratio: Array) -> Array:
         """yᵀ(I + ΦΦᵀ α/σ²)⁻¹y, for each `ratio` α/σ²."""
@@ -102,17 +104,6 @@ def tune_regression(
     noise, prior = float(chosen_noise), float(chosen_prior)
     best = replace(unit, noise_variance=noise, prior=isotropic_prior(size, prior))
     return TunedRegression(best.checked(), noise, prior, names)
-
-
-def _spectrum(triangle: Array) -> tuple[Array, Array, float]:
-    """From the triangle of [Φ y]: the eigenvalues of ΦᵀΦ, the square of y along each one's
-    direction, and the square of the part of y that no weights can reach."""
-    size = triangle.shape[1] - 1
-    square = np.vstack([triangle, np.zeros((size + 1 - len(triangle), size + 1))])
-    # Jacobi's method keeps the small singular values of columns that differ in scale.
-    values, left, _, scale, *_ = linalg.lapack.dgejsv(square[:size, :size], joba=0, jobp=0)
-    along = left.T @ square[:size, size]
-    return (values * scale[0] / scale[1]) ** 2, along**2, float(square[size, size] ** 2)
 
 
 def _search(score: Callable[[Any], Array], low: float, high: float) -> tuple[float, bool]:

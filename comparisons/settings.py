@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
 from pkgutil import iter_modules
+from typing import Any
 
 # Listed without importing them, which takes seconds.
 SAMPLERS = sorted(m.name for m in iter_modules([str(Path(__file__).parent / "backend/samplers")]))
+# Resolutions that a few thousand effective draws can reach.
+QUICK: dict[str, Any] = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 # Shares of a result's false-alarm rate. The density check has no false alarms to pay for.
 DRAWS_SHARE, IDENTITIES_SHARE, EVIDENCE_SHARE, EXTRAS_SHARE = 0.8, 0.1, 0.05, 0.05
 

@@ -15,6 +15,7 @@ from bayestwin.comparisons.backend.model import ModelDensity
 from bayestwin.comparisons.backend.state import isolated
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, mauna_loa
 from bayestwin.comparisons.draws.sampler import first_run
+from bayestwin.comparisons.settings import QUICK as COARSE
 from bayestwin.reports.drawing import COLOURS, STYLE, data_uri, legend_below
 
 __all__ = [
@@ -37,8 +38,6 @@ __all__ = [
 EXACT, SAMPLED, DATA, OTHER, ACCENT = (
     COLOURS[role] for role in ("exact", "sampled", "data", "other", "accent")
 )
-# Arguments for `bt.check` that a few thousand effective draws can satisfy.
-COARSE: dict[str, Any] = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 
 
 def sample(model: Any, draws: int, seed: int = 0) -> dict[str, Array]:

@@ -21,6 +21,20 @@ def polynomial_over(x: ArrayLike, degree: int, x_range: ArrayLike | None = None)
     return {"kind": "polynomial", "degree": degree, "low": low, "high": high}
 
 
+@np.errstate(all="ignore")
+def raw_powers(basis: Description) -> NDArray[np.float64]:
+    """Column j is the polynomial basis's function j, multiplied out in powers of the raw inputs."""
+    ends = np.column_stack([np.atleast_1d(basis["low"]), np.atleast_1d(basis["high"])])
+    matrix = np.eye(1 + basis["degree"] * len(ends))
+    for k, (low, high) in enumerate(ends):
+        rows, product = [0], np.ones(1)
+        for column in range(1 + k, len(matrix), len(ends)):
+            product = np.convolve(product, np.array([-(low + high), 2]) / (high - low))
+            rows.append(column)
+            matrix[rows, column] = product
+    return matrix
+
+
 def design_matrix(basis: Description, x: ArrayLike) -> NDArray[np.float64]:
     """One column for each function of the basis, which is one of:
 

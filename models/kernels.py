@@ -1,6 +1,6 @@
 """Covariance matrices from PyMC's own kernels, built from a plain description."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import Any
 
@@ -43,10 +43,10 @@ def covariance(kernel: Description, x: ArrayLike) -> Any:
             unit = pm.gp.cov.Linear(features.shape[1], c=0.0)(features)
         case {"kind": "periodic", "lengthscale": lengthscale, "period": period}:
             # PyMC's exponent is −sin²/2ℓ², and the textbook's is −2 sin²/ℓ².
-            half = np.asarray(lengthscale, dtype=float) / 2
+            half = _double(lengthscale) / 2
             unit = pm.gp.cov.Periodic(inputs, period=np.float64(period), ls=half)(points)
         case {"kind": "rational-quadratic", "lengthscale": lengthscale, "shape": shape}:
-            family = pm.gp.cov.RatQuad(inputs, alpha=np.float64(shape), ls=1.0)
+            family = pm.gp.cov.RatQuad(inputs, alpha=_double(shape), ls=1.0)
             unit = family.full_from_distance(_distance(points, lengthscale))
         case {"kind": kind, "lengthscale": lengthscale} if kind in BY_DISTANCE:
             family = BY_DISTANCE[kind](inputs, ls=1.0)
@@ -56,29 +56,30 @@ def covariance(kernel: Description, x: ArrayLike) -> Any:
     return kernel["variance"] * unit
 
 
-def from_formula(
-    formula: str, inputs: int, given: Mapping[str, Any], chosen: Mapping[str, float]
-) -> Description:
-    """The kernel of a formula such as "linear + periodic * rbf".
-
-    A `given` value holds in every part. The rest are `chosen`, under names such as "1.0.variance"
-    or "lengthscale[1]". In a product, only the first factor has a variance.
-    """
+def factors(formula: str) -> Iterator[tuple[str, str, bool]]:
+    """For each kernel in a formula such as "linear + periodic * rbf": the prefix of its values'
+    names, such as "1.0.", its kind, and whether it is the first factor of its term."""
     terms = [term.split("*") for term in formula.lower().replace("_", " ").split("+")]
+    for i, term in enumerate(terms):
+        for j, text in enumerate(term):
+            place = f"{i}." * (len(terms) > 1) + f"{j}." * (len(term) > 1)
+            yield place, "-".join(text.split()).replace("rbf", "squared-exponential"), j == 0
 
-    def factor(i: int, j: int) -> Description:
-        place = f"{i}." * (len(terms) > 1) + f"{j}." * (len(terms[i]) > 1)
+
+def from_formula(
+    formula: str, inputs: int, given: Mapping[str, Any], chosen: Mapping[str, Any]
+) -> Description:
+    """A `given` value holds in every part. The rest are `chosen`, under names such as
+    "1.0.variance" or "lengthscale[1]". In a product, only the first factor has a variance."""
+    terms: list[list[Description]] = []
+    for place, kind, leads in factors(formula):
         own: dict[str, Any] = {name.removeprefix(place): value for name, value in chosen.items()}
         if "lengthscale[0]" in own:
             own["lengthscale"] = [own[f"lengthscale[{k}]"] for k in range(inputs)]
-        kind = "-".join(terms[i][j].split()).replace("rbf", "squared-exponential")
-        return {**own, **given, "kind": kind} | ({"variance": 1.0} if j else {})
-
-    products = [
-        {"kind": "product", "parts": [factor(i, j) for j in range(len(term))]}
-        for i, term in enumerate(terms)
-    ]
-    return {"kind": "sum", "parts": products}
+        if leads:
+            terms.append([])
+        terms[-1].append({**own, **given, "kind": kind} | ({} if leads else {"variance": 1.0}))
+    return {"kind": "sum", "parts": [{"kind": "product", "parts": term} for term in terms]}
 
 
 def covariance_matrix(kernel: Description, x: ArrayLike) -> NDArray[np.float64]:
@@ -89,9 +90,18 @@ def covariance_matrix(kernel: Description, x: ArrayLike) -> NDArray[np.float64]:
 def _distance(points: NDArray[np.float64], lengthscale: Any) -> Any:
     # PyMC's own distance expands the square, which cancels for inputs such as years, and adds
     # 1e-12 under the root, which makes k(x, x) a little less than the variance.
-    lengthscales = np.broadcast_to(lengthscale, points.shape[1])
-    steps = (
-        (column[:, None] - column) / each
-        for column, each in zip(points.T, lengthscales, strict=True)
+    gaps = [np.abs(column[:, None] - column) for column in points.T]
+    scales = _double(lengthscale)
+    if scales.ndim == 0:
+        return pt.as_tensor(reduce(np.hypot, gaps)) / scales
+    # The root has no slope at 0, so points that coincide are kept out from under it.
+    apart = np.any(gaps, axis=0)
+    return (
+        pt.sqrt(sum(pt.sqr(pt.as_tensor(gap) / scales[i]) for i, gap in enumerate(gaps)) + ~apart)
+        * apart
     )
-    return pt.as_tensor(reduce(np.hypot, steps, 0.0))
+
+
+def _double(value: Any) -> Any:
+    """A number, an unknown, or a list of either."""
+    return pt.cast(pt.as_tensor(value), "float64")

@@ -23,12 +23,12 @@ def baseline(preprocessing: Mapping[str, Any], x: ArrayLike) -> NDArray[np.float
     return total
 
 
-def least_squares_baseline(
-    points: ArrayLike, y: ArrayLike, degree: int, period: float | None, harmonics: int
-) -> tuple[NDArray[np.float64], float]:
-    """The baseline that best fits y at the first of the `points`, at all of them, with the
-    condition number of that. A wave counts if over half of it is new, while rows are to spare."""
-    inputs, count = as_rows(points), np.size(y)
+def baseline_design(
+    points: ArrayLike, count: int, degree: int, period: float | None, harmonics: int
+) -> NDArray[np.float64]:
+    """1, powers and waves at all the `points`, of which the first `count` are the data's. A wave
+    counts if over half of it is new there, while rows are to spare."""
+    inputs = as_rows(points)
     design = design_matrix(polynomial_over(inputs[:count], degree), inputs)
     if period is not None:
         season = {"kind": "fourier", "harmonics": harmonics, "period": period}
@@ -36,6 +36,16 @@ def least_squares_baseline(
             known = design[:count] @ np.linalg.lstsq(design[:count], wave[:count])[0]
             if np.std(wave[:count] - known) > 0.35 and 3 * design.shape[1] < 2 * count:
                 design = np.column_stack([design, wave])
+    return design
+
+
+def least_squares_baseline(
+    points: ArrayLike, y: ArrayLike, degree: int, period: float | None, harmonics: int
+) -> tuple[NDArray[np.float64], float]:
+    """The baseline that best fits y at the first of the `points`, at all of them, with the
+    condition number of that."""
+    inputs, count = as_rows(points), np.size(y)
+    design = baseline_design(inputs, count, degree, period, harmonics)
     weights, _, _, values = np.linalg.lstsq(design[:count], np.asarray(y, dtype=float))
     # Inputs far from 0 lose digits on the way to [−1, 1], and a forecast magnifies every error.
     spans = np.ptp(inputs[:count], axis=0)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from bayestwin.cli import options, terminal
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import QUICK, Settings
 from bayestwin.reports.publish import require_report_room
 
 
@@ -35,6 +35,15 @@ def fit(
     noise_variance: Annotated[
         float | None, typer.Option(help="In the units of y, squared.")
     ] = None,
+    integrate: Annotated[
+        bool,
+        typer.Option(
+            "--integrate", help="Carry the uncertainty in values left out into the intervals."
+        ),
+    ] = False,
+    log: Annotated[
+        bool, typer.Option("--log", help="Fit the log of y, and predict in the units of y.")
+    ] = False,
     predict: Annotated[
         list[str] | None,
         typer.Option(
@@ -43,7 +52,7 @@ def fit(
         ),
     ] = None,
     degree: Annotated[
-        str | None, _in(REGRESSION, "By evidence, if auto or left out.", "N|auto")
+        str | None, _in(REGRESSION, "The most probable, if auto or left out.", "N|auto")
     ] = None,
     prior_variance: Annotated[float | None, _in(REGRESSION, "Of each weight; inf is flat.")] = None,
     x_range: Annotated[
@@ -81,6 +90,12 @@ def fit(
     encoding: Annotated[str, _in(READING, "Such as cp1252 or utf-16.")] = "utf-8",
     decimal: Annotated[str | None, _in(READING, "The decimal mark, if it is ambiguous.")] = None,
     date_format: Annotated[str | None, _in(READING, "Such as %d/%m/%Y.")] = None,
+    missing: Annotated[
+        list[str] | None, _in(READING, "What stands for a missing value. Repeat it for more.")
+    ] = None,
+    sheet: Annotated[
+        str | None, _in(READING, "A workbook's sheet, by name or position from 1.")
+    ] = None,
     exact_only: Annotated[
         bool,
         typer.Option(
@@ -97,7 +112,8 @@ def fit(
 ) -> None:
     """Fit your own table exactly, check the fit by NUTS, and write a report and predictions.
 
-    Values that you give are used as given. Those left out are chosen by the evidence.
+    Values that you give are used as given. Those left out are chosen by the evidence, or with
+    --integrate are integrated out.
     """
     passed = {
         k: v for k, v in locals().items() if k not in ("out", "quick", "save_draws", "figures")
@@ -109,7 +125,7 @@ def fit(
 
     passed |= {"model": model.value, "sampler": sampler.value, "predict": _points(predict, len(x))}
     with terminal.progress() as progress:
-        found = fitting.fit(**passed, **(options.QUICK if quick else {}), progress=progress)  # type: ignore[arg-type]
+        found = fitting.fit(**passed, **(QUICK if quick else {}), progress=progress)  # type: ignore[arg-type]
         progress("drawing")
         sections = [section(found._outcome, save_draws, figures)]
     terminal.say("\n".join([*found.notes, ""]))

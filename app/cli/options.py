@@ -6,9 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from bayestwin.comparisons.settings import Settings
-
-QUICK = {"mean_resolution": 0.1, "variance_resolution": 0.2}
+from bayestwin.comparisons.settings import QUICK, Settings
 
 
 class SamplerName(StrEnum):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,12 @@ import pandas as pd
 from bayestwin import tables
 from bayestwin.analytic.arguments import whole
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.fits import Fitted, Observations, assessment
-from bayestwin.comparisons.fits.gp import fit_process
-from bayestwin.comparisons.fits.regression import fit_polynomial
+from bayestwin.comparisons.checks import Check, identity
+from bayestwin.comparisons.exhibits import Note
+from bayestwin.comparisons.fits import Fitted, Observations, assessment, gp, regression
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import Settings
-from bayestwin.fitting import predictions
+from bayestwin.comparisons.settings import QUICK, Settings
+from bayestwin.fitting import coefficients, predictions
 from bayestwin.result import Result, call_of
 from bayestwin.tables import Column, Dialect, dates
 
@@ -27,6 +27,13 @@ REGRESSION = ("degree", "prior_variance", "x_range")
 PROCESS = ("kernel", "variance", "lengthscale", "period", "shape", "trend", "season")
 OWN_OPTIONS = {"linear": REGRESSION[1:], "polynomial": REGRESSION, "gp": PROCESS}
 CHECKED_POINTS = 5
+# Plug-in 95% intervals get a warning if they are expected to cover less than this.
+ENOUGH_COVERAGE = 0.935
+NAMES = Note(
+    "Below, f is the function, y_new a new observation, and w the weights on inputs that are "
+    "mapped to [−1, 1].",
+    "Is the computation right?",
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +45,7 @@ class Fit(Result):
     rows: int
     exact: Mapping[str, Any]
     notes: Sequence[str]
+    coefficients: pd.DataFrame
 
     def __repr__(self) -> str:
         return "\n".join([*self.notes, super().__repr__()])
@@ -63,14 +71,18 @@ def fit(
     shape: float | None = None,
     trend: int | None = None,
     season: float | str | None = None,
+    integrate: bool = False,
+    log: bool = False,
     predict: Any = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
     date_format: str | None = None,
+    missing: str | float | Sequence[str | float] | None = None,
+    sheet: str | int | None = None,
     exact_only: bool = False,
     seed: int = Settings.seed,
-    mean_resolution: float = Settings.mean_resolution,
-    variance_resolution: float = Settings.variance_resolution,
+    mean_resolution: float | None = None,
+    variance_resolution: float | None = None,
     sampler: str = Settings.sampler,
     max_seconds: float = 120.0,
     progress: Callable[[str], None] = lambda _: None,
@@ -78,8 +90,10 @@ def fit(
     """Fit `model` ("linear", "polynomial" or "gp") to a DataFrame or a file, and check it by NUTS.
 
     Columns go by name, or by position from 1. Values that are given are in the data's units, and
-    those left out are chosen by the evidence. `predict` is a list of points, a DataFrame or a file.
-    The arguments are those of `bayestwin fit`, whose `--help` describes each.
+    those left out are chosen by the evidence, or with `integrate` are integrated out. `predict` is
+    a list of points, a DataFrame or a file. The arguments are those of `bayestwin fit`, whose
+    `--help` describes each. The resolutions are `check`'s, except for a Gaussian process with
+    `integrate`: each of its gradients needs a factorisation, so it asks for 0.1 sd and 20%.
     """
     call = call_of(fit, locals())
     given = {k: v for k, v in locals().items() if k in REGRESSION + PROCESS and v is not None}
@@ -91,59 +105,118 @@ def fit(
             f"{foreign[0]} does not apply to the {model} model: leave it out, or use --model"
             f" {owner}."
         )
-    settings = Settings(
-        seed, Settings.false_alarm_rate, mean_resolution, variance_resolution, sampler, max_seconds
-    )
+    typed = {"mean_resolution": mean_resolution, "variance_resolution": variance_resolution}
+    asked_for: dict[str, Any] = {name: value for name, value in typed.items() if value is not None}
+    usual = QUICK if integrate and model == "gp" else {}
+    settings = Settings(seed, sampler=sampler, max_seconds=max_seconds, **usual | asked_for)
     wanted = [x] if isinstance(x, str | int) else list(x)
-    dialect = Dialect(encoding, decimal, date_format)
+    codes = [] if missing is None else np.ravel(np.array(missing, dtype=object)).tolist()
+    dialect = Dialect(encoding, decimal, date_format, codes)
 
     progress("reading")
-    sheet = tables.load(data, [*wanted, y], dialect)
-    columns = tables.take(sheet, [*wanted, y], [True] * len(wanted) + [False], dialect)
+    table = tables.load(data, [*wanted, y], dialect, sheet)
+    columns = tables.take(table, [*wanted, y], [True] * len(wanted) + [False], dialect)
     inputs = replace(columns, values=columns.values[:-1])
-    observed = _observations(columns, noise_variance)
+    observed = _observations(columns, noise_variance, log)
     points = predictions.points(predict, inputs, dialect, forecast=model == "gp")
-    if x_range is not None:
-        given["x_range"] = _range(x_range, inputs, dialect)
+    noise = {} if noise_variance is None else {"noise_variance": noise_variance}
 
     progress("fitting")
     if model == "gp":
-        fitted = _process(observed, given, noise_variance)
+        fitted = gp.fit_process(observed, _process(observed, given | noise), integrate)
     else:
-        chosen = 1 if model == "linear" else _degree(degree)
-        fitted = fit_polynomial(
-            observed, chosen, noise_variance, prior_variance, given.get("x_range")
+        asked = regression.Asked(
+            1 if model == "linear" else _degree(degree),
+            None if x_range is None else _range(x_range, inputs, dialect),
+            noise | ({} if prior_variance is None else {"prior_variance": prior_variance}),
         )
-    found = assessment.assess(observed, fitted)
-    exact = {"log_evidence": fitted.log_evidence, **fitted.values}
-    title = f"{fitted.title}, for {observed.y_name} against {', '.join(observed.x_names)}."
-    statement = f"{title} {_read_note(columns, points)}"
-    facts = {
-        "rows": len(observed.y),
-        "dropped_rows": columns.dropped,
-        "exact": exact,
-        "model_fit": found.summary,
-        "coverage": found.coverage,
-        "outlier_rows": observed.row_numbers[found.outliers[:1000]],
-    }
+        fitted = regression.fit_polynomial(observed, asked, integrate)
+    some = _spread_out(points.numbers)
+    fitted = replace(fitted, choices=[*fitted.choices, *_too_narrow(fitted, some)])
 
     if exact_only:
         skipped = Check("NUTS", "draws", "skipped", "only the exact fit was asked for")
         remark = "The result is unchecked: NUTS was not run."
         outcome = Outcome("fit", settings, Case(None, {}), [skipped], [remark])
     else:
-        outcome = _checked(fitted, points.numbers, settings, progress)
+        outcome = _checked(fitted, some, settings, progress)
+        if log:
+            undone = np.exp(observed.y) / columns.numbers[:, -1]
+            check = identity("logs of y", undone, 1.0, condition=1 + np.abs(observed.y).max())
+            outcome = replace(outcome, checks=[*outcome.checks, check])
+    source = "" if isinstance(data, pd.DataFrame) else f"{Path(data).name}: "
+    return _result(outcome, call, source, observed, fitted, columns, points)
+
+
+def _result(
+    outcome: Outcome,
+    call: str,
+    source: str,
+    data: Observations,
+    fitted: Fitted,
+    columns: tables.Columns,
+    points: tables.Columns,
+) -> Fit:
+    """The outcome with all that is said of the fit itself, which the verdict does not cover."""
+    found = assessment.assess(data, fitted)
+    predicted, terms = predictions.table(points, fitted, data.log), coefficients.table(data, fitted)
+    # With the Jacobian it is a density of y itself, and can be compared with a fit that has no log.
+    log_evidence = fitted.log_evidence - (float(data.y.sum()) if data.log else 0.0)
+    exact = {"log_evidence": log_evidence, **fitted.values}
+    subject = f"{data.y_label} against {', '.join(data.x_names)}"
+    statement = f"{fitted.title}, for {subject}. {_read_note(columns, points)}"
+    facts = {
+        "title": f"{source}{subject}",
+        "rows": len(data.y),
+        "dropped_rows": columns.dropped,
+        "exact": exact,
+        "coefficients": terms.reset_index().to_dict("records"),
+        "choices": list(fitted.choices),
+        "model_fit": found.summary,
+        "coverage": found.coverage,
+        "outlier_rows": data.row_numbers[found.outliers[:1000]],
+    }
+    shown = [
+        predictions.exhibit(predicted, len(data.x_names)),
+        coefficients.exhibit(data, terms, "kernel" in exact),
+    ]
     assert outcome.case
     outcome = replace(
         outcome,
         case=replace(outcome.case, statement=statement, facts=facts),
-        exhibits=list(assessment.exhibits(observed, fitted, found, points.numbers)),
+        exhibits=[
+            *assessment.exhibits(data, fitted, found, points.numbers, shown),
+            *outcome.exhibits,
+            *[NAMES] * bool(outcome.draws),
+        ],
     )
-    notes = [statement, *fitted.choices, f"Log evidence: {fitted.log_evidence:.8g}.", found.summary]
-    return Fit(outcome, call, predictions.table(points, fitted), len(observed.y), exact, notes)
+    evidence = (
+        f"Log evidence{f' of {data.y_name} itself' * data.log}: {log_evidence:.8g}."
+        if np.isfinite(log_evidence)
+        else "A flat prior has no evidence."
+    )
+    notes = [statement, *coefficients.note(data, terms), *fitted.choices, evidence, found.summary]
+    return Fit(outcome, call, predicted, len(data.y), exact, notes, terms)
 
 
-def _observations(columns: tables.Columns, noise_variance: float | None) -> Observations:
+def _too_narrow(fitted: Fitted, x: np.ndarray) -> list[str]:
+    coverage = fitted.coverage(x) if fitted.coverage else 1.0
+    if coverage >= ENOUGH_COVERAGE:
+        return []
+    return [
+        "The intervals are too narrow, because they take what was fitted as known: a 95% interval"
+        f" may cover only about {coverage:.0%} of new observations. --integrate carries that"
+        " uncertainty."
+    ]
+
+
+def _spread_out(x: np.ndarray) -> np.ndarray:
+    """A few of the points, the first and last among them."""
+    distinct = np.unique(x, axis=0)
+    return distinct[np.unique(np.linspace(0, len(distinct) - 1, CHECKED_POINTS).astype(int))]
+
+
+def _observations(columns: tables.Columns, noise_variance: float | None, log: bool) -> Observations:
     *inputs, target = columns.values
     if len(target) < 2:
         raise ValueError("Only one row is complete: a fit needs at least two.")
@@ -158,23 +231,32 @@ def _observations(columns: tables.Columns, noise_variance: float | None) -> Obse
         raise ValueError(
             f"Column {target.name!r} is both an x and y: choose another for one of them."
         )
+    if log and (target <= 0).any():
+        row = (target <= 0).idxmax()
+        raise ValueError(
+            f"Row {row} of column {target.name!r} has {target[row]:g}, and only a positive number"
+            " has a log: leave out --log, or add a constant to the column."
+        )
     numbers = columns.numbers
     return Observations(
         x=numbers[:, :-1],
-        y=numbers[:, -1],
+        y=np.log(numbers[:, -1]) if log else numbers[:, -1],
         x_names=[str(column.name) for column in inputs],
         y_name=str(target.name),
         row_numbers=target.index.to_numpy(),
         shown=dates.as_dates if inputs[0].dtype.kind == "M" else np.asarray,
+        dated=[str(column.name) for column in inputs if column.dtype.kind == "M"],
+        log=log,
     )
 
 
-def _range(given: Sequence[Any], inputs: tables.Columns, dialect: Dialect) -> tuple[float, ...]:
+def _range(given: Sequence[Any], inputs: tables.Columns, dialect: Dialect) -> tuple[float, float]:
     if len(given) != 2 or len(inputs.values) > 1:
         raise ValueError(
             "x_range is a low and a high value, for a single input: give two values and one x."
         )
-    return tuple(predictions.points(list(given), inputs, dialect).numbers[:, 0].tolist())
+    low, high = predictions.points(list(given), inputs, dialect).numbers[:, 0].tolist()
+    return low, high
 
 
 def _degree(given: Any) -> int | None:
@@ -183,7 +265,7 @@ def _degree(given: Any) -> int | None:
     return whole("degree", int(given) if str(given).isdecimal() else given)
 
 
-def _process(data: Observations, given: dict[str, Any], noise_variance: float | None) -> Fitted:
+def _process(data: Observations, given: dict[str, Any]) -> gp.Asked:
     years = data.x[:, 0] if data.shown is dates.as_dates else None
     lengths = {n: dates.duration(n, given[n], years) for n in ("season", "period") if n in given}
     if lengths.get("season", 0) > np.ptp(data.x[:, 0]):
@@ -195,7 +277,7 @@ def _process(data: Observations, given: dict[str, Any], noise_variance: float | 
     values: dict[str, Any] = given | lengths
     formula, trend = values.pop("kernel", "matern32"), values.pop("trend", 0)
     season = values.pop("season", None)
-    return fit_process(data, formula, values, noise_variance, trend, season)
+    return gp.Asked(formula, values, trend, season)
 
 
 def _read_note(columns: tables.Columns, points: tables.Columns) -> str:
@@ -208,20 +290,24 @@ def _read_note(columns: tables.Columns, points: tables.Columns) -> str:
     if any(column.dtype.kind == "M" for column in columns.values):
         form = f" were read as {columns.date_format}, and" if columns.date_format else ""
         note += f" Dates{form} are measured in years."
-    return note
+    for column in columns.values[:-1]:
+        if dates.could_be_serial(column):
+            note += (
+                f" {column.name!r} was read as plain numbers: if they are a spreadsheet's dates,"
+                " format them as dates."
+            )
+    return note + columns.remark
 
 
 def _checked(
     fitted: Fitted, x_new: np.ndarray, settings: Settings, progress: Callable[[str], None]
 ) -> Outcome:
-    """Check the fit against its twin, with predictions at a few of the points."""
+    """Check the fit against its twin, with predictions at `x_new`."""
     from bayestwin.comparisons.backend.state import interpreted
     from bayestwin.comparisons.engine import run_case
 
-    distinct = np.unique(x_new, axis=0)
-    some = distinct[np.unique(np.linspace(0, len(distinct) - 1, CHECKED_POINTS).astype(int))]
     with interpreted():
-        case = fitted.case(some)
+        case = fitted.case(x_new)
     outcome = run_case("fit", case, settings, progress=progress)
     if outcome.verdict == "inconclusive" and fitted.noiseless:
         remark = "The model fits the data exactly, leaving NUTS no room. Give --noise-variance."

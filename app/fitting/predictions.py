@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from bayestwin import tables
-from bayestwin.comparisons.fits import Fitted
+from bayestwin.analytic.normals import Normals
+from bayestwin.comparisons.exhibits import Table
+from bayestwin.comparisons.fits import TAILS, Fitted
 from bayestwin.tables import Column, Columns, Dialect, Sheet, dates
 
 FILE = "predictions.csv"
-GRID, MOST_DEFAULT_ROWS, MOST_DATES = 201, 1000, 5000
+GRID, MOST_DEFAULT_ROWS, MOST_DATES, MOST_SHOWN = 201, 1000, 5000, 12
 
 
 def points(given: Any, inputs: Columns, dialect: Dialect, forecast: bool = False) -> Columns:
@@ -77,19 +78,51 @@ def _matching(sheet: Sheet, names: list[str]) -> Sequence[Column]:
     return [int(p[1]) if p and not sheet.names else n for n, p in zip(names, places, strict=True)]
 
 
-def table(at: Columns, fitted: Fitted) -> pd.DataFrame:
-    (mean, latent), (_, noisy) = (fitted.predict(at.numbers, noise) for noise in (False, True))
-    found = {"mean": mean, "latent_sd": latent, "noisy_sd": noisy}
-    for name, sd in (("latent", latent), ("noisy", noisy)):
-        found |= {
-            f"{name}_lower_95": mean - ndtri(0.975) * sd,
-            f"{name}_upper_95": mean + ndtri(0.975) * sd,
-        }
+def table(at: Columns, fitted: Fitted, log: bool) -> pd.DataFrame:
+    # A mixture has thousands of components at each point, so the points go a few at a time.
+    x, components = at.numbers, len(fitted.coefficients.weights)
+    parts = np.array_split(x, min(len(x), 1 + len(x) * components // 2_000_000))
+    found = pd.concat([_columns(*fitted.predict(part), log) for part in parts], ignore_index=True)
     inputs = [
         column.reset_index(drop=True).rename(f"{column.name}{'_x' * (column.name in found)}")
         for column in at.values
     ]
-    return pd.concat([*inputs, pd.DataFrame(found)], axis=1)
+    return pd.concat([*inputs, found], axis=1)
+
+
+@np.errstate(over="ignore")
+def _columns(latent: Normals, noisy: Normals, log: bool) -> pd.DataFrame:
+    found = {"mean": latent.mean(), "latent_sd": latent.std(), "noisy_sd": noisy.std()}
+    ends = {
+        f"{name}_{end}_95": each.ppf(share)
+        for name, each in (("latent", latent), ("noisy", noisy))
+        for end, share in zip(("lower", "upper"), TAILS, strict=True)
+    }
+    if not log:
+        return pd.DataFrame(found | ends)
+    # A log-normal has the mean exp(μ + v/2), and an sd that is √(exp v − 1) times that.
+    mean, variances = found["mean"], np.array([found["latent_sd"], found["noisy_sd"]]) ** 2
+    means = np.exp(mean + variances / 2)
+    found = dict(zip(found, [means[1], *means * np.sqrt(np.expm1(variances))], strict=True))
+    ends["median"] = noisy.ppf(0.5)
+    return pd.DataFrame(found | {name: np.exp(values) for name, values in ends.items()})
+
+
+def exhibit(frame: pd.DataFrame, inputs: int) -> Table:
+    """Some of the rows, for the page."""
+    some = frame.iloc[np.unique(np.linspace(0, len(frame) - 1, MOST_SHOWN).round().astype(int))]
+    places = [
+        column.astype(str) if column.dtype.kind == "M" else column.map("{:.10g}".format)
+        for _, column in some.iloc[:, :inputs].items()
+    ]
+    names = {"mean": "mean", "noisy_sd": "sd", "noisy_lower_95": "2.5%", "noisy_upper_95": "97.5%"}
+    count = f"{len(some)} of the {len(frame):,}" if len(some) < len(frame) else "the"
+    return Table(
+        f"A new observation at {count} points. {FILE}, beside this page, has every point, and "
+        "intervals for the function itself too.",
+        [*frame.columns[:inputs], *names.values()],
+        [list(row) for row in zip(*places, *(some[name] for name in names), strict=True)],
+    )
 
 
 def to_csv(frame: pd.DataFrame) -> bytes:

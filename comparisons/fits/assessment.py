@@ -1,7 +1,8 @@
 """Whether the model fits the data, which no agreement between its twins can show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -19,11 +20,13 @@ from bayestwin.comparisons.exhibits import (
     Points,
     Table,
 )
-from bayestwin.comparisons.fits import Fitted, Observations
+from bayestwin.comparisons.fits import TAILS, Fitted, Observations
 
 LEVELS = (0.5, 0.8, 0.95, 0.99)
 # A sign of misfit is mentioned if a well-fitting model would show it this rarely.
 RARE = 0.01
+# However sure it is, a spread that changes by less than this factor is not worth a mention.
+NOTICEABLE = 1.25
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Assessment:
     coverage: dict[float, float]
     outliers: np.ndarray
     runs: float
+    spread: str | None
 
     @property
     def summary(self) -> str:
@@ -54,6 +58,8 @@ class Assessment:
                 f"neighbouring residuals are alike (correlation {self.runs:.2f}), so some structure"
                 " is missed"
             )
+        if self.spread:
+            doubts.append(self.spread)
         found = (
             f"Signs of misfit: {'; '.join(doubts)}." if doubts else "No sign of misfit was found."
         )
@@ -68,14 +74,55 @@ def assess(data: Observations, fitted: Fitted) -> Assessment:
     outliers = np.flatnonzero(np.abs(scores) > stats.norm.isf(RARE / 2 / len(scores)))
     ordered = scores[np.argsort(data.x[:, 0], kind="stable")] - scores.mean()
     runs = float(ordered[1:] @ ordered[:-1] / (ordered @ ordered or 1))
-    return Assessment(scores, coverage, outliers[np.argsort(-np.abs(scores[outliers]))], runs)
+    worst_first = outliers[np.argsort(-np.abs(scores[outliers]))]
+    others = np.delete(np.arange(len(scores)), outliers)
+    spread = changing_spread(data, fitted.leave_one_out.mean, scores, others)
+    return Assessment(scores, coverage, worst_first, runs, spread)
+
+
+def changing_spread(
+    data: Observations, level: Array, scores: Array, kept: np.ndarray
+) -> str | None:
+    """Whether the residuals' size has a slope or a bend along an input, or along the level.
+
+    Only the rows `kept` count. A slope or bend in the residuals themselves is removed first, and
+    sizes become normal scores of their ranks, so that heavy tails do not pass for a change.
+    """
+    count = len(kept)
+    if count < 12:
+        return None
+    along = [*zip(data.x_names, data.x.T, strict=True), (f"the level of {data.y_label}", level)]
+    found = []
+    for name, values in along:
+        place = 2 * stats.rankdata(values[kept]) / (count + 1) - 1
+        design = np.column_stack([place**0, place, place**2])
+        left = scores[kept] - design @ np.linalg.lstsq(design, scores[kept])[0]
+        sizes = stats.halfnorm.ppf(stats.rankdata(np.abs(left)) / (count + 1))
+        explained = np.var(design @ np.linalg.lstsq(design, sizes)[0]) / (np.var(sizes) or 1)
+        chance = stats.beta.sf(explained, 1, (count - 3) / 2)
+        thirds = np.array_split(left[np.argsort(place, kind="stable")], 3)
+        sds = [float(np.sqrt(np.mean(third**2))) for third in thirds]
+        if chance < 2 * RARE / len(along) and max(sds) > NOTICEABLE * min(sds) > 0:
+            found.append((name, sds))
+    if not found:
+        return None
+    name, sds = max(found, key=lambda each: max(each[1]) / min(each[1]))
+    # The last of `along` is the level, and `thirds` is still its.
+    grows = np.mean(thirds[-1] ** 2) > np.mean(thirds[0] ** 2) and data.y.min() > 0
+    remedy = "Try --log" if grows and not data.log else "Fit the parts separately, or transform y"
+    return (
+        f"the spread changes with {name} (the residuals' sd is {sds[0]:.2g}, {sds[1]:.2g} and"
+        f" {sds[2]:.2g} times the model's in its low, middle and high thirds), so intervals are too"
+        f" wide in one part and too narrow in another. {remedy}"
+    )
 
 
 def exhibits(
-    data: Observations, fitted: Fitted, found: Assessment, x_new: Array
+    data: Observations, fitted: Fitted, found: Assessment, x_new: Array, tables: Sequence[Table]
 ) -> Iterator[Exhibit]:
     yield Note(" ".join(fitted.choices), "The fit")
     yield from _fit(data, fitted, x_new)
+    yield from tables
     yield from fitted.exhibits
     yield Note(
         "The verdict is about the computation. Whether the model suits the data is another "
@@ -105,7 +152,7 @@ def exhibits(
         [Panel(data.x_names[0], label, scatter), Panel(label, "density", shape)],
     )
     yield Table(
-        "Leave-one-out coverage. The hyperparameters, trend and season were fitted to every row.",
+        "Leave-one-out coverage, with whatever was not given held at its best fit to every row.",
         ["interval", *(f"{level:.0%}" for level in LEVELS)],
         [["rows inside it", *(f"{share:.1%}" for share in found.coverage.values())]],
     )
@@ -114,7 +161,7 @@ def exhibits(
         yield Table(
             f"The {len(worst)} furthest of {len(found.outliers):,} outliers: rows so far out that a"
             f" model which fits would give even one only {RARE:.0%} of the time.",
-            ["row", data.y_name, "predicted", "sd", "off by (sd)"],
+            ["row", data.y_label, "predicted", "sd", "off by (sd)"],
             [
                 [
                     data.row_numbers[i],
@@ -135,7 +182,7 @@ def _fit(data: Observations, fitted: Fitted, x_new: Array) -> Iterator[Picture]:
             Line(ends, ends, label="perfect"),
             Points(fitted.leave_one_out.mean, data.y),
         ]
-        panel = Panel("predicted from the other rows", data.y_name, layers)
+        panel = Panel("predicted from the other rows", data.y_label, layers)
         yield Picture(f"{fitted.title}: each observation against its prediction.", [panel])
         return
     x = data.x[:, 0]
@@ -148,16 +195,16 @@ def _fit(data: Observations, fitted: Fitted, x_new: Array) -> Iterator[Picture]:
     )
     panels = []
     for start in starts:
-        grid = np.linspace(start, high, 800)[:, None]
-        (mean, latent), (_, noisy) = (fitted.predict(grid, noise) for noise in (False, True))
+        grid = np.linspace(start, high, np.clip(4 * len(x), 150, 800))[:, None]
+        latent, noisy = fitted.predict(grid)
         shown, seen = data.shown(grid[:, 0]), x >= start
+        undo: Any = np.exp if data.log else np.asarray
+        outer, inner = ([undo(each.ppf(share)) for share in TAILS] for each in (noisy, latent))
         layers = [
-            Band(
-                shown, mean - 1.96 * noisy, mean + 1.96 * noisy, "other", "95%: a new observation"
-            ),
-            Band(shown, mean - 1.96 * latent, mean + 1.96 * latent, label="95%: the function"),
-            Points(data.shown(x[seen]), data.y[seen], label="data"),
-            Line(shown, mean, label="exact mean"),
+            Band(shown, outer[0], outer[1], "other", "95%: a new observation"),
+            Band(shown, inner[0], inner[1], label="95%: the function"),
+            Points(data.shown(x[seen]), undo(data.y[seen]), label="data"),
+            Line(shown, undo(latent.mean()), label="exact median" if data.log else "exact mean"),
         ]
         panels.append(Panel(data.x_names[0], data.y_name, layers))
     for panel, what in zip(

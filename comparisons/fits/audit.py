@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.gaussian import Gaussian
 from bayestwin.analytic.gp import GaussianProcess
+from bayestwin.analytic.normals import Normals
 from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check, Status, identity
+from bayestwin.models.bases import raw_powers
 from bayestwin.models.evidence import Evidence, gp_evidence
 from bayestwin.models.preprocessing import baseline, least_squares_baseline
 
@@ -94,4 +97,19 @@ def removed_terms(
     own, condition = least_squares_baseline(points, y, *terms)
     # The largest y is among the numbers, since round-off is in proportion to it.
     left, right = (np.append(each, np.abs(y).max()) for each in (baseline(handed, points), own))
-    return identity("mean, trend and season by least squares", left, right, condition=condition)
+    *first, last = ["mean", *["trend"] * bool(terms[0]), *["season"] * bool(terms[1])]
+    name = f"{', '.join(first)} and {last}" if first else last
+    return identity(f"{name} by least squares", left, right, condition=condition)
+
+
+@np.errstate(all="ignore")
+def coefficients(said: Normals, basis: Mapping[str, Any], weights: Gaussian, mean: float) -> Check:
+    """The table of coefficients, against the twin's own expansion of the `weights`."""
+    matrix = raw_powers(basis)
+    own = matrix @ weights.mean + mean * np.eye(len(matrix))[0]
+    sd = np.linalg.norm(matrix @ weights.factor, axis=1)
+    # The terms cancel, so round-off is in proportion to their sizes and not to their sum.
+    size = np.abs(matrix) @ (np.abs(weights.mean) + weights.sd) + np.abs(own)
+    gaps = np.array([said.mean() - own, said.std() - sd]) / size
+    gaps = gaps[:, np.isfinite(sd) & (size > 1e-150)]
+    return identity("table of coefficients", 1 + gaps, 1.0, condition=len(matrix))

@@ -25,6 +25,7 @@ from bayestwin.analytic.intercept import fit_intercept
 from bayestwin.analytic.preprocessing import Preprocessing
 from bayestwin.analytic.prior_functions import prior_functions
 from bayestwin.analytic.regression import Regression
+from bayestwin.analytic.spectral import SpectralProcess, SpectralRegression
 from bayestwin.analytic.student_t_noise import fit_student_t_noise
 from bayestwin.comparisons.backend.state import interpreted
 from bayestwin.comparisons.catalogue import CASES, load
@@ -33,9 +34,10 @@ from bayestwin.comparisons.catalogue.olympic_evidence import overfitting
 from bayestwin.comparisons.checks import Check, decide
 from bayestwin.comparisons.density import density_checks
 from bayestwin.comparisons.engine import run_case
+from bayestwin.comparisons.fits import degree
 from bayestwin.comparisons.fits import gp as gp_fit
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import QUICK, Settings
 
 pytestmark = pytest.mark.once
 
@@ -73,6 +75,12 @@ def negated(steps):
         term and term._replace(weights=-term.weights) for term in (steps.trend, steps.season)
     )
     return replace(steps, trend=trend, season=season)
+
+
+def sure_of_trend(right, **given):
+    """A forecast that takes the trend's weights as known."""
+    *rest, from_weights = right(**given)
+    return *rest, 0 * from_weights
 
 
 SLIPS = {
@@ -159,15 +167,26 @@ FURTHER_SLIPS = [
 ]
 # The same for a user's table: the model, its options, and the check that must not pass.
 GIVEN = {"variance": 0.4, "lengthscale": 45.0, "noise_variance": 0.04}
+INTEGRATE = {"integrate": True}
 FIT_SLIPS = [
-    ("gp", {"trend": 1}, "mean, trend and season", an.fit_preprocessing, returns(negated)),
+    ("gp", {"trend": 1}, "mean and trend", an.fit_preprocessing, returns(negated)),
     ("gp", {}, "chosen values", tuning.evidence_slopes, returns(np.negative)),
     ("gp", GIVEN, "variance as given", gp_fit._start, reads("unit", lambda _: 1.0)),
     ("gp", GIVEN, "density of", an.tune_gp, reads("noise_variance", lambda _: 0.04)),
     ("linear", {}, "chosen values", tuning._search, reads("score", lambda f: lambda t: -f(t))),
     ("linear", {}, "table of", Regression.predict_marginals, reads("noisy", lambda _: False)),
+    ("linear", {}, "table of coefficients", an.PolynomialBasis.raw_powers, returns(np.abs)),
+    ("polynomial", {}, "chosen values", degree.most_probable, returns(lambda d: d + 1)),
+    ("linear", INTEGRATE, "density of", SpectralRegression.log_evidence, returns(lambda e: e / 2)),
+    (
+        "gp",
+        INTEGRATE | {"lengthscale": 45.0},
+        "density of",
+        SpectralProcess._predict,
+        sure_of_trend,
+    ),
 ]
-COARSE = Settings(mean_resolution=0.1, variance_resolution=0.2)
+COARSE = Settings(**QUICK)
 
 
 def build(name):
@@ -221,7 +240,8 @@ def test_a_slip_fails_the_further_check_that_covers_it(plant, slip):
 @pytest.mark.parametrize("slip", FIT_SLIPS, ids=lambda slip: f"{slip[0]}, {slip[2]}")
 def test_a_slip_keeps_a_fit_from_agreeing(monkeypatch, plant, slip):
     def without_sampling(name, case, settings, **_):
-        checks = [*density_checks(case.model, case.claim, case.log_evidence), *case.extras(None)]
+        checks = density_checks(case.model, case.claim, case.log_evidence)
+        checks += [] if "integrate" in options else case.extras(None)
         return Outcome(name, settings, case, checks)
 
     model, options, check_name, *change = slip
@@ -233,6 +253,14 @@ def test_a_slip_keeps_a_fit_from_agreeing(monkeypatch, plant, slip):
     status = fit.to_frame().status
     assert fit.verdict != "agree"
     assert {"fail", "doubt"} & set(status[status.index.str.startswith(check_name)])
+
+
+@pytest.mark.slow
+def test_a_slip_in_the_integrated_table_of_predictions_is_caught_by_the_draws(plant):
+    plant(SpectralRegression.marginals, returns(lambda pair: (pair[0], pair[1] / 2)))
+    table = pd.DataFrame({"year": YEAR, "pace": PACE})
+    fit = bt.fit(table, "year", "pace", integrate=True, **QUICK)
+    assert fit.to_frame().status["table of predictions: the function"] == "fail"
 
 
 def test_a_constant_does_not_pass_for_least_squares(plant):

@@ -145,7 +145,7 @@ def test_typed_points_follow_the_date_format_but_not_the_decimal_mark():
 def test_names_stay_text(tmp_path):
     x, y = "=SUM(A1)$a^$", "<script>alert(1)</script> $\\frac$"
     page = bt.fit(OLYMPIC.set_axis([x, y], axis=1), x, y, exact_only=True).save(tmp_path)
-    assert "<script>" not in page.read_text()
+    assert "<script>alert" not in page.read_text()
     assert (tmp_path / "predictions.csv").read_text().startswith(f"'{x},mean,")
 
 

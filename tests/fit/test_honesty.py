@@ -1,0 +1,208 @@
+"""What a fit says of its own uncertainty, its degree and its misfit."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import bayestwin as bt
+from bayestwin import analytic as an
+from bayestwin.comparisons.catalogue.data import PACE, YEAR
+
+OLYMPIC = pd.DataFrame({"year": YEAR, "pace": PACE})
+DECADES = pd.DataFrame({"x": [2000, 2010, 2020, 2030], "y": [1.1, 20.9, 41.1, 60.9]})
+ENDS = ["noisy_lower_95", "noisy_upper_95"]
+
+
+def exactly(table, model="linear", **options):
+    return bt.fit(table, *table.columns, model, exact_only=True, **options)
+
+
+def simulated(rows, curve, sd, seed=0):
+    x = np.linspace(1, 3, rows)
+    return pd.DataFrame({"x": x, "y": np.random.default_rng(seed).normal(curve(x), sd)})
+
+
+def test_a_flat_prior_gives_the_least_squares_slope_and_no_evidence():
+    fit = exactly(DECADES, prior_variance=np.inf)
+    oracle = stats.linregress(DECADES.x, DECADES.y)
+    assert list(fit.coefficients.index) == ["intercept", "x"]
+    assert list(fit.coefficients["mean"]) == pytest.approx([oracle.intercept, 1.996])
+    assert list(fit.coefficients.sd) == pytest.approx([oracle.intercept_stderr, oracle.stderr])
+    said = " ".join(fit.notes)
+    assert "A flat prior has no evidence" in said
+    assert "residual sum of squares over its 2 degrees of freedom" in said
+    assert "maximising" not in said
+
+
+def test_powers_and_several_inputs_are_in_the_datas_units():
+    a, b = np.random.default_rng(0).uniform([10, -300], [20, 100], (30, 2)).T
+    table = pd.DataFrame({"a": a, "b": b, "y": 3 - 2 * a + 0.5 * b + 0.1 * a**2 + 1e-3 * b**2})
+    given = {"degree": 2, "prior_variance": np.inf, "noise_variance": 1, "exact_only": True}
+    found = bt.fit(table, ["a", "b"], "y", "polynomial", **given).coefficients["mean"]
+    assert dict(found) == pytest.approx(
+        {"intercept": 3, "a": -2, "b": 0.5, "a^2": 0.1, "b^2": 1e-3}
+    )
+
+
+def test_integrating_the_noise_gives_the_textbooks_student_t():
+    """The prior on log σ² is all but flat, where Student's t is exact."""
+    table, new = simulated(10, lambda x: 2 * x, 0.5), 3.5
+    fit = exactly(table, prior_variance=np.inf, integrate=True, predict=[new])
+    line = stats.linregress(table.x, table.y)
+    spread = ((table.x - table.x.mean()) ** 2).sum()
+    scale = line.stderr * np.sqrt(1.1 * spread + (new - table.x.mean()) ** 2)
+    expected = stats.t.interval(0.95, 8, line.intercept + line.slope * new, scale)
+    assert list(fit.predictions.loc[0, ENDS]) == pytest.approx(expected, abs=0.02 * scale)
+    slope = fit.coefficients.loc["x", ["lower_95", "upper_95"]]
+    assert list(slope) == pytest.approx(
+        stats.t.interval(0.95, 8, line.slope, line.stderr), abs=0.02 * line.stderr
+    )
+
+
+def test_integrating_a_trend_is_a_gaussian_process_with_one_more_kernel():
+    given = {"variance": 0.4, "lengthscale": 45.0, "noise_variance": 0.04}
+    fit = exactly(OLYMPIC, "gp", trend=1, integrate=True, predict=[1950, 2040], **given)
+    trend = an.BasisKernel(an.PolynomialBasis(1, 1896, 2012), 100 * PACE.var())
+    oracle = an.fit_gp(
+        YEAR, PACE, an.Matern32(0.4, 45.0) + trend, noise_variance=0.04, mean=PACE.mean()
+    )
+    found = fit.predictions[["mean", "noisy_sd"]].T
+    np.testing.assert_allclose(found, oracle.predict_marginals([1950, 2040], noisy=True))
+    assert fit.exact["log_evidence"] == pytest.approx(oracle.log_evidence)
+
+
+@pytest.mark.once
+def test_integrated_intervals_cover_where_the_plug_ins_do_not():
+    """Each interval's chance of holding a new observation is known, since the truth is."""
+    chances = {False: [], True: []}
+    for seed in range(40):
+        table = simulated(5, lambda x: 2 * x, 0.3, seed)
+        for integrate, found in chances.items():
+            ends = exactly(table, integrate=integrate, predict=[3.2]).predictions.loc[0, ENDS]
+            found.append(np.ptp(stats.norm.cdf(list(ends), 6.4, 0.3)))
+    off = {key: (np.mean(found) - 0.95) / stats.sem(found) for key, found in chances.items()}
+    assert abs(off[True]) < 3 < -off[False]
+
+
+def test_the_plug_in_names_the_option_only_where_it_is_needed():
+    def warns(table, *model, **options):
+        return any("--integrate" in note for note in exactly(table, *model, **options).notes)
+
+    few, many = (simulated(rows, np.sin, 0.1) for rows in (8, 200))
+    assert warns(few)
+    assert warns(few, "gp", trend=1)
+    assert not warns(few, integrate=True)
+    assert not warns(few, noise_variance=0.01)
+    assert not warns(many)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options",
+    [{"model": "polynomial", "log": True}, {"model": "gp", "trend": 1, "noise_variance": 0.04}],
+    ids=["regression", "gp"],
+)
+def test_nuts_samples_what_is_integrated(options):
+    coarse = {"mean_resolution": 0.2, "variance_resolution": 0.4}
+    fit = bt.fit(OLYMPIC[::2], "year", "pace", integrate=True, **options, **coarse)
+    assert fit.verdict == "agree", fit
+    assert {f"log_{name}" for name in fit.exact["integrated"]} < set(fit.draws.posterior)
+    assert fit.to_frame().status["table of coefficients"] == "pass"
+
+
+@pytest.mark.once
+def test_auto_keeps_to_a_low_degree_unless_the_data_insist():
+    def degrees(rows, curve, sd):
+        tables = (simulated(rows, curve, sd, seed) for seed in range(10))
+        return {exactly(table, "polynomial", predict=[2]).exact["degree"] for table in tables}
+
+    assert max(degrees(12, lambda x: 2 * x, 0.5)) <= 3
+    assert degrees(40, lambda x: 2 * (x - 2) ** 3 - x, 0.1) <= {3, 4}
+    fit = exactly(
+        OLYMPIC, "polynomial", prior_variance=1, noise_variance=0.01, x_range=(1892, 2020)
+    )
+    assert fit.exact["degree"] == 3
+    assert "The log evidence is highest at 21, but only by" in " ".join(fit.notes)
+
+
+def test_a_growing_spread_is_named_and_logs_remove_it():
+    logs = simulated(150, lambda x: x, 0.1)
+    table = logs.assign(y=np.exp(logs.y))
+    plain, logged = (exactly(table, "polynomial", log=log, predict=[2]) for log in (False, True))
+    assert "the spread changes with" in plain.notes[-1]
+    assert "Try --log" in plain.notes[-1]
+    assert "No sign of misfit" in logged.notes[-1]
+    assert logged.exact["log_evidence"] > plain.exact["log_evidence"]
+
+    by_hand = exactly(logs, "polynomial", predict=[2]).predictions.iloc[0]
+    row, oracle = (
+        logged.predictions.iloc[0],
+        stats.lognorm(by_hand.noisy_sd, 0, np.exp(by_hand["mean"])),
+    )
+    assert list(row[["mean", "noisy_sd", "median", *ENDS]]) == pytest.approx(
+        [oracle.mean(), oracle.std(), oracle.median(), *oracle.interval(0.95)]
+    )
+
+
+def test_one_outlier_is_no_change_of_spread_and_logs_are_no_cure_for_a_shrinking_one():
+    table = simulated(100, lambda x: 10 * x, 0.1)
+    table.loc[95, "y"] += 3
+    assert "spread" not in exactly(table).notes[-1]
+    assert "spread" not in exactly(simulated(100, np.square, 0.05)).notes[-1], "nor is a bend"
+    shrinking = exactly(simulated(100, lambda x: 10 * x, np.linspace(1, 0.1, 100))).notes[-1]
+    assert "the spread changes" in shrinking
+    assert "--log" not in shrinking
+
+
+@pytest.mark.once
+def test_airline_passengers(outside_data):
+    options = {"trend": 2, "season": "year", "predict": "1961-07-01"}
+    table = outside_data / "airline_passengers.csv"
+    plain, logged = (
+        bt.fit(table, "month", "passengers", "gp", log=log, exact_only=True, **options)
+        for log in (False, True)
+    )
+    assert "the spread changes" in plain.notes[-1]
+    assert logged.predictions["median"][0] > 622, "the number in July 1960"
+
+
+def test_what_could_be_a_spreadsheets_dates_is_mentioned():
+    assert "plain numbers" in exactly(DECADES.assign(x=DECADES.x + 42_000)).notes[0]
+    assert "plain numbers" not in exactly(DECADES).notes[0]
+
+
+@pytest.mark.once
+def test_the_page_names_the_file_and_has_the_tables(cli, browse, tmp_path):
+    months = pd.date_range("2001", periods=30, freq="MS")
+    table = simulated(30, lambda x: np.sin(3 * x), 0.1).assign(x=months)
+    table.to_csv(tmp_path / "sales.csv", index=False)
+    done = cli("fit", "sales.csv", "--x", "x", "--y", "y", "--model", "gp", "--quick")
+    assert done.returncode == 0, done.stdout + done.stderr
+    seen = browse(tmp_path / "report" / "index.html", 390)
+    assert seen.faults == []
+    assert seen.page.inner_text("h1").startswith("sales.csv: y against x")
+    text = " ".join(seen.page.locator("p, figure").all_inner_texts())
+    assert "trend" not in text
+    for part in ("predictions.csv", " years, chosen", "f[0], x 2001-01-01", "intercept", "97.5%"):
+        assert part in text
+    (case,) = json.loads((tmp_path / "report" / "results.json").read_bytes())["cases"]
+    assert case["coefficients"][0]["term"] == "intercept"
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (DECADES.assign(y=[1, 2, 0, 3]), {"log": True}, "Row 3 of column 'y' has 0.*leave out"),
+        (DECADES, {"model": "gp", "kernel": "rbf + matern32"}, "at most 3 unknown.*has 5.*Give"),
+        (simulated(1001, np.sin, 1), {"model": "gp"}, "at most 1,000 rows.*fit a sample"),
+        (DECADES, {"model": "gp", "noise_variance": 0}, "needs some noise"),
+        (DECADES.assign(y=[1, 2, 3, 4]), {}, "fits the data exactly.*give --noise-variance"),
+        (DECADES, {"model": "gp", "trend": 10**9}, "too few distinct values.*lower degree"),
+    ],
+)
+def test_refusals(table, options, message):
+    with pytest.raises(ValueError, match=message):
+        exactly(table, integrate=True, **options)
