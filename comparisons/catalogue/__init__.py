@@ -34,6 +34,7 @@ CASES = {
     "gp-trend-season": "Mauna Loa CO₂: remove trend and season, fit, and undo it all",
     "unknown-noise": "Unknown noise: the normal-inverse-gamma posterior",
     "gp-hyperparameters": "Unknown length scale, amplitude and noise, by quadrature",
+    "eight-schools": "A hierarchical model, and NUTS's true error in its funnel",
 }
 
 

@@ -29,6 +29,9 @@ NOISE_SOURCE = (
 # At α = 1, it cannot be told from 1/α or √α. So the cases are checked at these values too.
 OTHER_NOISE, OTHER_PRIOR = 0.07, 2.6
 OTHER = f"α = {OTHER_PRIOR}, σ² = {OTHER_NOISE}"
+# Rubin (1981): each school's estimated effect of coaching on test scores, and its standard error.
+SCHOOL_EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
+SCHOOL_ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
 
 
 def olympic_design(degree: int, years: Array = YEAR) -> Array:

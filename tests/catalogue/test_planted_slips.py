@@ -20,6 +20,7 @@ from bayestwin.analytic import (
     tuning,
     validation,
 )
+from bayestwin.analytic.eight_schools import Schools
 from bayestwin.analytic.gp import GaussianProcess
 from bayestwin.analytic.intercept import fit_intercept
 from bayestwin.analytic.preprocessing import Preprocessing
@@ -112,6 +113,7 @@ SLIPS = {
         gp_hyperparameters._condition,
         reads("theta", lambda t: t * [1, 0.5, 1]),
     ),
+    "eight-schools": (Schools.mu, reads("tau", np.sqrt)),
 }
 # Slips that the case's own claim hides. Each fails a further check, whose name starts so.
 FURTHER_SLIPS = [
@@ -156,6 +158,7 @@ FURTHER_SLIPS = [
         GaussianProcess.predict_marginals,
         returns(lambda found: found._replace(sd=found.sd + 1e-3)),
     ),
+    ("eight-schools", "The centred", Schools.theta, reads("mu", np.zeros_like)),
     ("gp-trend-season", "mean, trend and season", an.fit_preprocessing, returns(negated)),
     ("gp-trend-season", "chosen values", tuning.evidence_slopes, returns(np.negative)),
     (
