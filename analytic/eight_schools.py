@@ -1,7 +1,7 @@
 """Groups that share a prior: yⱼ ~ N(θⱼ, sⱼ²), θⱼ ~ N(μ, τ²), μ ~ N(0, α), τ ~ HalfCauchy(b).
 
-Given τ everything is Gaussian, so the posterior is p(τ | y) p(μ | τ, y) Πⱼ p(θⱼ | μ, τ, y), and only
-its first factor needs a grid.
+Given τ everything is Gaussian, so the posterior is p(τ | y) p(μ | τ, y) Πⱼ p(θⱼ | μ, τ, y), and
+only its first factor needs a grid.
 """
 
 from dataclasses import dataclass

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from bayestwin.reports.publish import FIGURES, require_report_room
 from bayestwin.reports.report import write_report
-from bayestwin.reports.sections import section
+from bayestwin.reports.sections import section, with_parts
 from bayestwin.result import Result
+from bayestwin.sampling import SamplerResult
 
 
 def report(
@@ -33,8 +34,8 @@ def report(
             raise ValueError(f"A result is named {name!r}: give each some text as its name.")
         if not isinstance(result, Result):
             raise ValueError(
-                f"results[{name!r}] is a {type(result).__name__}: give what bt.check or bt.fit "
-                "returns."
+                f"results[{name!r}] is a {type(result).__name__}: give what bt.check, "
+                "bt.check_formula, bt.check_sampler or bt.fit returns."
             )
     if figures not in (None, *FIGURES):
         raise ValueError(f"figures is {figures!r}: choose from {', '.join(FIGURES)}.")
@@ -44,6 +45,9 @@ def report(
     sections = []
     for name, result in results.items():
         part = section(replace(result._outcome, name=name), figures=figures)
+        if isinstance(result, SamplerResult):
+            each = (section(t._outcome, False, figures, not t) for t in result.targets.values())
+            part = with_parts(part, list(each))
         own = {folder + file: content for file, content in result._files().items()}
         sections.append(replace(part, files={**own, **part.files}))
     calls = "\n".join(result._call for result in results.values())

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
+from scipy import stats
 
 from bayestwin.comparisons.claims import Entry
 from bayestwin.comparisons.draws import Draws
@@ -53,6 +54,31 @@ def table(rows_by_entry: Sequence[Sequence[Row]], whose: str, places: Mapping[st
             ]
             for row in shown
         ],
+    )
+
+
+def claimed(entries: Sequence[Entry], whose: str) -> Table:
+    """What the claim says, where there are no draws to set beside it."""
+    rows = []
+    for entry in entries:
+        mean, covariance = entry.distribution.moments
+        some = spread_out(len(mean), MOST_ROWS)
+        rows += [[entry.labels[i], mean[i], covariance[i, i] ** 0.5] for i in some]
+    return Table("What is claimed.", ["variable", f"{whose} mean", f"{whose} sd"], rows)
+
+
+def conditionals(entries: Sequence[Entry], draws: Draws) -> Picture:
+    """A conditional is another distribution at each draw, so it is its scores that are shown."""
+    few, z, panels = draws.thinned(500), np.linspace(-4, 4, 200), []
+    for entry in entries[:3]:
+        scores = entry.whitened(few.rows([*entry.names, *entry.given]))[0][:, 0]
+        expected = Line(z, stats.norm.pdf(z), label="if it is right")
+        label = f"{entry.whitened_labels[0]} given {', '.join(entry.given)}, whitened"
+        panels.append(Panel(label, "density", [Histogram(scores, label="sampled"), expected]))
+    return Picture(
+        "Each draw is whitened by the conditional at its own values of what is given. If that is "
+        "right, the result is standard normal.",
+        panels,
     )
 
 
@@ -120,9 +146,13 @@ def _beside(exact: float, sampled: float, error: float) -> list[str]:
 
 
 def _marginal(label: str, entry: Entry, index: int, values: np.ndarray, whose: str) -> Panel:
-    claimed = entry.distribution.marginal(index)
-    x = np.linspace(claimed.ppf(0.001), claimed.ppf(0.999), 200)
-    curve = Line(x, claimed.pdf(x), label=f"{whose} density")
+    marginal = entry.distribution.marginal(index)
+    x = np.linspace(marginal.ppf(0.001), marginal.ppf(0.999), 200)
+    if entry.distribution.discrete:
+        whole = np.unique(x.round())
+        masses = Points(whole, marginal.pdf(whole), "exact", f"{whose} probability")
+        return Panel(label, "probability", [Histogram(values, label="sampled"), masses])
+    curve = Line(x, marginal.pdf(x), label=f"{whose} density")
     return Panel(label, "density", [Histogram(values, label="sampled"), curve])
 
 
@@ -133,7 +163,7 @@ def _pair(entry: Entry, rows: np.ndarray, whose: str, places: Mapping[str, str])
         strength = np.abs(covariance / np.outer(sd, sd))
     # A pair that is all but one number would draw as a line.
     strength[~(strength < 0.999) | np.tri(len(mean), dtype=bool)] = -1
-    if strength.max() < 0:
+    if strength.max() < 0 or entry.distribution.discrete:
         return None
     i, j = np.unravel_index(strength.argmax(), strength.shape)
     some = rows[spread_out(len(rows), 1500)]

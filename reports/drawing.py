@@ -113,6 +113,16 @@ def plain(text: str, width: int = 60) -> str:
     return textwrap.fill(text, width, max_lines=3).replace("$", r"\$")
 
 
+def _bins(values: np.ndarray) -> np.ndarray:
+    """Each holds equally many whole numbers, if the values are whole."""
+    span, count = np.quantile(values, [0.001, 0.999]), min(50, int(2 * len(values) ** 0.4))
+    if (values % 1).any() or span[1] - span[0] > 1e6:
+        return np.histogram_bin_edges(values, count, tuple(span))
+    low, high = span.round()
+    step = (high - low) // count + 1
+    return np.arange(low, high + step + 1, step) - 0.5
+
+
 def _add(axes: Axes, layer: Layer) -> None:
     style: dict[str, Any] = {"color": COLOURS[layer.role], "label": plain(layer.label)}
     match layer:
@@ -131,9 +141,8 @@ def _add(axes: Axes, layer: Layer) -> None:
             error = None if layer.error is None else np.broadcast_to(layer.error, np.size(layer.x))
             axes.errorbar(x, y, None if error is None else error[::step], fmt="o", **style, **cloud)
         case Histogram():
-            values = np.ravel(layer.values)
-            span = tuple(np.quantile(values, [0.001, 0.999]))
-            counts, edges = np.histogram(values, min(50, int(2 * len(values) ** 0.4)), span)
+            values = np.ravel(layer.values).astype(float)
+            counts, edges = np.histogram(values, _bins(values))
             axes.stairs(counts / len(values) / np.diff(edges), edges, fill=True, alpha=0.6, **style)
         case Ellipses():
             variances, directions = np.linalg.eigh(np.asarray(layer.covariance, dtype=float))

@@ -1,7 +1,10 @@
 """One case's part of a report, as HTML and as a record for results.json."""
 
+import inspect
+import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -10,14 +13,16 @@ from markupsafe import Markup
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Cause, Verdict
 from bayestwin.comparisons.claims import labels
+from bayestwin.comparisons.derivation import Exact
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.estimates import estimates
 from bayestwin.comparisons.draws.whitened import Resolution
-from bayestwin.comparisons.exhibits import Table
+from bayestwin.comparisons.exhibits import Exhibit, Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 from bayestwin.reports import comparison
 from bayestwin.reports.diagnostics import diagnose
+from bayestwin.reports.export import slug
 from bayestwin.reports.gallery import Gallery
 from bayestwin.reports.markup import render
 from bayestwin.reports.publish import draws_file
@@ -45,6 +50,7 @@ def section(
     outcome: Outcome, save_draws: bool = False, figures: str | None = None, diagnostics: bool = True
 ) -> Section:
     case, gallery = outcome.case or Case(None, {}), Gallery(figures)
+    case = replace(case, analytic_source=case.analytic_source or _functions(case))
     sampling, draws = outcome.sampling, outcome.draws
     record: dict[str, Any] = {
         "name": outcome.name,
@@ -64,18 +70,24 @@ def section(
     if sampling:
         record["draws"] = sampling.tally.count
         record["resolution"] = asdict(sampling.resolution)
-    if sampling and sampling.entries and draws:
-        rows = [estimates(entry, draws) for entry in sampling.entries]
+    if sampling and draws:
+        plain, given = sampling.entries, [entry for entry in sampling.tested if entry.given]
+        rows = [estimates(entry, draws) for entry in plain]
         record["estimates"] = [asdict(row) for own in rows for row in own]
         places = _places(case, draws)
+        shown: list[Exhibit] = []
+        if plain:
+            shown.append(comparison.table(rows, whose, places))
+            shown.append(comparison.densities(plain, draws, whose, places))
         sampled = {
-            "table": comparison.table(rows, whose, places),
-            "densities": comparison.densities(sampling.entries, draws, whose, places),
+            "exhibits": [*shown, *([comparison.conditionals(given, draws)] if given else [])],
             "covariance": len(sampling.labels) > 1
             and comparison.covariance_figure(sampling, whose),
             "limit": sampling.limit,
-            "diagnostics": diagnostics and diagnose(sampling.entries, draws),
+            "diagnostics": diagnostics and diagnose(sampling.tested, draws),
         }
+    elif plain := [e for e in outcome.entries if not e.given and e.distribution.normalised]:
+        outcome = replace(outcome, exhibits=[comparison.claimed(plain, whose), *outcome.exhibits])
     if save_draws and draws:
         gallery.files[draws_file(outcome.name)] = netcdf(draws)
     if outcome.checks:
@@ -105,6 +117,17 @@ def section(
     )
 
 
+def with_parts(whole: Section, parts: Sequence[Section]) -> Section:
+    """Parts, such as a sampler's targets, fold away inside the section whose verdict they make."""
+    files, taken = dict(whole.files), set[str]()
+    for part in parts:
+        taken.add(own := slug(part.name.lower(), taken))
+        files |= {name.replace("{}", f"{{}}-{own}"): each for name, each in part.files.items()}
+    record = {**whole.record, "parts": [part.record for part in parts]}
+    html = whole.html + render("parts.html", parts=parts)
+    return replace(whole, html=html, record=record, files=files)
+
+
 def crashed(name: str, settings: Settings, error: str) -> Section:
     return section(Outcome(name, settings, crash=error))
 
@@ -113,8 +136,19 @@ def netcdf(draws: Draws) -> bytes:
     return bytes(draws.to_datatree().to_netcdf(engine="h5netcdf"))
 
 
+def _functions(case: Case) -> list[str]:
+    """The source of those parts of a claim that are functions, where Python still has it."""
+    found = []
+    for part in case.claim.values() if isinstance(case.claim, dict) else ():
+        with suppress(OSError, TypeError):
+            found.append(textwrap.dedent(inspect.getsource(part)))
+    return list(dict.fromkeys(found))
+
+
 def _whose(outcome: Outcome, case: Case) -> str:
     """Only our own closed forms are called exact, and not even those after a mismatch."""
+    if isinstance(case.claim, Exact):
+        return "derived"
     if case.claim and not case.claim_math:
         return "your"
     return "claimed" if outcome.cause == "mismatch" else "exact"

@@ -174,6 +174,7 @@ def test_what_could_be_a_spreadsheets_dates_is_mentioned():
     assert "plain numbers" not in exactly(DECADES).notes[0]
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_the_page_names_the_file_and_has_the_tables(cli, browse, tmp_path):
     months = pd.date_range("2001", periods=30, freq="MS")

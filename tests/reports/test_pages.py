@@ -13,7 +13,7 @@ import pytest
 from scipy import stats
 
 import bayestwin as bt
-from bayestwin.comparisons.exhibits import Line, Panel, Table
+from bayestwin.comparisons.exhibits import Histogram, Line, Panel, Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 from bayestwin.reports import drawing, export
@@ -63,8 +63,9 @@ def test_the_first_screen_gives_the_finding_and_what_to_try(browse, tmp_path, st
         finding = seen.page.locator(".finding")
         assert all(hint in finding.inner_text() for hint in result.hints)
         assert ("What to try" in finding.inner_text()) == (result.verdict == "disagree")
-        box = finding.bounding_box()
-        assert box["y"] + box["height"] < seen.page.viewport_size["height"]
+        for part in finding.locator("p, li:nth-child(-n + 2)").all():
+            box = part.bounding_box()
+            assert box["y"] + box["height"] < seen.page.viewport_size["height"]
     if state == "mismatch":
         text = seen.page.inner_text("main")
         assert "exact" not in text.lower()
@@ -110,6 +111,62 @@ def test_several_results_share_a_page_and_export_their_figures(browse, tmp_path)
     figures[0].write_bytes(b"edited")
     with pytest.raises(ValueError, match="will not be replaced"):
         bt.report(results, tmp_path, figures="pdf")
+
+
+def mean_model(y):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, 1), 1, observed=y)
+    return model
+
+
+def forgets_n(y):
+    return {"mu": stats.norm(y.sum() / 2, 0.5**0.5)}
+
+
+def too_wide(target, draws, rng):
+    return rng.normal(0.5, 1, (4, draws, 1))
+
+
+@pytest.mark.slow
+@pytest.mark.once
+def test_every_kind_of_result_has_its_own_exhibits(browse, tmp_path):
+    rng, model = np.random.default_rng(0), mean_model([1.0])
+    a = rng.normal(size=(4, 3000))
+    given = {"b": lambda a: stats.norm(a, 1.3)}
+    counts = {"n": rng.poisson(3, a.shape)}
+    results = {
+        "intercept": bt.check(model, {"mu": stats.norm(0.25, 2)}, sample=False),
+        "formula": bt.check_formula(mean_model, forgets_n, {"y": np.array([1.0])}),
+        "sampler": bt.check_sampler(too_wide, {"mean": model}, mean_resolution=0.2),
+        "conditional": bt.check(None, given, draws={"a": a, "b": rng.normal(a)}, **COARSE),
+        "derived": bt.check(model, draws={"mu": 0.5 + 0.5**0.5 * a}, **COARSE),
+        "counts": bt.check(None, {"n": stats.poisson(3)}, draws=counts, **COARSE),
+    }
+    path = bt.report(results, tmp_path, figures="svg")
+    for width in (390, 1280):
+        seen = browse(path, width)
+        assert seen.faults == []
+    for name, parts in {
+        "intercept": ["your mean", "0.25", "The model's own posterior"],
+        "formula": ["counterexample", "def forgets_n"],
+        "sampler": ["mean disagree", "exact sd"],
+        "conditional": ["stats.norm(a, 1.3)", "whitened by the conditional"],
+        "derived": ["derived mean"],
+    }.items():
+        text = " ".join(seen.page.inner_text(f"#{name}").split())
+        assert [part for part in parts if part not in text] == []
+    assert "completing the square" not in seen.page.inner_text("main"), "a built-in case's words"
+    figures = {file.name for file in (tmp_path / "figures").iterdir()}
+    assert len(figures) == seen.page.locator("img").count()
+    assert {"sampler-mean-density-by-mu.svg", "counts-probability-by-n.svg"} < figures
+    (part,) = json.loads((tmp_path / "results.json").read_bytes())["cases"][2]["parts"]
+    assert (part["name"], part["verdict"]) == ("mean", "disagree")
+
+
+def test_a_histogram_of_whole_numbers_shows_their_probabilities():
+    figure = drawing.draw(Panel("n", "p", [Histogram(np.repeat([0, 1, 3], [500, 300, 200]))]))
+    heights, edges, _ = figure.axes[0].patches[0].get_data()
+    assert (list(heights), edges[0]) == ([0.5, 0.3, 0, 0.2], -0.5)
 
 
 @pytest.mark.once
