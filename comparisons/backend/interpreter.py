@@ -51,6 +51,7 @@ class Program:
         self._shapes: dict[Variable, tuple[int, ...]] = {}
         with interpreted(), np.errstate(all="ignore"):
             self._fold()
+        self._last_use = {x: node for node in self.steps for x in node.inputs if x not in outputs}
 
     def _fold(self) -> None:
         outputs, inputs, varying = self.outputs, self.inputs, set(self.inputs)
@@ -100,6 +101,9 @@ class Program:
                 values[output] = value
                 if flag:
                     batched.add(output)
+            for x in node.inputs if self.work else ():
+                if self._last_use.get(x) is node:
+                    values[x] = None  # Its memory is used again while it is still in the cache.
         if not self.work:
             self._shapes = {x: np.shape(values[x])[1:] for x in batched}
             self.work = 1 + sum(np.size(values[x]) for x in batched) // size
@@ -109,6 +113,8 @@ class Program:
         self, node: Apply, arguments: list[Any], flags: Flags, size: int, rng: Any
     ) -> list[tuple[Any, bool]]:
         op = node.op
+        if isinstance(op, Blockwise) and not op.batch_ndim(node):
+            op = op.core_op
         if isinstance(op, RandomVariable):
             return [(None, False), (_draw(op, arguments, flags, size, rng), True)]
         if isinstance(op, OpFromGraph):
@@ -215,11 +221,9 @@ def _batched(node: Apply, arguments: list[Any], flags: Flags, size: int) -> Any:
         return _solved(core, first, others[0])
     if name == "SolveTriangular" and not core.unit_diagonal:
         return _substituted(core, first, others[0])
-    if name == "Cholesky" and core.lower:
+    if name in MATRICES and getattr(core, "lower", True):
         with suppress(np.linalg.LinAlgError):
-            return np.linalg.cholesky(first)
-    if name == "Det":
-        return np.linalg.det(first)
+            return MATRICES[name](first)
     if "IncSubtensor" in name and op is core and not any(flags[2:]):
         return _scattered(op, _spread(first, flags[0], size), others[0], flags[1], others[1:])
     return None if any(flags[1:]) else _rearranged(node, name, first, others)
@@ -315,6 +319,11 @@ def _elementwise(op: Any, dtype: str, arguments: list[Any]) -> np.ndarray:
     return found if found.dtype == dtype else found.astype(dtype)
 
 
+MATRICES: dict[str, Callable[..., Any]] = {
+    "Cholesky": np.linalg.cholesky,
+    "Det": np.linalg.det,
+    "MatrixInverse": lambda x: np.linalg.solve(x, np.eye(x.shape[-1])),
+}
 REDUCTIONS: dict[str, Callable[..., Any]] = {
     "Sum": np.sum,
     "Prod": np.prod,

@@ -12,7 +12,7 @@ STEP, LENGTHS = 0.2, np.array([0, 1, 64, 8, 2, 1 / 2, 1 / 8, 1 / 64, 1e-3, 1e-5]
 # A climb ends when it gains less than GAIN, with curvatures within a factor SETTLED of the last.
 GAIN, SETTLED, MOST_STEPS = 1e-3, 4.0, 40
 # A mode narrower than this, for its position, is a climb that ran down a funnel.
-NARROWEST = 1e-13
+NARROWEST, THINNEST = 1e-13, 1e12
 
 
 @dataclass(frozen=True)
@@ -123,6 +123,9 @@ def climb(surface: Surface, starts: Array, moving: np.ndarray) -> list[Mode]:
         done = level & (curvatures[:, 0] > 1 / SETTLED) & (curvatures[:, -1] < SETTLED)
         widths = np.linalg.norm(axes, axis=2)[:, moving]
         lost = ~((widths > NARROWEST * np.abs(x[:, moving])) & (widths < 1e100)).all(axis=1)
+        if (done & ~lost).any():  # Along a ridge that never ends, only round-off makes a peak.
+            rows = done & ~lost
+            lost[rows] = np.linalg.cond((axes[:, moving] / widths[..., None])[rows]) > THINNEST
         ends += map(Mode, x[done & ~lost], axes[done & ~lost], height[done & ~lost])
         x, height, axes = (part[~done & ~lost] for part in (x, height, axes))
     if not moving.any():

@@ -12,12 +12,15 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.density.modes import is_sound, whitening
 from bayestwin.comparisons.density.quadratic import Quadratic, find_quadratic, implied
 from bayestwin.comparisons.density.survey import COUNT, Survey
+from bayestwin.comparisons.derivation.span import Span, find_span
 
 # A block is Gaussian if it is quadratic to this. At a node where round-off leaves it further than
 # UNSOUND from that, nothing is known.
 QUADRATIC, UNSOUND = 1e-8, 1e-2
 # A pass whose curvatures are within this factor of 1 has lost few digits.
 CONDITIONED, MOST_PASSES = 1e3, 5
+# The short cut stands at a node where it fits to this.
+SHORT_CUT = 1e-9
 # Numbers held at once.
 MEMORY = 2**22
 
@@ -55,32 +58,33 @@ class Collapsed:
         self.mask = self.density.mask(self.block)
         self.size = int(self.mask.sum())
         self._centre, self._axes = np.zeros(0), np.zeros((len(self.mask), self.size))
+        self._span: Span | None = None
         if self._fits:
-            self._centre, self._axes[self.mask] = (
-                self._fits[0].mode.position,
-                self._fits[0].mode.axes,
-            )
+            mode = self._fits[0].mode
+            self._centre, self._axes[self.mask] = mode.position, mode.axes
 
     @property
     def work(self) -> float:
         """Numbers computed for each node."""
-        k, each = self.size, self.density.total.cost
-        return (3 * k if self.survey.surface.gradient else k**2 + k) * each + 3 * each + k**3
+        points = len(self._span.probes) if self._span else self._points
+        return (points + 3) * self.density.total.cost + self.size**3 / 4 + 20 * self.size**2
 
-    def recentre(self, position: Array) -> None:
-        """Start every node from the block's distribution at this position."""
-        nodes = next(self.nodes(position[None]))
-        self._centre, self._axes = nodes.centre[0, self.mask], nodes.axes[0]
+    def recentre(self, position: Array, nearby: Array) -> None:
+        """Start every node from the block's distribution at this position, and look for a short
+        cut that holds at the `nearby` ones."""
+        nodes, self._span = self._solve(position[None].copy()), None
+        if np.isfinite(nodes.height[0]):
+            self._centre, self._axes = nodes.centre[0, self.mask], nodes.axes[0]
+        if self._points > len(nearby):
+            x, axes = self._start(nearby.copy())
+            found = self.survey.surface.expansion(x, axes, np.ones(len(x)))
+            self._span = find_span(*found, self.survey.rng)
 
     def height(self, positions: Array) -> Array:
         return np.concatenate([nodes.height for nodes in self.nodes(positions)])
 
     def nodes(self, positions: Array) -> Iterator[Nodes]:
-        step = max(
-            1,
-            MEMORY
-            // (len(self.mask) * (self.size + 1) ** (1 if self.survey.surface.gradient else 2)),
-        )
+        step = max(1, MEMORY // (len(self.mask) * (self._points + 1)))
         for first in range(0, len(positions), step):
             yield self._solve(positions[first : first + step].copy())
 
@@ -128,26 +132,60 @@ class Collapsed:
             fits.append(fit)
         return fits
 
+    @property
+    def _points(self) -> int:
+        """What one expansion costs, in evaluations of the density."""
+        return 3 * self.size if self.survey.surface.gradient else self.size**2 + self.size
+
+    def _start(self, x: Array) -> tuple[Array, Array]:
+        x[:, self.mask] = self._centre
+        return x, np.repeat(self._axes[None], len(x), axis=0)
+
     def _solve(self, x: Array) -> Nodes:
-        surface, count = self.survey.surface, len(x)
-        x[:, self.mask], axes = self._centre, np.repeat(self._axes[None], count, axis=0)
+        surface, (x, axes) = self.survey.surface, self._start(x)
         if not self.size:
-            return Nodes(surface.height(x), x, axes, np.zeros(count))
-        todo = np.arange(count)
+            return Nodes(surface.height(x), x, axes, np.zeros(len(x)))
+        todo, (peak, misfit) = np.arange(len(x)), np.zeros((2, len(x)))
+        if span := self._span:
+            probes = x[:, None] + span.probes @ self._axes.T
+            heights = surface.height(np.concatenate(probes)).reshape(len(x), -1)
+            self._step(x, axes, todo, *span.expansion(heights))
+            peak, misfit = self._measure(x, axes)
+            todo = todo[~(misfit < SHORT_CUT + 1e-14 * np.abs(peak))]
+            lost = todo[~(misfit[todo] < 1)]
+            x[lost], axes[lost] = self._start(x[lost])
+        moving = todo
         for _ in range(MOST_PASSES):
-            slope, precision = surface.expansion(x[todo], axes[todo], np.ones(len(todo)))
-            sound = is_sound(slope, precision)
-            todo, slope = todo[sound], slope[sound]
-            change, curvatures = whitening(precision[sound], 1e-12)
-            axes[todo] = axes[todo] @ change
-            step = change.mT @ slope[..., None]
-            x[todo] += (axes[todo] @ step)[..., 0]
-            settled = (curvatures[:, 0] > 1 / CONDITIONED) & (curvatures[:, -1] < CONDITIONED)
-            todo = todo[~settled | (np.abs(step).max(axis=(1, 2)) > 30)]
-            if not len(todo):
-                break
-        z = 2 * self.survey.rng.standard_normal((count, self.size, 1))
-        depth, peak = (z**2).sum(axis=(1, 2)) / 2, surface.height(x)
-        misfit = np.abs(surface.height(x + (axes @ z)[..., 0]) + depth - peak) / (1 + depth)
+            if len(moving):
+                found = surface.expansion(x[moving], axes[moving], np.ones(len(moving)))
+                moving = self._step(x, axes, moving, *found)
+        if len(todo):
+            peak[todo], misfit[todo] = self._measure(x[todo], axes[todo])
         volume = np.linalg.slogdet(axes[:, self.mask])[1] + self.size / 2 * np.log(2 * np.pi)
         return Nodes(np.where(misfit < UNSOUND, peak + volume, -np.inf), x, axes, misfit)
+
+    def _step(
+        self, x: Array, axes: Array, rows: np.ndarray, slope: Array, precision: Array
+    ) -> np.ndarray:
+        """Move these rows to their peaks, and whiten them. Returns those that lost digits."""
+        sound = is_sound(slope, precision)
+        rows, slope, precision = rows[sound], slope[sound], precision[sound]
+        try:
+            factor = np.linalg.cholesky(precision)
+            change = np.linalg.solve(factor, np.eye(self.size)).mT
+        except np.linalg.LinAlgError:
+            change = whitening(precision, 1e-12)[0]
+        axes[rows] = axes[rows] @ change
+        step = change.mT @ slope[..., None]
+        x[rows] += (axes[rows] @ step)[..., 0]
+        largest = np.maximum(np.abs(precision), change**2).max(axis=(1, 2), initial=0)
+        return rows[(largest > CONDITIONED) | (np.abs(step).max(axis=(1, 2), initial=0) > 30)]
+
+    def _measure(self, x: Array, axes: Array) -> tuple[Array, Array]:
+        """The height at each peak, and how far from its Gaussian the density is at a fresh point."""
+        z, height = (
+            2 * self.survey.rng.standard_normal((len(x), self.size, 1)),
+            self.survey.surface.height,
+        )
+        depth, peak = (z**2).sum(axis=(1, 2)) / 2, height(x)
+        return peak, np.abs(height(x + (axes @ z)[..., 0]) + depth - peak) / (1 + depth)

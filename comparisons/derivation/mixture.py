@@ -28,6 +28,8 @@ from bayestwin.comparisons.derivation.lattice import (
 MOST_DIMENSIONS, MOST_CONFIGURATIONS, MOST_NODES = 3, 20_000, 400_000
 # By the number of dimensions: the nodes that a lattice typically needs, and how much finer each is.
 USUAL_NODES, FINER = (1, 100, 3000, 60_000), (1, 2, 1.6, 1.35)
+# One more start for the search for modes is allowed for each so many nodes.
+CLIMB_NODES = 4000
 # In sd: refining stops at AIM, and an error past WORST is no exact answer.
 AIM, WORST = 1e-7, 1e-3
 # Deterministics up to this size get moments.
@@ -111,6 +113,9 @@ def find_mixture(survey: Survey, work: float) -> Mixture:
             "Check the model against a formula of your own."
         )
     origins, open_ended = _configurations(survey, collapsed.anchors[0])
+    trials = 6 + 4 * dimension
+    if 2 * trials * collapsed.work < work:
+        collapsed.recentre(collapsed.anchors[0], collapsed.anchors[:trials])
     most = min(work / collapsed.work, MOST_NODES * (5 if len(origins) > 1 else 1))
     too_large = NoExactRoute(
         f"The model is too large to derive: a grid over {rest or 'nothing'}, with "
@@ -123,11 +128,19 @@ def find_mixture(survey: Survey, work: float) -> Mixture:
         f"The posterior seems to be improper: it does not die away along {rest}. Give "
         f"{'them' if len(collapsed.rest) > 1 else 'it'} a proper prior, or more data."
     )
-    starts = np.vstack([origins, collapsed.anchors[:4], survey.scattered[: COUNT // 2]])
+    some = int(np.clip(most / CLIMB_NODES, 2, COUNT // 2))
+    starts = np.vstack([origins, collapsed.anchors[: some // 4], survey.scattered[:some]])
     if not (modes := climb(Surface(collapsed.height), starts if dimension else origins, moving)):
-        raise improper
+        raise NoExactRoute(
+            f"The posterior has no peak along {rest}: it is improper, or is highest at a wall set "
+            "by the data. Make the priors proper, and put any hard limit in them."
+        )
     modes = [mode for mode in modes if mode.log_mass > modes[0].log_mass - DEPTH]
-    collapsed.recentre(modes[0].position)
+    nearby = (
+        modes[0].position + 2 * survey.rng.standard_normal((trials, dimension)) @ modes[0].axes.T
+    )
+    nearby[:, density.discrete] = survey.rng.choice(origins, trials)[:, density.discrete]
+    collapsed.recentre(modes[0].position, nearby)
     frame, seeds = _frame(origins, modes, moving, density.discrete)
     small = [
         name
@@ -149,6 +162,8 @@ def find_mixture(survey: Survey, work: float) -> Mixture:
                 raise improper
             if len(lattices) > 1:
                 changes.append(_change(*lattices[-2:]))
+            if len(changes) > 4 and min(changes[-2:]) > max(10 * WORST, changes[-4] / 2):
+                break
     except TooLarge:
         if len(lattices) < 3:
             raise too_large from None

@@ -118,15 +118,16 @@ def _elementwise(survey: Survey, name: str) -> Factor | None:
     if np.isfinite(low):
         tried = np.vstack([tried, low + (own[0] - low) * np.array([[0.3], [0.7], [0.9]])])
 
-    def along(anchor: int) -> Array:
-        rows = np.where(np.eye(own.shape[1], dtype=bool)[:, None], tried, own[anchor])
+    def along(anchor: int, count: int) -> Array:
+        rows = np.where(np.eye(count, own.shape[1], dtype=bool)[:, None], tried, own[anchor])
         return _heights(survey, layout, np.concatenate(rows), anchor).reshape(rows.shape[:2])
 
-    heights = along(0)
-    change = np.where(np.isfinite(heights), heights - along(1), np.nan)
-    drift = np.abs(change - change[:, :1]) / (1 + np.abs(heights - heights[:, :1]))
-    if not np.nanmax(drift) < ROUGH:
-        return None  # It depends on something else.
+    for count in sorted({1, own.shape[1]}):  # The first element alone is a cheap first look.
+        heights = along(0, count)
+        change = np.where(np.isfinite(heights), heights - along(1, count), np.nan)
+        drift = np.abs(change - change[:, :1]) / (1 + np.abs(heights - heights[:, :1]))
+        if not np.nanmax(drift) < ROUGH:
+            return None  # It depends on something else.
     best, chosen = 10 * ROUGH, None
     for family in FAMILIES:
         parameters, misfit = _fitted(family, tried.T, heights)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 import sympy
 from scipy import special, stats
@@ -107,9 +108,9 @@ def inverse_wishart_prior():
     """PyMC has none, so it is a flat prior on the entries with the density as a potential."""
     start = np.eye(2)
     S = pm.Wishart("S", 4, start, initval=start)
-    cancel = (4 - 3) / 2 * pm.math.log(pm.math.det(S)) - (S[0, 0] + S[1, 1]) / 2
-    inverse = pm.math.matrix_inverse(S)
-    own = -(5 + 3) / 2 * pm.math.log(pm.math.det(S)) - (SCALE * inverse).sum() / 2
+    cancel = (4 - 3) / 2 * pm.math.log(pt.linalg.det(S)) - (S[0, 0] + S[1, 1]) / 2
+    inverse = pt.linalg.solve(S, np.eye(2))
+    own = -(5 + 3) / 2 * pm.math.log(pt.linalg.det(S)) - (SCALE * inverse).sum() / 2
     pm.Potential("prior", own - cancel)
     return S
 

@@ -242,16 +242,15 @@ def test_checks_on_threads_leave_no_setting_changed():
 
 
 def test_checks_keep_no_memory():
-    def held(sds):
-        for sd in sds:
-            bt.assert_agrees(prior(pm.Normal, 0, sd), {"x": stats.norm(0, sd)}, **COARSE)
+    def held(sd):
+        bt.assert_agrees(prior(pm.Normal, 0, sd), {"x": stats.norm(0, sd)}, **COARSE)
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
-    held([3.1])
+    held(3.1)
     tracemalloc.start()
     try:
-        before = held([3.2])
-        assert held([3.3, 3.4, 3.5]) - before < 300_000
+        # The median overlooks a table of Python's own that doubles once.
+        assert np.median(np.diff([held(sd) for sd in (3.2, 3.3, 3.4, 3.5)])) < 100_000
     finally:
         tracemalloc.stop()

@@ -108,6 +108,22 @@ def trial(seed):
     return Trial(style, family, model, known)
 
 
+def derivation_error(trial):
+    """The largest error in a mean, an sd or the log evidence, and what the derivation allows."""
+    with pytensor.config.change_flags(floatX=trial.style.floatX):
+        exact = bt.derive(trial.model)
+    known = trial.known
+    assert known.named in "".join(exact.formulas.values()), exact
+    errors = [
+        np.abs((np.array(exact.moments(name)) - np.reshape(moments, (2, -1))) / moments[1]).max()
+        for name, moments in known.moments.items()
+    ]
+    errors += [abs(exact.log_evidence - known.log_evidence)] if known.log_evidence else []
+    # The answers here are for the numbers as typed, which single precision has rounded.
+    rounding = 1e-3 if trial.style.floatX == "float32" else 1e-9
+    return max(errors, default=0), exact.error + rounding
+
+
 def names_cause(result):
     return any("?" in hint for hint in result.hints)
 

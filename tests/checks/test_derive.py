@@ -1,0 +1,166 @@
+"""`derive`: against hand-written answers, independent quadratures, and models that it must refuse."""
+
+import json
+import runpy
+from contextlib import suppress
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import bayestwin as bt
+from generator import derivation_error, trial
+from generator.families import FAMILIES
+from generator.references import REFERENCES, near_a_family, true_error
+
+QUICK = {"mean_resolution": 0.1, "variance_resolution": 0.2}
+
+
+def poisson():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 2, 0.5), observed=[3, 5, 4])
+    return model
+
+
+def test_a_named_family():
+    exact = bt.derive(poisson())
+    assert str(exact).startswith("rate | y ~ Gamma(shape=14, rate=3.5)\n")
+    assert exact.distribution("rate").cdf(4) == pytest.approx(stats.gamma.cdf(14, 14))
+    assert exact.summary().loc["rate", "mean"] == pytest.approx(4)
+    assert bt.check(poisson(), exact, log_evidence=exact.log_evidence, sample=False)
+
+
+Y = np.array([0.4, 2.2, 1.3])
+CONJUGATE = {
+    "Beta(a=9, b=9)": lambda: pm.NegativeBinomial(
+        "y", n=3.5, p=pm.Beta("x", 2, 3), observed=[1, 5]
+    ),
+    "Beta(a=4, b=4)": lambda: pm.Bernoulli("y", pm.Beta("x", 2, 3), observed=[1, 0, 1]),
+    "Beta(a=3, b=2)": lambda: pm.Bernoulli("y", pm.Uniform("x"), observed=[1, 0, 1]),
+    "Dirichlet(alpha=[2, 2, 5])": lambda: pm.Categorical(
+        "y", pm.Dirichlet("x", [1, 2, 3]), observed=[0, 2, 2]
+    ),
+    "Gamma(shape=8, rate=6.9)": lambda: pm.Gamma("y", 2, pm.Gamma("x", 2, 3), observed=Y),
+    "Gamma(shape=3.5, rate=6.345)": lambda: pm.Normal("y", 0, tau=pm.Gamma("x", 2, 3), observed=Y),
+    "Gamma(shape=5, rate=6.9)": lambda: pm.Laplace("y", 0, 1 / pm.Gamma("x", 2, 3), observed=Y),
+    "Gamma(shape=5, rate=9.69)": lambda: pm.Weibull(
+        "y", 2, pm.Gamma("x", 2, 3) ** -0.5, observed=Y
+    ),
+    "Gamma(shape=4, rate=3.9)": lambda: pm.Exponential("y", pm.HalfFlat("x"), observed=Y),
+    "InverseGamma(shape=8, scale=6.9)": lambda: pm.Gamma(
+        "y", 2, 1 / pm.InverseGamma("x", 2, 3), observed=Y
+    ),
+    "Normal(mean=1.3, sd=1)": lambda: pm.Normal("y", pm.Flat("x"), 3**0.5, observed=Y),
+    "Normal(mean=0.5, sd=0.707107)": lambda: pm.LogNormal("y", pm.Normal("x"), 1, observed=np.e),
+}
+
+
+@pytest.mark.parametrize("formula", CONJUGATE)
+def test_conjugate_pairs(formula):
+    with pm.Model() as model:
+        CONJUGATE[formula]()
+    exact = bt.derive(model)
+    assert list(exact.formulas.values()) == [f"x | y ~ {formula}"]
+    assert (exact.log_evidence is None) == ("Flat" in str(model["x"].owner.op.name).title())
+
+
+@pytest.mark.parametrize("seed", range(len(FAMILIES)), ids=list(FAMILIES))
+def test_the_generated_families(seed):
+    error, allowed = derivation_error(trial(seed))
+    assert error <= allowed < 1e-2
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=[pytest.mark.slow] * (n == "Gaussian process")) for n in REFERENCES],
+)
+def test_against_an_independent_quadrature(name):
+    model, reference = REFERENCES[name]()
+    exact = bt.derive(model)
+    assert true_error(exact, reference) <= exact.error < 1e-5
+
+
+def test_exact_draws_pass_the_models_own_identities():
+    model = REFERENCES["eight schools, centred"]()[0]
+    draws = {
+        k: v.reshape(4, -1, *v.shape[1:]) for k, v in bt.derive(model).sample(16_000, 1).items()
+    }
+    bt.assert_agrees(model, draws=draws, **QUICK)
+    assert bt.check(model, draws=draws | {"tau": 1.3 * draws["tau"]}, **QUICK).cause == "sampler"
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_a_model_near_a_family_is_not_given_it(seed):
+    near, conjugate = near_a_family(seed)
+    assert bt.derive(conjugate).formulas
+    with suppress(ValueError):
+        assert not bt.derive(near).formulas
+
+
+def test_both_modes_are_found():
+    with pm.Model() as model:
+        pm.Normal("y", abs(pm.Normal("mu", 2, 10)), 0.1, observed=[3, 3.1, 2.9])
+    assert bt.derive(model).distribution("mu").cdf(0) == pytest.approx(1 / (1 + np.exp(0.12)), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: pm.StudentT("w", 4, shape=5), "no exact route: w are not Gaussian"),
+        (
+            lambda: pm.Normal("y", pm.Flat("a") + pm.Flat("b"), observed=1),
+            "along b: it is improper",
+        ),
+        (
+            lambda: pm.Bernoulli("y", logit_p=pm.Flat("a"), observed=[1, 1]),
+            "along a: it is improper",
+        ),
+        (lambda: pm.Normal("y", 0, pm.HalfFlat("s"), observed=1.0), "improper"),
+        (lambda: pm.Normal("w", shape=5000), "too large to derive: w"),
+        (
+            lambda: pm.Normal("y", pm.Bernoulli("z", 0.5, shape=40), observed=np.ones(40)),
+            "z can take",
+        ),
+    ],
+)
+def test_refusals(build, message):
+    with pm.Model() as model:
+        build()
+    with pytest.raises(ValueError, match=message):
+        bt.derive(model)
+
+
+@pytest.mark.parametrize(("spread", "verdict"), [(1, "inconclusive"), (1.2, "disagree")])
+def test_with_no_route_draws_can_only_be_convicted(spread, verdict):
+    with pm.Model() as model:
+        pm.Potential("nothing", 0 * pm.Logistic("w", shape=5).sum())
+    draws = {"w": spread * np.random.default_rng(0).logistic(size=(4, 3000, 5))}
+    assert bt.check(model, draws=draws, **QUICK).verdict == verdict
+
+
+def test_it_is_the_claim_when_there_is_none():
+    assert bt.assert_agrees(poisson(), **QUICK).estimates().exact_mean["rate"] == pytest.approx(4)
+
+
+def test_a_mismatch_gives_the_right_answer(tmp_path):
+    result = bt.check(poisson(), {"rate": stats.gamma(9)}, sample=False)
+    assert "Gamma(shape=14, rate=3.5)" in result.hints[-1]
+    assert "derived from its density" in result.save(tmp_path).read_text("utf-8")
+
+
+@pytest.mark.once
+def test_the_command(cli, browse, root, tmp_path):
+    done = cli("derive", root / "examples" / "beta_binomial.py")
+    assert (done.returncode, "~ Beta(a=" in done.stdout) == (0, True), done.stderr
+    (case,) = json.loads((tmp_path / "report" / "results.json").read_bytes())["cases"]
+    assert case["derived"]["summary"][0]["mean"] == pytest.approx(
+        runpy.run_path(root / "examples" / "beta_binomial.py")["claim"]["p"].mean()
+    )
+    assert browse(tmp_path / "report" / "index.html", 390).faults == []
+    (tmp_path / "wide.py").write_text(
+        "import pymc as pm\nwith pm.Model() as model: pm.Cauchy('w', 0, 1, shape=9)"
+    )
+    done = cli("derive", "wide.py")
+    assert (done.returncode, "no exact route: w" in done.stderr) == (2, True)
+    assert "Beta" in (tmp_path / "report" / "index.html").read_text("utf-8")

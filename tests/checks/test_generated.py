@@ -1,0 +1,26 @@
+"""A small run of the study in benchmarks/generated.py."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from generator import names_cause, names_planted, trial
+from generator.families import FAMILIES
+
+FEW = settings(max_examples=len(FAMILIES), deadline=None, derandomize=True, database=None)
+SEEDS = st.integers(0, 10**6)
+
+
+@FEW
+@given(SEEDS)
+def test_a_right_claim_agrees(seed):
+    form, result = trial(seed).right()
+    assert result.verdict == "agree", f"{form}: {result}"
+
+
+@FEW
+@given(SEEDS)
+def test_a_slip_is_caught_and_no_other_cause_is_named(seed):
+    if planted := trial(seed).slipped():
+        slip, result = planted
+        assert result.verdict == "disagree", f"{slip}: {result}"
+        assert names_planted(result, slip) or not names_cause(result), f"{slip}: {result}"
