@@ -179,9 +179,10 @@ def _spread(value: Any, batched: bool, size: int) -> np.ndarray:
 def _draw(op: Any, arguments: list[Any], flags: Flags, size: int, rng: Any) -> np.ndarray:
     _, shape, *given = arguments
     parameters = [_spread(x, flag, size) for x, flag in zip(given, flags[2:], strict=True)]
-    if shape is not None:
-        shape = (size, *(shape[0] if flags[1] else shape))
-    return np.asarray(op.rng_fn(rng, *parameters, shape))
+    shape = shape if shape is None else tuple(shape[0] if flags[1] else shape)
+    if op.name == "wishart":  # PyMC 5 draws it for one set of parameters at a time.
+        return np.array([op.rng_fn(rng, *row, shape) for row in zip(*parameters, strict=True)])
+    return np.asarray(op.rng_fn(rng, *parameters, shape if shape is None else (size, *shape)))
 
 
 def _batched(node: Apply, arguments: list[Any], flags: Flags, size: int) -> Any:
@@ -224,6 +225,8 @@ def _batched(node: Apply, arguments: list[Any], flags: Flags, size: int) -> Any:
     if name in MATRICES and getattr(core, "lower", True):
         with suppress(np.linalg.LinAlgError):
             return MATRICES[name](first)
+    if name == "AllocDiag" and op is not core and not core.offset:
+        return np.where(np.eye(first.shape[-1], dtype=bool), first[..., None], 0)
     if "IncSubtensor" in name and op is core and not any(flags[2:]):
         return _scattered(op, _spread(first, flags[0], size), others[0], flags[1], others[1:])
     return None if any(flags[1:]) else _rearranged(node, name, first, others)
@@ -322,6 +325,7 @@ def _elementwise(op: Any, dtype: str, arguments: list[Any]) -> np.ndarray:
 MATRICES: dict[str, Callable[..., Any]] = {
     "Cholesky": np.linalg.cholesky,
     "Det": np.linalg.det,
+    "MatrixIsPositiveDefinite": lambda x: np.linalg.eigvalsh(x)[..., 0] > 0,
     "MatrixInverse": lambda x: np.linalg.solve(x, np.eye(x.shape[-1])),
 }
 REDUCTIONS: dict[str, Callable[..., Any]] = {
