@@ -1,4 +1,4 @@
-"""Running a calibration study's fits on an executor, and keeping each as it finishes."""
+"""Running a study's jobs on an executor, and keeping each as it finishes."""
 
 import hashlib
 import json
@@ -22,25 +22,41 @@ PACKAGES = ("", ".analytic", ".comparisons", ".lessons", ".models", ".reports")
 def run_jobs(
     jobs: Sequence[Job], executor: Executor, out: Path, progress: Callable[[str], None]
 ) -> list[dict[str, Any]]:
-    """Results in the order of `jobs`. Those that an earlier run left in `out` are not repeated."""
+    recipes = [(job.name, job.settings, job.kind, job.index, job.errors) for job in jobs]
+    return resumed(replicate, jobs, recipes, executor, out, progress, "fits")
+
+
+def resumed(
+    work: Callable[[Any], Any],
+    jobs: Sequence[Any],
+    recipes: Sequence[Any],
+    executor: Executor,
+    out: Path,
+    progress: Callable[[str], None],
+    noun: str,
+    final: Callable[[Any], bool] = lambda _: True,
+) -> list[Any]:
+    """Results in the order of `jobs`. Those that are `final` are kept in `out` under the repr of
+    their recipe, and a later run does not repeat them."""
     software = versions(), _source_digest()
-    recipes = [(job.name, job.settings, job.kind, job.index, job.errors, software) for job in jobs]
-    keys = [hashlib.sha256(repr(recipe).encode()).hexdigest() for recipe in recipes]
+    keys = [hashlib.sha256(repr((recipe, software)).encode()).hexdigest() for recipe in recipes]
     out.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(out / STORE, isolation_level=None)) as store:
         store.execute("CREATE TABLE IF NOT EXISTS replicates (key TEXT PRIMARY KEY, result TEXT)")
         done = dict(store.execute("SELECT key, result FROM replicates"))
         left = {
-            executor.submit(replicate, job): key
+            executor.submit(work, job): key
             for job, key in zip(jobs, keys, strict=True)
             if key not in done
         }
-        progress(f"{len(jobs) - len(left):,} of {len(jobs):,} fits are already done")
+        progress(f"{len(jobs) - len(left):,} of {len(jobs):,} {noun} are already done")
         for count, future in enumerate(as_completed(left), len(jobs) - len(left) + 1):
-            done[left[future]] = result = json.dumps(future.result())
-            store.execute("INSERT OR REPLACE INTO replicates VALUES (?, ?)", (left[future], result))
+            key = left[future]
+            done[key] = json.dumps(result := future.result())
+            if final(result):
+                store.execute("INSERT OR REPLACE INTO replicates VALUES (?, ?)", (key, done[key]))
             if count % max(len(jobs) // 50, 1) == 0:
-                progress(f"{count:,} of {len(jobs):,} fits")
+                progress(f"{count:,} of {len(jobs):,} {noun}")
     return [json.loads(done[key]) for key in keys]
 
 

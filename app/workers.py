@@ -2,7 +2,11 @@
 
 import multiprocessing
 import os
+import pickle
+import queue
 import signal
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -18,6 +22,7 @@ WORKERS = 2
 # A fork of a server that has imported the libraries starts at once. Windows has no fork.
 START = "forkserver" if hasattr(os, "fork") else "spawn"
 T = TypeVar("T")
+_own = threading.local()
 
 
 @contextmanager
@@ -71,28 +76,95 @@ def each_alone(
                 yield name, found
 
 
+def stoppable(seconds: float, function: Callable[..., T], *arguments: Any) -> T:
+    """Call a function in a process that this thread keeps, with its caches, until it has to be
+    killed. Raises TimeoutError, ChildProcessError, or RuntimeError for the function's own error.
+    It is a plain subprocess, since Dask's workers may not use multiprocessing."""
+    if not (process := getattr(_own, "process", None)) or process.poll() is not None:
+        code = f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as w; w._answer_calls()"
+        pipes: Any = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+        process = _own.process = subprocess.Popen([sys.executable, "-c", code], **pipes)
+    late = threading.Event()
+    timer = threading.Timer(min(seconds, 1e6), lambda: (late.set(), _kill_tree(process)))
+    timer.daemon = True
+    timer.start()
+    try:
+        pickle.dump((function, arguments), process.stdin)
+        process.stdin.flush()
+        found = pickle.load(process.stdout)
+    except (EOFError, OSError, pickle.UnpicklingError):
+        with suppress(OSError), process:
+            _kill_tree(process)
+        if late.is_set():
+            raise TimeoutError from None
+        raise ChildProcessError(f"its process died, with status {process.returncode}") from None
+    finally:
+        timer.cancel()
+    if isinstance(found, Exception):
+        raise found
+    return found
+
+
+def _answer_calls() -> None:
+    """The other end of `stoppable`. It exits when its input ends, even in the middle of a call."""
+    calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def listen() -> None:
+        try:
+            while True:
+                calls.put(pickle.load(asked))
+        finally:
+            os._exit(1)
+
+    with open(os.dup(0), "rb") as asked, open(os.dup(1), "wb") as answers:
+        _silence(0, 1, 2)
+        threading.Thread(target=listen, daemon=True).start()
+        while True:
+            function, arguments = calls.get()
+            try:
+                found = function(*arguments)
+            except Exception as error:
+                found = _as_text(error)
+            pickle.dump(found, answers)
+            answers.flush()
+
+
 def _serve(task: Callable[[], Any], sender: Connection, lifeline: Connection) -> None:
-    """What the task prints is dropped. Its error goes as text, since not every error pickles."""
+    """What the task prints is dropped."""
     _follow(lifeline)
-    for stream in (1, 2):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    _silence(1, 2)
     try:
         sender.send(task())
     except Exception as error:
-        kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
-        sender.send(RuntimeError(f"{kind}{error}"))
+        sender.send(_as_text(error))
     threading.Event().wait()  # The parent can find this process's children only while it lives.
 
 
+def _silence(*streams: int) -> None:
+    for stream in streams:
+        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+
+
+def _as_text(error: Exception) -> RuntimeError:
+    """Not every error pickles."""
+    kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
+    return RuntimeError(f"{kind}{error}")
+
+
 def _kill(*started: Any) -> None:
-    """With whatever they have started in turn."""
     for process in started:
-        with suppress(psutil.NoSuchProcess):
-            for child in psutil.Process(process.pid).children(recursive=True):
-                with suppress(psutil.NoSuchProcess):
-                    child.kill()
-        process.kill()
+        _kill_tree(process)
         process.join()
+
+
+def _kill_tree(process: Any) -> None:
+    """With whatever it has started in turn."""
+    with suppress(psutil.NoSuchProcess):
+        for child in psutil.Process(process.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+    process.kill()
 
 
 def _follow(lifeline: Connection) -> None:

@@ -58,7 +58,22 @@ class Ellipses:
     label: str = ""
 
 
-Layer = Line | Band | Points | Histogram | Ellipses
+@dataclass(frozen=True)
+class Series:
+    """One of many rivals, whose `index` gives it a colour and a marker: measured points with
+    their intervals, and a dotted line for what was `claimed`."""
+
+    x: ArrayLike
+    y: ArrayLike
+    low: ArrayLike
+    high: ArrayLike
+    claimed: ArrayLike
+    index: int = 0
+    label: str = ""
+    role: Role = "data"
+
+
+Layer = Line | Band | Points | Histogram | Ellipses | Series
 
 
 @dataclass(frozen=True)

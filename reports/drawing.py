@@ -13,7 +13,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox, ScaledTranslation
 
-from bayestwin.comparisons.exhibits import Band, Ellipses, Histogram, Layer, Line, Panel, Points
+from bayestwin.comparisons.exhibits import (
+    Band,
+    Ellipses,
+    Histogram,
+    Layer,
+    Line,
+    Panel,
+    Points,
+    Series,
+)
 
 # From Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = {
@@ -23,6 +32,7 @@ COLOURS = {
     "other": "#009E73",
     "accent": "#CC79A7",
 }
+RIVALS, MARKERS = [*COLOURS.values(), "#D55E00", "#56B4E9", "#999999", "#882255"], "os^Dv<>PX"
 STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -140,6 +150,12 @@ def _add(axes: Axes, layer: Layer) -> None:
             cloud = {"ms": 2.5, "alpha": 0.4, "mew": 0} if len(x) > 150 else {"ms": 4, "zorder": 4}
             error = None if layer.error is None else np.broadcast_to(layer.error, np.size(layer.x))
             axes.errorbar(x, y, None if error is None else error[::step], fmt="o", **style, **cloud)
+        case Series():
+            style["color"] = RIVALS[layer.index % len(RIVALS)]
+            marker = MARKERS[layer.index % len(MARKERS)]
+            axes.plot(layer.x, layer.y, marker=marker, ms=4, lw=1.2, **style)
+            axes.vlines(layer.x, layer.low, layer.high, style["color"], lw=0.8, alpha=0.5)
+            axes.plot(layer.x, layer.claimed, ":", color=style["color"], lw=1.1)
         case Histogram():
             values = np.ravel(layer.values).astype(float)
             counts, edges = np.histogram(values, _bins(values))

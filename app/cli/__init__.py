@@ -6,7 +6,7 @@ import traceback
 
 import typer
 
-from bayestwin.cli import calibrate, check, derive, fit, list_cases, run, teach, terminal
+from bayestwin.cli import calibrate, check, compare, derive, fit, list_cases, run, teach, terminal
 
 app = typer.Typer(
     help="Cross-check closed-form Bayesian results against PyMC's NUTS.",
@@ -21,6 +21,7 @@ app.command()(check.check)
 app.command()(derive.derive)
 app.command()(fit.fit)
 app.command()(calibrate.calibrate)
+app.command()(compare.compare)
 app.command()(teach.teach)
 
 

@@ -18,10 +18,8 @@ def calibrate(
     out: options.Out = Path("calibration"),
     seed: options.Seed = Settings.seed,
     quick: options.Quick = False,
-    workers: Annotated[int, typer.Option(min=1, help="Local processes.")] = 2,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
+    workers: options.Workers = 2,
+    scheduler: options.Scheduler = None,
     figures: options.Figures = None,
 ) -> None:
     """Measure the verdict's false alarms and power. Run it again to resume or extend a study."""

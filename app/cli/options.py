@@ -32,6 +32,8 @@ MaxSeconds = Annotated[
 SaveDraws = Annotated[
     bool, Option("--save-draws", help="Also write the draws, as NetCDF that ArviZ opens.")
 ]
+Workers = Annotated[int, Option(min=1, help="Local processes.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 Figures = Annotated[
     FigureFormat | None,
     Option(help="Also write each figure as a file, and each table as CSV and LaTeX."),

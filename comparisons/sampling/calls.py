@@ -25,13 +25,14 @@ class Misbehaved(ValueError):
 
 @dataclass(frozen=True)
 class Call:
-    """`evaluations` counts a `logp` and a `grad` as one. `drew` says whether `rng` moved on."""
+    """`drew` says whether `rng` moved on. `shortfall` says so if there are too few draws."""
 
     draws: Draws
     log_weights: Any
     seconds: float
     evaluations: int
     drew: bool
+    shortfall: str
 
     def same_as(self, other: "Call") -> bool:
         ours, theirs = self.draws.posterior, other.draws.posterior
@@ -48,12 +49,34 @@ def call(
     sampler: SamplerFunction,
     problem: Problem,
     length: int,
-    seeds: tuple[int, int],
+    rng: np.random.Generator,
     deadline: float = np.inf,
     start: Array | None = None,
+    probe: bool = False,
 ) -> Call:
-    """`seeds` are for `rng`, and for the global generators. Raises Misbehaved, or OutOfTime if the
-    sampler asks for the density after the deadline."""
+    """With `probe`, a sampler must show that it uses its `rng`. Raises Misbehaved, or OutOfTime if
+    the sampler asks for the density after the deadline."""
+    seed, other, shared = rng.integers(2**63, size=3).tolist()
+    made = _once(sampler, problem, length, (seed, shared), deadline, start)
+    # It may have drawn from a copy of rng, so only its output can show that it did not.
+    if probe and not made.drew:
+        remedy = "Take every random number, or the seed of a library, from rng"
+        if made.same_as(_once(sampler, problem, length, (other, shared), deadline, start)):
+            raise Misbehaved(f"it ignores rng: another one gave the same draws. {remedy}")
+        if not made.same_as(_once(sampler, problem, length, (seed, shared), deadline, start)):
+            raise Misbehaved(f"it ignores rng: the same one gave other draws. {remedy}")
+    return made
+
+
+def _once(
+    sampler: SamplerFunction,
+    problem: Problem,
+    length: int,
+    seeds: tuple[int, int],
+    deadline: float,
+    start: Array | None,
+) -> Call:
+    """`seeds` are for `rng`, and for the global generators."""
     meter, rng = Meter(deadline), np.random.default_rng(seeds[0])
     target, before = problem.target(meter, start), rng.bit_generator.state
     with _seeded(seeds[1]), np.errstate(all="ignore"):
@@ -68,7 +91,13 @@ def call(
         except ValueError as error:
             raise Misbehaved(str(error)) from error
     drew = rng.bit_generator.state != before
-    return Call(draws, log_weights, seconds, max(meter.logp, meter.grad), drew)
+    shortfall = (
+        f"it returned {draws.shape[1]:,} draws a chain when asked for {length:,}. Return the shape "
+        "(chain, draws, dimension), and make the warm-up extra"
+    )
+    return Call(
+        draws, log_weights, seconds, meter.evaluations, drew, shortfall * (draws.shape[1] < length)
+    )
 
 
 @contextmanager

@@ -28,7 +28,8 @@ EXAMPLES = 1000
 class Target:
     """A distribution over `dimension` unconstrained numbers: the free variables of the PyMC
     `model`, transformed as PyMC does and laid end to end. `logp` includes the Jacobian. It and
-    `grad` take one position, or an array with positions along its last axis."""
+    `grad` take one position, or an array with positions along its last axis. A sampler that
+    evaluates the density in some other way can `count` how often, for a league table."""
 
     name: str
     dimension: int
@@ -36,6 +37,7 @@ class Target:
     logp: Callable[[ArrayLike], Any] = field(repr=False)
     grad: Callable[[ArrayLike], Array] = field(repr=False)
     model: Any = field(repr=False)
+    count: Callable[[Any], None] = field(repr=False)
 
 
 class OutOfTime(BaseException):
@@ -49,6 +51,15 @@ class Meter:
     deadline: float = np.inf
     logp: int = 0
     grad: int = 0
+    other: int = 0
+
+    def count(self, evaluations: Any) -> None:
+        self.other += int(evaluations)
+
+    @property
+    def evaluations(self) -> int:
+        """A `logp` and a `grad` together count as one."""
+        return max(self.logp, self.grad) + self.other
 
 
 class Problem:
@@ -123,7 +134,7 @@ class Problem:
             return own.grad(x) if x.shape == shape else many(own.grads, x, shape)
 
         start = self.start if start is None else start
-        return Target(self.name, size, start.copy(), logp, grad, self.model)
+        return Target(self.name, size, start.copy(), logp, grad, self.model, meter.count)
 
 
 @cache

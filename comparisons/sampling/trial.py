@@ -1,4 +1,4 @@
-"""One sampler on one target: a pilot, longer runs sized from it, and a second opinion on a fault."""
+"""One sampler on one target: a pilot, longer runs, and a second opinion on any fault."""
 
 import time
 import zlib
@@ -82,11 +82,7 @@ class Trial:
             )
             self._checks = looks.judged(self.problem, self.run, self.settings)
             self._times[length] = time.monotonic() - began
-            if made.draws.shape[1] < length:
-                self._short = (
-                    f"it returned {made.draws.shape[1]:,} draws a chain when asked for {length:,}. "
-                    "Return the shape (chain, draws, dimension), with the warm-up as extra"
-                )
+            self._short = self._short or made.shortfall
             if any(check.status == "fail" for check in self._checks):
                 self._suspect(made, length, deadline)
             else:
@@ -128,19 +124,7 @@ class Trial:
     ) -> Call:
         if time.monotonic() + self.seconds_for(length) > deadline:
             raise OutOfTime
-        seed, other, shared = self._rng.integers(2**63, size=3).tolist()
-
-        def made_with(seed: int) -> Call:
-            return call(self.sampler, self.problem, length, (seed, shared), deadline, start)
-
-        made = made_with(seed)
-        # A sampler may draw from a copy of rng, so only its output can show that it does not.
-        if probe and not made.drew:
-            remedy = "Take every random number, or the seed of a library, from rng"
-            if made.same_as(made_with(other)):
-                raise Misbehaved(f"it ignores rng: another one gave the same draws. {remedy}")
-            if not made.same_as(made_with(seed)):
-                raise Misbehaved(f"it ignores rng: the same one gave other draws. {remedy}")
+        made = call(self.sampler, self.problem, length, self._rng, deadline, start, probe)
         self.uses_rng = True
         return made
 
