@@ -50,13 +50,15 @@ def from_user(
     density: ModelDensity | None,
     entries: Sequence[Entry],
     settings: Settings,
+    known_layout: bool = False,
 ) -> Run:
     claimed, checks = _names(entries), []
     draws = (
         _matched(given, density, claimed) if density else reading.select(given, claimed, claimed)
     )
     own = [name for name in draws.posterior if not density or name in density.free] or claimed
-    dependence.refuse_interleaved(draws, own)
+    if not known_layout:
+        dependence.refuse_interleaved(draws, own)
     if log_weights is not None:
         draws, weights = dependence.resampled(draws, log_weights)
         checks.append(weights)

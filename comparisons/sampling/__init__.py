@@ -15,7 +15,7 @@ class About:
 TARGETS = {
     "normal": About("Four independent normals"),
     "correlated": About("Two normals with correlation 0.9", ("correlated",)),
-    "skewed": About("Two skew normals", ("not Gaussian", "skewed")),
+    "skewed": About("Two normals, each plus an exponential", ("not Gaussian", "skewed")),
     "heavy-tailed": About(
         "Two Student t with 5 degrees of freedom", ("not Gaussian", "heavy-tailed")
     ),

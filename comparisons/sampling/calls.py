@@ -25,14 +25,22 @@ class Misbehaved(ValueError):
 
 @dataclass(frozen=True)
 class Call:
-    """`drew` says whether `rng` moved on. `shortfall` says so if there are too few draws."""
+    """`drew` says whether `rng` moved on. `surplus` counts draws a chain beyond those asked for."""
 
     draws: Draws
     log_weights: Any
     seconds: float
     evaluations: int
     drew: bool
-    shortfall: str
+    surplus: int
+
+    @property
+    def shortfall(self) -> str:
+        count = self.draws.shape[1]
+        return (self.surplus < 0) * (
+            f"it returned {count:,} draws a chain when asked for {count - self.surplus:,}. Return "
+            "the shape (chain, draws, dimension), and make the warm-up extra"
+        )
 
     def same_as(self, other: "Call") -> bool:
         ours, theirs = self.draws.posterior, other.draws.posterior
@@ -91,13 +99,7 @@ def _once(
         except ValueError as error:
             raise Misbehaved(str(error)) from error
     drew = rng.bit_generator.state != before
-    shortfall = (
-        f"it returned {draws.shape[1]:,} draws a chain when asked for {length:,}. Return the shape "
-        "(chain, draws, dimension), and make the warm-up extra"
-    )
-    return Call(
-        draws, log_weights, seconds, meter.evaluations, drew, shortfall * (draws.shape[1] < length)
-    )
+    return Call(draws, log_weights, seconds, meter.evaluations, drew, draws.shape[1] - length)
 
 
 @contextmanager

@@ -1,14 +1,13 @@
 """A sampler's draws, put through the same tests as any user's."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.density import DensityResult
 from bayestwin.comparisons.density.compare import undecided
-from bayestwin.comparisons.draws import obtain
+from bayestwin.comparisons.draws import join, obtain
 from bayestwin.comparisons.draws.health import TRUSTED_ESS, TRUSTED_RHAT
 from bayestwin.comparisons.draws.judge import judge
 from bayestwin.comparisons.draws.obtain import Run
@@ -21,33 +20,38 @@ from bayestwin.comparisons.settings import Settings
 ENOUGH_BATCHES = 40
 # Draws of each chain in which to look for a fall.
 WATCHED = 200
+# The most numbers that one call is asked for, or that are held at once.
+MOST_NUMBERS = 16_000_000
 
 
 def tallied(
-    problem: Problem,
-    made: Call,
-    settings: Settings,
-    earlier: MomentTest | None = None,
-    hidden: float = 1.0,
+    problem: Problem, made: Call, settings: Settings, earlier: Run | None = None, hidden: float = 1
 ) -> Run:
-    """The draws are added to the `earlier` test, if there is one."""
-    entries = () if earlier else problem.entries
+    """The draws are added to an `earlier` run, if there is one."""
+    entries, density = () if earlier else problem.entries, problem.density
     try:
-        run = obtain.from_user(made.draws, made.log_weights, problem.density, entries, settings)
+        run = obtain.from_user(
+            made.draws, made.log_weights, density, entries, settings, made.surplus == 0
+        )
     except ValueError as error:
         raise Misbehaved(str(error)) from error
-    test = earlier or run.test
-    assert test and run.draws
-    if earlier:
-        earlier.add(run.draws)
+    test, draws = earlier.test if earlier else run.test, run.draws
+    assert test and draws
+    if earlier and (before := earlier.draws):
+        test.add(draws)
+        size = sum(x.size for each in (before, draws) for x in each.posterior.values())
+        if before.shape[0] == draws.shape[0] and size <= MOST_NUMBERS:
+            draws = join([before, draws])
     test.tally.hidden = hidden
-    # A chain that is stuck where it began may lie far out, and is not wrong for that.
-    return replace(run, test=test, given=False)
+    # Not as `given`: a chain that is stuck where it began may lie far out, and is not wrong for it.
+    return Run(draws, test, run.checks, draws.stats)
 
 
 def judged(problem: Problem, run: Run, settings: Settings) -> list[Check]:
+    """The model is consulted if there are modes to miss, or the answer gives only marginals."""
     unchecked = DensityResult([undecided(entry) for entry in problem.entries])
-    checks = judge(run, problem.survey, unchecked, settings)
+    survey = None if problem.is_named and "multimodal" not in problem.traits else problem.survey
+    checks = judge(run, survey, unchecked, settings)
     return checks if timed(checks) else [*checks, *_runaway(problem, run)]
 
 
@@ -78,5 +82,6 @@ def _runaway(problem: Problem, run: Run) -> list[Check]:
     fall = float((np.maximum.accumulate(heights, axis=1) - heights).max())
     if fall < 50 or fall < (limit := 50 + 4 * np.ptp(density.unconstrained(problem.examples))):
         return []
-    detail = f"its chains run away from the target: the log density falls by {fall:.3g}"
+    how = f"by {fall:.3g}" if fall < 1e299 else "to −∞"
+    detail = f"its chains run away from the target: the log density falls {how}"
     return [Check("runaway", "draws", "fail", detail, fall, float(limit), "sampler")]

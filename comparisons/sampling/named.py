@@ -26,10 +26,10 @@ def correlated() -> Twins:
 
 
 def skewed() -> Twins:
-    location, slant = np.array([-0.8, 1.3]), np.array([4.0, -3.0])
+    location, tail = np.array([-0.8, 0.3]), np.array([1.0, 0.8])
     with pm.Model() as model:
-        pm.SkewNormal("x", mu=location, sigma=1.6, alpha=slant)
-    return model, {"x": stats.skewnorm(slant, location, 1.6)}
+        pm.ExGaussian("x", mu=location, sigma=0.6, nu=tail)
+    return model, {"x": stats.exponnorm(tail / 0.6, location, 0.6)}
 
 
 def heavy_tailed() -> Twins:

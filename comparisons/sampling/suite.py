@@ -38,9 +38,9 @@ def run_trials(
         if not length or (trial.known_biased and not every):
             break
         share = max(left / len(open_), trial.seconds_for(length))
-        # Showing that rng is used can take two more calls, so it is done once.
-        trial.uses_rng = any(t.uses_rng for t in trials)
-        trial.advance(length, min(time.monotonic() + PATIENCE * share, deadline))
+        # Showing that a copy of rng is used takes two more calls, so it is done once.
+        trial.copies_rng = any(t.copies_rng for t in trials)
+        trial.advance(length, min(time.monotonic() + PATIENCE * share, deadline), deadline)
     return trials
 
 

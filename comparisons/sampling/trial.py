@@ -12,7 +12,6 @@ from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.obtain import Run
-from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.sampling import faults, looks
 from bayestwin.comparisons.sampling.calls import Call, Misbehaved, SamplerFunction, call
@@ -25,8 +24,8 @@ Finding = Literal["right", "biased", "slow", "unsettled", "broken"]
 PILOT, GROWTH = 500, 8
 # τ is an estimate, and every further call pays for a warm-up.
 MARGIN = 1.35
-# In numbers: the most that one call is asked for, and the most kept for the result.
-LARGEST_CALL, MOST_KEPT = 16_000_000, 1_000_000
+# Numbers kept for the result.
+MOST_KEPT = 1_000_000
 # So many suspicions may be put to a second opinion, and they share the false-alarm rate.
 SUSPICIONS = 3
 # Runs whose averages vary this many times more than their error bars allow have not mixed.
@@ -46,11 +45,11 @@ class Trial:
         self.finding: Finding = "unsettled"
         self.detail = "there was no time to run it"
         self.wanted, self.late, self.without_jacobian = PILOT, False, False
-        self.uses_rng = self.known_biased = False  # Another target may have shown these.
+        self.copies_rng = self.known_biased = False  # Another target may have shown these.
         self.run: Run = Run(None)
         self._rng = np.random.default_rng([settings.seed, zlib.crc32(problem.name.encode())])
         self._checks: list[Check] = []
-        self._continued: MomentTest | None = None
+        self._continued: Run | None = None
         self._times: dict[int, float] = {}
         self._hidden, self._suspicions, self._closer_looks, self._short = 1.0, 0, 0, ""
 
@@ -73,10 +72,11 @@ class Trial:
                 return 0
         return length
 
-    def advance(self, length: int, deadline: float) -> None:
+    def advance(self, length: int, deadline: float, last: float) -> None:
+        """A run is stopped at the `deadline`. One that decides the verdict has until `last`."""
         self.wanted, began = 0, time.monotonic()
         try:
-            made = self._call(length, deadline, probe=not self.uses_rng)
+            made = self._call(length, deadline, probe=not self.copies_rng)
             self.run = looks.tallied(
                 self.problem, made, self.settings, self._continued, self._hidden
             )
@@ -84,7 +84,7 @@ class Trial:
             self._times[length] = time.monotonic() - began
             self._short = self._short or made.shortfall
             if any(check.status == "fail" for check in self._checks):
-                self._suspect(made, length, deadline)
+                self._suspect(made, length, deadline if self.known_biased else last)
             else:
                 self._plan(length)
         except Misbehaved as error:
@@ -95,6 +95,8 @@ class Trial:
                 self.detail = f"it had not made {length:,} draws a chain when its time was up"
         if self._short and self.finding not in ("biased", "broken"):
             self.finding, self.detail = "broken", self._short
+        if self.run.draws and not self.wanted:
+            self.run, self._continued = replace(self.run, draws=_first(self.run.draws)), None
 
     @property
     def check(self) -> Check:
@@ -125,7 +127,7 @@ class Trial:
         if time.monotonic() + self.seconds_for(length) > deadline:
             raise OutOfTime
         made = call(self.sampler, self.problem, length, self._rng, deadline, start, probe)
-        self.uses_rng = True
+        self.copies_rng |= not made.drew
         return made
 
     def _plan(self, length: int) -> None:
@@ -134,7 +136,7 @@ class Trial:
         assert test and self.run.draws
         count, chains = test.tally.count, self.run.draws.shape[0]
         # A run too short to trust is dropped, as is one with a doubt that a longer may not have.
-        self._continued = test if doubts.keys() <= {"resolution"} else None
+        self._continued = self.run if doubts.keys() <= {"resolution"} else None
         if not doubts:
             self._conclude("right", f"{count:,} draws rule out {test.resolution}")
             if test.p_value < ODD and self._closer_looks < CLOSER_LOOKS and not self.known_biased:
@@ -189,7 +191,7 @@ class Trial:
 
     def _want(self, wanted: float, length: int) -> None:
         assert self.run.draws and self.run.test
-        longest = LARGEST_CALL // (self.run.draws.shape[0] * len(self.run.test.labels))
+        longest = looks.MOST_NUMBERS // (self.run.draws.shape[0] * len(self.run.test.labels))
         if (self._continued or longest > 1.5 * length) and not (self._short and length > 1e5):
             self.wanted = int(max(min(wanted, longest), PILOT))
 

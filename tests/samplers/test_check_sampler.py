@@ -1,0 +1,257 @@
+import json
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+import pymc as pm
+import pytest
+import specimens
+from scipy import stats
+from specimens import BUGS, RIGHT, hmc, importance, metropolis
+
+import bayestwin as bt
+from bayestwin.comparisons.draws.moments import RunningMoments
+from bayestwin.comparisons.sampling import TARGETS
+from bayestwin.comparisons.sampling.calls import call
+from bayestwin.comparisons.sampling.targets import Meter, problem_named
+
+check = partial(bt.check_sampler, mean_resolution=0.2)
+# The target on which each bug shows soonest.
+WHERE = dict.fromkeys(BUGS, "normal") | {"Jacobian left out": "bounded"}
+WHERE |= dict.fromkeys(["rejected draw not repeated", "last half step missing"], "correlated")
+WHERE |= {"adaptation that never stops": "correlated"}
+
+
+def exact(target, draws, rng, chains=4, shrink=1.0):
+    """Independent draws of a Gaussian target."""
+    answer = next(iter(problem_named(target.name).claim.values()))
+    x = answer.sample(chains * draws, rng).reshape(chains, draws, -1)
+    return answer.mean + shrink * (x - answer.mean)
+
+
+def said(result):
+    return " ".join(result.hints)
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_each_targets_answer_is_its_models(name):
+    problem = problem_named(name)
+    assert bt.check(problem.model, problem.claim, sample=False)
+    assert abs(problem.scores(problem.density.values(problem.examples)).std() - 1) < 0.1
+
+
+def test_logp_and_grad_are_the_unconstrained_density_in_any_layout():
+    target = problem_named("bounded").target(meter := Meter())
+    x, a, b = np.random.default_rng(0).normal(size=(3, 5, 2)), [2.2, 4], np.array([5, 1.8])
+    p = 1 / (1 + np.exp(-x))
+    assert target.logp(x) == pytest.approx((stats.beta.logpdf(p, a, b) + np.log(p - p**2)).sum(2))
+    assert target.grad(x) == pytest.approx(a - (a + b) * p)
+    assert meter.evaluations == 15
+    assert target.logp([1, 2]) == target.logp(np.array([1, 0, 2], "f4")[::2]) < 0
+    assert target.logp([np.nan, 0]) == -np.inf
+    first = target.grad(x[0, 0])
+    assert first is not target.grad(x[0, 1])
+    assert first == pytest.approx(target.grad(x)[0, 0])
+    with pytest.raises(ValueError, match=r"shape \(2,\)"):
+        target.logp(np.zeros(3))
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("name", ["Metropolis", "HMC", "importance"])
+def test_a_right_sampler_agrees(name):
+    result = check(RIGHT[name], ["normal", "bounded"])
+    assert result, result
+    assert list(result.to_frame().index) == list(result.targets) == ["normal", "bounded"]
+    assert result.resolution.mean <= 0.2
+    assert result.hints == []
+
+
+@pytest.mark.slow
+@pytest.mark.once
+@pytest.mark.parametrize("name", BUGS)
+def test_a_bug_is_caught(name):
+    result = bt.check_sampler(BUGS[name], WHERE[name])
+    assert (result.verdict, result.cause) == ("disagree", "sampler")
+
+
+@pytest.mark.once
+def test_a_missing_jacobian_is_named_with_what_the_failures_share():
+    result = check(BUGS["Jacobian left out"], ["normal", "bounded"])
+    assert list(result.to_frame().status) == ["pass", "fail"]
+    assert "Every target that fails is not Gaussian, skewed and constrained" in said(result)
+    assert "Jacobian removes the error on bounded" in said(result)
+
+
+@pytest.mark.once
+def test_another_bias_on_a_constrained_target_is_not_blamed_on_the_jacobian():
+    result = check(partial(importance, power=0.3), "bounded")
+    assert result.verdict == "disagree"
+    assert "Jacobian" not in said(result)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        partial(metropolis, chains=4, step=0.002),
+        partial(metropolis, chains=4, step=1e5),
+        partial(hmc, chains=4, step=0.8 * np.pi / 8, steps=8, jitter=0),
+    ],
+    ids=["tiny steps", "stuck", "half a period"],
+)
+def test_slow_mixing_is_not_bias(sampler):
+    result = check(sampler, "normal", max_seconds=1.5)
+    assert result.verdict == "inconclusive"
+    assert "mixes too slowly" in str(result)
+
+
+@pytest.mark.once
+def test_a_sampler_that_remembers_its_start_is_not_accused():
+    def lingering(target, draws, rng):
+        x = exact(target, draws, rng)
+        x[..., 0] = 0.7 + 0.6 * (x[..., 0] - 0.7) + 0.8 * (target.start[0] - 0.7)
+        return x  # It leaves exact draws exact, and no one run shows that it has not mixed.
+
+    result = check(lingering, "normal")
+    assert result.verdict == "inconclusive"
+    assert "remember their start" in said(result)
+
+
+@pytest.mark.once
+def test_chains_that_run_away_are_biased_though_they_never_mix():
+    result = check(partial(metropolis, chains=4, logp=lambda x: np.zeros(len(x))), "normal")
+    assert result.verdict == "disagree"
+    assert "run away" in said(result)
+
+
+@pytest.mark.slow
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("name", "words"), [("two-modes", "never visit"), ("funnel", "too long for the neck")]
+)
+def test_what_a_right_sampler_cannot_reach_is_a_doubt(name, words):
+    def partly(target, draws, rng):
+        rows = problem_named(name).exact.sample(12 * draws, rng)
+        x = problem_named(name).density.positions(rows)
+        return x[x[:, 0] > -2][: 4 * draws].reshape(4, draws, -1)
+
+    result = check(partly, name)
+    assert result.verdict == "inconclusive"
+    assert words in said(result)
+
+
+@pytest.mark.once
+def test_error_bars_allow_for_walkers_that_move_together():
+    rng, ratios = np.random.default_rng(0), []
+    for shared in (0, 0.3):
+        z = shared**0.5 * rng.normal(size=(1, 4000, 2))
+        tally = RunningMoments(np.eye(2))
+        tally.add(z + (1 - shared) ** 0.5 * rng.normal(size=(16, 4000, 2)))
+        ratios.append(tally.error[0] ** 2 * tally.count / (1 + 15 * shared))
+    assert ratios == pytest.approx([1, 1], rel=0.25)
+
+
+@pytest.mark.once
+def test_heavy_weights_are_a_doubt():
+    def narrow(target, draws, rng):
+        z = rng.normal(size=(4, draws, target.dimension))
+        return (x := target.start + 0.35 * z), target.logp(x) + (z**2).sum(axis=2) / 2
+
+    result = check(narrow, "normal", max_seconds=5)
+    assert result.verdict == "inconclusive"
+    assert "Pareto" in said(result)
+
+
+@pytest.mark.once
+def test_an_approximation_gets_its_distance_and_a_page(tmp_path):
+    result = check(partial(exact, shrink=0.8), "normal")
+    row = result.distance().loc["normal", "sd of x[0]"]
+    assert result.verdict == "disagree"
+    assert abs(row.value + 0.2) < 4 * row.error
+    assert "too narrow, by 36%" in said(result)
+    assert len(result.estimates().loc["normal"]) == 4
+    saved = json.loads(result.save(tmp_path).with_name("results.json").read_text())
+    assert [(case["name"], case["cause"]) for case in saved["cases"]] == [
+        ("sampler", "sampler"),
+        ("normal", "sampler"),
+    ]
+
+
+def test_a_model_is_a_target_and_draws_may_be_named():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[3, 5, 4])
+
+    def named(target, draws, rng, shape=14):
+        assert (target.model, target.dimension) == (model, 1)
+        return {"rate": rng.gamma(shape, 1 / 4, (2, draws))}
+
+    assert list(check(named, {"counts": model}).to_frame().status.items()) == [("counts", "pass")]
+    assert check(partial(named, shape=13), [model]).verdict == "disagree"
+
+
+FAULTS = {
+    "raised ZeroDivisionError: division by zero. Mend line": lambda *_: 1 / 0,
+    "returned None": lambda *_: None,
+    "return positions[None]": lambda *given: exact(*given)[0],
+    "swapaxes(0, 1)": lambda *given: exact(*given).swapaxes(0, 1),
+    "do not flatten": lambda *given: np.vstack(exact(*given)),
+    "should return (chain, draw, dimension)": lambda *given: exact(*given)[..., 1:],
+    "same length": lambda *given: [x[i:] for i, x in enumerate(exact(*given))],
+    "when asked for": lambda *given: exact(*given)[:, 100:],
+    "NaN or infinity, first at chain 0": lambda *given: exact(*given) * np.nan,
+    "have no 'x'": lambda *given: {"z": exact(*given)},
+    "log_weights have shape": lambda *given: (exact(*given), 0.3),
+    "another one gave the same": lambda t, n, _: exact(t, n, np.random.default_rng(1)),
+    "ignores rng": lambda t, n, _: np.random.normal(size=(4, n, 4)),
+    "the same one gave other": lambda t, n, _: exact(t, n, np.random.default_rng()),
+}
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("words", FAULTS)
+def test_a_misbehaving_sampler_is_reported_and_the_other_targets_finish(words):
+    def sampler(target, draws, rng):
+        return (FAULTS[words] if target.name == "normal" else importance)(target, draws, rng)
+
+    for targets in (["normal", "bounded"], ["bounded", "normal"]):
+        result = check(sampler, targets)
+        assert dict(result.to_frame().status) == {"normal": "doubt", "bounded": "pass"}
+        assert words in said(result)
+
+
+@pytest.mark.once
+def test_a_loop_that_never_ends_is_stopped():
+    def endless(target, draws, rng):
+        while True:
+            with suppress(Exception):
+                target.logp(target.start)
+
+    result = check(endless, "normal", max_seconds=0.2)
+    assert result.verdict == "inconclusive"
+    assert "max_seconds = 0.2" in said(result)
+
+
+@pytest.mark.once
+def test_a_seed_repeats_even_with_emcees_own_generator_and_leaves_the_global_one():
+    before = np.random.get_state()[1].copy()
+    problem = problem_named("normal")
+    first, again, other = (
+        call(specimens.ensemble, problem, 20, np.random.default_rng(seed)) for seed in (0, 0, 1)
+    )
+    assert (first.same_as(again), first.same_as(other)) == (True, False)
+    assert (np.random.get_state()[1] == before).all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ((np.zeros(3),), "give a function"),
+        ((exact, "bananas"), "Choose from: normal"),
+        ((exact, []), "targets is empty"),
+        ((exact, [3]), "give a pymc.Model"),
+        ((exact, "normal", -1), "seed is -1"),
+    ],
+)
+def test_bad_arguments_are_refused(arguments, words):
+    with pytest.raises(ValueError, match=words):
+        bt.check_sampler(*arguments)

@@ -1,0 +1,129 @@
+import json
+import os
+import time
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+from distributed import LocalCluster
+
+from bayestwin.comparisons.backend.contenders import CONTENDERS, contender
+from bayestwin.comparisons.backend.state import isolated
+from bayestwin.comparisons.sampling.calls import call
+from bayestwin.comparisons.sampling.errors import errors_of
+from bayestwin.comparisons.sampling.league import scores_of
+from bayestwin.comparisons.sampling.targets import problem_named
+from bayestwin.workers import stoppable
+
+MINE = """
+import time
+import numpy as np
+
+def exact(target, draws, rng, shrink=1.0):
+    target.logp(np.zeros((draws, 4)))
+    z = rng.normal(size=(4, draws, 4))
+    return [0.7, -0.4, 1.2, -0.9] + shrink * z * [0.8, 0.9, 1.1, 1.2]
+
+def narrow(target, draws, rng):
+    return exact(target, draws, rng, 0.8)
+
+def raises(target, draws, rng):
+    raise KeyError("step")
+
+def sleeps(target, draws, rng):
+    print("zzz")
+    time.sleep(1e4)
+"""
+SMALL = ["--target", "normal", "--draws", 800, "--seeds", 4, "--workers", 1]
+
+
+def league_in(folder):
+    rows = json.loads((folder / "results.json").read_text())["cases"][0]["league"]
+    return {(row["sampler"], row["draws"]): row for row in rows}
+
+
+@pytest.mark.slow
+@pytest.mark.once
+def test_a_league_ranks_resumes_and_stops_a_hang_on_dask(cli, browse, tmp_path):
+    (tmp_path / "mine.py").write_text(MINE)
+    both = ["compare", "mine.py:narrow", "mine.py:exact", *SMALL]
+    first = cli(*both)
+    assert first.returncode == 0
+    assert first.stdout.index("mine.py:exact") < first.stdout.index("mine.py:narrow")
+    assert "mine.py:narrow is more than its ESS claims" in first.stdout
+    assert "mine.py:exact is more" not in first.stdout
+    local = league_in(tmp_path / "league")
+    best = local["mine.py:exact", 800]
+    assert (best["claimed"], best["evaluations"]) == (pytest.approx(3200**-0.5, rel=0.1), 800)
+    assert local["mine.py:narrow", 800]["error"] == pytest.approx(0.18, rel=0.1)
+    seen = browse(tmp_path / "league" / "index.html")
+    assert (seen.requests, seen.broken_images) == ([], 0)
+    assert "2 of 2 pairs are already done" in cli(*both).stderr
+
+    with LocalCluster(
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        more = ["mine.py:raises", "mine.py:sleeps", "--max-seconds", 1, "--out", "dask"]
+        found = cli(*both, *more, "--scheduler", cluster.scheduler_address)
+    assert found.returncode == 3
+    assert "raised KeyError" in found.stdout
+    assert "stopped at the time limit of 1 s" in found.stdout
+    dask = league_in(tmp_path / "dask")
+    assert {key: row["error"] for key, row in dask.items()} == {
+        key: row["error"] for key, row in local.items()
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CONTENDERS)
+def test_each_built_in_sampler_is_near_its_target_and_counts_its_work(name):
+    if not find_spec(CONTENDERS[name][2]):
+        pytest.skip("an optional extra")
+    problem = problem_named("normal")
+    with isolated():
+        made = call(contender(name), problem, 200, np.random.default_rng(0))
+    true, claimed = errors_of(problem, made)
+    assert true < (0.1 if name == "pymc-advi" else 6 * claimed)
+    assert made.evaluations >= 1600
+
+
+@pytest.mark.once
+def test_intervals_over_seeds_cover_the_true_error():
+    rng, covered = np.random.default_rng(0), []
+    for squares in rng.chisquare(4, (400, 5)) / 4:
+        rest = {"draws": 1, "claimed": 1, "evaluations": 0, "seconds": 1}
+        (score,) = scores_of("", "", [{"true": x, **rest} for x in squares])
+        covered.append(score.low < 1 < score.high)
+    assert 0.91 < np.mean(covered) < 0.99
+
+
+@pytest.mark.once
+def test_a_stoppable_process_is_kept_until_it_hangs_or_dies():
+    first = stoppable(60, os.getpid)
+    with pytest.raises(RuntimeError, match="invalid literal"):
+        stoppable(60, int, "x")
+    assert stoppable(60, os.getpid) == first
+    with pytest.raises(TimeoutError):
+        stoppable(0.1, time.sleep, 1e4)
+    assert stoppable(60, os.getpid) != first
+    with pytest.raises(ChildProcessError, match="status 7"):
+        stoppable(60, os._exit, 7)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["gibbs"], "Choose from nutpie"),
+        (["mine.py"], "mine.py:my_sampler"),
+        (["other.py:f"], "no file other.py"),
+        (["mine.py:absent"], "no function `absent`"),
+        (["nutpie", "--target", "pear"], "no target named 'pear'"),
+        (["nutpie", "--target", "mine.py"], "does not define `model`"),
+    ],
+)
+def test_bad_input_is_refused_before_any_run(cli, tmp_path, arguments, words):
+    (tmp_path / "mine.py").write_text(MINE)
+    found = cli("compare", *arguments)
+    assert (found.returncode, words in found.stderr) == (2, True)
+    assert not (tmp_path / "league").exists()
