@@ -5,8 +5,8 @@ from typing import Any
 
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.engine import run_case
-from bayestwin.comparisons.formulas import COARSE, TRIALS, Formula, run_formula
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.formulas import TRIALS, Formula, run_formula
+from bayestwin.comparisons.settings import QUICK, Settings
 from bayestwin.result import FormulaResult, Result, call_of
 
 
@@ -69,8 +69,8 @@ def check_formula(
     seed: int = Settings.seed,
     *,
     false_alarm_rate: float = Settings.false_alarm_rate,
-    mean_resolution: float = COARSE["mean_resolution"],
-    variance_resolution: float = COARSE["variance_resolution"],
+    mean_resolution: float = QUICK["mean_resolution"],
+    variance_resolution: float = QUICK["variance_resolution"],
     sampler: str = Settings.sampler,
     max_seconds: float = Settings.max_seconds,
     tolerance: float = 0.0,

@@ -11,8 +11,8 @@ from typing import Any
 
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.engine import run_case
-from bayestwin.comparisons.formulas import COARSE, TRIALS, Formula, run_formula
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.formulas import TRIALS, Formula, run_formula
+from bayestwin.comparisons.settings import QUICK, Settings
 from bayestwin.reports.sections import Section, section
 
 
@@ -30,7 +30,7 @@ def check_file(
         require(file, defined, "model_of", "example")
         formula = Formula(defined["model_of"], defined["claim_of"], tolerance)
         given = defined["example"], defined.get("vary"), defined.get("trials", TRIALS)
-        outcome, _ = run_formula(formula, *given, replace(settings, **COARSE), progress)
+        outcome, _ = run_formula(formula, *given, replace(settings, **QUICK), progress)
         assert outcome.case
         case = case_of(
             file, {**defined, "claim": outcome.case.claim}, outcome.case.model, tolerance

@@ -1,7 +1,8 @@
 """Rewriting PyTensor graphs: into plain tensors, and into double precision.
 
 PyTensor 2 types the literal 7 as int8 and 0.5 as float32, and then takes their logarithms and
-reciprocals in single precision. Under floatX="float32" it does everything so.
+reciprocals in single precision, and lets 20² overflow.
+Under floatX="float32" it does everything in single precision.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -40,6 +41,8 @@ def in_double(
         if isinstance(node.op, Elemwise) and is_single(node.outputs[0]):
             raised = [_double(x) for x in inputs]
             results = raised if isinstance(node.op.scalar_op, Cast) else [node.op(*raised)]
+        elif isinstance(node.op, Elemwise) and _may_overflow(node):
+            results = [node.op(*(pt.cast(x, "int64") for x in inputs))]
         elif all(a is b for a, b in zip(inputs, node.inputs, strict=True)):
             continue
         else:
@@ -70,6 +73,11 @@ def labelled_like(tensor: Variable, original: Variable) -> Variable:
 def blank(like: Variable, dtype: str | None = None) -> Variable:
     """A new input of the same shape."""
     return pt.tensor(dtype=dtype or like.type.dtype, shape=like.type.shape)
+
+
+def _may_overflow(node: Apply) -> bool:
+    arithmetic = type(node.op.scalar_op).__name__ in ("Add", "Sub", "Mul", "Pow", "Sqr")
+    return arithmetic and node.outputs[0].type.dtype in ("int8", "uint8", "int16")
 
 
 def _double(variable: Variable) -> Variable:

@@ -33,7 +33,8 @@ Flags = Sequence[bool]
 
 class Program:
     """`outputs` as functions of `inputs`. What does not depend on those is worked out once, into
-    `fixed`, with the values in `bound` taken as given. The rest are the `steps`."""
+    `fixed`, with the values in `bound` taken as given. The rest are the `steps`, whose results
+    are passed through `shake`."""
 
     def __init__(
         self,
@@ -44,6 +45,7 @@ class Program:
         self.outputs, self.inputs = list(outputs), list(inputs)
         self.fixed: dict[Variable, Any] = dict(bound or {})
         self.steps: list[Apply] = []
+        self.shake: Callable[[Any], Any] | None = None
         self.work = 0  # Numbers computed for each point, known after the first call.
         self._calls = 0  # Operations that were run point by point.
         self._thunks: dict[Apply, Callable[..., list[Any]]] = {}
@@ -98,7 +100,7 @@ class Program:
             arguments = [values[x] for x in node.inputs]
             found = self._step(node, arguments, [x in batched for x in node.inputs], size, rng)
             for output, (value, flag) in zip(node.outputs, found, strict=True):
-                values[output] = value
+                values[output] = self.shake(value) if self.shake and _rounds(node) else value
                 if flag:
                     batched.add(output)
             for x in node.inputs if self.work else ():
@@ -170,6 +172,10 @@ def _thunk(node: Apply) -> Callable[[list[Any]], list[Any]]:
         return [storage[x][0] for x in node.outputs]
 
     return call
+
+
+def _rounds(node: Apply) -> bool:
+    return isinstance(node.op, Elemwise) and type(node.op.scalar_op).__name__ not in EXACT
 
 
 def _spread(value: Any, batched: bool, size: int) -> np.ndarray:
@@ -322,6 +328,7 @@ def _elementwise(op: Any, dtype: str, arguments: list[Any]) -> np.ndarray:
     return found if found.dtype == dtype else found.astype(dtype)
 
 
+EXACT = ("Cast", "Identity", "Second", "Clip", "Switch", "Neg", "Abs", "Maximum", "Minimum")
 MATRICES: dict[str, Callable[..., Any]] = {
     "Cholesky": np.linalg.cholesky,
     "Det": np.linalg.det,

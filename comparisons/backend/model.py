@@ -12,7 +12,7 @@ import numpy as np
 import pymc as pm
 from pytensor.graph import Variable, ancestors
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backend import graphs
 from bayestwin.comparisons.backend.interpreter import Program
 from bayestwin.comparisons.backend.state import interpreted, uncollected
@@ -156,9 +156,13 @@ class ModelDensity:
 
     def starts(self) -> Array:
         """Positions where chains can start. Raises ValueError if there are none."""
-        tried = np.vstack([self.jittered(16, np.random.default_rng(0)), self.start])
+        rng = np.random.default_rng(0)
+        tried = np.vstack([self.jittered(16, rng), self.start])
         terms = self.terms(self.values(tried))
         finite = np.isfinite(terms).all(axis=1)
+        if not finite.any():  # The data may rule out the middle of the prior, but not all of it.
+            tried = self.positions(self.simulate(self.values(tried.repeat(30, 0)), self.free, rng))
+            finite = np.isfinite(self.unconstrained(tried))
         if not finite.any():
             bad = (repr(self.term_names[i]) for i in np.flatnonzero(~np.isfinite(terms[-1])))
             raise ValueError(
@@ -278,7 +282,7 @@ class ModelDensity:
 
     @cached_property
     def perturbed(self) -> ModelDensity:
-        """With every constant moved in its last bits, which shows what round-off does."""
+        """With each constant and result moved in its last bits, to show what round-off does."""
         return self._copy(_perturbed=True)
 
     @property
@@ -299,6 +303,7 @@ class ModelDensity:
                 leaves = {x: v for x, v in program.fixed.items() if x.owner is None}
                 moved = {x: _moved(v, self.epsilon) for x, v in leaves.items()}
                 program = Program(outputs, inputs, moved)
+                program.shake = lambda value: _moved(value, EPSILON)
             self._programs[key] = program
         return self._programs[key]
 
@@ -348,5 +353,6 @@ def _moved(value: Any, epsilon: float) -> Any:
         return value
     value = value.astype(float)
     with np.errstate(invalid="ignore"):
-        shaken = value * (1 + 2 * epsilon * np.cos(1e3 * np.frexp(value)[0]))
+        wave = np.cos(1e3 * np.frexp(value)[0])
+        shaken = value * (1 + epsilon * (np.sign(wave) + wave))
     return np.where(value == value.round(), value, shaken)

@@ -158,7 +158,7 @@ class _Cholesky(Transform):
         entries = pt.where(self.diagonal, pt.exp(value), value)
         lower = pt.zeros((self.size, self.size))[self.rows, self.columns].set(entries)
         product = lower @ lower.T
-        return (product + product.T) / 2
+        return ((product + product.T) / 2).astype(value.dtype)
 
     def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
         powers = self.diagonal * (self.size + 1.0 - self.rows)

@@ -71,9 +71,9 @@ def by_density(
         if single.distribution.has_density:
             probes = probe(target, single, anchors, row, survey.rng)
             errors = [single.distribution, *(other.distribution for other in divided)]
-            check = _judge_probes(
-                target, entry, probes, max(_allowed(e, tolerance) for e in errors)
-            )
+            allowed = max(_allowed(claimed, tolerance) for claimed in errors)
+            probes, allowed = _with_round_off(target, probes, allowed)
+            check = _judge_probes(entry, probes, allowed)
             where = setting({name: given[name][row] for name in entry.given})
             found.append(Comparison(entry, check, target, probes, setting=where))
     order = ("fail", "pass", "skipped")
@@ -130,7 +130,17 @@ def _allowed(claimed: Claimed, tolerance: float) -> float:
     return max(FLOOR, tolerance, REACH * claimed.dimension**0.5 * claimed.error)
 
 
-def _judge_probes(target: Marginalised, entry: Entry, probes: Probes, allowed: float) -> Check:
+def _with_round_off(target: Marginalised, probes: Probes, allowed: float) -> tuple[Probes, float]:
+    """What round-off allows. The model is shaken only if the rest does not explain the gap."""
+    allowed = max(allowed, OVER_STEPS * probes.noise)
+    if not allowed < probes.gap < 1:
+        return probes, allowed
+    moved = target.perturbed.log_density(probes.points) - probes.model
+    probes = probes.without_noisy(moved, allowed / OVER_SHAKE)
+    return probes, max(allowed, OVER_SHAKE * probes.spread(moved))
+
+
+def _judge_probes(entry: Entry, probes: Probes, allowed: float) -> Check:
     if (unshared := probes.unshared_support) is not None:
         index, by_claim = unshared
         values = zip(entry.labels[:4], probes.values[index], strict=False)
@@ -138,12 +148,8 @@ def _judge_probes(target: Marginalised, entry: Entry, probes: Probes, allowed: f
         allows, forbids = ("claim", "model") if by_claim else ("model", "claim")
         detail = f"the {allows} allows {where}, where the {forbids} has zero density"
         return Check(f"density of {entry.title}", "density", "fail", detail)
-    gap, allowed = probes.gap, max(allowed, OVER_STEPS * probes.noise)
-    if np.isinf(gap):
+    if np.isinf(gap := probes.gap):
         return undecided(entry, "too few points keep their digits, so the draws decide").check
-    if allowed < gap < 1:
-        moved = target.perturbed.log_density(probes.points) - probes.model
-        allowed = max(allowed, OVER_SHAKE * probes.spread(moved))
     how = (
         f"over {probes.usable.sum()} points, log p(θ, y) − log q(θ) varies by {gap:.1e} for each "
         "unit by which log q changes"

@@ -19,6 +19,8 @@ TAIL = 5.5
 # How far below typical a log density may be: to be PLAUSIBLE; to be safe from underflow, with
 # more for each dimension; and for a probability found as 1 − p to have kept half its digits.
 PLAUSIBLE, SAFE, SAFE_EACH, SAFE_MASS = 20, 100, 10, 14
+# Round-off this many times the usual is a cancellation.
+NOISY = 100
 # At most this many whole numbers are stepped through one by one.
 MOST_STEPS = 300
 
@@ -26,7 +28,8 @@ MOST_STEPS = 300
 @dataclass(frozen=True)
 class Probes:
     """`points` that differ only in an entry's numbers, which are the rows of `values`. `terms` are
-    those of the model, `claim` is log q, and `noise` is the round-off seen in their difference."""
+    those of the model, `claim` is log q, and `noise` is the round-off seen in their difference.
+    Only `sound` points count."""
 
     claimed: Claimed
     values: Array
@@ -34,6 +37,14 @@ class Probes:
     terms: Array
     claim: Array
     noise: float = 0.0
+    sound: np.ndarray | bool = True
+
+    def without_noisy(self, moved: Array, allowed: float) -> Probes:
+        """Leave out points at which the model has lost digits that it keeps elsewhere, as
+        log(1 + erf x) does in its short tail. `moved` is what round-off does at each."""
+        size = np.abs(moved) / (1 + np.abs(self.depth))
+        usual = np.median(size[self.usable & (self.depth < PLAUSIBLE)])
+        return replace(self, sound=size <= np.fmax(allowed, NOISY * usual))
 
     def against(self, claimed: Claimed) -> Probes:
         """The same points, for another claim."""
@@ -54,7 +65,7 @@ class Probes:
         """Values where both densities are finite, and not so remote as to have lost digits."""
         finite = np.isfinite(self.model) & np.isfinite(self.claim)
         limit = SAFE_MASS if self.claimed.discrete else SAFE + SAFE_EACH * self.values.shape[1]
-        return finite & (self.depth < limit)
+        return finite & (self.depth < limit) & self.sound
 
     @property
     def unshared_support(self) -> tuple[int, bool] | None:

@@ -28,7 +28,7 @@ def settled(
     """With discrete marginals compared by enumeration, and the evidence too if that is asked."""
     comparisons = [
         _by_mass(c, exact(), tolerance)
-        if c.check.status == "skipped" and c.entry.distribution.discrete
+        if c.check.status == "skipped" and _are_discrete_marginals(c.entry)
         else c
         for c in found.comparisons
     ]
@@ -61,9 +61,13 @@ def enumeration(density: ModelDensity, rng: np.random.Generator) -> Iterator[Met
     yield Method(f"exact draws, by {exact.route}", run, False)
 
 
+def _are_discrete_marginals(entry: Entry) -> bool:
+    return entry.distribution.discrete and not (entry.given or entry.distribution.joint)
+
+
 def _by_mass(comparison: Comparison, exact: Exact | None, tolerance: float) -> Comparison:
     entry, gaps = comparison.entry, []
-    if not exact or entry.given or not entry.distribution.normalised:
+    if not exact:
         return comparison
     try:
         each = [one for part in entry.parts for one in exact.marginals(part.name, part.indices)]

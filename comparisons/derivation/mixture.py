@@ -265,7 +265,10 @@ def _configurations(survey: Survey, anchor: Array) -> tuple[Array, np.ndarray]:
     for (name, _), i in zip(titles, np.flatnonzero(density.discrete), strict=True):
         low, high = np.nanmin(seen[:, i]), np.nanmax(seen[:, i])
         reach = 2 * (high - low) + 30
-        if reach < 3 * MOST_CONFIGURATIONS:
+        if density.family(name).endswith("Multinomial"):  # No count can move alone.
+            ranges.append(np.arange(np.nanmax(seen[:, density.spans[name]].sum(axis=1)) + 1))
+            ends.append(np.full(2, -1))
+        elif reach < 3 * MOST_CONFIGURATIONS:
             values = np.arange(low - reach, high + reach + 1)
             rows = np.array([-1, seen[:, i].argmin(), seen[:, i].argmax()])
             tried = np.repeat(seen[rows], len(values), axis=0)

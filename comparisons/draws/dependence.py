@@ -31,7 +31,7 @@ def refuse_interleaved(draws: Draws, names: Sequence[str]) -> None:
     spikes = acf[3:-1] - np.maximum.reduce([acf[2:-2], acf[4:], np.full(lags - 4, abs(acf[1]))])
     if spikes.max() > 0.03 + 7 / len(series) ** 0.5:
         walkers = 3 + int(np.argmax(spikes > spikes.max() / 2))
-        if acf[1:walkers].min() < -0.45 * acf[walkers]:  # A chain that swings, as HMC's can.
+        if walkers < 4 or acf[1:walkers].std() > spikes.max() / 4:  # It swings, as HMC can.
             return
         if walkers == draws.shape[1]:
             layout, remedy = "(draw, walker), as emcee's get_chain() is", "values.swapaxes(0, 1)"

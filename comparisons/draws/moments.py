@@ -60,8 +60,11 @@ def batch_means(series: Array) -> Array:
 
 def mean_of(values: Array) -> Estimate:
     """The mean of a (chain, draw) array."""
-    means = batch_means(np.asarray(values, dtype=float)[..., None])
-    return Estimate(means.mean(), means.std(ddof=1) / np.sqrt(len(means)), len(means) - 1)
+    series = np.asarray(values, dtype=float)[..., None]
+    tau = autocorrelation_times(series).max()
+    means = _average(_batches(series, tau))
+    error = means.std(ddof=1) * np.sqrt(sharing(series, tau) / len(means))
+    return Estimate(means.mean(), error, len(means) - 1)
 
 
 class RunningMoments:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
@@ -20,10 +19,8 @@ from bayestwin.comparisons.formulas.variation import Setting, Variation, Vary
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 
-__all__ = ["COARSE", "TRIALS", "Formula", "run_formula"]
+__all__ = ["TRIALS", "Formula", "run_formula"]
 
-# Where draws decide, many settings at this resolution show more than one would at a finer.
-COARSE: Mapping[str, Any] = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 TRIALS = 50
 # The search ends once the model has refused this many settings for each one asked for.
 MOST_REFUSED = 3

@@ -98,6 +98,13 @@ def test_a_model_near_a_family_is_not_given_it(seed):
         assert not bt.derive(near).formulas
 
 
+def test_counts_with_a_fixed_total_are_enumerated():
+    with pm.Model() as model:
+        pm.Poisson("y", 1 + pm.Multinomial("n", 5, [0.2, 0.3, 0.5])[0], observed=4)
+    weights = stats.binom.pmf(range(6), 5, 0.2) * stats.poisson.pmf(4, range(1, 7))
+    assert bt.derive(model).log_evidence == pytest.approx(np.log(weights.sum()))
+
+
 def test_both_modes_are_found():
     with pm.Model() as model:
         pm.Normal("y", abs(pm.Normal("mu", 2, 10)), 0.1, observed=[3, 3.1, 2.9])

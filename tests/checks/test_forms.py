@@ -192,6 +192,18 @@ def test_a_whole_check_agrees_and_can_be_saved(form, tmp_path):
     assert "agree" in result.save(tmp_path, save_draws=True).read_text("utf-8")
 
 
+@pytest.mark.parametrize(("prior", "verdict"), [([1, 2, 3], "agree"), ([1, 2, 5], "disagree")])
+def test_a_predictive_of_counts_is_judged_by_draws(prior, verdict):
+    with pm.Model() as model:
+        p = pm.Dirichlet("p", [1, 2, 3])
+        pm.Multinomial("y", 12, p, observed=COUNTS)
+        pm.Multinomial("next", 6, p)
+    draws = {k: v.reshape(4, -1, 3) for k, v in bt.derive(model).sample(20_000).items()}
+    claim = {"next": stats.dirichlet_multinomial(prior + COUNTS, 6)}
+    assert bt.check(model, claim, draws=draws, **QUICK).verdict == verdict
+    assert bt.check(model, {"next": lambda p: stats.multinomial(6, p)})
+
+
 def test_the_wrong_step_of_a_gibbs_sampler_is_named():
     claim = {"mu": mean_given, "v": lambda mu: variance_given(mu, len(Y))}
     result = bt.check(independent_priors(), claim)

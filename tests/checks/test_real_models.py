@@ -71,6 +71,13 @@ def test_digits_lost_at_a_bound_accuse_nobody(a, trials):
     assert verdict(model, {"p": stats.beta(a + trials, 1.01 * a)}) == "disagree"
 
 
+@pytest.mark.parametrize("alpha", [-3, 4, 20])
+def test_digits_lost_in_a_tail_accuse_nobody(alpha):
+    model = prior(lambda name: pm.SkewNormal(name, alpha=alpha, mu=-0.8, sigma=1.6))
+    assert verdict(model, {"x": stats.skewnorm(alpha, -0.8, 1.6)}) == "agree"
+    assert verdict(model, {"x": stats.skewnorm(alpha, -0.8, 1.601)}) == "disagree"
+
+
 def test_a_term_is_not_taken_to_be_normalised():
     with pm.Model() as model:
         path = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])

@@ -13,6 +13,8 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.hints.mismatch import Mismatch
 
 RANK = 2
+# No test tells a weight this small from none.
+NOTHING = 1e-6
 # Writing v for the variance σ² weights a Gaussian term by σ²/v, a power of σ.
 POWERS = {
     1: "was a standard deviation used as a variance?",
@@ -38,8 +40,8 @@ class WeightedTerm:
         """The weights that known slips give it, with their questions."""
         counted = "the data" if self.count else "it"
         known = [
-            *((self.sd**k, q.format(variance=self.sd**2)) for k, q in POWERS.items() if self.sd),
             (0, "was it dropped from the formula, or is it in the model by mistake?"),
+            *((self.sd**k, q.format(variance=self.sd**2)) for k, q in POWERS.items() if self.sd),
             (2, f"does your formula count {counted} twice?"),
             (0.5, f"does the model count {counted} twice?"),
         ]
@@ -51,7 +53,7 @@ class WeightedTerm:
             ]
         found: dict[float, list[str]] = {}
         for weight, question in known:
-            found.setdefault(float(f"{weight:.13g}"), []).append(question)
+            found.setdefault(float(f"{weight:.13g}") * (weight > NOTHING), []).append(question)
         return {weight: " Or ".join(asked) for weight, asked in found.items() if weight != 1}
 
     def sentence(self, weight: float) -> str:
