@@ -79,7 +79,7 @@ def check_sampler(
             `check` takes as draws. For weighted draws, it returns a pair (draws, log_weights).
             `target` has `logp(x)`, `grad(x)`, `dimension`, `start` and the PyMC `model`.
         targets: Names of built-in targets, or PyMC models that `derive` solves. A dict gives the
-            models names. The default is seven that a right sampler passes with no tuning.
+            models names. The default is eight that a right sampler passes with no tuning.
         seed: The same seed gives the same numbers, unless the time runs short.
         false_alarm_rate: The chance of "disagree" for a right sampler, over all the targets.
         mean_resolution: "agree" rules out a mean off by this many sd.

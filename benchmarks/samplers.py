@@ -7,6 +7,7 @@ import sys
 import time
 import timeit
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -28,17 +29,19 @@ from bayestwin.comparisons.settings import Settings
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from specimens import BUGS, RIGHT, plain_metropolis
 
-# Runs on one target each, taking the default targets in turn, and runs on all seven.
+# Runs on one target each, taking the default targets in turn, and runs on all of them.
 ALARM_RUNS = {
-    "Metropolis": (210, 10),
-    "Langevin": (105, 5),
-    "HMC": (210, 10),
-    "slice": (105, 5),
-    "emcee": (70, 0),
-    "importance": (210, 20),
-    "nutpie": (70, 10),
+    "Metropolis": (200, 8),
+    "Langevin": (96, 4),
+    "HMC": (200, 8),
+    "slice": (96, 4),
+    "emcee": (64, 0),
+    "importance": (240, 20),
+    "nutpie": (64, 4),
 }
 BUG_RUNS = 20
+# Only one default target can show this bug, so the others are left out to save time.
+SUBTLE = "the same, with stepping out"
 # A coarse resolution makes for short runs, whose error bars are the least reliable.
 COARSE = {"mean_resolution": 0.3, "false_alarm_rate": 0.01}
 
@@ -60,26 +63,26 @@ def alarms_study():
 
 def bugs_study():
     """Ours is at its defaults, and stops at the first target that fails, since that settles the
-    verdict. The other rules get 32 × 1,000 draws of each target."""
+    verdict. The other rules get 32 × 500 draws of each target."""
     print("sampler | runs | bayestwin", *RULES, sep=" | ")
-    problems = problems_of(None)
-    with isolated():
-        marginals = [parse(problem.exact, problem.survey.variables) for problem in problems]
-        for name, sampler in (BUGS | {"right Metropolis": RIGHT["Metropolis"]}).items():
-            began, caught = time.process_time(), np.zeros(1 + len(RULES), dtype=int)
-            for seed in range(BUG_RUNS):
+    for name, sampler in (BUGS | {"right Metropolis": RIGHT["Metropolis"]}).items():
+        targets, runs = ("lumpy", BUG_RUNS // 2) if name == SUBTLE else (DEFAULT, BUG_RUNS)
+        began, caught = time.process_time(), np.zeros(1 + len(RULES), dtype=int)
+        with isolated():
+            problems = problems_of(targets)
+            settings = Settings(0, 0.001 * len(problems) / len(DEFAULT), 0.05, 0.1)
+            marginals = [parse(problem.exact, problem.survey.variables) for problem in problems]
+            for seed in range(runs):
                 if name in BUGS:
-                    trials = run_trials(sampler, problems, Settings(seed, 0.001, 0.05, 0.1), False)
+                    trials = run_trials(sampler, problems, replace(settings, seed=seed), False)
                     caught[0] += any(trial.finding == "biased" for trial in trials)
                 rng, found = np.random.default_rng(seed), []
                 for problem, entries in zip(problems, marginals, strict=True):
-                    values = call(sampler, problem, 1000, rng).draws.posterior
+                    values = call(sampler, problem, 500, rng).draws.posterior
                     found += [alarms(entry, entry.pack(values)) for entry in entries]
                 caught[1:] += np.any(found, axis=0)
-            ours = caught[0] if name in BUGS else "–"
-            print(
-                name, BUG_RUNS, ours, *caught[1:], f"{time.process_time() - began:.0f} s", sep=" | "
-            )
+        ours, seconds = caught[0] if name in BUGS else "–", time.process_time() - began
+        print(name, runs, ours, *caught[1:], f"{seconds:.0f} s", sep=" | ")
 
 
 def verdict_time():
@@ -94,7 +97,7 @@ def speed_study():
 
 
 def by_hand():
-    """Each default target's log density and gradient, without constants, as one would write them."""
+    """Each default target's log density and gradient, less constants, as one would write them."""
     mean, variance = np.array([0.7, -0.4, 1.2, -0.9]), np.array([0.8, 0.9, 1.1, 1.2]) ** 2
     centre, precision = np.array([0.6, -0.3]), np.array([[1.44, -1.08], [-1.08, 1.0]]) / 0.2736
     tail, place = np.array([1.0, 0.8]), np.array([0.4, -0.7])
@@ -118,6 +121,17 @@ def by_hand():
         pull = (x[1] - 0.4 * x[0] ** 2) / 0.81
         return np.array([0.8 * x[0] * pull - x[0], -pull])
 
+    peaks, sds = np.array([[-1.0, 0.5], [1.6, -0.8]]), np.outer([1, 1.6], [0.3, 0.4])
+    heights = [0.3, 0.7] / sds
+
+    def lumpy(x):
+        return np.log((heights * np.exp(-0.5 * ((x[:, None] - peaks) / sds) ** 2)).sum(1)).sum()
+
+    def lumpy_grad(x):
+        z = (x[:, None] - peaks) / sds
+        parts = heights * np.exp(-0.5 * z**2)
+        return -(parts * z / sds).sum(1) / parts.sum(1)
+
     return {
         "normal": (
             lambda x: -0.5 * ((x - mean) ** 2 / variance).sum(),
@@ -138,6 +152,7 @@ def by_hand():
         ),
         "simplex": (simplex, simplex_grad),
         "banana": (lambda x: -0.5 * x[0] ** 2 - (x[1] - 0.4 * x[0] ** 2) ** 2 / 1.62, banana_grad),
+        "lumpy": (lumpy, lumpy_grad),
     }
 
 

@@ -17,7 +17,7 @@ TARGET = f"A file.py that defines `model`, or one of: {', '.join(TARGETS)}. Repe
 def compare(
     samplers: Annotated[list[str], typer.Argument(metavar="SAMPLER...", help=SAMPLERS)],
     target: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help=TARGET, show_default="the first seven")
+        list[str] | None, typer.Option(metavar="NAME", help=TARGET, show_default="the first eight")
     ] = None,
     draws: Annotated[int, typer.Option(min=160, help="Draws a chain in the longest run.")] = 3200,
     seeds: Annotated[int, typer.Option(min=2, help="Runs of each length.")] = 5,

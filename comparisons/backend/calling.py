@@ -9,6 +9,7 @@ import numpy as np
 from llvmlite import ir
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backend.kernels import Kernel, compile_kernel
 from bayestwin.comparisons.backend.model import ModelDensity
 from bayestwin.comparisons.backend.native import compile_density
 
@@ -19,13 +20,15 @@ class Functions:
     """`logp` and `grad` take one position, and `logps` and `grads` one in each row. Nothing checks
     their shape. A model that Numba cannot compile is interpreted."""
 
-    def __init__(self, density: ModelDensity) -> None:
+    def __init__(self, density: ModelDensity, kernel: Kernel | None = None) -> None:
         self.logps: Function = density.unconstrained
         self.grads: Function = density.gradient
         self.logp: Function = lambda x: float(self.logps(x[None])[0])
         self.grad: Function = lambda x: self.grads(x[None])[0]
         try:
-            self._native = native = compile_density(density)
+            self._native = native = (
+                compile_kernel(kernel, density) if kernel else compile_density(density)
+            )
         except RuntimeError:
             return
         at = native.function.address, native.numbers.ctypes.data

@@ -22,17 +22,20 @@ TARGETS = {
     "bounded": About("Two betas", ("not Gaussian", "skewed", "constrained")),
     "simplex": About("A Dirichlet of three shares", ("not Gaussian", "skewed", "constrained")),
     "banana": About("A normal about a parabola", ("not Gaussian", "skewed", "curved")),
+    "lumpy": About("Two mixtures, each with two close peaks", ("not Gaussian", "multimodal")),
     "badly-scaled": About("Five normals with sds from 0.01 to 100", ("badly scaled",)),
     "high-dimensional": About("100 independent normals", ("high-dimensional",)),
     "funnel": About(
         "Neal's funnel, in five dimensions", ("not Gaussian", "curved", "badly scaled")
     ),
-    "two-modes": About("Modes of unequal mass, 10 sd apart", ("not Gaussian", "multimodal")),
+    "two-modes": About(
+        "Modes of unequal mass, 10 sd apart", ("not Gaussian", "multimodal", "split")
+    ),
     "regression": About("The Olympic polynomial of degree 4", ("correlated", "badly scaled")),
     "gp": About("The Olympic Gaussian process at 15 years", ("correlated", "badly scaled")),
 }
 # Their scales are near 1 and their curvature is mild, so a right sampler needs no tuning.
-DEFAULT = tuple(TARGETS)[:7]
+DEFAULT = tuple(TARGETS)[:8]
 
 
 def require_known(name: str) -> None:

@@ -64,12 +64,14 @@ def out_of_reach(problem: Problem, run: Run, checks: Sequence[Check]) -> str:
     for check in checks:
         if check.name in ("divergences", "modes") and check.status == "doubt":
             return check.detail
-    share = run.test.tally.observed[run.test.tally.part["low"]][0]
-    if problem.is_named and problem.name == "funnel" and share < TAIL / 2:
-        return (
-            f"only {_percent(share)} of the draws are in the narrowest {TAIL:.0%} of the neck. "
-            "A right sampler whose steps are too long for the neck does the same"
-        )
+    # The first coordinate of these two has a part that right samplers seldom get into or out of.
+    tally, parts = run.test.tally, {"funnel": ("low",), "two-modes": ("low", "high")}
+    for side in parts.get(problem.name, ()) if problem.is_named else ():
+        if (share := tally.observed[tally.part[side]][0]) < TAIL / 2:
+            return (
+                f"only {_percent(share)} of the draws of {run.test.labels[0]} are in its {side}est "
+                f"{TAIL:.0%}. A right sampler that cannot reach that part does the same"
+            )
     return ""
 
 

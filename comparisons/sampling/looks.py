@@ -50,7 +50,7 @@ def tallied(
 def judged(problem: Problem, run: Run, settings: Settings) -> list[Check]:
     """The model is consulted if there are modes to miss, or the answer gives only marginals."""
     unchecked = DensityResult([undecided(entry) for entry in problem.entries])
-    survey = None if problem.is_named and "multimodal" not in problem.traits else problem.survey
+    survey = None if problem.is_named and "split" not in problem.traits else problem.survey
     checks = judge(run, survey, unchecked, settings)
     return checks if timed(checks) else [*checks, *_runaway(problem, run)]
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backend.calling import Function, Functions
+from bayestwin.comparisons.backend.kernels import Kernel
 from bayestwin.comparisons.backend.model import ModelDensity
 from bayestwin.comparisons.backend.state import interpreted
 from bayestwin.comparisons.case import Claim
@@ -65,7 +66,10 @@ class Meter:
 class Problem:
     """With no `claim`, the answer is derived from the model. Raises ValueError if it cannot be."""
 
-    def __init__(self, name: str, model: Any, claim: Claim | None = None) -> None:
+    def __init__(
+        self, name: str, model: Any, claim: Claim | None = None, kernel: Kernel | None = None
+    ) -> None:
+        self._kernel = kernel
         self.name, self.model, self.density = name, model, ModelDensity(model)
         self.survey = Survey(self.density, np.random.default_rng(0))
         self.is_named = claim is not None
@@ -81,7 +85,7 @@ class Problem:
 
     @cached_property
     def functions(self) -> Functions:
-        return Functions(self.density)
+        return Functions(self.density, self._kernel)
 
     @cached_property
     def traits(self) -> tuple[str, ...]:
