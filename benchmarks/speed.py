@@ -3,7 +3,8 @@
     python benchmarks/speed.py
 
 Each contender runs in a fresh process with empty compile caches, and then in another with those
-caches warm. There it runs a second time on a new copy of the model, as in a notebook or test suite.
+caches warm. There it runs a second time, on the same structure with other data. A rival's cold call, and
+the second of PyMC's slow NUTS, are its warm call's sampling plus a short run's compiling.
 """
 
 import sys
@@ -12,36 +13,37 @@ import time
 
 from measure import empty_caches, measure, tell, timed
 
-RIVALS = ("nutpie", "pymc")
+RIVALS, STATES, PILOT = ("nutpie", "pymc"), ("cold", "warm", "second"), 3000
 
 
-def problem():
+def problem(other=False):
     from bayestwin.analytic import fit_regression
     from bayestwin.comparisons.catalogue.data import PACE, YEAR, olympic_basis, olympic_design
     from bayestwin.models.regression import regression_model
 
     given = {"noise_variance": 0.01, "prior_variance": 1.0}
-    claim = {"w": fit_regression(olympic_design(4), PACE, **given).posterior}
-    return regression_model(YEAR, PACE, olympic_basis(4), **given), claim
+    pace = 1.1 * PACE[::-1] if other else PACE
+    claim = {"w": fit_regression(olympic_design(4), pace, **given).posterior}
+    return regression_model(YEAR, pace, olympic_basis(4), **given), claim
 
 
-def ess_of_squares(draws):
+def ess_of_squares(draws, other):
     """The lowest of any whitened coordinate, by ArviZ, so that all are measured alike."""
     from arviz_stats.base import array_stats
 
     w = draws.posterior["w"].to_numpy()
-    squares = problem()[1]["w"].scores(w.reshape(-1, 5)).reshape(w.shape) ** 2
+    squares = problem(other)[1]["w"].scores(w.reshape(-1, 5)).reshape(w.shape) ** 2
     return float(array_stats.ess(squares, chain_axis=0, draw_axis=1, method="mean").min())
 
 
-def ours(report):
+def ours(other):
     """`bt.check` is this call of the engine, which announces each stage as it begins."""
     from bayestwin.comparisons.case import Case
     from bayestwin.comparisons.engine import run_case
     from bayestwin.comparisons.settings import Settings
     from bayestwin.result import Result
 
-    case, began = Case(*problem()), {}
+    case, began = Case(*problem(other)), {}
 
     def mark(text):
         began.setdefault(text, time.perf_counter())
@@ -54,22 +56,22 @@ def ours(report):
     )
     compiling = began["sampling"] - began["compiling"]
     found = {"compile": compiling, "sample": sampling, "check": seconds - compiling - sampling}
-    if report:
+    if not other:
         with tempfile.TemporaryDirectory() as out:
             found["report"] = timed(lambda: result.save(out))[0]
-    return found | {"call": seconds, "ESS": ess_of_squares(result.draws)}
+    return found | {"call": seconds, "ESS": ess_of_squares(result.draws, other)}
 
 
-def rival(name, draws):
+def rival(name, draws, other):
     import pymc as pm
 
     options = {"chains": 4, "cores": 2, "random_seed": 0, "progressbar": False}
     options |= {"nuts_sampler": name, "compute_convergence_checks": False}
-    model = problem()[0]
+    model = problem(other)[0]
     seconds, trace = timed(lambda: pm.sample(draws, model=model, **options))
     sampling = trace.posterior.attrs["sampling_time"]
     found = {"compile": seconds - sampling, "sample": sampling, "call": seconds}
-    return found | {"ESS": ess_of_squares(trace)}
+    return found | {"ESS": ess_of_squares(trace, other)}
 
 
 def contend(name, draws, calls):
@@ -78,10 +80,10 @@ def contend(name, draws, calls):
     )
     seconds, _ = timed(lambda: [__import__(module) for module in imports])
     runs = [
-        ours(report=call == 0) if name == "bayestwin" else rival(name, draws)
-        for call in range(calls)
+        ours(other) if name == "bayestwin" else rival(name, draws, other)
+        for other in (False, True)[:calls]
     ]
-    tell({"import": seconds, **runs[0]} | ({"second call": runs[1]["call"]} if calls > 1 else {}))
+    tell({"import": seconds, "calls": runs})
 
 
 def main():
@@ -89,18 +91,28 @@ def main():
 
     rows = {}
     for name in ("bayestwin", *RIVALS):
-        draws = 0
-        if name in RIVALS:
-            pilot = measure(__file__, name, 5000, 1)
-            draws = round(5000 * rows["bayestwin", "warm"]["ESS"] / pilot["ESS"])
         with empty_caches() as env:
-            rows[name, "cold"] = measure(__file__, name, draws, 1, env=env)
-            rows[name, "warm"] = measure(__file__, name, draws, 2, env=env)
+            cold = measure(__file__, name, PILOT, 2 if name == "pymc" else 1, env=env)
+            target = rows["bayestwin", "warm"]["ESS"] if rows else 0
+            draws = round(PILOT * target / cold["calls"][0]["ESS"])
+            warm = measure(__file__, name, draws, 1 if name == "pymc" else 2, env=env)
+        calls = [
+            cold["calls"][0],
+            warm["calls"][0],
+            (cold["calls"] + warm["calls"])[1 + (name != "pymc")],
+        ]
+        for state, call, process in zip(STATES, calls, (cold, warm, warm), strict=True):
+            if name in RIVALS and not any(call is other for other in warm["calls"]):
+                call = calls[1] | {
+                    "compile": call["compile"],
+                    "call": call["compile"] + calls[1]["sample"],
+                }
+            rows[name, state] = {"import": process["import"], **call, "peak GB": process["peak GB"]}
     table = pd.DataFrame(rows).T
-    print(table.drop(columns="process").round(2).to_string(na_rep=""))
-    per_ess = table[["call", "second call"]].div(table["ESS"], axis=0)
+    print(table.round(2).to_string(na_rep=""))
+    per_ess = (table["call"] / table["ESS"]).unstack()[list(STATES)]
     print("\nTimes as long as bayestwin, at equal ESS")
-    print(per_ess.div(per_ess.loc["bayestwin"], level=1).loc[list(RIVALS)].round(1))
+    print((per_ess / per_ess.loc["bayestwin"]).loc[list(RIVALS)].round(1))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
     python benchmarks/verdict.py [DIR]
 
-It takes about an hour of processor time. Fits are kept in DIR, so it can be resumed.
+It takes about half an hour of processor time. Fits are kept in DIR, so it can be resumed.
 """
 
 import sys
@@ -20,7 +20,7 @@ from bayestwin.comparisons.calibration.study import NOMINAL, TESTS, Study
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue import load
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, olympic_basis, olympic_design
-from bayestwin.comparisons.claims import parse
+from bayestwin.comparisons.claims import Variables, parse
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.settings import Settings
@@ -40,22 +40,23 @@ def skewed():
 
 
 STUDIES = [
-    Study("intercept (1)", partial(load, "intercept"), Settings(), 1500, 150, 0, curves=False),
-    Study("Gamma(2, 3) (1)", skewed, Settings(), 1500, 100, 0, curves=False),
-    Study("Olympic degree 4 (5)", partial(olympic, 4), Settings(), 1500, 150, 0),
-    Study("Olympic degree 26 (27)", partial(olympic, 26), Settings(), 500, 50, 0, curves=False),
-    Study("noise-free GP (40)", partial(load, "gp-noise-free"), Settings(), 300, 50, 0, False),
+    Study("intercept (1)", partial(load, "intercept"), Settings(), 800, 70, 0, curves=False),
+    Study("Gamma(2, 3) (1)", skewed, Settings(), 800, 50, 0, curves=False),
+    Study("Olympic degree 4 (5)", partial(olympic, 4), Settings(), 800, 50, 0),
+    Study("Olympic degree 26 (27)", partial(olympic, 26), Settings(), 150, 15, 0, curves=False),
+    Study("noise-free GP (40)", partial(load, "gp-noise-free"), Settings(), 150, 15, 0, False),
 ]
 
 
-def autoregressive(correlation, runs=5000, shape=(4, 1000, 5)):
+def autoregressive(correlation, runs=4000, shape=(4, 1000, 5)):
     rng = np.random.default_rng([0, int(10 + 10 * correlation)])
-    pieces = parse({"x": stats.multivariate_normal(np.zeros(shape[2]))}, {"x": shape[2:]})
+    claim = {"x": stats.multivariate_normal(np.zeros(shape[2]))}
+    entries = parse(claim, Variables({"x": shape[2:]}))
     found = []
     for _ in range(runs):
         shocks = rng.standard_normal(shape)
         shocks[:, 1:] *= np.sqrt(1 - correlation**2)
-        check = MomentTest(pieces, 0.001)
+        check = MomentTest(entries, 0.001)
         check.add(Draws({"x": signal.lfilter([1], [1, -correlation], shocks, axis=1)}))
         found.append(check.p_value)
     return [runs, *(int((np.array(found) < nominal).sum()) for nominal in NOMINAL)]

@@ -1,4 +1,8 @@
-"""The one path from a case to its verdict."""
+"""The one path from a case to its verdict.
+
+Each of these is one new file, found by its folder: a kind of claim in claims/kinds/, a sampler in
+backend/samplers/, and a suspected cause in hints/causes/.
+"""
 
 import zlib
 from collections.abc import Callable

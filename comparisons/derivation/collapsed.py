@@ -182,10 +182,8 @@ class Collapsed:
         return rows[(largest > CONDITIONED) | (np.abs(step).max(axis=(1, 2), initial=0) > 30)]
 
     def _measure(self, x: Array, axes: Array) -> tuple[Array, Array]:
-        """The height at each peak, and how far from its Gaussian the density is at a fresh point."""
-        z, height = (
-            2 * self.survey.rng.standard_normal((len(x), self.size, 1)),
-            self.survey.surface.height,
-        )
+        """The height at each peak, and how far from Gaussian the density is at a fresh point."""
+        height = self.survey.surface.height
+        z = 2 * self.survey.rng.standard_normal((len(x), self.size, 1))
         depth, peak = (z**2).sum(axis=(1, 2)) / 2, height(x)
         return peak, np.abs(height(x + (axes @ z)[..., 0]) + depth - peak) / (1 + depth)

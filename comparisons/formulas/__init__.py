@@ -14,7 +14,13 @@ from bayestwin.comparisons.checks import Check, Status
 from bayestwin.comparisons.claims.functions import setting as as_text
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.formulas.formula import Formula
-from bayestwin.comparisons.formulas.shrinking import CONFIRMING, is_same, right_only_when, shrink
+from bayestwin.comparisons.formulas.shrinking import (
+    CONFIRMING,
+    differing,
+    is_same,
+    right_only_when,
+    shrink,
+)
 from bayestwin.comparisons.formulas.variation import Setting, Variation, Vary
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
@@ -73,13 +79,15 @@ def run_formula(
         progress("shrinking")
         smallest = shrink(tried[-1][0], variation, judge)
         condition = right_only_when(smallest, variation, judge, rng, len(tried) > 1)
-        failed = check(smallest, explained=True)
-    assert failed and failed.case
-    where = f"At {as_text(smallest)}:"
-    remarks = [f"{where} {hint[0].lower()}{hint[1:]}" for hint in failed.remarks[:1]]
+        failed, first = (check(setting, explained=True) for setting in (smallest, tried[-1][0]))
+    assert failed and failed.case and first
+    remarks = _at(smallest, failed.remarks, first.remarks)
     if condition:
         tested = f"with that, it passed all {CONFIRMING + 1} settings tried"
         remarks.insert(0, f"Your formula is right only when {condition}: {tested}.")
+    elif names := differing(smallest, variation):
+        changed = " and ".join(f"`{name}`" for name in names)
+        remarks.insert(0, f"The slip shows with other values of {changed} than the example's.")
     meaning = (
         "The formula is right at the example, but not in general."
         if len(tried) > 1 and tried[0][1].verdict == "agree"
@@ -90,10 +98,18 @@ def run_formula(
         settings=settings,
         case=formula.shown(failed.case),
         checks=[*(c for c in failed.checks if c.name != "draws"), coverage[0]],
-        remarks=[*remarks, *failed.remarks[1:]],
+        remarks=remarks,
         exhibits=[_table(example, "counterexample", _shown(smallest)), *failed.exhibits],
         meaning=meaning,
     ), smallest
+
+
+def _at(setting: Setting, hints: Sequence[str], before: Sequence[str]) -> list[str]:
+    """Small numbers breed coincidences, so a cause must have been named `before` shrinking too."""
+    asked = " ".join(before)
+    kept = [h for h in hints if "?" not in h or h.rpartition(": ")[2].partition("?")[0] in asked]
+    first = kept[0].removeprefix("Equally, ") if kept else "It fails."
+    return [f"At {as_text(setting)}: {first[0].lower()}{first[1:]}", *kept[1:]]
 
 
 def _in_general(tried: Tried, coverage: Sequence[Check], variation: Variation) -> Outcome:

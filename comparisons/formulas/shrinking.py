@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from bayestwin.comparisons.claims.functions import setting as as_text
 from bayestwin.comparisons.formulas.arguments import is_square, like, rounded, special
-from bayestwin.comparisons.formulas.variation import Setting, Slot, Variation
+from bayestwin.comparisons.formulas.variation import Group, Setting, Variation
 
 # A setting's verdict, or None if the model or the formula cannot take it.
 Judge = Callable[[Setting], str | None]
@@ -88,11 +89,22 @@ def is_same(first: Any, second: Any) -> bool:
         return np.array_equal(first, second)
 
 
-def _simpler(name: str, failing: Setting, variation: Variation) -> Iterator[Any]:
+def differing(setting: Setting, variation: Variation) -> list[str]:
+    """The arguments that are not as in the example, but for their length."""
+    example = _example_as_long_as(setting, variation)
+    return [name for name in example if not is_same(setting[name], example[name])]
+
+
+def _example_as_long_as(setting: Setting, variation: Variation) -> Setting:
     example = variation.example
     for group in variation.groups:
-        rows = np.arange(variation.length(failing, group)) % variation.length(example, group)
+        rows = np.arange(variation.length(setting, group)) % variation.length(example, group)
         example = variation.with_rows(example, group, rows)
+    return example
+
+
+def _simpler(name: str, failing: Setting, variation: Variation) -> Iterator[Any]:
+    example = _example_as_long_as(failing, variation)
     yield example[name]
     if name in variation.domains:
         values = np.asarray(failing[name], float)
@@ -103,32 +115,41 @@ def _simpler(name: str, failing: Setting, variation: Variation) -> Iterator[Any]
 
 
 def _conditions(variation: Variation) -> Iterator[Condition]:
-    example = variation.example
+    example, groups = variation.example, variation.groups
 
-    def with_length(setting: Setting, group: Sequence[Slot], length: int) -> Setting:
+    def with_length(setting: Setting, group: Group, length: int | Group) -> Setting:
+        length = length if isinstance(length, int) else variation.length(setting, length)
         rows = np.arange(length) % variation.length(setting, group)
         return variation.with_rows(setting, group, rows)
 
     def changed(setting: Setting, name: str, change: Callable[[Any], Any]) -> Setting:
         return {**setting, name: like(example[name], change(np.asarray(setting[name], float)))}
 
-    for group in variation.groups:
-        whose = next((name for name, axis in group if axis is not None), group[0][0])
+    def copied(setting: Setting, name: str, other: str | None) -> Setting:
+        return {**setting, name: setting[other] if other else example[name]}
+
+    titles = [next((name for name, axis in g if axis is not None), g[0][0]) for g in groups]
+    for i, (title, group) in enumerate(zip(titles, groups, strict=True)):
+        about = f"len({title})"
+        for other, before in zip(titles[:i], groups, strict=False):
+            text = f"`{title}` is as long as `{other}`"
+            yield Condition(about, text, partial(with_length, group=group, length=before))
         for length in dict.fromkeys([variation.length(example, group), 1]):
-            text = f"{length} observation{'s' * (length != 1)}"
-            text = f"`{whose}` has {text}" if len(variation.groups) > 1 else f"there {_be(text)}"
-            yield Condition(f"len({whose})", text, partial(with_length, group=group, length=length))
-    for name in [*variation.domains, *variation.vary]:
+            text = f"`{title}` has {length} observation{'s' * (length != 1)}"
+            yield Condition(about, text, partial(with_length, group=group, length=length))
+    varied = [name for name in example if name in variation.domains or variation.vary.get(name)]
+    scalars = [name for name in varied if np.ndim(variation.arrays.get(name, [])) == 0]
+    for name in varied:
         values = variation.arrays.get(name)
         for text, change in special(values) if values is not None else ():
             yield Condition(name, f"`{name}` {text}", partial(changed, name=name, change=change))
-        if not any(slot[0] == name for group in variation.groups for slot in group):
+        if not any(slot[0] == name for group in groups for slot in group):
             text = f"`{name}` is {as_text({name: example[name]}).partition(' = ')[2]}"
-            yield Condition(name, text, lambda s, name=name: {**s, name: example[name]})  # type: ignore[misc]
-
-
-def _be(count: str) -> str:
-    return f"{'are' if count.endswith('s') else 'is'} {count}"
+            yield Condition(name, text, partial(copied, name=name, other=None))
+    for other, name in combinations(scalars, 2):
+        if example[name] == example[other]:
+            text = f"`{other}` equals `{name}`"
+            yield Condition(text, text, partial(copied, name=name, other=other))
 
 
 def _holds(condition: Condition, variation: Variation) -> bool:

@@ -25,6 +25,7 @@ Setting = Mapping[str, Any]
 Vary = Mapping[str, Callable[[np.random.Generator], Any] | None]
 # An argument and one of its axes. With no axis, the argument is the length itself.
 Slot = tuple[str, int | None]
+Group = Sequence[Slot]
 MOST_PROBES, LARGEST = 64, 200
 
 
@@ -47,11 +48,11 @@ class Variation:
             if name not in lengths and name not in vary
         }
 
-    def length(self, setting: Setting, group: Sequence[Slot]) -> int:
+    def length(self, setting: Setting, group: Group) -> int:
         name, axis = group[0]
         return int(setting[name] if axis is None else np.shape(setting[name])[axis])
 
-    def with_rows(self, setting: Setting, group: Sequence[Slot], rows: np.ndarray) -> Setting:
+    def with_rows(self, setting: Setting, group: Group, rows: np.ndarray) -> Setting:
         """With these of a group's observations, which may repeat."""
         found = dict(setting)
         for name, axis in group:
@@ -93,7 +94,8 @@ class Variation:
         """The smallest sets of slots that can grow by one, and add an observation as they do."""
         assert self._density
         observed, groups = _lengths(self._density), []
-        for length in set(observed):
+        gapped = [len(x) for x in self.arrays.values() if x.ndim and np.isnan(x).any()]
+        for length in sorted({*observed, *gapped}):
             slots: list[Slot] = [
                 (name, axis)
                 for name, values in self.arrays.items()

@@ -1,4 +1,4 @@
-"""`derive`: against hand-written answers, independent quadratures, and models that it must refuse."""
+"""`derive`: against hand-written answers and independent quadratures, and its refusals."""
 
 import json
 import runpy

@@ -70,7 +70,7 @@ SLIPS = {
         lambda **s: mean_claim(**s | {"prior_sd": s["prior_sd"] ** 0.5}),
         MEAN | {"prior_sd": 1},
     ),
-    "there are 3 observations": (mean_model, lambda **s: mean_claim(**s, n=3), MEAN),
+    "`y` has 3 observations": (mean_model, lambda **s: mean_claim(**s, n=3), MEAN),
     "`cov` is diagonal": (
         line_model,
         lambda **s: line_claim(**s | {"cov": diagonal(s["cov"])}),
@@ -133,6 +133,15 @@ def test_counts_stay_valid(example):
     assert result.verdict == "agree", result
     assert "settings of k, trials, a, b" in str(result)
     assert result.to_frame().value["settings"] <= 3
+
+
+def test_exchanged_arguments_are_named_with_no_coincidence():
+    def claim_of(k, trials, a, b):
+        return {"p": stats.beta(b + sum(k), a + len(k) * trials - sum(k))}
+
+    result = bt.check_formula(binomial, claim_of, {"k": [1, 0, 1], "trials": 1, "a": 2, "b": 2})
+    assert "right only when `a` equals `b`:" in result.hints[0]
+    assert "n/2" not in str(result)
 
 
 def test_a_length_given_as_an_argument_follows_the_data():

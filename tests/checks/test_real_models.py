@@ -18,9 +18,9 @@ from threadpoolctl import threadpool_info
 import bayestwin as bt
 from bayestwin import analytic
 from bayestwin.comparisons.backend.model import ModelDensity
+from bayestwin.comparisons.backend.samplers import Chains, nutpie
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.bridge import bridge
-from bayestwin.comparisons.backend.samplers import Chains, nutpie
 
 COARSE = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 UNIT = {"x": stats.norm()}
