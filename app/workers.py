@@ -80,12 +80,13 @@ def stoppable(seconds: float, function: Callable[..., T], *arguments: Any) -> T:
     """Call a function in a process that this thread keeps, with its caches, until it has to be
     killed. Raises TimeoutError, ChildProcessError, or RuntimeError for the function's own error.
     It is a plain subprocess, since Dask's workers may not use multiprocessing."""
-    if not (process := getattr(_own, "process", None)) or process.poll() is not None:
+    process: Any = getattr(_own, "process", None)
+    if not process or process.poll() is not None:
         code = f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as w; w._answer_calls()"
         pipes: Any = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
         process = _own.process = subprocess.Popen([sys.executable, "-c", code], **pipes)
-    late = threading.Event()
-    timer = threading.Timer(min(seconds, 1e6), lambda: (late.set(), _kill_tree(process)))
+    deadline = time.monotonic() + seconds
+    timer = threading.Timer(min(seconds, 1e6), _kill_tree, [process])
     timer.daemon = True
     timer.start()
     try:
@@ -95,7 +96,7 @@ def stoppable(seconds: float, function: Callable[..., T], *arguments: Any) -> T:
     except (EOFError, OSError, pickle.UnpicklingError):
         with suppress(OSError), process:
             _kill_tree(process)
-        if late.is_set():
+        if time.monotonic() >= deadline:
             raise TimeoutError from None
         raise ChildProcessError(f"its process died, with status {process.returncode}") from None
     finally:

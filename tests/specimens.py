@@ -110,6 +110,20 @@ def slicing(target, x, rng, width=6.0, placed=None, step_out=False):
         yield x
 
 
+@chains_of
+def independence(target, x, rng, ratio=True):
+    """Its proposal is centred on the start, so with no ratio its bias depends on the start."""
+
+    def at(x):
+        return x, target.logp(x) + ratio * ((x - target.start) ** 2).sum(axis=1) / 8
+
+    now = at(x)
+    while True:
+        new = at(target.start + 2 * rng.normal(size=x.shape))
+        now = accept(rng, new[1] - now[1], new, now)
+        yield now[0]
+
+
 def ensemble(target, draws, rng, walkers=16):
     sampler = emcee.EnsembleSampler(walkers, target.dimension, target.logp, vectorize=True)
     sampler.run_mcmc(target.start + rng.normal(size=(walkers, target.dimension)), 300 + draws)

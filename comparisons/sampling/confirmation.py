@@ -5,8 +5,9 @@ honest error for walkers and particles too. A right sampler keeps exact draws ex
 it mixes, so what is left is bias.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from scipy import stats
@@ -14,6 +15,7 @@ from scipy import stats
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.sampling import faults, looks
 from bayestwin.comparisons.sampling.calls import Call
 from bayestwin.comparisons.sampling.targets import Problem
@@ -29,6 +31,8 @@ EASY_STAGES, EASY_SHORTEST, EASY_RATE = (3, 6, 10), 500, 0.05
 DROPPED = 0.2
 # A fault that is not in one average must recur in this many runs.
 REPEATS = 3
+# A chain that began far out, and whose mean keeps this share of that distance, was trapped there.
+LINGERING = 0.6
 
 
 @dataclass(frozen=True)
@@ -56,34 +60,51 @@ def confirm(
     known_biased: bool,
 ) -> Opinion:
     """`sample` takes a length and a start."""
-    stages, shortest, rate = STAGES, SHORTEST, settings.false_alarm_rate
-    if known_biased:
-        stages, shortest, rate = EASY_STAGES, EASY_SHORTEST, EASY_RATE
     assert run.test and run.draws
-    chains, length = run.draws.shape
-    index, tally = faults.worst_statistic(run.test, checks), run.test.tally
-    starts = _starts(problem, faults.coordinates(run.test, index or 0)[0], rng)
+    (chains, drawn), tally = run.draws.shape, run.test.tally
+    index = faults.worst_statistic(run.test, checks)
+    length = 2.0 * drawn
+    if index is not None:
+        enough = tally.count / chains * (SIZE / run.test.deviations[index]) ** 2
+        length = max(enough, min(LENGTH_IN_TAU * tally.tau.max(), drawn))
+    asked = int(max(length / (1 - DROPPED), EASY_SHORTEST if known_biased else SHORTEST))
 
-    def again(count: float, start: Array) -> Run:
-        made = sample(int(max(count / (1 - DROPPED), shortest)), start)
-        return looks.tallied(problem, made.without_start(DROPPED), settings)
+    def again(start: Array) -> Run:
+        return looks.tallied(problem, sample(asked, start).without_start(DROPPED), settings)
 
+    runs = map(again, rng.choice(problem.examples, STAGES[-1]))
     if index is None:
         failed = {check.name for check in checks if check.status == "fail"}
-        for count, start in enumerate(starts[:REPEATS], 1):
-            found = looks.judged(problem, again(2 * length, start), settings)
-            if not failed & {check.name for check in found if check.status == "fail"}:
+        for count, new in enumerate(islice(runs, REPEATS), 1):
+            if not failed & {
+                c.name for c in looks.judged(problem, new, settings) if c.status == "fail"
+            }:
                 return Opinion(count, "not in a run from an exact start. Lengthen the warm-up")
         return Opinion(REPEATS)
+    if known_biased:
+        return _by_scatter(runs, run.test, index, EASY_STAGES, EASY_RATE)
+    found = _by_scatter(runs, run.test, index, STAGES, settings.false_alarm_rate)
+    weighted = any(check.name == "weights" for check in checks)
+    if found.confirmed and not weighted and _is_trapped(again, problem, run.test, index):
+        reason = (
+            "a chain that starts far out stays there. A right sampler that seldom enters or leaves "
+            "a tail does the same: try smaller steps"
+        )
+        return Opinion(found.runs, reason, scatter=np.inf)
+    return found
 
-    seen = tally.observed[index] - tally.expected[index]
-    enough = tally.count / chains * (SIZE / run.test.deviations[index]) ** 2
-    length = max(enough, min(LENGTH_IN_TAU * tally.tau.max(), length))
-    gaps, variances, allowed = [], [], 2 * max(e.distribution.error for e in problem.entries)
-    for count, start in enumerate(starts[: stages[-1]], 1):
-        new = again(length, start).test.tally  # type: ignore[union-attr]
-        gaps.append(np.sign(seen) * (new.observed[index] - new.expected[index]))
-        variances.append(new.error[index] ** 2)
+
+def _by_scatter(
+    runs: Iterable[Run], test: MomentTest, index: int, stages: Sequence[int], rate: float
+) -> Opinion:
+    """A one-sided t test of one statistic, with one value from each run."""
+    expected, gaps, variances = test.tally.expected[index], [], []
+    seen = test.tally.observed[index] - expected
+    allowed = 2 * max(entry.distribution.error for entry in test.tested)
+    for count, new in enumerate(islice(runs, stages[-1]), 1):
+        assert new.test
+        gaps.append(np.sign(seen) * (new.test.tally.observed[index] - expected))
+        variances.append(new.test.tally.error[index] ** 2)
         if count not in stages:
             continue
         gap, variance = np.mean(gaps), np.var(gaps, ddof=1)
@@ -91,7 +112,7 @@ def confirm(
         # An error that shrinks with the length of the run, or with its start, is not bias.
         lasts = gap > abs(seen) / 3
         if lasts and size > stats.t.isf(rate / len(stages), count - 1):
-            return Opinion(count, value=float(tally.expected[index] + np.sign(seen) * gap))
+            return Opinion(count, value=float(expected + np.sign(seen) * gap))
         if size < FUTILE or not lasts:
             break
     scatter = float(variance / np.median(variances))
@@ -104,9 +125,18 @@ def confirm(
     return Opinion(count, f"not in {count} runs from exact starts. Lengthen the warm-up")
 
 
-def _starts(problem: Problem, coordinate: int, rng: np.random.Generator) -> Array:
-    """Exact draws, and first those in which a slow sampler would be most likely to linger."""
-    examples = problem.examples
-    scores = problem.scores(problem.density.values(examples))[:, coordinate]
-    extremes = [scores.argmin(), scores.argmax(), 0, -1]
-    return examples[[*extremes, *rng.choice(len(examples), STAGES[-1] - len(extremes))]]
+def _is_trapped(
+    again: Callable[[Array], Run], problem: Problem, test: MomentTest, index: int
+) -> bool:
+    """A few random starts may all miss the rare places where a right sampler makes up its error."""
+    scores = problem.scores(problem.density.values(problem.examples))
+    usual = test.tally.observed[test.tally.part["mean"]]
+    own = scores[:, faults.coordinates(test, index)[0]]
+    for row in dict.fromkeys([own.argmin(), own.argmax(), np.abs(scores).max(axis=1).argmax()]):
+        draws, far = again(problem.examples[row]).draws, np.abs(scores[row]).argmax()
+        assert draws
+        few = draws.thinned(200)
+        means = problem.scores(few.rows(problem.density.free))[:, far].reshape(few.shape).mean(1)
+        if ((means - usual[far]) / scores[row, far]).max() > LINGERING:
+            return True
+    return False

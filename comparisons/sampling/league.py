@@ -116,10 +116,10 @@ def _ranking(
         figures, interval = np.full(4, np.nan), "–"
         if own:
             figures = stats.gmean([score.figures for score in own])
-            reach = np.log([[s.low / s.error, s.high / s.error] for s in own])
-            interval = _range(
-                *figures[0] * np.exp([-1, 1] * np.linalg.norm(reach, axis=0) / len(own))
+            reach = np.linalg.norm(
+                np.log([[s.low / s.error, s.high / s.error] for s in own]), axis=0
             )
+            interval = _range(*figures[0] * np.exp(reach * [-1, 1] / len(own)))
         row = [name, f"{len(own)} of {len(targets)}", _shown(figures[0]), interval]
         rows.append((-len(own), np.nan_to_num(figures[0]), [*row, *map(_shown, figures[1:])]))
     caption = (
@@ -168,10 +168,9 @@ def _of_target(target: str, curves: Sequence[Sequence[Score]]) -> list[Exhibit]:
 
 
 def _curve(scores: Sequence[Score], cost: str, index: int) -> Series:
-    columns = [
-        [getattr(s, key) for s in scores] for key in (cost, "error", "low", "high", "claimed")
-    ]
-    return Series(*columns, index=index, label=scores[0].sampler)
+    keys = (cost, "error", "low", "high", "claimed")
+    x, y, low, high, claimed = ([getattr(score, key) for score in scores] for key in keys)
+    return Series(x, y, low, high, claimed, index, scores[0].sampler)
 
 
 def _range(low: float, high: float) -> str:

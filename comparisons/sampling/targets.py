@@ -102,10 +102,9 @@ class Problem:
 
     @cached_property
     def examples(self) -> Array:
-        """Exact draws, as positions, from the lowest density to the highest."""
+        """Exact draws, as positions."""
         positions = self.density.positions(self.exact.sample(EXAMPLES))
-        heights = self.density.unconstrained(positions)
-        return positions[np.argsort(heights)[np.isneginf(heights).sum() :]]
+        return positions[np.isfinite(self.density.unconstrained(positions))]
 
     def scores(self, points: Mapping[str, Array]) -> Array:
         """Coordinates that are each N(0, 1) for exact draws."""

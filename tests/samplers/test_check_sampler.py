@@ -130,6 +130,25 @@ def test_a_sampler_that_remembers_its_start_is_not_accused():
 
 
 @pytest.mark.once
+def test_a_rare_trap_is_not_bias():
+    def trapped(target, draws, rng):
+        x = exact(target, 2 * draws, rng).reshape(-1, 4)
+        x = x[x[:, 0] < 2.2][: 4 * draws].reshape(4, draws, 4)
+        x[..., 0] = target.start[0] if target.start[0] >= 2.2 else x[..., 0]
+        return x  # The top 3% of x[0] is never entered, and never left.
+
+    result = check(trapped, "normal")
+    assert result.verdict == "inconclusive"
+    assert "starts far out stays there" in said(result)
+
+
+@pytest.mark.once
+def test_a_bias_that_depends_on_the_start_is_still_bias():
+    assert check(specimens.independence, "normal")
+    assert check(partial(specimens.independence, ratio=False), "normal").verdict == "disagree"
+
+
+@pytest.mark.once
 def test_chains_that_run_away_are_biased_though_they_never_mix():
     result = check(partial(metropolis, chains=4, logp=lambda x: np.zeros(len(x))), "normal")
     assert result.verdict == "disagree"
