@@ -3,8 +3,8 @@
     python benchmarks/speed.py
 
 Each contender runs in a fresh process with empty compile caches, and then in another with those
-caches warm. There it runs a second time, on the same structure with other data. A rival's cold call, and
-the second of PyMC's slow NUTS, are its warm call's sampling plus a short run's compiling.
+caches warm. There it runs a second time, on the same structure with other data. A rival's cold
+call, and the second of PyMC's slow NUTS, are its warm call's sampling plus a short run's compiling.
 """
 
 import sys

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from pytensor.graph import Variable, ancestors
+from pytensor.graph import Constant, Variable, ancestors
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backend import graphs
@@ -75,9 +75,14 @@ class ModelDensity:
         self.discrete = self.mask(self.integers)
         self.periodic = self.mask([n for n in self.free if self.transform(n) == "circular"])
         # A model in single precision rounded its data and its constants on the way in.
-        single = any(map(graphs.is_single, model.free_RVs)) or any(
-            map(was_single, self.observed.values())
-        )
+        constants = [
+            x.data
+            for n in nodes
+            for x in n.inputs
+            if isinstance(x, Constant) and graphs.is_single(x)
+        ]
+        rounded = any(map(was_single, [*constants, *self.observed.values()]))
+        single = rounded or any(map(graphs.is_single, model.free_RVs))
         self.epsilon = float(np.finfo(np.float32 if single else float).eps)
 
     def values(self, positions: Array, names: Sequence[str] | None = None) -> dict[str, Array]:

@@ -56,12 +56,13 @@ class Symbolic:
 
         starts = make_initial_point_expression(
             free_rvs=model.free_RVs,
-            rvs_to_transforms=self.transforms,
+            rvs_to_transforms=dict.fromkeys(model.free_RVs),
             initval_strategies=model.rvs_to_initial_values,
-            return_transformed=True,
         )
         kept = [x for rv, x in zip(model.free_RVs, starts, strict=True) if rv not in dropped]
         found = Program(in_double(as_tensors(kept)))(rng=np.random.default_rng(0))
+        forward = [self.unconstrained(name) for name in self.rvs]
+        found = Program(forward, list(self.values.values()))(*found)
         self.start = np.concatenate([x.ravel() for x in found]).astype(float)
         self.position = pt.tensor(dtype="float64", shape=self.start.shape)
         edges = np.cumsum([0] + [x.size for x in found]).tolist()
@@ -158,7 +159,7 @@ class _Cholesky(Transform):
         entries = pt.where(self.diagonal, pt.exp(value), value)
         lower = pt.zeros((self.size, self.size))[self.rows, self.columns].set(entries)
         product = lower @ lower.T
-        return ((product + product.T) / 2).astype(value.dtype)
+        return (product + product.T) / 2
 
     def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
         powers = self.diagonal * (self.size + 1.0 - self.rows)

@@ -94,7 +94,9 @@ def _from_function(key: Any, function: Any, parts: Sequence[Part], variables: Va
         return {k: np.asarray(v, int if k in integers else float)[()] for k, v in point.items()}
 
     first = typed({name: values[0] for name, values in examples.items()})
-    if len(given) == len(named):
+    whole = all(part.indices.size == prod(part.whole) for part in parts)
+    if len(given) == len(named) or not whole:
+        given = named  # A part may be conditional on the rest of its own variable.
 
         def at(point: Mapping[str, Any]) -> Claimed:
             with _about(key):
@@ -132,8 +134,6 @@ def _from_function(key: Any, function: Any, parts: Sequence[Part], variables: Va
                 f"constant, but it returned a {type(value).__name__} of shape {np.shape(value)}. "
                 "Sum its terms, or for a conditional take only the other variables."
             )
-        if any(part.key != part.name for part in parts):
-            raise ValueError("a log density must be for whole variables, not a part of one.")
 
         def at(point: Mapping[str, Any]) -> Claimed:
             def log_density(row: Array) -> Any:

@@ -119,10 +119,10 @@ class Conditional(Entry):
     @cached_property
     def whitened_labels(self) -> list[str]:
         own = [self.labels[i] for i in self.distribution.whitened_coordinates]
-        given = [x for name in self.given for x in labels(name, self.examples[name].shape[1:])]
+        given = [label for label, _ in self._others]
         return own + [
             f"{what}{label} against {other}"
-            for other in given[:MOST_GIVEN]
+            for other in given
             for what in ("", "the size of ")
             for label in own
         ]
@@ -140,12 +140,18 @@ class Conditional(Entry):
         rows = self.pack(points)
         given = np.hstack([points[name].reshape(len(rows), -1) for name in self.given])
         z, outside = self._together(points, rows) or self._in_turn(points, rows, given)
-        given = given[:, :MOST_GIVEN]
+        given = given[:, [column for _, column in self._others]]
         if not self._medians:
             self._medians.append(np.median(given, axis=0))
         size = probit(erf(np.abs(z) / 2**0.5))
         signs = np.where(given > self._medians[0], 1, -1).T[:, :, None]
         return np.hstack([z, *(sign * x for sign in signs for x in (z, size))]), outside
+
+    @cached_property
+    def _others(self) -> list[tuple[str, int]]:
+        """The first numbers that it is given, other than its own, with their columns."""
+        given = [x for name in self.given for x in labels(name, self.examples[name].shape[1:])]
+        return [(x, i) for i, x in enumerate(given) if x not in self.labels][:MOST_GIVEN]
 
     def _together(self, points: Values, rows: Array) -> tuple[Array, int] | None:
         """One call for all the points, if that gives what calls for a few single ones do."""

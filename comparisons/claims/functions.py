@@ -102,6 +102,14 @@ class Unnormalised(Claimed):
         unknown = np.full((self.dimension, self.dimension), np.nan)
         return self._table.moments if self.whitened_coordinates else (unknown[0], unknown)
 
+    @property
+    def dies_away(self) -> bool:
+        """Whether its table holds its mass. If not, it has no moments to speak of."""
+        table = self._table.each[0]
+        return bool(np.ptp(table.ppf([0.01, 0.99])) < 1e-3 * np.ptp(table.x)) or bool(
+            np.isfinite(self._bounds).all()
+        )
+
     @cached_property
     def _table(self) -> Listed:
         """Each pass centres its grid on the last one's, which is finest there and at the bounds."""

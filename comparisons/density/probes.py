@@ -50,6 +50,9 @@ class Probes:
         """The same points, for another claim."""
         return replace(self, claimed=claimed, claim=_log_density(claimed, self.values))
 
+    def with_claim(self, log_density: Array) -> Probes:
+        return replace(self, claim=np.where(np.isnan(log_density), -np.inf, log_density))
+
     @cached_property
     def model(self) -> Array:
         return self.terms.sum(axis=1)

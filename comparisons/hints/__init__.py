@@ -7,6 +7,7 @@ import numpy as np
 
 from bayestwin.comparisons.backend.model import ModelDensity
 from bayestwin.comparisons.checks import Check, decide
+from bayestwin.comparisons.claims.functions import Unnormalised
 from bayestwin.comparisons.claims.kinds import kind_of
 from bayestwin.comparisons.claims.kinds.gaussian import Normal
 from bayestwin.comparisons.claims.marginals import Listed
@@ -92,7 +93,9 @@ def _mismatch(mismatch: Mismatch, named: list[str], exact: Callable[[], Exact | 
     check, described = comparison.check, []
     if check.value is None:
         named = [*named, f"The supports differ: {check.detail}."]
-    if claimed.whitened_coordinates or claimed.normalised:
+    if isinstance(claimed, Unnormalised) and claimed.whitened_coordinates and not claimed.dies_away:
+        described = [f"Your density of {entry.title} does not die away, so it is no distribution."]
+    elif claimed.whitened_coordinates or claimed.normalised:
         if true := _true_distribution(mismatch, exact):
             blur = max(
                 (check.limit or 0) / 10, 1e-4 * min(check.value or 0, 1e-3), 1e-9, true.error

@@ -160,5 +160,6 @@ def _pair(value: float, reference: float, other: Summary) -> str:
     """Both numbers, to enough digits to tell them apart."""
     size = max(abs(value), abs(reference))
     digits = int(np.clip(2 + np.ceil(np.log10(size / abs(value - reference))), 3, 12))
-    value, reference = (x * (abs(x) > 1e-12 * size) + 0.0 for x in (value, reference))
+    zero = 1e-12 * min(size, other.spread.max())
+    value, reference = (x * (abs(x) > zero) + 0.0 for x in (value, reference))
     return f"{value:.{digits}g}, against {reference:.{digits}g} in {other.owner}"

@@ -170,10 +170,19 @@ def part(slip):
     return model, {"x[2]": stats.norm(2, (1 + 2 / 3 + slip) ** 0.5)}
 
 
+def single_site(slip):
+    with pm.Model() as model:
+        pm.MvNormal("x", [0, 0], [[1, 0.8], [0.8, 1]])
+    return model, {
+        "x[0]": lambda x: stats.norm(0.8 * x[1], 0.6),
+        "x[1]": lambda x: stats.norm((0.8 + slip) * x[0], 0.6),
+    }
+
+
 FORMS = [
     *(chain_rule, conditionals, negative_binomial, beta_binomial, change_point, mixture_labels),
     *(wishart, inverse_wishart, normal_inverse_wishart, new_normal, made_distribution, truncated),
-    *(mixture, from_sympy, part),
+    *(mixture, from_sympy, part, single_site),
 ]
 
 
@@ -209,6 +218,31 @@ def test_the_wrong_step_of_a_gibbs_sampler_is_named():
     result = bt.check(independent_priors(), claim)
     assert [c.name for c in result.checks if c.status == "fail"] == ["density of v | mu"]
     assert "n used for n/2" in result.hints[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "question"),
+    [
+        (lambda rate: rate**13 * np.exp(-3.5 * rate), "was the logarithm left out?"),
+        (lambda rate: 3.5 * rate - 13 * np.log(rate), "log density: is a sign wrong?"),
+        (lambda rate: rate**12.3 * np.exp(-3.1 * rate), None),
+    ],
+)
+def test_a_function_that_is_not_a_log_density(function, question):
+    hints = " ".join(bt.check(poisson(), {"rate": function}, sample=False).hints)
+    assert question in hints if question else "?" not in hints
+    assert ("does not die away" in hints) == ("sign" in hints)
+
+
+@pytest.mark.parametrize(("sd", "verdict"), [(0.5**0.5, "agree"), (0.85, "disagree")])
+def test_a_part_given_its_neighbour_alone_is_judged_by_draws(sd, verdict):
+    with pm.Model() as model:
+        pm.Normal("x", pm.Normal("mu"), 3**-0.5, shape=2)
+    draws = {
+        k: v.reshape(4, 3000, *v.shape[1:]) for k, v in bt.derive(model).sample(12_000).items()
+    }
+    claim = {"x[0]": lambda x: stats.norm(0.75 * x[1], sd * (7 / 6) ** 0.5)}
+    assert bt.check(model, claim, draws=draws, **QUICK).verdict == verdict
 
 
 def test_without_draws_a_marginal_is_inconclusive():

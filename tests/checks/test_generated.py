@@ -1,6 +1,6 @@
 """A small run of the study in benchmarks/generated.py."""
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from generator import names_cause, names_planted, trial
@@ -12,6 +12,9 @@ SEEDS = st.integers(0, 10**6)
 
 @FEW
 @given(SEEDS)
+@example(1449)  # A bounded prior in single precision.
+@example(1375)  # Only its constants are in single precision.
+@example(101_022)  # A Wishart in single precision.
 def test_a_right_claim_agrees(seed):
     form, result = trial(seed).right()
     assert result.verdict == "agree", f"{form}: {result}"

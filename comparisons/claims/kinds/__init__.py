@@ -22,7 +22,7 @@ def kind_of(given: Any) -> ModuleType:
         )
     raise ValueError(
         f"it is a {type(given).__name__}. Give a SciPy distribution (one such as stats.norm(0, 1) "
-        "or stats.poisson(2), a list of those, multivariate_normal, matrix_normal, multivariate_t, "
+        "or stats.rv_discrete(values=...), a list of those, multivariate_normal, matrix_normal, multivariate_t, "
         "dirichlet, multinomial, dirichlet_multinomial, wishart, invwishart or "
         "normal_inverse_gamma), one from bayestwin.analytic, or a function."
     )
