@@ -62,7 +62,7 @@ def run(name, workers, keep):
     path = keep / f"{name}-{sys.version_info.minor}.jsonl"
     path.touch()
     done = {json.loads(line)["seed"] for line in path.read_text().splitlines()}
-    todo = [seed for seed in range(STUDIES[name][1]) if seed not in done][::-1]
+    todo = [seed for seed in range(STUDIES[name][1]) if seed not in done]
     with ProcessPoolExecutor(workers) as pool, path.open("a") as file:
         for found in pool.map(one, [name] * len(todo), todo):
             print(json.dumps(found), file=file, flush=True)
