@@ -55,12 +55,21 @@ def unknown_parameter(name: str, known: Sequence[str]) -> ValueError:
 
 def setting(values: Mapping[str, Any]) -> str:
     """Arguments as text, with long arrays cut short."""
-    with np.printoptions(precision=4, threshold=8, edgeitems=2):
-        shown = {
-            name: f"{value:.6g}" if isinstance(value, float) else " ".join(str(value).split())
-            for name, value in values.items()
-        }
-    return ", ".join(f"{name} = {text}" for name, text in shown.items())
+    return ", ".join(f"{name} = {short(value)}" for name, value in values.items())
+
+
+def short(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, np.ndarray | list | tuple):
+        with suppress(ValueError):
+            options: Any = {
+                "formatter": {"float": short, "int": str},
+                "threshold": 8,
+                "edgeitems": 2,
+            }
+            value = np.array2string(np.asarray(value), separator=", ", **options)
+    return " ".join(str(value).split())
 
 
 class Unnormalised(Claimed):

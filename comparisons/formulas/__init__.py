@@ -12,6 +12,7 @@ import numpy as np
 from bayestwin.comparisons.backend.state import isolated
 from bayestwin.comparisons.checks import Check, Status
 from bayestwin.comparisons.claims.functions import setting as as_text
+from bayestwin.comparisons.claims.functions import short
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.formulas.formula import Formula
 from bayestwin.comparisons.formulas.shrinking import (
@@ -108,8 +109,10 @@ def _at(setting: Setting, hints: Sequence[str], before: Sequence[str]) -> list[s
     """Small numbers breed coincidences, so a cause must have been named `before` shrinking too."""
     asked = " ".join(before)
     kept = [h for h in hints if "?" not in h or h.rpartition(": ")[2].partition("?")[0] in asked]
-    first = kept[0].removeprefix("Equally, ") if kept else "It fails."
-    return [f"At {as_text(setting)}: {first[0].lower()}{first[1:]}", *kept[1:]]
+    if kept and kept[0].startswith("Equally, "):
+        first = kept[0].removeprefix("Equally, ")
+        kept[0] = first[0].upper() + first[1:]
+    return [f"It fails at {as_text(setting)}.", *kept]
 
 
 def _in_general(tried: Tried, coverage: Sequence[Check], variation: Variation) -> Outcome:
@@ -188,7 +191,7 @@ def _ranges(tried: Tried, varied: Sequence[str]) -> dict[str, str]:
 
 
 def _shown(setting: Setting) -> dict[str, str]:
-    return {name: as_text({name: setting[name]}).partition(" = ")[2] for name in setting}
+    return {name: short(setting[name]) for name in setting}
 
 
 def _table(example: Setting, title: str, others: Mapping[str, str]) -> Table:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin.comparisons.claims.functions import setting as as_text
+from bayestwin.comparisons.claims.functions import short
 from bayestwin.comparisons.formulas.arguments import is_square, like, rounded, special
 from bayestwin.comparisons.formulas.variation import Group, Setting, Variation
 
@@ -144,7 +144,7 @@ def _conditions(variation: Variation) -> Iterator[Condition]:
         for text, change in special(values) if values is not None else ():
             yield Condition(name, f"`{name}` {text}", partial(changed, name=name, change=change))
         if not any(slot[0] == name for group in groups for slot in group):
-            text = f"`{name}` is {as_text({name: example[name]}).partition(' = ')[2]}"
+            text = f"`{name}` is {short(example[name])}"
             yield Condition(name, text, partial(copied, name=name, other=None))
     for other, name in combinations(scalars, 2):
         if example[name] == example[other]:

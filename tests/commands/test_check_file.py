@@ -7,6 +7,8 @@ import runpy
 import psutil
 import pytest
 
+import bayestwin as bt
+
 RIGHT = (
     "import pymc as pm\nfrom scipy import stats\nwith pm.Model() as model:\n    pm.Normal('x')\n"
 )
@@ -17,6 +19,29 @@ def test_examples_agree(cli, root, tmp_path, name):
     done = cli("check", root / "examples" / f"{name}.py")
     assert done.returncode == 0, done.stdout + done.stderr
     assert "density of" in (tmp_path / "report" / "index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "name", ["gibbs_normal", "gibbs_mixture", "kalman_filter", "sympy_density"]
+)
+def test_examples_that_the_density_settles(root, name):
+    defined = runpy.run_path(root / "examples" / f"{name}.py")
+    given = {key: defined.get(key) for key in ("model", "claim", "log_evidence")}
+    bt.assert_agrees(**given, sample=False)
+
+
+def test_the_laplace_example_finds_a_skewed_slope(root):
+    found = runpy.run_path(root / "examples" / "laplace_distance.py")["distance"]
+    assert found.value["mean of w[1]"] < -10 * found.error["mean of w[1]"]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("noise", "status"), [("noise_sd**2 * np", 0), ("noise_sd * np", 1)])
+def test_a_file_with_a_formula(cli, root, tmp_path, noise, status):
+    text = (root / "examples" / "regression_in_general.py").read_text()
+    (tmp_path / "mine.py").write_text(text.replace("noise_sd**2 * np", noise) + "trials = 5")
+    done = cli("check", "mine.py")
+    assert (done.returncode, "only when `noise_sd` is 1" in done.stdout) == (status, bool(status))
 
 
 def test_the_regression_example_finds_its_slip(root):
