@@ -1,5 +1,6 @@
 """Many claims about one model, which is sampled once."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from math import ceil, prod
@@ -55,8 +56,13 @@ def mark(key: Key, settings: Settings, figures: str | None, name: str, file: Pat
     """The file's own model, draws and tolerance count for nothing."""
     model, defined = cloudpickle.loads(key.model), execute(file)
     require(file, defined, "claim")
-    outcome = run_case(name, case_of(file, defined, model, key.tolerance), settings, key.draws)
-    if missing := sorted(key.asked - _variables(defined["claim"])):
+    case, claim = case_of(file, defined, model, key.tolerance), defined["claim"]
+    # A function may have to be called for each draw, and the density usually makes that needless.
+    functions = isinstance(claim, dict) and any(map(inspect.isfunction, claim.values()))
+    outcome = run_case(name, case, settings, sample=False) if functions else None
+    if not outcome or outcome.verdict == "inconclusive":
+        outcome = run_case(name, case, settings, key.draws)
+    if missing := sorted(key.asked - _variables(claim)):
         detail = f"it says nothing of {', '.join(missing)}, which the key claims"
         outcome = replace(
             outcome, checks=[Check("answer", "identity", "doubt", detail), *outcome.checks]

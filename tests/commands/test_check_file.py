@@ -140,6 +140,16 @@ def test_marking_a_class(cli, browse, tmp_path):
 
 
 @pytest.mark.once
+def test_conditionals_are_marked_by_the_density_alone(cli, tmp_path):
+    key = "import pymc as pm\nwith pm.Model() as model: pm.Normal('b', pm.Normal('a'))"
+    answer = "from scipy import stats\nclaim = dict(a=lambda b: stats.norm(b / 2, {}))".format
+    files = write(tmp_path, {"key.py": key, "right.py": answer(0.5**0.5), "wrong.py": answer(0.5)})
+    cli("check", *files, "--model", "key.py", "--quick")
+    cases = json.loads((tmp_path / "report" / "results.json").read_bytes())["cases"]
+    assert [(c["verdict"], "draws" in c) for c in cases] == [("agree", False), ("disagree", False)]
+
+
+@pytest.mark.once
 def test_several_files_make_one_report(cli, tmp_path):
     drawn = (
         "from scipy import stats\ndraws = {'x': stats.norm.rvs(size=(4, 3000), random_state=0)}\n"
