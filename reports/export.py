@@ -65,12 +65,13 @@ def to_latex(table: Table) -> bytes:
     """A `tabular` that needs no package, after its caption as a comment."""
     head, *rows = ([cell(value) for value in row] for row in (table.columns, *table.rows))
     columns = [[row[i] for row in rows] for i in range(len(head))]
-    long = [any(len(text) > LONGEST_LINE for text in column) for column in columns]
+    # Columns that wrap share the line by how much text they hold.
+    long = [sum(map(len, c)) ** 0.8 * any(len(text) > LONGEST_LINE for text in c) for c in columns]
     layout = "".join(
-        rf"p{{{0.7 / max(sum(long), 1.5):.2f}\linewidth}}"
-        if wraps
+        rf"p{{{min(0.8 * share / sum(long), 0.55):.2f}\linewidth}}"
+        if share
         else ("r" if any(map(NUMBER.match, column)) else "l")
-        for column, wraps in zip(columns, long, strict=True)
+        for column, share in zip(columns, long, strict=True)
     )
     first, *rest = (" & ".join(map(_escaped, row)) + r" \\" for row in (head, *rows))
     lines = [f"% {' '.join(table.caption.split())}", rf"\begin{{tabular}}{{{layout}}}"]
