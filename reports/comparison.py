@@ -113,7 +113,7 @@ def covariance_figure(sampling: MomentTest, whose: str) -> Figure:
         figure, axes = blank()
         axes.set_position((0.2, 0.24, 0.56, 0.72))
         image = axes.imshow(sampling.covariance_deviations, cmap="PRGn", vmin=-limit, vmax=limit)
-        ticks = spread_out(len(labels), 7)
+        ticks = spread_out(len(labels), 7 if len(labels) > 10 else 10)
         names = [plain(labels[i]) for i in ticks]
         axes.set_xticks(ticks, names, rotation=45, ha="right", rotation_mode="anchor")
         axes.set_yticks(ticks, names)
@@ -161,9 +161,9 @@ def _pair(entry: Entry, rows: np.ndarray, whose: str, places: Mapping[str, str])
     with np.errstate(all="ignore"):
         sd = np.sqrt(np.diag(covariance))
         strength = np.abs(covariance / np.outer(sd, sd))
-    # A pair that is all but one number would draw as a line.
+    # A pair that is all but one number would draw as a line, and an uncorrelated one adds nothing.
     strength[~(strength < 0.999) | np.tri(len(mean), dtype=bool)] = -1
-    if strength.max() < 0 or entry.distribution.discrete:
+    if strength.max() < 1e-6 or entry.distribution.discrete:
         return None
     i, j = np.unravel_index(strength.argmax(), strength.shape)
     some = rows[spread_out(len(rows), 1500)]

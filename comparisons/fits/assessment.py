@@ -120,7 +120,7 @@ def changing_spread(
 def exhibits(
     data: Observations, fitted: Fitted, found: Assessment, x_new: Array, tables: Sequence[Table]
 ) -> Iterator[Exhibit]:
-    yield Note(" ".join(fitted.choices), "The fit")
+    yield from (Note(choice, "The fit" * (i == 0)) for i, choice in enumerate(fitted.choices))
     yield from _fit(data, fitted, x_new)
     yield from tables
     yield from fitted.exhibits
@@ -157,10 +157,11 @@ def exhibits(
         [["rows inside it", *(f"{share:.1%}" for share in found.coverage.values())]],
     )
     if len(worst := found.outliers[:10]):
-        left_out = fitted.leave_one_out
+        left_out, count = fitted.leave_one_out, len(found.outliers)
+        more = f": {len(worst)} of {count:,}" * (count > len(worst))
         yield Table(
-            f"The {len(worst)} furthest of {len(found.outliers):,} outliers: rows so far out that a"
-            f" model which fits would give even one only {RARE:.0%} of the time.",
+            f"Outliers, the furthest first{more}. They are rows so far out that a model which fits"
+            f" would give even one only {RARE:.0%} of the time.",
             ["row", data.y_label, "predicted", "sd", "off by (sd)"],
             [
                 [
