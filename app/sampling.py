@@ -48,13 +48,11 @@ class SamplerResult(Result):
     def save(self, out: str | PathLike[str], *, save_draws: bool = False) -> Path:
         """Write index.html and results.json into the folder `out`, and return the page's path."""
         from bayestwin.reports.report import write_report
-        from bayestwin.reports.sections import section
+        from bayestwin.reports.sections import section, with_parts
 
-        parts = [
-            section(result._outcome, save_draws, diagnostics=not result)
-            for result in (self, *self.targets.values())
-        ]
-        return write_report(Path(out), parts, self._outcome.settings, self._call)
+        parts = [section(t._outcome, save_draws, diagnostics=not t) for t in self.targets.values()]
+        whole = with_parts(section(self._outcome), parts)
+        return write_report(Path(out), [whole], self._outcome.settings, self._call)
 
     def _stacked(self, table: Callable[[TargetResult], pd.DataFrame]) -> pd.DataFrame:
         found = {name: table(x) for name, x in self.targets.items() if x._outcome.draws}

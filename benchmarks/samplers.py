@@ -1,8 +1,9 @@
 """How often check_sampler accuses a right sampler or misses a bug, and how long it takes.
 
-python benchmarks/samplers.py [speed] [calls] [bugs] [alarms]
+python benchmarks/samplers.py [speed] [calls] [bugs] [alarms] [league]
 """
 
+import subprocess
 import sys
 import time
 import timeit
@@ -16,7 +17,7 @@ from measure import empty_caches, measure, tell
 from scipy import special
 
 import bayestwin as bt
-from bayestwin.comparisons.backend.contenders import contender
+from bayestwin.comparisons.backend.contenders import CONTENDERS, contender
 from bayestwin.comparisons.backend.state import isolated
 from bayestwin.comparisons.calibration.baselines import RULES, alarms
 from bayestwin.comparisons.claims import parse
@@ -171,7 +172,27 @@ def calls_study():
         print(name, *(f"{number:.1f}" for number in row), sep=" | ")
 
 
+def league_study():
+    """It needs the extras numpyro and blackjax."""
+    options = [
+        "--target",
+        "banana",
+        "--target",
+        "regression",
+        "--draws",
+        "1600",
+        "--seeds",
+        "4",
+        "--workers",
+        "1",
+    ]
+    subprocess.run(
+        [sys.executable, "-m", "bayestwin", "compare", *CONTENDERS, *options], check=True
+    )
+
+
 STUDIES = {"speed": speed_study, "calls": calls_study, "bugs": bugs_study, "alarms": alarms_study}
+STUDIES["league"] = league_study
 
 if __name__ == "__main__":
     for study in sys.argv[1:] or STUDIES:

@@ -204,10 +204,8 @@ def test_an_approximation_gets_its_distance_and_a_page(tmp_path):
     assert "too narrow, by 36%" in said(result)
     assert len(result.estimates().loc["normal"]) == 4
     saved = json.loads(result.save(tmp_path).with_name("results.json").read_text())
-    assert [(case["name"], case["cause"]) for case in saved["cases"]] == [
-        ("sampler", "sampler"),
-        ("normal", "sampler"),
-    ]
+    (whole,) = saved["cases"]
+    assert [(part["name"], part["cause"]) for part in whole["parts"]] == [("normal", "sampler")]
 
 
 def test_a_model_is_a_target_and_draws_may_be_named():
