@@ -10,7 +10,6 @@ from bayestwin.comparisons.checks import Check, decide
 from bayestwin.comparisons.claims.functions import Unnormalised
 from bayestwin.comparisons.claims.kinds import kind_of
 from bayestwin.comparisons.claims.kinds.gaussian import Normal
-from bayestwin.comparisons.claims.marginals import Listed
 from bayestwin.comparisons.claims.protocol import Claimed
 from bayestwin.comparisons.density import DensityResult
 from bayestwin.comparisons.density.compare import WIDEST
@@ -48,10 +47,10 @@ def explain(
     constants = read_constants(survey.density) if survey else ModelConstants()
     described, advice = [], []
     for comparison in by_density.comparisons:
-        mismatch = Mismatch(comparison, survey, constants, None if foreign else run.draws)
+        mismatch = Mismatch(comparison, survey, constants, None if foreign else run.draws, exact)
         if comparison.check.status == "fail":
             named = name_causes(mismatch)
-            described += _mismatch(mismatch, named, exact)
+            described += _mismatch(mismatch, named)
             if not named and 3 * (comparison.check.value or 1) < WIDEST:
                 advice = [
                     "This is small. If it comes from rounded numbers or from jitter, and you "
@@ -88,7 +87,7 @@ def _broadcasts(density: ModelDensity) -> Iterator[str]:
             )
 
 
-def _mismatch(mismatch: Mismatch, named: list[str], exact: Callable[[], Exact | None]) -> list[str]:
+def _mismatch(mismatch: Mismatch, named: list[str]) -> list[str]:
     comparison, entry, claimed = mismatch.comparison, mismatch.entry, mismatch.claimed
     check, described = comparison.check, []
     if check.value is None:
@@ -96,7 +95,7 @@ def _mismatch(mismatch: Mismatch, named: list[str], exact: Callable[[], Exact | 
     if isinstance(claimed, Unnormalised) and claimed.whitened_coordinates and not claimed.dies_away:
         described = [f"Your density of {entry.title} does not die away, so it is no distribution."]
     elif claimed.whitened_coordinates or claimed.normalised:
-        if true := _true_distribution(mismatch, exact):
+        if true := _true_distribution(mismatch):
             blur = max(
                 (check.limit or 0) / 10, 1e-4 * min(check.value or 0, 1e-3), 1e-9, true.error
             )
@@ -117,24 +116,13 @@ def _mismatch(mismatch: Mismatch, named: list[str], exact: Callable[[], Exact | 
     return found
 
 
-def _true_distribution(mismatch: Mismatch, exact: Callable[[], Exact | None]) -> Claimed | None:
-    entry, size = mismatch.entry, (mismatch.claimed.dimension,)
+def _true_distribution(mismatch: Mismatch) -> Claimed | None:
     if mismatch.comparison.exact:
         return Normal(mismatch.comparison.exact)
     with suppress(ValueError):
         if (fit := mismatch.family) and fit.family:
-            return kind_of(fit.frozen).adapt(fit.frozen, size)
-    with suppress(ValueError):
-        if not (mismatch.draws or entry.given or mismatch.claimed.circular) and (
-            derived := exact()
-        ):
-            each = [
-                one for part in entry.parts for one in derived.marginals(part.name, part.indices)
-            ]
-            found = Listed(each, mismatch.claimed.discrete)
-            found.error = 30 * derived.error
-            return found
-    return None
+            return kind_of(fit.frozen).adapt(fit.frozen, (mismatch.claimed.dimension,))
+    return None if mismatch.draws else mismatch.derived
 
 
 def _against_draws(mismatch: Mismatch, blameless: bool) -> list[str]:

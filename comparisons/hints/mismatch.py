@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backend.model import ModelDensity, Values
 from bayestwin.comparisons.claims import Entry
 from bayestwin.comparisons.claims.kinds.scipy_frozen import Frozen
+from bayestwin.comparisons.claims.marginals import Listed
 from bayestwin.comparisons.claims.protocol import Claimed
 from bayestwin.comparisons.density.compare import Comparison, moment_gap
 from bayestwin.comparisons.density.modes import Surface, whitening
 from bayestwin.comparisons.density.quadratic import implied
 from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.derivation import Exact
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.hints.constants import ModelConstants
@@ -27,6 +31,7 @@ from bayestwin.comparisons.hints.sufficient import Fit, fit_family
 EXACT, ROUNDED, DIGITS = 1e-5, 2e-2, 3
 LEVEL, CLEARLY = 1e-3, 3
 MOST_EXPANDED = 45
+Z = np.array([-1.3, 0.1, 1.2])
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Mismatch:
     survey: Survey | None
     constants: ModelConstants
     draws: Draws | None
+    exact: Callable[[], Exact | None] = lambda: None
     rounded: bool = False
 
     @property
@@ -77,7 +83,27 @@ class Mismatch:
         if exact:
             gap = moment_gap(repaired, exact)
             return gap is not None and gap <= self.allowed
-        return self._clearly_wrong and self._tested(repaired).p_value > LEVEL
+        if not (self._clearly_wrong and self._tested(repaired).p_value > LEVEL):
+            return False
+        # Draws leave room for a coincidence, which derived marginals do not.
+        if (true := self.derived) is None or repaired.discrete:
+            return True
+        points = np.column_stack([one.ppf(special.ndtr(Z)) for one in true.each])
+        return repaired.joint or bool(
+            np.abs(repaired.whitened(points).T - Z).max() < 3 * true.error
+        )
+
+    @cached_property
+    def derived(self) -> Listed | None:
+        """The entry's true marginals, if they can be found quickly."""
+        entry = self.entry
+        with suppress(ValueError):
+            if not (entry.given or self.claimed.circular) and (exact := self.exact()):
+                each = [one for p in entry.parts for one in exact.marginals(p.name, p.indices)]
+                found = Listed(each, self.claimed.discrete)
+                found.error = max(found.error, 30 * exact.error, EXACT)
+                return found
+        return None
 
     @cached_property
     def points(self) -> Values | None:

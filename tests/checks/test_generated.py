@@ -22,6 +22,7 @@ def test_a_right_claim_agrees(seed):
 
 @FEW
 @given(SEEDS)
+@example(100_204)  # Its wrong variance is within Monte Carlo error of the right sd.
 def test_a_slip_is_caught_and_no_other_cause_is_named(seed):
     if planted := trial(seed).slipped():
         slip, result = planted

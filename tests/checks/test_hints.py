@@ -102,6 +102,15 @@ def test_a_variances_distribution_put_on_the_sd():
     assert "agrees" not in found
 
 
+def test_a_slip_in_a_marginal_that_only_draws_can_show_is_named():
+    with pm.Model() as model:
+        pm.Normal("x", 0, pm.InverseGamma("v", 4, 36) ** 0.5)
+    draws = {k: v.reshape(4, -1) for k, v in bt.derive(model).sample(12_000).items()}
+    for scale, named in ((9, True), (9.2, False)):
+        hints = bt.check(model, {"x": stats.t(8, 0, scale)}, draws=draws).hints
+        assert ("variance used as a standard deviation?" in hints[0]) == named
+
+
 def test_the_largest_difference_comes_first():
     result = bt.check(prior(pm.Beta, 7, 4), {"x": stats.norm(2 / 3, 0.64)}, sample=False)
     sizes = [hint for hint in result.hints if hint.startswith("In your formula")]

@@ -21,9 +21,9 @@ def kind_of(given: Any) -> ModuleType:
             "it is not frozen. Call it with its parameters, as in stats.norm(mean, sd)."
         )
     raise ValueError(
-        f"it is a {type(given).__name__}. Give a SciPy distribution (one such as stats.norm(0, 1) "
-        "or stats.rv_discrete(values=...), a list of those, multivariate_normal, matrix_normal, multivariate_t, "
-        "dirichlet, multinomial, dirichlet_multinomial, wishart, invwishart or "
+        f"it is a {type(given).__name__}. Give a SciPy distribution (such as stats.norm(0, 1) or "
+        "stats.rv_discrete(values=...), a list of those, multivariate_normal, matrix_normal, "
+        "multivariate_t, dirichlet, multinomial, dirichlet_multinomial, wishart, invwishart or "
         "normal_inverse_gamma), one from bayestwin.analytic, or a function."
     )
 
