@@ -19,13 +19,14 @@ import bayestwin as bt
 from generator import CAUSES, names_cause, names_planted, trial
 from generator.references import near_a_family
 
-NUTS = 200
+# These first problems bring no draws. Over 200 of them then get NUTS.
+NUTS = 256
 
 
 def right(seed):
     problem = trial(seed)
     form, result = problem.right(nuts=seed < NUTS)
-    sampled = any(check.name == "sampler" for check in result.checks)
+    sampled = any(c.name == "divergences" and c.status != "skipped" for c in result.checks)
     found = {"verdict": result.cause or result.verdict, "form": form, "NUTS": sampled}
     return found | ({} if result else {"said": f"{problem.family}: {result}"})
 

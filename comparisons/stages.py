@@ -168,9 +168,8 @@ def _needless(subject: Subject, entry: Entry) -> str:
     density = subject.survey.density if subject.survey else None
     if entry.distribution.mass_at_bounds >= LOST:
         return ", and NUTS would lose its digits at a bound"
-    discrete = density and set(density.integers) & set(density.free) - set(density.simulable)
-    if discrete and not subject.derived:
-        return ", and NUTS cannot move discrete variables"
+    if density and density.awkward and not subject.derived:
+        return f", and {density.awkward}"
     if entry.given:
         return ", at several values of what is given"
     return "" if entry.distribution.normalised else ", which is itself a density"

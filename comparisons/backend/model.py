@@ -217,6 +217,14 @@ class ModelDensity:
         return found._copy(_bound={own.get(x, x): value for x, value in self._bound.items()})
 
     @property
+    def awkward(self) -> str:
+        """Why NUTS is a last resort for this model, if it is."""
+        if set(self.integers) & set(self.free) - set(self.simulable):
+            return "NUTS cannot move discrete variables"
+        wishart = any(self.family(name) == "Wishart" for name in self.free)
+        return "NUTS for a Wishart takes minutes to compile" * wishart
+
+    @property
     def has_gradient(self) -> bool:
         return bool(self.discrete.all()) or self.graphs.gradient is not None
 

@@ -47,8 +47,8 @@ def as_confirmed(entries: Sequence[Entry], exact: Exact) -> list[Comparison]:
     ]
 
 
-def enumeration(density: ModelDensity, rng: np.random.Generator) -> Iterator[Method]:
-    """Independent draws, for a model with discrete variables, which NUTS cannot move."""
+def exact_draws(density: ModelDensity, rng: np.random.Generator) -> Iterator[Method]:
+    """Independent draws, for a model that does not suit NUTS."""
     try:
         exact = Exact(Survey(density, rng))
     except NoExactRoute:

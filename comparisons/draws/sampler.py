@@ -11,7 +11,7 @@ from bayestwin.comparisons.backend import samplers
 from bayestwin.comparisons.backend.model import ModelDensity
 from bayestwin.comparisons.backend.samplers import CHAINS, Chains, Method, Request
 from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.derivation.against import enumeration
+from bayestwin.comparisons.derivation.against import exact_draws
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.health import is_sound
 
@@ -85,8 +85,8 @@ class Sampler:
                 "simulation from the prior", lambda r: Chains(np.empty((CHAINS, r.draws, 0)), {})
             )
             return
-        if self._sampled.discrete.any():
-            yield from enumeration(self._sampled, self._rng)
+        if self._sampled.awkward:
+            yield from exact_draws(self._sampled, self._rng)
         if not self._sampled.has_gradient:
             raise ValueError(
                 "Part of the model has no gradient, so NUTS cannot sample it. Give your own "
