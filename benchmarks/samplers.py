@@ -8,11 +8,11 @@ import sys
 import time
 import timeit
 from collections import Counter
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from compiled_samplers import BUGS, RIGHT
 from measure import empty_caches, measure, tell
 from scipy import special
 
@@ -28,21 +28,19 @@ from bayestwin.comparisons.sampling.targets import Meter, problem_named, problem
 from bayestwin.comparisons.settings import Settings
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from specimens import BUGS, RIGHT, plain_metropolis
+from specimens import ensemble, importance, plain_metropolis
 
 # Runs on one target each, taking the default targets in turn, and runs on all of them.
 ALARM_RUNS = {
-    "Metropolis": (200, 8),
-    "Langevin": (96, 4),
-    "HMC": (200, 8),
-    "slice": (96, 4),
-    "emcee": (64, 0),
-    "importance": (240, 20),
-    "nutpie": (64, 4),
+    "Metropolis": (200, 10),
+    "Langevin": (160, 10),
+    "HMC": (200, 10),
+    "slice": (160, 10),
+    "importance": (200, 10),
+    "emcee": (32, 0),
+    "nutpie": (40, 0),
 }
 BUG_RUNS = 20
-# Only one default target can show this bug, so the others are left out to save time.
-SUBTLE = "the same, with stepping out"
 # A coarse resolution makes for short runs, whose error bars are the least reliable.
 COARSE = {"mean_resolution": 0.3, "false_alarm_rate": 0.01}
 
@@ -50,7 +48,8 @@ COARSE = {"mean_resolution": 0.3, "false_alarm_rate": 0.01}
 def alarms_study():
     print("sampler | runs | agree | inconclusive | disagree")
     for name, (singly, together) in ALARM_RUNS.items():
-        sampler = RIGHT.get(name) or contender(name)
+        sampler = (RIGHT | {"emcee": ensemble, "importance": importance}).get(name)
+        sampler = sampler or contender(name)
         plans = [DEFAULT[i % len(DEFAULT)] for i in range(singly)] + [DEFAULT] * together
         began, found = time.process_time(), Counter()
         for seed, targets in enumerate(plans):
@@ -62,28 +61,24 @@ def alarms_study():
         print(name, len(plans), *counts, f"{time.process_time() - began:.0f} s", sep=" | ")
 
 
+@isolated()
 def bugs_study():
     """Ours is at its defaults, and stops at the first target that fails, since that settles the
-    verdict. The other rules get 32 × 500 draws of each target."""
+    verdict. The other rules get 4 × 2,500 draws of each target."""
     print("sampler | runs | bayestwin", *RULES, sep=" | ")
-    for name, sampler in (BUGS | {"right Metropolis": RIGHT["Metropolis"]}).items():
-        targets, runs = ("lumpy", BUG_RUNS // 2) if name == SUBTLE else (DEFAULT, BUG_RUNS)
+    problems = problems_of(DEFAULT)
+    marginals = [parse(problem.exact, problem.survey.variables) for problem in problems]
+    for name, sampler in (BUGS | {"none: right HMC": RIGHT["HMC"]}).items():
         began, caught = time.process_time(), np.zeros(1 + len(RULES), dtype=int)
-        with isolated():
-            problems = problems_of(targets)
-            settings = Settings(0, 0.001 * len(problems) / len(DEFAULT), 0.05, 0.1)
-            marginals = [parse(problem.exact, problem.survey.variables) for problem in problems]
-            for seed in range(runs):
-                if name in BUGS:
-                    trials = run_trials(sampler, problems, replace(settings, seed=seed), False)
-                    caught[0] += any(trial.finding == "biased" for trial in trials)
-                rng, found = np.random.default_rng(seed), []
-                for problem, entries in zip(problems, marginals, strict=True):
-                    values = call(sampler, problem, 500, rng).draws.posterior
-                    found += [alarms(entry, entry.pack(values)) for entry in entries]
-                caught[1:] += np.any(found, axis=0)
-        ours, seconds = caught[0] if name in BUGS else "–", time.process_time() - began
-        print(name, runs, ours, *caught[1:], f"{seconds:.0f} s", sep=" | ")
+        for seed in range(BUG_RUNS):
+            trials = run_trials(sampler, problems, Settings(seed, 0.001, 0.05, 0.1), every=False)
+            caught[0] += any(trial.finding == "biased" for trial in trials)
+            rng, found = np.random.default_rng(seed), []
+            for problem, entries in zip(problems, marginals, strict=True):
+                values = call(sampler, problem, 2500, rng).draws.posterior
+                found += [alarms(entry, entry.pack(values)) for entry in entries]
+            caught[1:] += np.any(found, axis=0)
+        print(name, BUG_RUNS, *caught, f"{time.process_time() - began:.0f} s", sep=" | ")
 
 
 def verdict_time():
@@ -174,18 +169,7 @@ def calls_study():
 
 def league_study():
     """It needs the extras numpyro and blackjax."""
-    options = [
-        "--target",
-        "banana",
-        "--target",
-        "regression",
-        "--draws",
-        "1600",
-        "--seeds",
-        "4",
-        "--workers",
-        "1",
-    ]
+    options = ["--target=banana", "--target=correlated", "--draws=800", "--seeds=3", "--workers=1"]
     subprocess.run(
         [sys.executable, "-m", "bayestwin", "compare", *CONTENDERS, *options], check=True
     )

@@ -89,7 +89,7 @@ def hmc(target, x, rng, step=0.3, steps=5, last=0.5, from_position=False, jitter
 
 
 @chains_of
-def slicing(target, x, rng, width=6.0, placed=None, step_out=False):
+def slicing(target, x, rng, width=6.0, placed=None):
     """One coordinate at a time, shrinking a bracket. It must lie at random about the point."""
     height = target.logp(x)
     while True:
@@ -97,11 +97,6 @@ def slicing(target, x, rng, width=6.0, placed=None, step_out=False):
             level, own = height - rng.exponential(size=len(x)), x[:, i].copy()
             low = own - width * (rng.random(len(x)) if placed is None else placed)
             high, open_ = low + width, np.ones(len(x), dtype=bool)
-            for edge, step in ((low, -width), (high, width)) * step_out:
-                x[:, i] = edge
-                while (inside := target.logp(x) > level).any():
-                    edge += step * inside
-                    x[:, i] = edge
             while open_.any():
                 x[:, i] = np.where(open_, low + (high - low) * rng.random(len(x)), x[:, i])
                 height = target.logp(x)
@@ -161,7 +156,6 @@ RIGHT = {
     "Langevin": langevin,
     "HMC": hmc,
     "slice": slicing,
-    "emcee": ensemble,
     "importance": importance,
 }
 BUGS = {
@@ -169,7 +163,6 @@ BUGS = {
     "Jacobian left out": no_jacobian,
     "kinetic energy from the position": partial(hmc, from_position=True),
     "slice bracket off centre": partial(slicing, placed=0.3),
-    "the same, with stepping out": partial(slicing, width=2.0, placed=0.25, step_out=True),
     "rejected draw not repeated": rejections_dropped,
     "adaptation that never stops": partial(metropolis, adapt=0.5),
     "last half step missing": partial(hmc, last=0.0),

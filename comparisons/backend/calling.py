@@ -26,7 +26,7 @@ class Functions:
         self.logp: Function = lambda x: float(self.logps(x[None])[0])
         self.grad: Function = lambda x: self.grads(x[None])[0]
         try:
-            self._native = native = (
+            self.native = native = (
                 compile_kernel(kernel, density) if kernel else compile_density(density)
             )
         except RuntimeError:

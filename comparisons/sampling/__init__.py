@@ -15,21 +15,21 @@ class About:
 TARGETS = {
     "normal": About("Four independent normals"),
     "correlated": About("Two normals with correlation 0.9", ("correlated",)),
-    "skewed": About("Two normals, each plus an exponential", ("not Gaussian", "skewed")),
+    "skewed": About("Two normals, each plus an exponential", ("non-Gaussian", "skewed")),
     "heavy-tailed": About(
-        "Two Student t with 5 degrees of freedom", ("not Gaussian", "heavy-tailed")
+        "Two Student t with 5 degrees of freedom", ("non-Gaussian", "heavy-tailed")
     ),
-    "bounded": About("Two betas", ("not Gaussian", "skewed", "constrained")),
-    "simplex": About("A Dirichlet of three shares", ("not Gaussian", "skewed", "constrained")),
-    "banana": About("A normal about a parabola", ("not Gaussian", "skewed", "curved")),
-    "lumpy": About("Two mixtures, each with two close peaks", ("not Gaussian", "multimodal")),
+    "bounded": About("Two betas", ("non-Gaussian", "skewed", "constrained")),
+    "simplex": About("A Dirichlet of three shares", ("non-Gaussian", "skewed", "constrained")),
+    "banana": About("A normal about a parabola", ("non-Gaussian", "skewed", "curved")),
+    "lumpy": About("Two mixtures, each with two close peaks", ("non-Gaussian", "multimodal")),
     "badly-scaled": About("Five normals with sds from 0.01 to 100", ("badly scaled",)),
     "high-dimensional": About("100 independent normals", ("high-dimensional",)),
     "funnel": About(
-        "Neal's funnel, in five dimensions", ("not Gaussian", "curved", "badly scaled")
+        "Neal's funnel, in five dimensions", ("non-Gaussian", "curved", "badly scaled")
     ),
     "two-modes": About(
-        "Modes of unequal mass, 10 sd apart", ("not Gaussian", "multimodal", "split")
+        "Modes of unequal mass, 10 sd apart", ("non-Gaussian", "multimodal", "split")
     ),
     "regression": About("The Olympic polynomial of degree 4", ("correlated", "badly scaled")),
     "gp": About("The Olympic Gaussian process at 15 years", ("correlated", "badly scaled")),

@@ -71,13 +71,13 @@ def conclude(trials: Sequence[Trial], settings: Settings) -> Outcome:
             f"It was not finished within max_seconds = {settings.max_seconds:g}. Allow more, or "
             "ask for a coarser resolution."
         )
+    counts = [t.run.test.tally.count if t.run.test else 0 for t in trials]
     rows = [
-        (t.problem.name, ", ".join(t.problem.traits), t.finding, t.run.test.tally.count)
-        if t.run.test
-        else (t.problem.name, ", ".join(t.problem.traits), t.finding, 0)
-        for t in trials
+        (t.problem.name, ", ".join(t.problem.traits) or "none", t.finding, f"{count:,}")
+        for t, count in zip(trials, counts, strict=True)
     ]
-    table = Table("The targets", ["target", "traits", "the sampler is", "draws"], rows)
+    columns = ["target", "traits", "the sampler is", "draws"]
+    table = Table("The targets, and what about each could trouble a sampler.", columns, rows)
     checks = [trial.check for trial in trials]
     return Overall("sampler", settings, None, checks, remarks, [table], meaning=meaning)
 

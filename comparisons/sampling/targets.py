@@ -92,7 +92,7 @@ class Problem:
         if self.is_named:
             return TARGETS[self.name].traits
         found = {
-            "not Gaussian": not self.survey.quadratic,
+            "non-Gaussian": not self.survey.quadratic,
             "constrained": any(map(self.density.transform, self.density.free)),
             "discrete": self.density.discrete.any(),
             "multimodal": not self.density.discrete.any() and len(self.survey.modes) > 1,

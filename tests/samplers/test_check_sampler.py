@@ -16,11 +16,11 @@ from bayestwin.comparisons.sampling.calls import call
 from bayestwin.comparisons.sampling.targets import Meter, problem_named
 
 check = partial(bt.check_sampler, mean_resolution=0.2)
+SLOW = partial(pytest.param, marks=pytest.mark.slow)
 # The target on which each bug shows soonest.
 WHERE = dict.fromkeys(BUGS, "normal") | {"Jacobian left out": "bounded"}
 WHERE |= dict.fromkeys(["rejected draw not repeated", "last half step missing"], "correlated")
 WHERE |= {"adaptation that never stops": "correlated"}
-del WHERE["the same, with stepping out"]  # Its bias is small, and left to the benchmark.
 
 
 def exact(target, draws, rng, chains=4, shrink=1.0):
@@ -73,7 +73,9 @@ def test_logp_and_grad_are_the_unconstrained_density_in_any_layout():
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("name", ["Metropolis", "HMC", "importance"])
+@pytest.mark.parametrize(
+    "name", ["Metropolis", "HMC", "importance", *map(SLOW, ["Langevin", "slice"])]
+)
 def test_a_right_sampler_agrees(name):
     result = check(RIGHT[name], ["normal", "bounded"])
     assert result, result
@@ -84,7 +86,7 @@ def test_a_right_sampler_agrees(name):
 
 @pytest.mark.slow
 @pytest.mark.once
-@pytest.mark.parametrize("name", WHERE)
+@pytest.mark.parametrize("name", BUGS)
 def test_a_bug_is_caught(name):
     result = bt.check_sampler(BUGS[name], WHERE[name])
     assert (result.verdict, result.cause) == ("disagree", "sampler")
@@ -94,7 +96,7 @@ def test_a_bug_is_caught(name):
 def test_a_missing_jacobian_is_named_with_what_the_failures_share():
     result = check(BUGS["Jacobian left out"], ["normal", "bounded"])
     assert list(result.to_frame().status) == ["pass", "fail"]
-    assert "Every target that fails is not Gaussian, skewed and constrained" in said(result)
+    assert "Every target that fails is non-Gaussian, skewed and constrained" in said(result)
     assert "Jacobian removes the error on bounded" in said(result)
 
 
