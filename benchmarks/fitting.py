@@ -125,14 +125,14 @@ def misfit(tables):
 
 
 def cost(_):
-    """Processor seconds for `bt.fit(..., exact_only=True)`, the best of a few turns."""
+    """Processor seconds for `bt.fit(..., exact_only=True)`, for regression the best of three."""
     tasks = [(100_000, {}), (100_000, {"model": "polynomial", "degree": 10})]
-    tasks += [(rows, {"model": "gp", "trend": 1}) for rows in (25, 100, 300, 1000)]
+    tasks += [(rows, {"model": "gp", "trend": 1}) for rows in (25, 100, 300)]
     for rows, options in tasks:
         rng = np.random.default_rng(0)
         x = rng.uniform(0, 10, rows)
         table, seconds = pd.DataFrame({"x": x, "y": rng.normal(np.sin(x), 0.1)}), {}
-        for integrate in (False, True) * (1 if rows == 1000 else 3):
+        for integrate in (False, True) * (1 if options.get("trend") else 3):
             began = time.process_time()
             bt.fit(table, "x", "y", integrate=integrate, exact_only=True, **options)
             seconds[integrate] = min(time.process_time() - began, seconds.get(integrate, np.inf))

@@ -93,6 +93,8 @@ def _plot(kind: str, caption: str, draws: Draws) -> Plot:
         figure = plot(draws.to_datatree(), backend="matplotlib", **options).viz["figure"].item()
         pyplot.close(figure)
         figure.subplots_adjust(0.18, 0.16, 0.95, 0.9)
+        if kind == "energy":
+            figure.axes[0].locator_params("x", nbins=2)  # Its BFMI panel is narrow.
         for note in [text for axes in figure.axes for text in axes.texts]:
             figure.text(0.18, 1.0, note.get_text(), size=8)  # Where no curve can reach it.
             note.remove()

@@ -1,5 +1,6 @@
 import inspect
 import sys
+from functools import wraps
 
 import pytest
 
@@ -12,6 +13,7 @@ def plant(monkeypatch):
     def replace(target, slip):
         right = target.fget if isinstance(target, property) else target
 
+        @wraps(right)  # A conditional claim is read by its parameters' names.
         def wrong(*args, **keywords):
             return slip(right, **inspect.signature(right).bind(*args, **keywords).arguments)
 
