@@ -24,7 +24,7 @@ NUTS = 256
 
 
 def right(seed):
-    problem = trial(seed)
+    problem = trial(seed, plain=seed < NUTS)
     form, result = problem.right(nuts=seed < NUTS)
     sampled = any(c.name == "divergences" and c.status != "skipped" for c in result.checks)
     found = {"verdict": result.cause or result.verdict, "form": form, "NUTS": sampled}

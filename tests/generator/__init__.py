@@ -5,7 +5,7 @@ A seed fixes one problem: its family, its numbers, how they are typed, and the f
 
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pymc as pm
@@ -87,7 +87,8 @@ class Trial:
         return None
 
 
-def trial(seed):
+def trial(seed, plain=False):
+    """If `plain`, it is typed in one way, so that its family needs few compilations."""
     rng = np.random.default_rng([seed, 0])
     family = list(FAMILIES)[seed % len(FAMILIES)]
     single = rng.random() < 0.2
@@ -102,6 +103,8 @@ def trial(seed):
         missing=rng.random() < 0.2,
         floatX="float32" if single else "float64",
     )
+    if plain:
+        style = replace(style, n=24, integers=False, missing=False, floatX="float64")
     flags = pytensor.config.change_flags(floatX=style.floatX)
     with warnings.catch_warnings(action="ignore"), flags, interpreted(), pm.Model() as model:
         known = FAMILIES[family](style)
