@@ -20,7 +20,7 @@ from generator import CAUSES, names_cause, names_planted, trial
 from generator.references import near_a_family
 
 # These first problems bring no draws. Over 200 of them then get NUTS.
-NUTS = 256
+NUTS = 285
 
 
 def right(seed):

@@ -228,6 +228,9 @@ def _batched(node: Apply, arguments: list[Any], flags: Flags, size: int) -> Any:
         return _solved(core, first, others[0])
     if name == "SolveTriangular" and not core.unit_diagonal:
         return _substituted(core, first, others[0])
+    if name == "Solve" and core.assume_a == "gen" and core.b_ndim == 2:
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.solve(first, others[0])
     if name in MATRICES and getattr(core, "lower", True):
         with suppress(np.linalg.LinAlgError):
             return MATRICES[name](first)

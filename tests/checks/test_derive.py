@@ -65,9 +65,9 @@ def test_conjugate_pairs(formula):
     assert (exact.log_evidence is None) == ("Flat" in str(model["x"].owner.op.name).title())
 
 
-@pytest.mark.parametrize("seed", range(len(FAMILIES)), ids=list(FAMILIES))
-def test_the_generated_families(seed):
-    error, allowed = derivation_error(trial(seed))
+@pytest.mark.parametrize(("seed", "family"), list(enumerate(FAMILIES)))
+def test_the_generated_families(seed, family):
+    error, allowed = derivation_error(trial(seed, family))
     assert error <= allowed < 1e-2
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 import pytest
 import sympy
 from scipy import special, stats
 
 import bayestwin as bt
+from generator import families
 
 QUICK = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 Y = np.array([11.2, 9.1, 12.7, 10.4, 13.0])
@@ -104,26 +104,15 @@ def wishart(slip):
     return model, {"T": stats.wishart(8 + slip, scale)}
 
 
-def inverse_wishart_prior():
-    """PyMC has none, so it is a flat prior on the entries with the density as a potential."""
-    start = np.eye(2)
-    S = pm.Wishart("S", 4, start, initval=start)
-    cancel = (4 - 3) / 2 * pm.math.log(pt.linalg.det(S)) - (S[0, 0] + S[1, 1]) / 2
-    inverse = pt.linalg.solve(S, np.eye(2))
-    own = -(5 + 3) / 2 * pm.math.log(pt.linalg.det(S)) - (SCALE * inverse).sum() / 2
-    pm.Potential("prior", own - cancel)
-    return S
-
-
 def inverse_wishart(slip):
     with pm.Model() as model:
-        pm.MvNormal("y", np.zeros(2), inverse_wishart_prior(), observed=POINTS)
+        pm.MvNormal("y", np.zeros(2), families.inverse_wishart("S", 5, SCALE), observed=POINTS)
     return model, {"S": stats.invwishart(9 + slip, SCALE + POINTS.T @ POINTS)}
 
 
 def normal_inverse_wishart(slip):
     with pm.Model() as model:
-        S = inverse_wishart_prior()
+        S = families.inverse_wishart("S", 5, SCALE)
         pm.MvNormal("y", pm.MvNormal("mu", np.zeros(2), S / 2), S, observed=POINTS)
     mean = POINTS.sum(axis=0) / 6
     scatter = POINTS.T @ POINTS - 6 * np.outer(mean, mean)

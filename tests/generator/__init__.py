@@ -53,20 +53,25 @@ class Trial:
     def rng(self):
         return np.random.default_rng([self.style.seed, 1])
 
-    def check(self, claim, log_evidence=None, nuts=False):
+    def check(self, claim, log_evidence=None, nuts=False, sample=True):
         draws = None
-        if not nuts and self.known.draw:
+        if sample and not nuts and self.known.draw:
             found = self.known.draw(np.prod(SHAPE), self.rng)
             draws = {name: np.reshape(x, (*SHAPE, *np.shape(x)[1:])) for name, x in found.items()}
         with pytensor.config.change_flags(floatX=self.style.floatX):
             options = {"draws": draws, "log_evidence": log_evidence, "seed": self.style.seed}
-            return bt.check(self.model, claim, **options, **COARSE)
+            return bt.check(self.model, claim, sample=sample, **options, **COARSE)
 
     def right(self, nuts=False):
         """One of the right claims, with the evidence half of the time."""
-        form = self.rng.choice(list(self.known.claims))
-        evidence = self.known.log_evidence if self.rng.random(2)[1] < 0.5 else None
-        return str(form), self.check(self.known.claims[form], evidence, nuts)
+        rng, claims = self.rng, self.known.claims
+        form, alone = rng.choice(list(claims)), 1 if nuts else rng.random()
+        evidence = self.known.log_evidence if rng.random() < 0.5 else None
+        if alone < 0.05:
+            return "density alone", self.check(next(iter(claims.values())), evidence, sample=False)
+        if alone < 0.1 and evidence is not None:
+            return "evidence alone", self.check(None, evidence, nuts=True)
+        return str(form), self.check(claims[form], evidence, nuts)
 
     def slipped(self):
         """A planted slip that is larger than the resolution, or None if there is none."""
@@ -87,10 +92,10 @@ class Trial:
         return None
 
 
-def trial(seed, plain=False):
+def trial(seed, family=None, plain=False):
     """If `plain`, it is typed in one way, so that its family needs few compilations."""
     rng = np.random.default_rng([seed, 0])
-    family = list(FAMILIES)[seed % len(FAMILIES)]
+    family = family or list(FAMILIES)[seed % len(FAMILIES)]
     single = rng.random() < 0.2
     style = Style(
         seed=seed,

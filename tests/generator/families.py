@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 from scipy import linalg, special, stats
+
+GAMMA = stats.make_distribution(stats.gamma)
 
 
 @dataclass(frozen=True)
@@ -117,7 +120,7 @@ def normal_mean(s):
     }
     claims = {
         "Deterministic": {"twice": stats.norm(2 * right.mean() + m, 2 * right.std())},
-        "new SciPy object": {"mu": stats.Normal(mu=right.mean(), sigma=right.std())},
+        "stats.Normal": {"mu": stats.Normal(mu=right.mean(), sigma=right.std())},
     }
 
     def log_joint(x):
@@ -232,7 +235,10 @@ def gamma_poisson(s):
     slips = _gamma_slips(a, b, y.sum(), s.n) | {
         "mean for sum": stats.gamma(a + y.mean(), scale=1 / total)
     }
-    claims = {"discrete": {"next": stats.nbinom(shape, total / (total + 1))}}
+    claims = {
+        "discrete": {"next": stats.nbinom(shape, total / (total + 1))},
+        "make_distribution": {"rate": GAMMA(a=shape) / total},
+    }
 
     def log_joint(x):
         return stats.gamma.logpdf(x, a, scale=1 / b) + stats.poisson.logpmf(y, x).sum()
@@ -525,6 +531,82 @@ def wishart_precision(s):
     )
 
 
+def inverse_wishart(name, df, scale):
+    """PyMC has none, so this is a Wishart whose density a potential exchanges for the other."""
+    size, unit = len(scale), np.trace(scale) / df
+    matrix = pm.Wishart(name, size + 1, unit * np.eye(size))
+    log_det = pt.log(pt.linalg.det(matrix))
+    own = -(df + size + 1) * log_det - pt.trace(pt.linalg.solve(matrix, scale))
+    pm.Potential("exchange", (own + pt.trace(matrix) / unit) / 2)
+    return matrix
+
+
+def normal_inverse_wishart(s):
+    df, weight, scale = (
+        s.number(5, 9),
+        s.number(1, 4),
+        np.array([[2.0, 0.6], [0.6, 1]]) * s.scale**2,
+    )
+    y = s.rng.normal(s.scale, s.scale / 2, (s.n, 2))
+    cov = inverse_wishart("cov", df, scale)
+    pm.MvNormal("y", pm.MvNormal("mu", np.zeros(2), cov / weight), cov, observed=y)
+    count = weight + s.n
+    mean = y.sum(axis=0) / count
+    scale = scale + (y - mean).T @ (y - mean) + weight * np.outer(mean, mean)
+    right, wrong = (stats.invwishart(df + s.n, factor * scale) for factor in (1, 1.713))
+
+    def given(cov):
+        return _mvn(mean, np.linalg.cholesky(cov / count))
+
+    slips = {"widened": ({"cov": wrong, "mu": given}, right, wrong)}
+    return Known({"inverse Wishart": {"cov": right, "mu": given}}, None, None, slips)
+
+
+def truncated_mean(s):
+    tau, sd = s.number(2, 6, s.scale), s.number(2, 9, s.scale)
+    y = s.rng.normal(tau / 2, sd, s.n)
+    pm.Normal("y", pm.HalfNormal("mu", tau), sd, observed=y)
+
+    def posterior(v=sd**2):
+        spread = (tau**-2.0 + s.n / v) ** -0.5
+        mean = y.sum() / v * spread**2
+        return stats.truncnorm(-mean / spread, np.inf, mean, spread)
+
+    def log_joint(x):
+        return stats.halfnorm.logpdf(x, 0, tau) + stats.norm.logpdf(y, x, sd).sum()
+
+    right = posterior()
+    claims = {
+        "truncate": {
+            "mu": stats.truncate(stats.Normal(mu=right.args[2], sigma=right.args[3]), lb=0)
+        }
+    }
+    return _scalar(s, "mu", right, log_joint, {"data twice": posterior(sd**2 / 2)}, "", claims)
+
+
+def mixture_prior(s):
+    means = np.array([s.number(1, 3, s.scale), s.number(4, 6, s.scale)]) + s.offset * s.scale
+    tau, sd = s.number(2, 4, s.scale), s.number(5, 9, s.scale)
+    y = s.rng.normal(means[0], sd, s.n)
+    pm.Normal("y", pm.NormalMixture("mu", [0.25, 0.75], means, tau), sd, observed=y)
+    spread = (tau**-2.0 + s.n / sd**2) ** -0.5
+    centres = (means / tau**2 + y.sum() / sd**2) * spread**2
+    logs = np.log([0.25, 0.75]) + stats.norm.logpdf(y[:, None], centres, sd).sum(axis=0)
+    logs += stats.norm.logpdf(centres, means, tau) - stats.norm.logpdf(0, 0, spread)
+    weights = special.softmax(logs)
+
+    def posterior(shift=0.0):
+        parts = [stats.Normal(mu=centre + shift, sigma=spread) for centre in centres]
+        return {"mu": stats.Mixture(parts, weights=weights)}
+
+    return Known(
+        {"Mixture": posterior()},
+        special.logsumexp(logs),
+        lambda n, rng: {"mu": rng.normal(rng.choice(centres, n, p=weights), spread)},
+        {"shifted": (posterior(0.713 * spread), stats.norm(), stats.norm(0.4))},
+    )
+
+
 def change_point(s):
     before, after = s.number(2, 4), s.number(5, 8)
     y = s.rng.poisson(np.where(np.arange(s.n) < s.n // 2, before, after))
@@ -563,5 +645,8 @@ FAMILIES = {
         gibbs_normal,
         wishart_precision,
         change_point,
+        truncated_mean,
+        mixture_prior,
+        normal_inverse_wishart,
     )
 }
