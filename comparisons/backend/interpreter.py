@@ -306,6 +306,17 @@ def _solved(op: Any, matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.moveaxis(found, 0, -op.b_ndim)
 
 
+def _cholesky(matrices: np.ndarray) -> np.ndarray:
+    """NumPy fails them all if one is not positive definite. Done by columns, that one is NaN."""
+    with suppress(np.linalg.LinAlgError):
+        return np.linalg.cholesky(matrices)
+    lower = np.zeros(matrices.shape)
+    for j in range(matrices.shape[-1]):
+        column = matrices[..., j:, j] - (lower[..., j:, :j] @ lower[..., j, :j, None])[..., 0]
+        lower[..., j:, j] = column / np.sqrt(column[..., :1])
+    return lower
+
+
 def _substituted(op: Any, matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """A triangular solve with a matrix for each point, a row at a time."""
     right, size = right[..., None] if op.b_ndim == 1 else right, matrix.shape[-1]
@@ -333,7 +344,7 @@ def _elementwise(op: Any, dtype: str, arguments: list[Any]) -> np.ndarray:
 
 EXACT = ("Cast", "Identity", "Second", "Clip", "Switch", "Neg", "Abs", "Maximum", "Minimum")
 MATRICES: dict[str, Callable[..., Any]] = {
-    "Cholesky": np.linalg.cholesky,
+    "Cholesky": _cholesky,
     "Det": np.linalg.det,
     "MatrixIsPositiveDefinite": lambda x: np.linalg.eigvalsh(x)[..., 0] > 0,
     "MatrixInverse": lambda x: np.linalg.solve(x, np.eye(x.shape[-1])),
