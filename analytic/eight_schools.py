@@ -29,7 +29,7 @@ class Schools:
         def log_joint(tau: Array) -> Array:
             # p(y | τ) = p(y | μ, τ) p(μ) / p(μ | τ, y) at any μ, and so at 0.
             likelihood = normal_logpdf(self.y, 0.0, self.errors**2 + tau**2).sum(axis=1)
-            ratio = normal_logpdf(0.0, 0.0, self.prior_variance) - self.mu(tau[:, 0]).logpdf(0)
+            ratio = stats.norm.logpdf(0, 0, self.prior_variance**0.5) - self.mu(tau[:, 0]).logpdf(0)
             return likelihood + ratio + stats.halfcauchy.logpdf(tau[:, 0], scale=self.scale)
 
         # Past the data's own spread, each group adds a power to the density's fall.

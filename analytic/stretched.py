@@ -50,7 +50,7 @@ def close_in(log_density: LogDensity, box: Array, side: int) -> Stretched:
     for _ in range(30):
         old, weights = found, found.grid(log_density, side).weights.reshape([side] * box.shape[1])
         first, last = old.u(old.span)
-        u, step = np.linspace(first, last, side, retstep=True)
+        u, step = np.linspace(first, last, side), (last - first) / (side - 1)
         cores, spans = [], []
         for i in range(weights.ndim):
             slices = np.moveaxis(weights, i, 0).reshape(side, -1)

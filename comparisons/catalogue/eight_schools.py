@@ -28,7 +28,7 @@ def build(
     prior_variance: Annotated[float, Range("α, the prior variance of μ", 1, 1e4)] = 25.0,
     scale: Annotated[float, Range("b, the scale of τ's prior", 1, 25)] = 5.0,
 ) -> Case:
-    given = {"prior_variance": prior_variance, "scale": scale}
+    given: dict[str, Any] = {"prior_variance": prior_variance, "scale": scale}
     exact = Schools(SCHOOL_EFFECTS, SCHOOL_ERRORS, **given)
     twin, tau = partial(schools_model, SCHOOL_EFFECTS, SCHOOL_ERRORS, **given), exact.tau()
     return Case(
@@ -75,16 +75,17 @@ def extras(
         "non-centred": session.draws.take(slice(LENGTH)),
     }
     truth, neck = tau.weights @ np.log(tau.nodes[:, 0]), tau.marginal(0).ppf(NECK)
-    grid = np.linspace(*np.log(tau.marginal(0).ppf([0.001, 0.9999])), 200)
+    low, high = np.log(tau.marginal(0).ppf([0.001, 0.9999]))
+    grid = np.linspace(low, high, 200)
     curve = Line(grid, np.exp(grid) * tau.marginal(0).pdf(np.exp(grid)), label="exact")
     funnels, densities, rows = [], [], []
     for name, draws in runs.items():
-        log_tau, limits = np.log(draws.posterior["tau"]), (grid[0], grid[-1])
+        log_tau, limits = np.log(draws.posterior["tau"]), (low, high)
         gap = draws.pooled("theta")[:, 0] - draws.pooled("mu")
         points = Points(thinned(log_tau.ravel(), 2000), thinned(gap, 2000), "sampled", "NUTS")
         funnels.append(Panel("log τ", "θ₁ − μ", [points], name, limits, (-30, 45)))
-        layers = [Histogram(log_tau, label="NUTS"), curve]
-        densities.append(Panel("log τ", "density", layers, name, limits))
+        histogram = Histogram(log_tau, label="NUTS")
+        densities.append(Panel("log τ", "density", [histogram, curve], name, limits))
         mean = session.mean_of(log_tau)
         errors = [f"{mean.value - truth:+.3f}", f"{mean.error:.3f}"]
         share = f"{np.mean(log_tau < np.log(neck)):.1%}"
