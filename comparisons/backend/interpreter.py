@@ -33,8 +33,8 @@ Flags = Sequence[bool]
 
 class Program:
     """`outputs` as functions of `inputs`. What does not depend on those is worked out once, into
-    `fixed`, with the values in `bound` taken as given. The rest are the `steps`, whose results
-    are passed through `shake`."""
+    `fixed`, with the values in `bound` taken as given. The rest are the `steps`, whose inputs and
+    results are passed through `shake`."""
 
     def __init__(
         self,
@@ -94,6 +94,7 @@ class Program:
     def _run(
         self, given: Sequence[Any], size: int, rng: Any, flags: Flags | None = None
     ) -> list[tuple[Any, bool]]:
+        given = list(map(self.shake, given)) if self.shake else given
         values = self.fixed | dict(zip(self.inputs, given, strict=True))
         batched = {x for i, x in enumerate(self.inputs) if flags is None or flags[i]}
         for node in self.steps:

@@ -21,6 +21,8 @@ TAIL = 5.5
 PLAUSIBLE, SAFE, SAFE_EACH, SAFE_MASS = 20, 100, 10, 14
 # Round-off this many times the usual is a cancellation.
 NOISY = 100
+# Units of round-off by which the two sides may place a bound differently.
+ROUNDED = 4
 # At most this many whole numbers are stepped through one by one.
 MOST_STEPS = 300
 
@@ -44,7 +46,7 @@ class Probes:
         log(1 + erf x) does in its short tail. `moved` is what round-off does at each."""
         size = np.abs(moved) / (1 + np.abs(self.depth))
         usual = np.median(size[self.usable & (self.depth < PLAUSIBLE)])
-        return replace(self, sound=size <= np.fmax(allowed, NOISY * usual))
+        return replace(self, sound=self.sound & (size <= np.fmax(allowed, NOISY * usual)))
 
     def against(self, claimed: Claimed) -> Probes:
         """The same points, for another claim."""
@@ -80,7 +82,7 @@ class Probes:
             # The two may have rounded differently at a boundary, where 1 − x has lost its digits.
             edge = np.isclose(self.values[..., None], [0, 1], rtol=0, atol=[1e-300, 1e-15])
             lopsided &= ~edge.any(axis=(1, 2))
-        lopsided &= self.depth < PLAUSIBLE
+        lopsided &= (self.depth < PLAUSIBLE) & self.sound
         if not lopsided.any():
             return None
         index = int(np.where(lopsided, self.depth, np.inf).argmin())
@@ -159,7 +161,14 @@ def probe(
     steps = np.abs(ratio[-TWINS:] - ratio[:TWINS])
     short = np.abs(claim[-TWINS:] - claim[:TWINS]) < 1e-4  # Next to a pole, no step is short.
     noise = float(steps[short & np.isfinite(steps)].max(initial=0))
-    return Probes(claimed, values, points, terms, claim, noise)
+    # Where the claim's support ends within rounding of a point, either side may have it.
+    near = (values * (1 + sign * ROUNDED * target.density.epsilon) for sign in (-1, 1))
+    lopsided = np.isfinite(claim) != np.isfinite(terms).all(axis=1)
+    sound = np.ones(len(values), bool)
+    if lopsided.any() and not claimed.discrete:
+        below, above = (np.isfinite(_log_density(claimed, x[lopsided])) for x in near)
+        sound[lopsided] = below == above
+    return Probes(claimed, values, points, terms, claim, noise, sound)
 
 
 def _log_density(claimed: Claimed, values: Array) -> Array:

@@ -12,9 +12,11 @@ SEEDS, KINDS = st.integers(0, 10**6), st.sampled_from(list(FAMILIES))
 
 @FEW
 @given(SEEDS, KINDS)
-@example(1449, "pareto_uniform")  # These three are in single precision.
+@example(1449, "pareto_uniform")  # These four are in single precision.
+@example(1662, "pareto_uniform")
 @example(1375, "change_point")
 @example(101_022, "wishart_precision")
+@example(299, "wishart_precision")  # Some probes are all but singular.
 def test_a_right_claim_agrees(seed, family):
     form, result = trial(seed, family).right()
     assert result.verdict == "agree", f"{form}: {result}"
