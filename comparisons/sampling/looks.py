@@ -1,6 +1,7 @@
 """A sampler's draws, put through the same tests as any user's."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from bayestwin.comparisons.settings import Settings
 ENOUGH_BATCHES = 40
 # Draws of each chain in which to look for a fall.
 WATCHED = 200
+# The share of transitions that may diverge in a run that shows no error.
+RARE = 0.01
 # The most numbers that one call is asked for, or that are held at once.
 MOST_NUMBERS = 16_000_000
 
@@ -52,6 +55,8 @@ def judged(problem: Problem, run: Run, settings: Settings) -> list[Check]:
     unchecked = DensityResult([undecided(entry) for entry in problem.entries])
     survey = None if problem.is_named and "split" not in problem.traits else problem.survey
     checks = judge(run, survey, unchecked, settings)
+    if all(check.status != "fail" for check in checks):
+        checks = list(map(_past_rare_divergences, checks))
     return checks if timed(checks) else [*checks, *_runaway(problem, run)]
 
 
@@ -69,6 +74,14 @@ def draws_needed(test: MomentTest, settings: Settings) -> float:
         found.mean / settings.mean_resolution, found.variance / settings.variance_resolution
     )
     return max(needed, min(test.tally.count * ratio**2, 2 * needed * test.tally.hidden))
+
+
+def _past_rare_divergences(check: Check) -> Check:
+    """They warn that draws may be off, which here has been tested against the exact answer."""
+    if check.name != "divergences" or check.status != "doubt" or (check.value or 0) > RARE:
+        return check
+    detail = f"{check.detail.partition(' (')[0]}, which is too rare to matter at this resolution"
+    return replace(check, status="pass", detail=detail, limit=RARE)
 
 
 def _runaway(problem: Problem, run: Run) -> list[Check]:

@@ -187,6 +187,19 @@ def test_error_bars_allow_for_walkers_that_move_together():
 
 
 @pytest.mark.once
+@pytest.mark.parametrize(
+    ("share", "shrink", "verdict"),
+    [(0.003, 1, "agree"), (0.05, 1, "inconclusive"), (0.003, 0.8, "inconclusive")],
+)
+def test_divergences_matter_if_they_are_common_or_the_draws_are_off(share, shrink, verdict):
+    def sampler(target, draws, rng):
+        x = exact(target, draws, rng, shrink=shrink)
+        return {"x": x, "diverging": rng.random(x.shape[:2]) < share}
+
+    assert check(sampler, "normal").verdict == verdict
+
+
+@pytest.mark.once
 def test_heavy_weights_are_a_doubt():
     def narrow(target, draws, rng):
         z = rng.normal(size=(4, draws, target.dimension))
