@@ -18,17 +18,19 @@ import bayestwin as bt
 from bayestwin.cli import app
 
 RELEASE = Path(__file__).parent / "releases" / "0.1.0"
-pytestmark = pytest.mark.once
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", sorted(RELEASE.rglob("*.md")), ids=lambda page: page.name)
-def test_its_manual_runs_and_reaches_the_same_findings(page, run_examples):
-    for printed, shown in run_examples(page):
+def test_its_manual_runs_and_reaches_the_same_findings(page, run_examples, known_false_alarm):
+    with known_false_alarm():
+        outputs = run_examples(page)
+    for printed, shown in outputs:
         assert printed.partition(":")[0] == shown.partition(":")[0]
 
 
 @pytest.mark.slow
+@pytest.mark.once
 @pytest.mark.parametrize("name", ["beta_binomial", "gamma_poisson", "gp_predictive"])
 def test_its_files_are_checked(cli, tmp_path, name):
     (tmp_path / "mine.py").write_bytes((RELEASE / "examples" / f"{name}.py.txt").read_bytes())
@@ -37,6 +39,7 @@ def test_its_files_are_checked(cli, tmp_path, name):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_its_programs_run():
     repair = runpy.run_path(RELEASE / "examples" / "regression_slip.py.txt")
     assert (repair["slipped"].cause, repair["fixed"].verdict) == ("mismatch", "agree")

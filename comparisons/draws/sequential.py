@@ -16,6 +16,8 @@ from bayestwin.comparisons.settings import Settings
 LARGEST_ROUND, MOST_KEPT, OVERHEAD = 8_000_000, 20_000_000, 20
 # Draws for a wrong claim will serve for its repair, whose own τ is not yet known.
 MARGIN_FOR_REPAIR = 1.8
+# Tested again as one run, the same draws give a resolution that differs by about this fraction.
+SLACK = 0.07
 
 
 def continued(
@@ -36,7 +38,8 @@ def continued(
         count, needed = test.tally.count, test.draws_needed(settings)
         planned = (MARGIN_FOR_REPAIR if for_repair else MARGIN) * needed
         # Far past the length needed, what is in the way is the claim's own error.
-        if count > 0.95 * planned and (for_repair or test.reached(settings) or count > 2 * needed):
+        reached = test.reached(settings, SLACK)
+        if count > 0.95 * planned and (for_repair or reached or count > 2 * needed):
             break
         # Each round pays for a warm-up, so none is small.
         wanted = min(max(planned - count, count / 8), LARGEST_ROUND / width)

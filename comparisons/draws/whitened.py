@@ -169,12 +169,13 @@ class MomentTest:
         reach = self._limit(max(self.tally.batches, MANY_BATCHES)) + stats.norm.ppf(POWER)
         return int((taus * [1, 2] * (reach / asked) ** 2).max())
 
-    def reached(self, settings: Settings) -> bool:
+    def reached(self, settings: Settings, slack: float = 0.0) -> bool:
         found = self.resolution
-        return (
-            found.mean <= settings.mean_resolution
-            and found.variance <= settings.variance_resolution
+        shares = (
+            found.mean / settings.mean_resolution,
+            found.variance / settings.variance_resolution,
         )
+        return max(shares) <= 1 - slack
 
     def checks(
         self, settings: Settings, confirmed: Sequence[bool], trusted: bool, given: bool = False

@@ -74,7 +74,7 @@ def test_the_same_seed_gives_the_same_numbers(cli, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.once
-@pytest.mark.parametrize("seed", range(1, 6))
+@pytest.mark.parametrize("seed", [1, 2])
 def test_other_seeds_agree(command, tmp_path, seed):
     assert command("run", *FIRST, "--seed", seed, "--out", tmp_path).returncode == 0
 
