@@ -42,7 +42,7 @@ def command():
 @pytest.fixture
 def known_false_alarm():
     """At seed 0, nutpie 0.16.11's run on Gamma(14, rate 3.5) is out by chance, as
-    docs/measurements.md records. No seed is picked to hide that, so it shows as an expected failure.
+    docs/measurements.md records. It shows as an expected failure.
     """
 
     @contextmanager
