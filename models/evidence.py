@@ -52,14 +52,14 @@ class RegressionEvidence:
     def __init__(self, x: ArrayLike, y: ArrayLike, basis: Description, mean: float) -> None:
         table = np.column_stack([design_matrix(basis, x), np.subtract(y, mean)])
         # Rotating the rows changes no sum of squares, and leaves only a few of them.
-        self.count, self.table = len(table), np.linalg.qr(table, mode="r")
+        self.count, self.table = len(table), np.asarray(np.linalg.qr(table, mode="r"))
 
     def __call__(self, columns: int, noise_variance: float, prior_variance: float) -> Evidence:
         """A flat prior, α = inf, counts as having density 1."""
         likelihood = self.table[:, [*range(columns), -1]] / np.sqrt(noise_variance)
         prior = np.diag([prior_variance**-0.5] * columns + [0.0])
         # −2 log p(w, y) is ‖R (w, −1)‖² and a constant, so its integral needs only R's diagonal.
-        root = np.linalg.qr(np.vstack([likelihood, prior]), mode="r")
+        root = np.asarray(np.linalg.qr(np.vstack([likelihood, prior]), mode="r"))
         *widths, misfit = np.abs(np.diag(root))
         constant = self.count * np.log(2 * np.pi * noise_variance)
         constant += columns * np.log(prior_variance if prior_variance < np.inf else 1 / (2 * np.pi))

@@ -45,7 +45,7 @@ class Marginals(Claimed):
         if self.discrete:
             return np.isneginf(self.logpdf(points))
         (low, high), half = self.support(), rounding(points)
-        return ((points + half < low) | (points - half > high)).any(axis=1)
+        return np.asarray(((points + half < low) | (points - half > high)).any(axis=1))
 
     @cached_property
     def mass_at_bounds(self) -> float:

@@ -48,7 +48,7 @@ class Marginalised:
         inside = np.isfinite(density.positions(points)[:, density.mask(self.ignored) == 0]).all(1)
         last = np.where(inside, 0.0, -np.inf)
         for entry in self.divided:
-            last -= self._claimed(entry, points, inside)
+            last -= self._claimed(entry, points, np.asarray(inside))
         return np.column_stack([found, last])
 
     def log_density(self, points: Values) -> Array:

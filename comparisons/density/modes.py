@@ -85,7 +85,7 @@ class Surface:
 
 def is_sound(slope: Array, precision: Array) -> np.ndarray:
     """Which expansions are finite, with room to be squared."""
-    return (np.abs(precision) < 1e150).all(axis=(1, 2)) & (np.abs(slope) < 1e150).all(axis=1)
+    return np.asarray((np.abs(precision) < 1e150).all((1, 2)) & (np.abs(slope) < 1e150).all(1))
 
 
 def whitening(precision: Array, least: float) -> tuple[Array, Array]:
@@ -93,7 +93,7 @@ def whitening(precision: Array, least: float) -> tuple[Array, Array]:
     scale = np.sqrt(np.maximum(np.abs(np.diagonal(precision, axis1=1, axis2=2)), least))
     values, vectors = np.linalg.eigh(precision / scale[:, None] / scale[..., None])
     found = vectors / scale[..., None] / np.sqrt(np.maximum(np.abs(values), least))[:, None]
-    return found, np.linalg.eigvalsh(precision)
+    return found, np.asarray(np.linalg.eigvalsh(precision), float)
 
 
 @np.errstate(all="ignore")

@@ -213,7 +213,7 @@ def _frame(
         sd = np.sqrt(np.diag(covariance))
         # Axes along the coordinates give every marginal at once, and cost little unless they lean.
         leaning = np.abs(covariance / np.outer(sd, sd) - np.eye(len(sd))).max() > 0.6
-        upper = np.linalg.qr(axes[moving].T, "r")
+        upper = np.asarray(np.linalg.qr(axes[moving].T, "r"))
         axes[moving] = upper.T * np.sign(np.diag(upper)) if leaning else np.diag(sd)
         for mode in modes[1:]:
             own = np.linalg.solve(

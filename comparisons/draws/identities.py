@@ -157,7 +157,8 @@ def _moves(
     axes = np.diag(1.5 * spread)[:, real]
     tame = shaping[(np.abs(shaping - centre) < 30 * spread)[:, real].all(axis=1)] - centre
     if len(tame) > 10 * d > 0:
-        upper = np.linalg.qr(np.vstack([tame[:, real] / len(tame) ** 0.5, 1e-9 * axes[real]]), "r")
+        stacked = np.vstack([tame[:, real] / len(tame) ** 0.5, 1e-9 * axes[real]])
+        upper = np.asarray(np.linalg.qr(stacked, "r"))
         axes[real] = upper.T * np.sign(np.diag(upper))
     names = [title for title, flag in zip(titles, real, strict=True) if flag]
 

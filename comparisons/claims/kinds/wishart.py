@@ -40,7 +40,7 @@ class Wishart(Claimed):
         half = (
             np.linalg.solve(own, self.root).mT if self.inverse else np.linalg.solve(self.root, own)
         )
-        upper, steps = np.linalg.qr(half.mT, mode="r"), np.arange(self.size)
+        upper, steps = np.asarray(np.linalg.qr(half.mT, mode="r")), np.arange(self.size)
         diagonal = upper[:, steps, steps]
         lower = upper.mT * np.sign(diagonal)[:, None, :]
         lower[:, steps, steps] = probit(stats.chi2.cdf(diagonal**2, self.given.df - steps))
