@@ -2,7 +2,7 @@
 
     python benchmarks/generated.py [right] [slips] [near] [--workers N] [--keep DIR]
 
-All three take about 40 minutes of processor time. Each finished problem is kept in DIR, so a run
+All three take about half an hour of processor time. Each finished problem is kept in DIR, so a run
 can be resumed. Empty it after changing the source.
 """
 
