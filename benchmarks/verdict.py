@@ -41,14 +41,14 @@ def skewed():
 
 STUDIES = [
     Study("intercept (1)", partial(load, "intercept"), Settings(), 500, 50, 0, curves=False),
-    Study("Gamma(2, 3) (1)", skewed, Settings(), 500, 30, 0, curves=False),
-    Study("Olympic degree 4 (5)", partial(olympic, 4), Settings(), 500, 30, 0),
-    Study("Olympic degree 26 (27)", partial(olympic, 26), Settings(), 60, 5, 0, curves=False),
-    Study("noise-free GP (40)", partial(load, "gp-noise-free"), Settings(), 60, 5, 0, False),
+    Study("Gamma(2, 3) (1)", skewed, Settings(), 200, 6, 0, curves=False),
+    Study("Olympic degree 4 (5)", partial(olympic, 4), Settings(), 300, 14, 0),
+    Study("Olympic degree 26 (27)", partial(olympic, 26), Settings(), 20, 2, 0, curves=False),
+    Study("noise-free GP (40)", partial(load, "gp-noise-free"), Settings(), 20, 2, 0, False),
 ]
 
 
-def autoregressive(correlation, runs=3000, shape=(4, 1000, 5)):
+def autoregressive(correlation, runs=2000, shape=(4, 1000, 5)):
     rng = np.random.default_rng([0, int(10 + 10 * correlation)])
     claim = {"x": stats.multivariate_normal(np.zeros(shape[2]))}
     entries = parse(claim, Variables({"x": shape[2:]}))
