@@ -28,6 +28,9 @@ from bayestwin.comparisons.backend.state import interpreted
 MEMORY = 2**21
 # Running an operation at one point costs as much as computing this many numbers.
 CALL = 2000
+# Densities subtract one log Γ from another. Past this size the difference is round-off, which would
+# pass for a peak, so it is taken as unknown.
+CANCELLED = 1e12
 Flags = Sequence[bool]
 
 
@@ -198,7 +201,10 @@ def _batched(node: Apply, arguments: list[Any], flags: Flags, size: int) -> Any:
     if len(node.outputs) > 1:
         return None
     if isinstance(op, Elemwise):
-        return _elementwise(op.scalar_op, node.outputs[0].type.dtype, arguments)
+        found = _elementwise(op.scalar_op, node.outputs[0].type.dtype, arguments)
+        if type(op.scalar_op).__name__ == "GammaLn" and any(flags):
+            return np.where((found > CANCELLED) & (found < np.inf), np.nan, found)
+        return found
     if isinstance(op, CheckAndRaise):
         valid = np.asarray(reduce(np.logical_and, others))
         if valid.all():

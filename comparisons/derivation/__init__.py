@@ -114,7 +114,8 @@ class Exact(Mapping[Any, Any]):
                     for label, mean, sd, one in zip(
                         labels(name, shape), *found, self._marginals(name), strict=True
                     ):
-                        rows[label] = [mean, sd, *(one.ppf(QUANTILES) if one else [np.nan] * 3)]
+                        fixed = mean if sd <= 1e-12 * abs(mean) else np.nan
+                        rows[label] = [mean, sd, *(one.ppf(QUANTILES) if one else [fixed] * 3)]
         columns = ["mean", "sd", *(f"{100 * q:g}%" for q in QUANTILES)]
         return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("name")
 

@@ -13,7 +13,7 @@ from bayestwin.comparisons.derivation.mixture import Mixture
 
 
 def marginal(mixture: Mixture, name: str, index: int) -> Any:
-    """None if it is a function of several of the lattice's variables at once."""
+    """None if it is a constant, or a function of several of the lattice's variables at once."""
     column, lattice = mixture.columns[name][index], mixture.lattice
     moments = [x[column] for x in mixture.moments]
     used = lattice.weights > 1e-14
@@ -28,7 +28,7 @@ def marginal(mixture: Mixture, name: str, index: int) -> Any:
     if sds.all():
         return _of_normals(weights / weights.sum(), means, sds, moments)
     for coordinate in np.flatnonzero(lattice.frame.axes.any(axis=1)).tolist():
-        if found := _along(mixture, coordinate, name, index, moments):
+        if np.ptp(means) and (found := _along(mixture, coordinate, name, index, moments)):
             return found
     return None
 

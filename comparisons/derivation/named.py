@@ -10,7 +10,7 @@ from scipy import linalg, stats
 from bayestwin.analytic import Gaussian, NormalInverseGamma
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backend.model import Values
-from bayestwin.comparisons.claims import Entry, parse
+from bayestwin.comparisons.claims import Entry, labels, parse
 from bayestwin.comparisons.density.modes import Surface
 from bayestwin.comparisons.density.quadratic import Quadratic, find_quadratic
 from bayestwin.comparisons.density.survey import COUNT, Survey
@@ -75,21 +75,41 @@ def _alone(survey: Survey, name: str) -> Factor | None:
     """One variable that follows a family of its own."""
     density = survey.density
     if density.transform(name) == "simplex":
-        return _dirichlet(survey, name) if len(density.shapes[name]) == 1 else None
+        return _dirichlet(survey, name)
     return (_wishart if density.family(name) == "Wishart" else _elementwise)(survey, name)
 
 
 def _dirichlet(survey: Survey, name: str) -> Factor | None:
-    layout = _layout(survey, [name])
-    own = layout.pack(survey.anchors)[:COUNT]
-    rows = np.vstack([own, survey.rng.dirichlet(own[0] + 2, 4 * own.shape[1])])
+    """One for each row, if the variable has several, as a transition matrix does."""
+    layout, shape = _layout(survey, [name]), survey.density.shapes[name]
+    own = survey.anchors[name][:COUNT]
+    wide = survey.rng.gamma(own[0] + 2, size=(4 * own[0].size, *shape))
+    rows = layout.pack({name: np.vstack([own, wide / wide.sum(axis=-1, keepdims=True)])})
     slopes, misfit = regress(np.log(rows), _heights(survey, layout, rows)[:, None])
-    alpha = slopes[:-1, 0] + 1
+    alpha = slopes[:-1, 0].reshape(shape) + 1
     if not (misfit < ROUGH and (alpha > 0).all()):
         return None
-    corners = np.where(np.eye(len(alpha)), 1e-12, alpha)
-    far = corners / corners.sum(axis=1, keepdims=True)
-    return _factor(survey, [name], stats.dirichlet(alpha), far, DIRICHLET.text(alpha))
+    corners = np.array([np.where(corner, 1e-12, alpha) for corner in np.eye(shape[-1])])
+    far = layout.pack({name: corners / corners.sum(axis=-1, keepdims=True)})
+    given = [stats.dirichlet(row) for row in alpha.reshape(-1, shape[-1])]
+    claim: dict[Any, Any] = dict(zip(labels(name, shape[:-1]), given, strict=True))
+    entries = parse(claim, survey.variables)
+    each = [entry.distribution for entry in entries]
+
+    def logpdf(rows: Array) -> Array:
+        parts = np.split(rows, len(each), axis=1)
+        return np.sum([one.logpdf(x) for one, x in zip(each, parts, strict=True)], axis=0)
+
+    return Factor(
+        layout if shape[:-1] else entries[0],
+        logpdf,
+        lambda count, rng: np.hstack([one.sample(count, rng) for one in each]),
+        far,
+        DIRICHLET.text(alpha),
+        claim,
+        {name: given if shape[:-1] else given[0]},
+        lambda index: each[index // shape[-1]].marginal(index % shape[-1]),
+    )
 
 
 def _wishart(survey: Survey, name: str) -> Factor | None:
@@ -164,6 +184,8 @@ def _gaussian(survey: Survey, names: Sequence[str]) -> Factor | None:
     layout, joint = _layout(survey, names), Gaussian(found.mode.position, factor=found.mode.axes)
     if joint.rank < joint.dimension:
         return None
+    # Round-off sets how the axes are turned. With Cholesky's, a seed gives one set of draws.
+    joint = Gaussian(joint.mean, factor=joint.cholesky)
     shown = {"mean": joint.mean} | (
         {"cov": joint.covariance} if joint.dimension > 1 else {"sd": joint.sd}
     )

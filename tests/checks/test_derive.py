@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import bayestwin as bt
 from generator import derivation_error, trial
@@ -96,6 +96,53 @@ def test_a_model_near_a_family_is_not_given_it(seed):
     assert bt.derive(conjugate).formulas
     with suppress(ValueError):
         assert not bt.derive(near).formulas
+
+
+def test_each_row_of_a_transition_matrix_is_a_dirichlet():
+    states = np.array([0, 0, 1, 2, 2, 2, 0, 1])
+    with pm.Model() as model:
+        moves = pm.Dirichlet("P", [1, 2, 3], shape=(3, 3))
+        pm.Categorical("y", moves[states[:-1]], observed=states[1:])
+    exact, alpha = bt.derive(model), np.array([[2, 4, 3], [1, 2, 4], [2, 2, 5]])
+    assert str(exact).startswith("P | y ~ Dirichlet(alpha=[[2, 4, 3], [1, 2, 4], [2, 2, 5]])")
+    assert exact.summary()["mean"].to_numpy() == pytest.approx((alpha.T / alpha.sum(1)).T.ravel())
+    assert exact.distribution("P")[2].alpha == pytest.approx(alpha[2])
+    assert bt.check(model, draws={"P": exact.sample(8000)["P"].reshape(4, -1, 3, 3)}, **QUICK)
+
+
+@pytest.mark.filterwarnings("ignore:.*missing values")
+def test_what_is_observed_beside_a_missing_value_is_a_constant():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu"), pm.HalfNormal("sd"), observed=np.array([1, np.nan, 2, 4]))
+    summary = bt.derive(model).summary()
+    assert summary.loc["y[2]"].to_numpy() == pytest.approx([2, 0, 2, 2, 2])
+    assert summary.loc["y[1]", "mean"] == pytest.approx(summary.loc["mu", "mean"])
+
+
+def test_a_seed_gives_the_same_draws_however_round_off_falls():
+    def draws(sd):
+        with pm.Model() as model:
+            pm.Normal("x", 0, sd, shape=4)
+        return bt.derive(model).sample(5)["x"]
+
+    assert draws(1.0) == pytest.approx(draws(1 + 1e-12))
+
+
+def test_round_off_far_down_a_tail_is_not_taken_for_a_peak():
+    """Near a = b = e³⁵ the beta-binomial's terms cancel to a density far above the real peak."""
+    hits = np.array([0, 0, 1, 1, 2, 2, 3, 4, 4, 5, 6, 9, 1, 0, 7, 3])
+    with pm.Model() as model:
+        shapes = pm.HalfFlat("shapes", shape=2)
+        pm.Potential("prior", -2.5 * pm.math.log(shapes.sum()))
+        pm.Deterministic("share", shapes[0] / shapes.sum())
+        pm.BetaBinomial("y", n=20, alpha=shapes[0], beta=shapes[1], observed=hits)
+    logit, log_size = np.meshgrid(np.linspace(-6, 3, 300), np.linspace(-6, 22, 400))
+    share, size = special.expit(logit), np.exp(log_size)
+    given = stats.betabinom(20, share * size, (1 - share) * size)
+    weights = given.pmf(hits[:, None, None]).prod(axis=0) * share * (1 - share) * size**-0.5
+    summary = bt.derive(model).summary()
+    assert summary.loc["share", "mean"] == pytest.approx(np.average(share, weights=weights))
+    assert np.isnan(summary.loc["shapes[0]", "mean"])
 
 
 def test_counts_with_a_fixed_total_are_enumerated():
