@@ -95,8 +95,8 @@ def check_formula(
     settings = Settings(
         seed, false_alarm_rate, mean_resolution, variance_resolution, sampler, max_seconds
     )
-    formula = Formula(model_of, claim_of, tolerance)
-    outcome, failing = run_formula(formula, example, vary, trials, settings)
+    formula = Formula(model_of, claim_of, example, tolerance)
+    outcome, failing = run_formula(formula, vary, trials, settings)
     return FormulaResult(outcome, call, None if failing is None else dict(failing))
 
 

@@ -28,8 +28,8 @@ def check_file(
     tolerance = defined.get("tolerance", 0.0)
     if "claim_of" in defined and "claim" not in defined:
         require(file, defined, "model_of", "example")
-        formula = Formula(defined["model_of"], defined["claim_of"], tolerance)
-        given = defined["example"], defined.get("vary"), defined.get("trials", TRIALS)
+        formula = Formula(defined["model_of"], defined["claim_of"], defined["example"], tolerance)
+        given = defined.get("vary"), defined.get("trials", TRIALS)
         outcome, _ = run_formula(formula, *given, replace(settings, **QUICK), progress)
         assert outcome.case
         case = case_of(

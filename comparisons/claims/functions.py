@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.claims.marginals import Listed, Tabulated
@@ -61,7 +62,7 @@ def setting(values: Mapping[str, Any]) -> str:
 def short(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
-    if isinstance(value, np.ndarray | list | tuple):
+    if isinstance(value, np.ndarray | list | tuple | pd.Series | pd.DataFrame):
         with suppress(ValueError):
             options: Any = {
                 "formatter": {"float": short, "int": str},

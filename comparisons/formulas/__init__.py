@@ -14,6 +14,7 @@ from bayestwin.comparisons.checks import Check, Status
 from bayestwin.comparisons.claims.functions import setting as as_text
 from bayestwin.comparisons.claims.functions import short
 from bayestwin.comparisons.exhibits import Table
+from bayestwin.comparisons.formulas.arguments import flattened
 from bayestwin.comparisons.formulas.formula import Formula
 from bayestwin.comparisons.formulas.shrinking import (
     CONFIRMING,
@@ -37,7 +38,6 @@ Tried = list[tuple[Setting, Outcome]]
 
 def run_formula(
     formula: Formula,
-    example: Setting,
     vary: Vary | None,
     trials: int,
     settings: Settings,
@@ -59,10 +59,11 @@ def run_formula(
         return None
 
     with isolated():
-        formula.require(example)
+        formula.require()
+        example = flattened(formula.example, vary if isinstance(vary, Mapping) else ())
         variation = Variation(example, _validated(vary or {}, example, trials), formula.density)
         tried: Tried = []
-        refused, share, setting = 0, 1.0, example
+        refused, share, setting = 0, 1.0, variation.example
         while len(tried) < trials and refused <= MOST_REFUSED * trials:
             progress(f"setting {len(tried) + 1} of {trials}")
             outcome = check(setting)
@@ -102,7 +103,7 @@ def run_formula(
         remarks=remarks,
         exhibits=[_table(example, "counterexample", _shown(smallest)), *failed.exhibits],
         meaning=meaning,
-    ), smallest
+    ), formula.arguments(smallest)
 
 
 def _at(setting: Setting, hints: Sequence[str], before: Sequence[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,25 @@ def numbers(value: Any) -> np.ndarray | None:
     except ValueError:
         return None
     return found if found.dtype.kind in "biuf" and np.isfinite(found).any() else None
+
+
+def flattened(arguments: Mapping[str, Any], whole: Container[str]) -> dict[str, Any]:
+    """Each item of a dict becomes an argument, as `prior['sd']`, unless that dict is to stay
+    `whole`."""
+    found: dict[str, Any] = {}
+    for name, value in arguments.items():
+        if isinstance(value, dict) and name not in whole:
+            found |= flattened({f"{name}[{key!r}]": x for key, x in value.items()}, whole)
+        else:
+            found[name] = value
+    return found
+
+
+def nested(name: str, example: Any, flat: Mapping[str, Any]) -> Any:
+    """One argument, put together again from its `flattened` items."""
+    if name in flat:
+        return flat[name]
+    return {key: nested(f"{name}[{key!r}]", x, flat) for key, x in example.items()}
 
 
 def like(example: Any, values: Any) -> Any:

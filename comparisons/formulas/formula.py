@@ -21,6 +21,7 @@ from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.obtain import tested
 from bayestwin.comparisons.draws.whitened import MARGIN
 from bayestwin.comparisons.engine import run_case
+from bayestwin.comparisons.formulas.arguments import nested
 from bayestwin.comparisons.formulas.variation import Setting
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
@@ -33,10 +34,16 @@ PILOT = 1000
 class Formula:
     model_of: Callable[..., Any]
     claim_of: Callable[..., Any]
+    example: Setting
     tolerance: float
 
-    def require(self, example: Setting) -> None:
+    def arguments(self, setting: Setting) -> dict[str, Any]:
+        """A setting as the two functions take it."""
+        return {name: nested(name, value, setting) for name, value in self.example.items()}
+
+    def require(self) -> None:
         """Raises ValueError unless the two functions take the example, and its model can start."""
+        example = self.example
         if not isinstance(example, Mapping) or not example:
             raise ValueError('example must be a dict of the arguments, such as {"y": [1.2, 0.7]}.')
         functions = {"model_of": self.model_of, "claim_of": self.claim_of}
@@ -54,7 +61,7 @@ class Formula:
     def density(self, setting: Setting) -> ModelDensity | None:
         """None if the model refuses the setting."""
         with suppress(ValueError, IndexError):
-            density = ModelDensity(_call("model_of", self.model_of, setting))
+            density = ModelDensity(_call("model_of", self.model_of, self.arguments(setting)))
             density.starts()
             return density
         return None
@@ -66,7 +73,7 @@ class Formula:
         be derived, and else against NUTS. None if the model refuses the setting."""
         if (density := self.density(setting)) is None:
             return None
-        found = _call("claim_of", self.claim_of, setting)
+        found = _call("claim_of", self.claim_of, self.arguments(setting))
         claim, evidence = found if isinstance(found, tuple) and len(found) == 2 else (found, None)
         if claim is None and evidence is None:
             raise ValueError("claim_of returned None: end it with `return claim`.")

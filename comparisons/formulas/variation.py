@@ -130,9 +130,9 @@ class Variation:
         size, last = np.nanmax(np.abs(values)), np.isfinite(values)
         sign = -1 if np.nanmax(values) <= 0 < size else 1
 
-        def tried(changed: Any) -> ModelDensity | None:
+        def tried(changed: Any, others: Setting | None = None) -> ModelDensity | None:
             changed = like(self.example[name], np.where(last, changed, values))
-            return self._build({**self.example, name: changed})
+            return self._build({**self.example, **(others or {}), name: changed})
 
         if not domain.whole and is_whole(values):  # PyMC cuts a fraction off a count, silently.
             density = tried(values + 0.25 * sign)
@@ -148,7 +148,10 @@ class Variation:
             # The successes are bounded by the trials, and an index by what it indexes.
             for other, bound in self.arrays.items():
                 fits = other != name and bound.shape in ((), values.shape) and is_whole(bound)
-                if fits and (values <= bound).all() and not tried(bound + 1) and tried(bound):
+                if not (fits and (values <= bound).all()) or tried(bound + 1) or not tried(bound):
+                    continue
+                # It is no coincidence only if raising the bound makes room.
+                if tried(bound + 1, {other: like(self.example[other], bound + 1)}):
                     return replace(domain, most=other)
         if (domain.whole or size <= 1) and not tried(sign * (np.ceil(size or 1) + 1)):
             return replace(domain, most=max(size, 1))

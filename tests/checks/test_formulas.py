@@ -144,6 +144,38 @@ def test_exchanged_arguments_are_named_with_no_coincidence():
     assert "n/2" not in str(result)
 
 
+def test_a_bound_is_not_guessed_from_a_coincidence():
+    def coin(y, a, b):
+        with pm.Model() as model:
+            pm.Bernoulli("y", pm.Beta("p", a, b), observed=y)
+        return model
+
+    def claim_of(y, a, b):
+        return {"p": stats.beta(b + sum(y), a + len(y) - sum(y))}
+
+    result = bt.check_formula(coin, claim_of, {"y": pd.Series([1, 0, 1]), "a": 1, "b": 1})
+    assert "right only when `a` equals `b`:" in result.hints[0]
+    assert result.hints[1].startswith("It fails at y = [")
+
+
+@pytest.mark.parametrize("power", [1, 0.5])
+def test_the_items_of_a_dict_are_varied(power):
+    def model_of(y, prior):
+        return mean_model(y, prior["mean"], prior["sd"], 0.5)
+
+    def claim_of(y, prior):
+        return mean_claim(y, prior["mean"], prior["sd"] ** power, 0.5)
+
+    example = {"y": MEAN["y"], "prior": {"mean": 0.0, "sd": 1.0}}
+    result = bt.check_formula(model_of, claim_of, example, trials=8)
+    if power == 1:
+        assert "settings of y, prior['mean'], prior['sd']," in str(result)
+    else:
+        assert "right only when `prior['sd']` is 1" in result.hints[0]
+        assert result.counterexample["prior"]["sd"] != 1
+        assert bt.check_formula(model_of, claim_of, example, {"prior['sd']": None}, trials=8)
+
+
 def test_a_length_given_as_an_argument_follows_the_data():
     assert bt.check_formula(mean_model, mean_claim, MEAN | {"n": 3}, trials=6)
 
