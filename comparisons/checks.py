@@ -75,7 +75,8 @@ def within_error(
 ) -> Check:
     """An exact number against its Monte Carlo estimate."""
     limit = float(stats.t.isf(false_alarm_rate / 2, estimate.degrees_of_freedom))
-    gap = max(abs(estimate.value - exact) - exact_error, 0.0) / estimate.error
+    # Draws that never vary give no error bar, and so no verdict.
+    gap = max(abs(estimate.value - exact) - exact_error, 0.0) / (estimate.error or np.nan)
     detail = f"exact {exact:.6g}, estimated {estimate.value:.6g} ± {estimate.error:.2g}"
     status: Status = "doubt" if np.isnan(gap) else "pass" if gap <= limit else "fail"
     return Check(name, kind, status, detail, float(gap), limit, "unknown")

@@ -68,7 +68,7 @@ def explain(
         described += [*rest, *ranges, *foreign]
     for check in failed:
         if check.kind == "evidence":
-            described.append(explain_evidence(check, by_density, survey, constants))
+            described.append(explain_evidence(check, by_density, survey, constants, exact))
     if survey and by_density.mismatched:
         if survey.density.term_names == survey.density.free:
             described.append("The model has no likelihood: no variable has observed=.")

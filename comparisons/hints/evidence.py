@@ -1,12 +1,14 @@
 """How a claimed log evidence is wrong: by its size, and by any term that accounts for it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.density import DensityResult
+from bayestwin.comparisons.claims import parse
+from bayestwin.comparisons.density import DensityResult, compare_density
 from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.derivation import Exact
 from bayestwin.comparisons.hints.constants import ModelConstants
 from bayestwin.comparisons.hints.mismatch import Mismatch
 
@@ -14,7 +16,11 @@ HALF_LOG_2PI = np.log(2 * np.pi) / 2
 
 
 def explain_evidence(
-    check: Check, found: DensityResult, survey: Survey | None, constants: ModelConstants
+    check: Check,
+    found: DensityResult,
+    survey: Survey | None,
+    constants: ModelConstants,
+    exact: Callable[[], Exact | None],
 ) -> str:
     if found.evidence is None or found.claimed is None or survey is None:
         return f"The log evidence differs from its estimate by bridge sampling: {check.detail}."
@@ -30,6 +36,8 @@ def explain_evidence(
         allowed, 1e-4
     ):
         return f"{sentence} That is {abs(halves)} × ½ log 2π: was a normalising constant dropped?"
+    if not found.comparisons and (derived := exact()) and derived.formulas:
+        found = compare_density(survey, parse(derived, survey.variables), None)
     confirmed = [Mismatch(c, survey, constants, None) for c in found.comparisons if c.confirmed]
     for title, term in (*_gaussian(survey, constants, true), *_conjugate(confirmed, survey, true)):
         for times, slip in ((1, "was it dropped?"), (2, "is its sign wrong?")):

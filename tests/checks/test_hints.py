@@ -171,3 +171,5 @@ def test_terms_of_a_conjugate_evidence():
         pm.Binomial("k", 9, pm.Beta("p", 2, 3), observed=6)
     claimed = special.betaln(8, 6) - special.betaln(2, 3)
     assert "binomial coefficient" in hints(model, {"p": stats.beta(8, 6)}, log_evidence=claimed)
+    assert "binomial coefficient" in hints(model, None, log_evidence=claimed)
+    assert "?" not in hints(model, None, log_evidence=claimed + 0.01)
