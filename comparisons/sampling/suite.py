@@ -19,14 +19,16 @@ PLANNED, PATIENCE = 0.8, 3
 def run_trials(
     sampler: SamplerFunction, problems: Sequence[Problem], settings: Settings, every: bool = True
 ) -> list[Trial]:
-    """The cheapest run goes first, so that one hard target cannot starve the others. Unless `every`
-    target is wanted, it stops as soon as one shows bias."""
+    """The shortest run goes first, so that one hard target cannot starve the others and the clock
+    does not set the order. Unless `every` target is wanted, it stops as soon as one shows bias."""
     each = replace(settings, false_alarm_rate=settings.false_alarm_rate / len(problems))
     trials = [Trial(sampler, problem, each) for problem in problems]
     for problem in problems:
         _ = problem.functions  # Compiling is not the sampler's time.
     deadline = time.monotonic() + settings.max_seconds
-    while open_ := sorted((t for t in trials if t.wanted), key=lambda t: t.seconds_for(t.wanted)):
+    while open_ := sorted(
+        (t for t in trials if t.wanted), key=lambda t: (bool(t.run.test), t.wanted)
+    ):
         left = deadline - time.monotonic()
         offers = (
             (trial, trial.affordable(PLANNED * left / shares))

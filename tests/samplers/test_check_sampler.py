@@ -137,11 +137,13 @@ def test_a_sampler_that_remembers_its_start_is_not_accused():
 
 @pytest.mark.once
 def test_a_rare_trap_is_not_bias():
+    furthest = problem_named("normal").examples[:, 0].max()
+
     def trapped(target, draws, rng):
         x = exact(target, 2 * draws, rng).reshape(-1, 4)
         x = x[x[:, 0] < 2.2][: 4 * draws].reshape(4, draws, 4)
-        x[..., 0] = target.start[0] if target.start[0] >= 2.2 else x[..., 0]
-        return x  # The top 3% of x[0] is never entered, and never left.
+        x[..., 0] = target.start[0] if target.start[0] == furthest else x[..., 0]
+        return x  # The top 3% of x[0] is never entered, and its far end is never left.
 
     result = check(trapped, "normal")
     assert result.verdict == "inconclusive"

@@ -56,6 +56,7 @@ def test_a_league_ranks_resumes_and_stops_a_hang_on_dask(cli, browse, tmp_path):
     best = local["mine.py:exact", 800]
     assert (best["claimed"], best["evaluations"]) == (pytest.approx(3200**-0.5, rel=0.1), 800)
     assert local["mine.py:narrow", 800]["error"] == pytest.approx(0.18, rel=0.1)
+    assert ">finished<" in (tmp_path / "league" / "index.html").read_text("utf-8")
     seen = browse(tmp_path / "league" / "index.html")
     assert (seen.requests, seen.broken_images) == ([], 0)
     assert "2 of 2 pairs are already done" in cli(*both).stderr
