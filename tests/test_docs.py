@@ -36,5 +36,10 @@ def test_a_stale_number_is_noticed():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_links(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"(?ms)^```.*?^```", "", page.read_text()))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    text = re.sub(r"(?ms)^```.*?^```", "", page.read_text("utf-8"))
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], file
