@@ -156,7 +156,8 @@ class _Cholesky(Transform):
         return pt.where(self.diagonal, pt.log(entries), entries)
 
     def backward(self, value: Variable, *inputs: Variable) -> Variable:
-        entries = pt.where(self.diagonal, pt.exp(value), value)
+        # An overflow in the branch that is not taken would still make the gradient NaN.
+        entries = pt.where(self.diagonal, pt.exp(value * self.diagonal), value)
         lower = pt.zeros((self.size, self.size))[self.rows, self.columns].set(entries)
         product = lower @ lower.T
         return (product + product.T) / 2

@@ -107,6 +107,15 @@ def test_compiled_code_matches_the_interpreter(define):
     assert slope == pytest.approx(density.gradient(density.start[None] + 0.3)[0])
 
 
+@pytest.mark.filterwarnings("ignore:The Wishart")
+def test_a_wishart_with_large_entries_has_a_gradient():
+    with isolated():
+        density = ModelDensity(built(lambda: pm.Wishart("w", 5, 1e8 * np.eye(2))))
+        at, step = density.positions({"w": 1e8 * np.array([[[4.0, 2], [2, 3]]])}), 1e-4 * np.eye(3)
+        rise = density.unconstrained(at + step) - density.unconstrained(at - step)
+        assert density.gradient(at)[0] == pytest.approx(rise / 2e-4, rel=1e-4)
+
+
 def test_a_structure_is_compiled_once_whatever_its_numbers():
     def define(prior_sd, y):
         pm.Normal("y", pm.Normal("mu", 0, prior_sd), 0.7, observed=y)
