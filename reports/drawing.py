@@ -68,8 +68,11 @@ def draw(panel: Panel, wide: bool = False) -> Figure:
             axis = getattr(axes, f"{name}axis")
             if logarithmic:
                 axes.set(**{f"{name}scale": "log"})
-                if np.ptp(np.log10(limits or axis.get_view_interval())) > 2:
-                    axis.set_minor_locator(ticker.NullLocator())
+                axis.set_minor_locator(ticker.NullLocator())  # Their labels would collide.
+                if (decades := np.ptp(np.log10(limits or axis.get_view_interval()))) < 2:
+                    subs = (1, 3) if decades > 1.2 else (1, 2, 5)
+                    axis.set_major_locator(ticker.LogLocator(subs=subs))
+                    axis.set_major_formatter("{x:,g}")
             elif isinstance(axis.get_major_locator(), dates.AutoDateLocator):
                 axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
             else:

@@ -89,12 +89,14 @@ def test_each_built_in_sampler_is_near_its_target_and_counts_its_work(name):
 
 
 @pytest.mark.once
-def test_intervals_over_seeds_cover_the_true_error():
+@pytest.mark.parametrize("seeds", [2, 5])
+def test_intervals_over_seeds_cover_the_true_error(seeds):
     rng, covered = np.random.default_rng(0), []
-    for squares in rng.chisquare(4, (400, 5)) / 4:
+    for squares in rng.chisquare(4, (400, seeds)) / 4:
         rest = {"draws": 1, "claimed": 1, "evaluations": 0, "seconds": 1}
         (score,) = scores_of("", "", [{"true": x, **rest} for x in squares])
         covered.append(score.low < 1 < score.high)
+        assert score.high < 13 * score.low
     assert 0.91 < np.mean(covered) < 0.99
 
 
