@@ -69,7 +69,7 @@ def draw(panel: Panel, wide: bool = False) -> Figure:
             if logarithmic:
                 axes.set(**{f"{name}scale": "log"})
                 axis.set_minor_locator(ticker.NullLocator())  # Their labels would collide.
-                if (decades := np.ptp(np.log10(limits or axis.get_view_interval()))) < 2:
+                if (decades := np.ptp(np.log10(limits or axis.get_view_interval()))) <= 2:
                     subs = (1, 3) if decades > 1.2 else (1, 2, 5)
                     axis.set_major_locator(ticker.LogLocator(subs=subs))
                     axis.set_major_formatter("{x:,g}")
