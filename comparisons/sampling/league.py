@@ -61,7 +61,7 @@ def scores_of(sampler: str, target: str, runs: Sequence[Record]) -> list[Score]:
         variance = max(table[:, 0].var(ddof=1), 1e-12 * true**2) / seeds
         freedom = 2 * true**2 / variance
         tail = stats.norm.sf(stats.t.isf(0.025, seeds - 1))
-        factors = freedom / stats.chi2.isf([tail, 1 - max(tail, 1e-15)], freedom)
+        factors = freedom / np.array([stats.chi2.isf(tail, freedom), stats.chi2.ppf(tail, freedom)])
         # Errors that are roughly normal scatter no more than one normal's square for each seed.
         widest = seeds / stats.chi2.isf([0.025, 0.975], seeds)
         low, high = (true * factors.clip(*widest)) ** 0.5
