@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayestwin.checking import assert_agrees, check, check_formula
+    from bayestwin.comparisons.backends.function import from_function
     from bayestwin.comparisons.derivation import Exact, derive
     from bayestwin.fitting import Fit, fit
     from bayestwin.reporting import report
@@ -21,6 +22,7 @@ __all__ = [
     "check_sampler",
     "derive",
     "fit",
+    "from_function",
     "report",
 ]
 _HOMES = {
@@ -31,7 +33,7 @@ _HOMES = {
 }
 _HOMES |= {"fit": "fitting", "Fit": "fitting", "report": "reporting"}
 _HOMES |= {"derive": "comparisons.derivation", "Exact": "comparisons.derivation"}
-_HOMES |= {"check_sampler": "sampling"}
+_HOMES |= {"check_sampler": "sampling", "from_function": "comparisons.backends.function"}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from bayestwin.comparisons.calibration.replicates import Job, replicate
+from bayestwin.comparisons.studies.calibration.replicates import Job, replicate
 from bayestwin.reports.report import versions
 from bayestwin.workers import processes
 

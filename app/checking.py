@@ -5,8 +5,8 @@ from typing import Any
 
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.engine import run_case
-from bayestwin.comparisons.formulas import TRIALS, Formula, run_formula
 from bayestwin.comparisons.settings import QUICK, Settings
+from bayestwin.comparisons.studies.formulas import TRIALS, Formula, run_formula
 from bayestwin.result import FormulaResult, Result, call_of
 
 
@@ -16,6 +16,7 @@ def check(
     *,
     draws: Any = None,
     log_evidence: float | None = None,
+    log_evidence_error: float = 0.0,
     log_weights: Any = None,
     sample: bool = True,
     seed: int = Settings.seed,
@@ -29,7 +30,7 @@ def check(
     """Test whether `claim` is the posterior of `model`, by its log density and by draws.
 
     Args:
-        model: A PyMC model. It may be None if `draws` is given.
+        model: A PyMC model, or one from `from_function`. It may be None if `draws` is given.
         claim: Maps a variable's name, a part such as "x[19]", or a tuple of those, to a SciPy
             distribution, one from `bayestwin.analytic`, a function of other variables that gives
             one, or a log density. Separate entries claim marginals only. If it is None, the
@@ -37,6 +38,7 @@ def check(
         draws: Your own, in place of NUTS: a DataTree, an InferenceData, a NetCDF file, or a dict
             of (chain, draw, ...) arrays. Pass an earlier `result.draws` to avoid sampling again.
         log_evidence: A claimed log p(y), to check as well or alone.
+        log_evidence_error: Its standard error, if it is a Monte Carlo estimate.
         log_weights: Importance weights of `draws`, as a (chain, draw) array.
         sample: If False, check by the density alone, with no compiler and no draws.
         seed: The same seed gives the same numbers.
@@ -54,7 +56,9 @@ def check(
     settings = Settings(
         seed, false_alarm_rate, mean_resolution, variance_resolution, sampler, max_seconds
     )
-    case = Case(model, claim, log_evidence, tolerance=tolerance)
+    case = Case(
+        model, claim, log_evidence, tolerance=tolerance, log_evidence_error=log_evidence_error
+    )
     return Result(
         run_case("check", case, settings, draws, log_weights=log_weights, sample=sample), call
     )
@@ -104,6 +108,5 @@ def assert_agrees(model: Any, claim: Mapping[Any, Any] | None = None, **options:
     """Run `check` with the same arguments, and raise AssertionError unless it says "agree"."""
     __tracebackhide__ = True
     result = check(model, claim, **options)
-    if result.verdict != "agree":
-        raise AssertionError(str(result))
+    result.assert_agrees()
     return result

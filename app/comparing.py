@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from bayestwin.comparisons.backend.contenders import CONTENDERS, contender
+from bayestwin.comparisons.backends.pymc.contenders import CONTENDERS, contender
 from bayestwin.workers import stoppable
 
 # The runs have these shares of the longest length.
@@ -90,8 +90,8 @@ def _sampler(name: str, source: str) -> Any:
 @cache
 def _problem(name: str, source: str) -> Any:
     from bayestwin.cli.files import execute, require
-    from bayestwin.comparisons.backend.state import isolated
-    from bayestwin.comparisons.sampling.targets import problems_of
+    from bayestwin.comparisons.backends.pymc.state import isolated
+    from bayestwin.comparisons.studies.samplers.targets import problems_of
 
     given: Any = name
     if name.endswith(".py"):
@@ -102,7 +102,7 @@ def _problem(name: str, source: str) -> Any:
 
 
 def _prepare(match: Match) -> None:
-    from bayestwin.comparisons.backend.state import isolated
+    from bayestwin.comparisons.backends.pymc.state import isolated
 
     _sampler(match.sampler, match.source)
     with isolated():
@@ -115,7 +115,7 @@ def _rehearse(match: Match, probe: bool) -> bool:
 
 
 def _run(match: Match, draws: int, index: int) -> dict[str, Any]:
-    from bayestwin.comparisons.sampling.errors import errors_of
+    from bayestwin.comparisons.studies.samplers.errors import errors_of
 
     made = _call(match, draws, index)
     true, claimed = errors_of(_problem(match.target, match.source), made)
@@ -126,9 +126,9 @@ def _run(match: Match, draws: int, index: int) -> dict[str, Any]:
 def _call(match: Match, draws: int, index: int, probe: bool = False) -> Any:
     import numpy as np
 
-    from bayestwin.comparisons.backend.state import isolated
-    from bayestwin.comparisons.sampling.calls import call
-    from bayestwin.comparisons.sampling.targets import OutOfTime
+    from bayestwin.comparisons.backends.pymc.state import isolated
+    from bayestwin.comparisons.studies.samplers.calls import call
+    from bayestwin.comparisons.studies.samplers.targets import OutOfTime
 
     sampler, problem = _sampler(match.sampler, match.source), _problem(match.target, match.source)
     rng = np.random.default_rng([match.seed, zlib.crc32(problem.name.encode()), draws, index])

@@ -19,6 +19,8 @@ from bayestwin.comparisons.draws.estimates import estimates
 from bayestwin.comparisons.draws.whitened import Resolution
 from bayestwin.comparisons.outcome import Outcome
 
+HEADINGS = {"fail": "Failed", "doubt": "In doubt", "skipped": "Skipped", "pass": "Passed"}
+
 
 @dataclass(frozen=True, repr=False)
 class Result:
@@ -58,7 +60,9 @@ class Result:
 
     def to_frame(self) -> pd.DataFrame:
         """The checks, one in each row."""
-        return pd.DataFrame(map(asdict, self.checks)).drop(columns="cause").set_index("name")
+        return (
+            pd.DataFrame(map(Check.as_record, self.checks)).drop(columns="cause").set_index("name")
+        )
 
     def estimates(self) -> pd.DataFrame:
         """Exact and sampled means and sds, with Monte Carlo errors: a row for each coordinate."""
@@ -82,6 +86,12 @@ class Result:
         parts = [section(self._outcome, save_draws)]
         return write_report(Path(out), parts, self._outcome.settings, self._call, self._files())
 
+    def assert_agrees(self) -> None:
+        """Raise AssertionError, with the whole printed result, unless the verdict is "agree"."""
+        __tracebackhide__ = True
+        if self.verdict != "agree":
+            raise AssertionError(str(self))
+
     def _files(self) -> dict[str, bytes]:
         return {}
 
@@ -95,14 +105,18 @@ class Result:
             _wrap(f"{self.verdict}{f' ({self.cause})' if self.cause else ''}: ", outcome.summary, 2)
         ]
         lines += [_wrap("  - ", hint, 4) for hint in outcome.hints]
-        for status in ("fail", "doubt", "skipped", "pass"):
+        for status, heading in HEADINGS.items():
             if names := [check.name for check in self.checks if check.status == status]:
-                lines.append(_wrap(f"  {status}: ", ", ".join(names), 4))
-        lines += [
-            _wrap("  ", c.sentence, 4) for c in self.checks if c.name == "sampler" and c.value
-        ]
+                lines.append(_wrap(f"  {heading}: ", ", ".join(names), 4))
+        for check in self.checks:
+            # A sampler that was passed over, or a first run that failed, is no secret.
+            is_news = check.topic == "confirmation" or (check.topic == "sampler" and check.value)
+            if is_news and check.status == "pass":
+                lines.append(_wrap("  ", check.sentence, 4))
         skipped = (c for c in self.checks if c.status == "skipped" and c.kind == "density")
-        return "\n".join(lines + [_wrap("  No ", f"{c.name}: {c.detail}.", 4) for c in skipped])
+        return "\n".join(
+            lines + [_wrap("  Skipped ", f"{c.name}: {c.detail}.", 4) for c in skipped]
+        )
 
     def _repr_html_(self) -> str:
         from bayestwin.reports.markup import render

@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from bayestwin.comparisons.backend.state import isolated
+from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.distance import distance
 from bayestwin.comparisons.draws.whitened import Resolution
-from bayestwin.comparisons.sampling.calls import SamplerFunction
-from bayestwin.comparisons.sampling.suite import coarsest, conclude, run_trials
-from bayestwin.comparisons.sampling.targets import problems_of
 from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.studies.samplers.calls import SamplerFunction
+from bayestwin.comparisons.studies.samplers.suite import coarsest, conclude, run_trials
+from bayestwin.comparisons.studies.samplers.targets import problems_of
 from bayestwin.result import Result, call_of
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from numba import njit
 
-from bayestwin.comparisons.sampling.targets import problem_named
+from bayestwin.comparisons.studies.samplers.targets import problem_named
 
 CHAINS, WARM_UP = 4, 500
 

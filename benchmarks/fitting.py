@@ -15,7 +15,8 @@ from sklearn.linear_model import BayesianRidge
 
 import bayestwin as bt
 from bayestwin import analytic as an
-from bayestwin.comparisons.fits import TAILS, Observations, assessment, gp, regression
+from bayestwin.fitting import assessment, gp, regression
+from bayestwin.fitting.fitted import TAILS, Observations
 
 ROWS, DEGREES, INSIDE = (8, 25, 100), {"line": 1, "cubic": 3}, 5
 PROCESS = gp.Asked("matern32", {}, 1, None)

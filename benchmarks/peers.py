@@ -14,9 +14,9 @@ from sklearn.linear_model import BayesianRidge
 from speed import problem
 
 from bayestwin import analytic
-from bayestwin.comparisons.calibration.replicates import Job, replicate
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.studies.calibration.replicates import Job, replicate
 
 
 def data(rows):

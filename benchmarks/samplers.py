@@ -17,15 +17,15 @@ from measure import empty_caches, measure, tell
 from scipy import special
 
 import bayestwin as bt
-from bayestwin.comparisons.backend.contenders import CONTENDERS, contender
-from bayestwin.comparisons.backend.state import isolated
-from bayestwin.comparisons.calibration.baselines import RULES, alarms
+from bayestwin.comparisons.backends.pymc.contenders import CONTENDERS, contender
+from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.claims import parse
-from bayestwin.comparisons.sampling import DEFAULT
-from bayestwin.comparisons.sampling.calls import call
-from bayestwin.comparisons.sampling.suite import run_trials
-from bayestwin.comparisons.sampling.targets import Meter, problem_named, problems_of
 from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.studies.calibration.baselines import RULES, alarms
+from bayestwin.comparisons.studies.samplers import DEFAULT
+from bayestwin.comparisons.studies.samplers.calls import call
+from bayestwin.comparisons.studies.samplers.suite import run_trials
+from bayestwin.comparisons.studies.samplers.targets import Meter, problem_named, problems_of
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from specimens import ensemble, importance, plain_metropolis

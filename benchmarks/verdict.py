@@ -16,7 +16,6 @@ from scipy import signal, stats
 
 from bayestwin.analytic import fit_regression
 from bayestwin.calibrating import executor_for, run_jobs
-from bayestwin.comparisons.calibration.study import NOMINAL, TESTS, Study
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue import load
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, olympic_basis, olympic_design
@@ -24,6 +23,7 @@ from bayestwin.comparisons.claims import Variables, parse
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.studies.calibration.study import NOMINAL, TESTS, Study
 from bayestwin.models.regression import regression_model
 
 

@@ -25,6 +25,7 @@ class Case:
     case's further checks and its exhibits in the order to show them. `facts` joins the case's
     entry in results.json. `tolerance` is the smallest density difference to call a mismatch.
     `inputs` says where each element of a variable lies, such as "year 1940", for the tables.
+    If `log_evidence` is a Monte Carlo estimate, `log_evidence_error` is its standard error.
     """
 
     model: Any
@@ -39,3 +40,4 @@ class Case:
     facts: Mapping[str, Any] = field(default_factory=dict)
     tolerance: float = 0.0
     inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    log_evidence_error: float = 0.0

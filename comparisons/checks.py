@@ -1,8 +1,8 @@
 """One check's finding, and the rule that turns findings into a verdict."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +14,27 @@ Cause = Literal["mismatch", "sampler", "unknown"]
 Verdict = Literal["agree", "disagree", "inconclusive"]
 
 
+class Finding:
+    """What a check found, as data: a `code` such as "rhat.stuck", and its numbers and names.
+    The words for each code are in `explain/sentences.py`, and no logic reads them."""
+
+    def __init__(self, code: str, **facts: Any) -> None:
+        self.code, self.facts = code, facts
+
+    def __getitem__(self, name: str) -> Any:
+        return self.facts[name]
+
+    def __repr__(self) -> str:
+        return f"Finding({self.code!r}, **{self.facts!r})"
+
+
 @dataclass(frozen=True)
 class Check:
-    """`value` is what was measured and `limit` the bound on it. `cause` applies if it failed."""
+    """`value` is what was measured and `limit` the bound on it. `cause` applies if it failed.
+
+    The engine's checks are made by `Check.of`, and get their `name` and `detail` from their
+    `finding` later. A case's own checks give those words directly.
+    """
 
     name: str
     kind: Kind
@@ -25,6 +43,38 @@ class Check:
     value: float | None = None
     limit: float | None = None
     cause: Cause = "mismatch"
+    finding: Finding | None = field(default=None, compare=False, repr=False)
+
+    @staticmethod
+    def of(
+        kind: Kind,
+        status: Status,
+        finding: Finding,
+        value: float | None = None,
+        limit: float | None = None,
+        cause: Cause = "mismatch",
+    ) -> "Check":
+        return Check("", kind, status, "", value, limit, cause, finding)
+
+    @property
+    def code(self) -> str:
+        return self.finding.code if self.finding else ""
+
+    @property
+    def topic(self) -> str:
+        """The first part of the code, which says which check this is."""
+        return self.code.partition(".")[0]
+
+    @property
+    def facts(self) -> Mapping[str, Any]:
+        return self.finding.facts if self.finding else {}
+
+    def with_facts(self, **facts: Any) -> "Check":
+        return replace(self, name="", finding=Finding(self.code, **{**self.facts, **facts}))
+
+    def as_record(self) -> dict[str, Any]:
+        shown = ("name", "kind", "status", "detail", "value", "limit", "cause")
+        return {name: getattr(self, name) for name in shown}
 
     @property
     def sentence(self) -> str:

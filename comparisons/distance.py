@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backend.model import ModelDensity, Values
-from bayestwin.comparisons.backend.samplers import CHAINS
-from bayestwin.comparisons.backend.state import isolated
+from bayestwin.comparisons.backends.protocol import Values
+from bayestwin.comparisons.backends.pymc.state import isolated
+from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.checks import Estimate
 from bayestwin.comparisons.claims import Entry
-from bayestwin.comparisons.density.marginalised import Marginalised
+from bayestwin.comparisons.density.marginalised import Marginalised, numbers_in
 from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation import Exact, quickly
 from bayestwin.comparisons.draws import Draws
@@ -33,13 +33,13 @@ def distance(outcome: Outcome, of_draws: bool = False) -> pd.DataFrame:
         raise ValueError(
             "There is no distribution here to measure: check a claim, not conditional."
         )
-    model, rng = outcome.case and outcome.case.model, np.random.default_rng(outcome.settings.seed)
+    density, rng = outcome.density, np.random.default_rng(outcome.settings.seed)
     by_density = {check.status for check in outcome.checks if check.kind == "density"}
     with isolated(), np.errstate(all="ignore"):
         if outcome.draws and (of_draws or by_density == {"pass"} or outcome.cause == "sampler"):
             rows = [*_moments(entries, outcome.draws, True), _bound(entries, outcome.draws)]
         else:
-            survey = Survey(ModelDensity(model), rng) if model else None
+            survey = Survey(density, rng) if density else None
             exact = quickly(survey) if survey else None
             draws = _reference(outcome, exact, rng)
             rows = list(_moments(entries, draws, False))
@@ -53,13 +53,13 @@ def _reference(outcome: Outcome, exact: Exact | None, rng: np.random.Generator) 
     doubts = [
         check
         for check in outcome.checks
-        if (check.kind == "health" and check.status == "doubt" and check.name != "time")
+        if (check.kind == "health" and check.status == "doubt" and check.topic != "time")
         or (check.status == "fail" and check.cause == "sampler")
     ]
     if outcome.draws and not doubts:
         return outcome.draws
     if not exact:
-        reason = doubts[0].sentence if doubts else "Leave out sample=False."
+        reason = doubts[0].sentence if doubts else "Call check again without sample=False."
         raise ValueError(f"A distance needs sound draws of the posterior. {reason}")
     found = exact.sample(CHAINS * 5 * LENGTH, rng)
     return Draws({name: x.reshape(CHAINS, -1, *x.shape[1:]) for name, x in found.items()})
@@ -92,16 +92,25 @@ def _divergences(
     """Separate entries count as independent, as in a mean-field approximation."""
     density, rng, few = survey.density, survey.rng, draws.thinned(LENGTH)
     names, claimed = [n for e in entries for n in e.names], [x for e in entries for x in e.labels]
+    covered = np.sum([numbers_in(density, entry) for entry in entries], axis=0)
+    is_whole = set(names) <= set(density.free)
     if not all(e.distribution.has_density and e.distribution.normalised for e in entries):
         return
     target, count = Marginalised(density, names), int(np.prod(few.shape))
-    if sorted(claimed) == sorted(target.remaining) and set(density.free) <= set(few.posterior):
+    is_whole &= np.array_equal(covered, target.remaining)
+    if is_whole and set(density.free) <= set(few.posterior):
         log_z = (
-            Estimate(exact.log_normaliser, exact.error) if exact else bridge(density, draws, rng)
+            Estimate(exact.log_normaliser, exact.moment_error)
+            if exact
+            else bridge(density, draws, rng)
         )
         log_p, points = target.log_density, few.rows(density.free)
     elif exact and len(claimed) == 1:
-        (part,), log_z, points = entries[0].parts, Estimate(0.0, exact.error), few.rows(names)
+        (part,), log_z, points = (
+            entries[0].parts,
+            Estimate(0.0, exact.moment_error),
+            few.rows(names),
+        )
         try:
             (marginal,) = exact.marginals(part.name, part.indices)
         except ValueError:

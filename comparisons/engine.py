@@ -1,25 +1,35 @@
-"""The one path from a case to its verdict.
+"""One check, from a case to its verdict. Each stage is a folder, and uses only those above it.
 
-Each of these is one new file, found by its folder: a kind of claim in claims/kinds/, a sampler in
-backend/samplers/, and a suspected cause in hints/causes/.
+    backends/    A model's log density. A new kind of model is a subclass of `protocol.Density` in a
+                 new file there. A new sampler for PyMC models is a new file in `pymc/samplers/`.
+    claims/      What the user asserts. A new kind of claim is a new file in `kinds/`.
+    density/     The claim against the log density.
+    derivation/  The posterior from the model alone.
+    draws/       Making and reading draws, their diagnostics, and the claim against them.
+    explain/     From findings to sentences. A new hint is a new file in `causes/`.
+
+The stages pass each other `Check`s, whose findings are codes and numbers. The verdict follows from
+their statuses alone, by `checks.decide`. `stages.py` has the steps that are called below.
 """
 
 import zlib
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bayestwin.comparisons.backend.state import isolated
+from bayestwin.comparisons import stages
+from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.checks import Check, Finding
 from bayestwin.comparisons.claims.protocol import NotADistribution
+from bayestwin.comparisons.density import DensityResult
+from bayestwin.comparisons.draws.confirmation import blames_sampler, second_stage
 from bayestwin.comparisons.draws.judge import judge
-from bayestwin.comparisons.hints import explain
+from bayestwin.comparisons.draws.obtain import Run
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
-from bayestwin.comparisons.stages import check_density, further_checks, obtain_draws, read_claim
+from bayestwin.comparisons.stages import Subject
 
 Progress = Callable[[str], None]
 
@@ -32,23 +42,41 @@ def run_case(
     progress: Progress = lambda _: None,
     log_weights: Any = None,
     sample: bool = True,
+    effort: float = 1.0,
 ) -> Outcome:
-    """Check a case against `draws`, or if there are none and it may `sample`, against NUTS."""
+    """Check a case against `draws`, or if there are none and it may `sample`, against a sampler.
+    One of many checks of the same formula can make do with less `effort`: fewer points."""
     for_sampler, rng = np.random.default_rng([settings.seed, zlib.crc32(name.encode())]).spawn(2)
     with isolated():
         try:
-            subject = read_claim(case, draws, log_weights, sample, rng)  # claims/
-            by_density = check_density(subject)  # density/, derivation/
-            run = obtain_draws(subject, by_density, settings, for_sampler, progress)  # draws/
+            subject = stages.read_claim(case, settings, draws, log_weights, sample, rng, effort)
+            subject, by_density, run, by_draws = _compare(subject, for_sampler, progress)
         except NotADistribution as error:
-            check = Check("claim", "density", "fail", "the claim is not a distribution")
+            check = Check.of("density", "fail", Finding("claim.not_a_distribution"))
             return Outcome(name, settings, case, [check], [str(error)])
-        progress("checking")
-        by_draws = judge(run, subject.survey, by_density, settings)  # draws/
-        if any(check.status == "fail" and check.cause == "sampler" for check in by_draws):
-            # Before the sampler is blamed, the density is probed again where it went.
-            by_density = check_density(subject, run.draws)
-        checks = [*by_density.checks, *by_draws]
-        hints = explain(subject.survey, by_density, run, checks, subject.exact)  # hints/
-        outcome = Outcome(name, settings, subject.case, checks, hints, (), run.draws, run.test)
-        return further_checks(replace(outcome, entries=subject.entries), subject, by_density, rng)
+        return stages.explained(name, subject, by_density, run, by_draws, rng)
+
+
+def _compare(
+    subject: Subject, rng: np.random.Generator, progress: Progress, may_restart: bool = True
+) -> tuple[Subject, DensityResult, Run, list[Check]]:
+    def judged(run: Run) -> list[Check]:
+        return judge(run, subject.survey, by_density, subject.settings, subject.derived_claim)
+
+    by_density = stages.check_density(subject)
+    run = stages.obtain_draws(subject, by_density, rng, progress)
+    progress("checking")
+    by_density = stages.check_density_at_draws(subject, by_density, run)
+    by_draws = judged(run)
+    if not run.sampler or not blames_sampler(by_draws):
+        return subject, by_density, run, by_draws
+
+    # Our own sampler has failed. It is blamed only if the derivation explains where it went, and
+    # an independent run has the same fault.
+    if may_restart and (corrected := stages.derived_again(subject, run)):
+        return _compare(corrected, rng, progress, may_restart=False)
+    if not by_density.mismatched:
+        progress("confirming")
+        second = stages.obtain_draws(subject, by_density, rng, progress)
+        run, by_draws = second_stage(run, by_draws, second, judged(second))
+    return subject, by_density, run, by_draws

@@ -7,7 +7,9 @@ from pkgutil import iter_modules
 from typing import Any
 
 # Listed without importing them, which takes seconds.
-SAMPLERS = sorted(m.name for m in iter_modules([str(Path(__file__).parent / "backend/samplers")]))
+SAMPLERS = sorted(
+    m.name for m in iter_modules([str(Path(__file__).parent / "backends/pymc/samplers")])
+)
 # Resolutions that a few thousand effective draws can reach.
 QUICK: dict[str, Any] = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 # Shares of a result's false-alarm rate. The density check has no false alarms to pay for.

@@ -1,156 +1,254 @@
-"""The engine's stages, for whatever a user gave: a model, a claim, an evidence, draws, or some."""
+"""The engine's steps, for whatever a user gave: a model, a claim, an evidence, draws, or some."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from bayestwin.comparisons.backend.model import ModelDensity
+from bayestwin.comparisons.backends import density_of
+from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.checks import Check, Finding, decide
 from bayestwin.comparisons.claims import Entry, parse
 from bayestwin.comparisons.density import DensityResult, compare_density
-from bayestwin.comparisons.density.compare import undecided
+from bayestwin.comparisons.density.compare import holds_at, undecided
+from bayestwin.comparisons.density.evidence import ClaimedEvidence
+from bayestwin.comparisons.density.prior_mass import PriorMass
 from bayestwin.comparisons.density.survey import Survey
-from bayestwin.comparisons.derivation import Exact, NoExactRoute, against, quickly
-from bayestwin.comparisons.derivation.shown import right_answer
+from bayestwin.comparisons.derivation import (
+    Exact,
+    NoExactRoute,
+    against,
+    derived_prior_mass,
+    quickly,
+)
 from bayestwin.comparisons.draws import Draws, obtain
 from bayestwin.comparisons.draws.judge import LOST
 from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.sampler import nuts_obstacle
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit
+from bayestwin.comparisons.explain import explain
+from bayestwin.comparisons.explain.derived import right_answer
+from bayestwin.comparisons.explain.sentences import worded
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import EXTRAS_SHARE, Settings
+from bayestwin.comparisons.settings import EVIDENCE_SHARE, EXTRAS_SHARE, Settings
 
 
 @dataclass(frozen=True)
 class Subject:
     """What is being checked. `exact` derives the posterior, if that is quick. It is the claim
-    itself if that was `derived`. `obstacle` says why there is no claim where one was wanted."""
+    itself if that `was_derived` here. `obstacle` says why there is none where one was wanted."""
 
     case: Case
+    settings: Settings
     survey: Survey | None
-    entries: Sequence[Entry]
-    exact: Callable[[], Exact | None]
+    entries: Sequence[Entry] = ()
+    exact: Callable[[], Exact | None] = lambda: None
+    evidence: ClaimedEvidence | None = None
     given: Draws | None = None
     log_weights: Any = None
     sample: bool = True
-    derived: bool = False
+    was_derived: bool = False
     obstacle: str = ""
+
+    @property
+    def derived_claim(self) -> Exact | None:
+        """The claim, if it is a derived posterior: ours, or one that the user passed in."""
+        return self.case.claim if isinstance(self.case.claim, Exact) and self.entries else None
 
 
 def read_claim(
     case: Case,
+    settings: Settings,
     source: Any,
     log_weights: Any,
     sample: bool,
     rng: np.random.Generator,
-    density: ModelDensity | None = None,
+    effort: float = 1.0,
 ) -> Subject:
-    """`density` is that of the case's model, if it has been read already."""
     case = _validated(case, source, log_weights, sample)
     if case.model is None:
         draws = obtain.read(source, None)
-        entries: Sequence[Entry] = parse(case.claim, obtain.variables_in(draws))
-        return Subject(case, None, entries, lambda: None, draws, log_weights)
-    survey = Survey(density or ModelDensity(case.model), rng)
-    given = None if source is None else obtain.read(source, survey.density)
-    subject = Subject(case, survey, (), cache(lambda: quickly(survey)), given, log_weights, sample)
+        entries = parse(case.claim, obtain.variables_in(draws))
+        evidence = _claimed_evidence(case, settings, None)
+        return Subject(case, settings, None, entries, lambda: None, evidence, draws, log_weights)
+    density = density_of(case.model)
+    given = None if source is None else obtain.read(source, density)
+    survey = Survey(density, rng, given and obtain.points_in(given, density), effort)
+    exact, evidence = cache(lambda: quickly(survey)), _claimed_evidence(case, settings, survey)
+    subject = Subject(case, settings, survey, (), exact, evidence, given, log_weights, sample)
     if case.claim is not None:
         return replace(subject, entries=parse(case.claim, survey.variables))
     try:
-        exact = Exact(survey)
+        return _with_derived_claim(subject, Exact(survey))
     except NoExactRoute as error:
-        if not given and case.log_evidence is None:
+        if not given and not evidence:
             raise
         return replace(subject, exact=lambda: None, obstacle=str(error) if given else "")
-    entries = parse(exact, survey.variables) if given or case.log_evidence is None else ()
-    return replace(
-        subject, case=replace(case, claim=exact), entries=entries, exact=lambda: exact, derived=True
-    )
 
 
-def check_density(subject: Subject, draws: Draws | None = None) -> DensityResult:
-    """`draws` add to the places where the model's density is probed."""
+def derived_again(subject: Subject, run: Run) -> Subject | None:
+    """The subject with a new derivation, if the sampler went where the first had missed mass."""
+    survey, before = subject.survey, subject.exact() if subject.was_derived else None
+    if not (survey and before and run.draws):
+        return None
+    survey = Survey(survey.density, survey.rng, obtain.points_in(run.draws, survey.density))
+    try:
+        after = Exact(survey)
+    except NoExactRoute as error:
+        return replace(subject, entries=(), was_derived=False, obstacle=str(error))
+    moved = abs(after.log_normaliser - before.log_normaliser)
+    if moved <= against.OVER_ERROR * (after.moment_error + before.moment_error):
+        return None
+    return _with_derived_claim(replace(subject, survey=survey), after)
+
+
+def check_density(subject: Subject) -> DensityResult:
     survey, case = subject.survey, subject.case
     if survey is None:
-        reason = "there is no model, so the draws decide"
-        return DensityResult(
-            [undecided(entry, reason) for entry in subject.entries], case.log_evidence
-        )
-    if subject.derived and (exact := subject.exact()):
-        found = DensityResult(against.as_confirmed(subject.entries, exact), case.log_evidence)
+        comparisons = [undecided(entry, "density.no_model") for entry in subject.entries]
+        return DensityResult(comparisons, subject.evidence)
+    if subject.was_derived and (exact := subject.exact()):
+        result = DensityResult(against.as_confirmed(subject.entries, exact), subject.evidence)
     else:
-        survey = Survey(survey.density, survey.rng, draws) if draws else survey
-        found = compare_density(survey, subject.entries, case.log_evidence, case.tolerance)
+        result = compare_density(survey, subject.entries, subject.evidence, case.tolerance)
     # Where there will be draws anyway, bridge sampling gives the evidence a second witness.
-    bridged = subject.sample and not subject.derived and _for_draws(subject, found)
-    return against.settled(survey, found, subject.exact, case.tolerance, not bridged)
+    bridged = subject.sample and not subject.was_derived and _for_draws(subject, result)
+    return against.settled(survey, result, subject.exact, case.tolerance, not bridged)
+
+
+def check_density_at_draws(subject: Subject, before: DensityResult, run: Run) -> DensityResult:
+    """Our sampler may have gone where nothing else did. A user's draws were used from the start."""
+    survey = subject.survey
+    if not (survey and run.draws and run.sampler) or subject.was_derived:
+        return before
+    survey_with_draws = survey.with_draws(obtain.points_in(run.draws, survey.density))
+    points = survey.density.values(survey_with_draws.drawn)
+    with np.errstate(all="ignore"):
+        if all(holds_at(comparison, survey, points) for comparison in before.comparisons):
+            return before
+    exact = cache(lambda: quickly(survey_with_draws))
+    return check_density(replace(subject, survey=survey_with_draws, exact=exact))
 
 
 def obtain_draws(
     subject: Subject,
     by_density: DensityResult,
-    settings: Settings,
     rng: np.random.Generator,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Run:
-    density = subject.survey.density if subject.survey else None
-    open_ = [c.entry for c in by_density.comparisons if c.check.status == "skipped"]
+    density, settings = subject.survey.density if subject.survey else None, subject.settings
+    unsettled = [c.entry for c in by_density.comparisons if c.check.status == "skipped"]
+    untestable = [entry for entry in unsettled if not entry.whitened_labels]
     doubts = [
-        Check(
-            f"draws of {entry.title}",
-            "draws",
-            "doubt",
-            "draws can test an unnormalised density only "
-            "for one continuous number. Claim all that it depends on together, or normalise it",
-        )
-        for entry in open_
-        if not entry.whitened_labels and not entry.distribution.normalised
+        _doubt("draws.untestable", entry=entry.title, is_conditional=bool(entry.given))
+        for entry in untestable
+        if not entry.distribution.normalised
     ]
+    if subject.obstacle:
+        doubts.append(_doubt("moments.no_reference", obstacle=subject.obstacle))
     if subject.given:
         entries = [entry for entry in subject.entries if entry.whitened_labels]
         run = obtain.from_user(subject.given, subject.log_weights, density, entries, settings)
-        if subject.obstacle or not (entries or doubts):
-            remedy = subject.obstacle or "Give a distribution."
-            detail = f"there is nothing to compare them with. {remedy}"
-            doubts.append(Check("moments", "draws", "doubt", detail))
+        if not (entries or doubts):
+            doubts.append(_doubt("moments.no_reference", obstacle=""))
         return replace(run, checks=[*run.checks, *doubts])
     entries = _for_draws(subject, by_density)
-    no_evidence = by_density.claimed is not None and by_density.evidence is None
-    if not subject.sample and (open_ or no_evidence):
-        what = ", ".join([entry.title for entry in open_] + ["the evidence"] * no_evidence)
-        detail = f"the density alone cannot settle {what}. Draws would: leave out sample=False"
-        return Run(None, checks=[Check("draws", "draws", "doubt", detail)])
-    if not (subject.sample and density and (entries or no_evidence or subject.case.extras)):
-        reason = next((_needless(subject, entry) for entry in subject.entries), "")
-        detail = f"the density settles the claim{reason}" if subject.sample else "sample=False"
-        return Run(
-            None, checks=doubts or [Check("draws", "draws", "skipped", f"none were made: {detail}")]
+    testable = [entry for entry in unsettled if entry.whitened_labels]
+    needs_draws = bool(testable) or by_density.needs_integral
+    if not subject.sample and needs_draws:
+        facts = {
+            "entries": [entry.title for entry in testable],
+            "evidence": by_density.needs_integral,
+        }
+        collapsed = [entry.title for entry in testable if entry.given]
+        return Run(None, checks=[*doubts, _doubt("draws.needed", conditionals=collapsed, **facts)])
+    if not (subject.sample and density and (entries or needs_draws or subject.case.extras)):
+        reason = next(filter(None, (_needless(subject, entry) for entry in subject.entries)), None)
+        reason = (
+            (reason or Finding("draws.settled")) if subject.sample else Finding("draws.not_asked")
         )
-    run = obtain.from_sampler(density, entries, settings, rng, by_density.mismatched, progress)
+        return Run(None, checks=doubts or [Check.of("draws", "skipped", reason)])
+    may_derive = subject.derived_claim is None
+    run = obtain.from_sampler(
+        density, entries, settings, rng, by_density.mismatched, progress, may_derive
+    )
+    if run.draws is None and (needs_draws or subject.case.extras):
+        run = replace(run, checks=[replace(check, status="doubt") for check in run.checks])
     return replace(run, checks=[*run.checks, *doubts])
 
 
-def further_checks(
-    outcome: Outcome, subject: Subject, by_density: DensityResult, rng: np.random.Generator
+def explained(
+    name: str,
+    subject: Subject,
+    by_density: DensityResult,
+    run: Run,
+    by_draws: Sequence[Check],
+    rng: np.random.Generator,
 ) -> Outcome:
-    """With the case's own extras, and after a mismatch the right answer."""
-    found: list[Check | Exhibit] = []
-    survey, settings = subject.survey, outcome.settings
+    """With hints, the case's own extras, and after a mismatch the right answer."""
+    survey, settings, checks = subject.survey, subject.settings, [*by_density.checks, *by_draws]
+    is_derived = subject.derived_claim is not None
+    hints = explain(
+        survey, by_density, run, checks, subject.exact, is_derived, _agrees_with(subject)
+    )
+    further: list[Check | Exhibit] = []
     plain = any(c.check.status == "fail" and not c.entry.given for c in by_density.comparisons)
     if plain and (exact := subject.exact()):
-        found.append(right_answer(exact))
-    if subject.case.extras and survey and outcome.draws:
+        further.append(right_answer(exact))
+    if subject.case.extras and survey and run.draws:
         rate = EXTRAS_SHARE * settings.false_alarm_rate
-        found += subject.case.extras(
-            Session(outcome.draws, rng, rate, survey.density, settings.sampler)
+        session = Session(run.draws, rng, rate, survey.density, settings.sampler, worded)
+        further += subject.case.extras(session)
+    return Outcome(
+        name,
+        settings,
+        subject.case,
+        [*checks, *(item for item in further if isinstance(item, Check))],
+        hints,
+        [item for item in further if not isinstance(item, Check)],
+        run.draws,
+        run.test,
+        entries=subject.entries,
+        density=survey.density if survey else None,
+    )
+
+
+def _agrees_with(subject: Subject) -> Callable[[Density], bool]:
+    """A test of whether the claim would pass the density check against a changed model."""
+
+    def agrees(density: Density) -> bool:
+        assert subject.survey
+        survey = Survey(density, subject.survey.rng)
+        changed = replace(
+            subject, survey=survey, exact=cache(lambda: quickly(survey)), sample=False
         )
-    checks = [item for item in found if isinstance(item, Check)]
-    exhibits = [item for item in found if not isinstance(item, Check)]
-    return replace(outcome, checks=[*outcome.checks, *checks], exhibits=exhibits)
+        checks = check_density(changed).checks
+        return decide(checks)[0] == "agree" and all(check.status == "pass" for check in checks)
+
+    return agrees
+
+
+def _with_derived_claim(subject: Subject, exact: Exact) -> Subject:
+    assert subject.survey
+    is_wanted = subject.given or not subject.evidence
+    entries = parse(exact, subject.survey.variables) if is_wanted and len(exact) else ()
+    case = replace(subject.case, claim=exact)
+    return replace(subject, case=case, entries=entries, exact=lambda: exact, was_derived=True)
+
+
+def _claimed_evidence(
+    case: Case, settings: Settings, survey: Survey | None
+) -> ClaimedEvidence | None:
+    if case.log_evidence is None:
+        return None
+    prior = derived_prior_mass(survey) if survey else PriorMass()
+    rate = EVIDENCE_SHARE * settings.false_alarm_rate
+    return ClaimedEvidence(case.log_evidence, prior, case.log_evidence_error, rate)
 
 
 def _for_draws(subject: Subject, by_density: DensityResult) -> list[Entry]:
@@ -163,16 +261,20 @@ def _for_draws(subject: Subject, by_density: DensityResult) -> list[Entry]:
     ]
 
 
-def _needless(subject: Subject, entry: Entry) -> str:
+def _needless(subject: Subject, entry: Entry) -> Finding | None:
     """Why NUTS is no use as a second witness to an entry that the density has settled."""
     density = subject.survey.density if subject.survey else None
     if entry.distribution.mass_at_bounds >= LOST:
-        return ", and NUTS would lose its digits at a bound"
-    if density and density.awkward and not subject.derived:
-        return f", and {density.awkward}"
+        return Finding("draws.digits_at_bound")
+    if density and not subject.derived_claim and (obstacle := nuts_obstacle(density)):
+        return obstacle
     if entry.given:
-        return ", at several values of what is given"
-    return "" if entry.distribution.normalised else ", which is itself a density"
+        return Finding("draws.conditional")
+    return None if entry.distribution.normalised else Finding("draws.unnormalised")
+
+
+def _doubt(code: str, **facts: Any) -> Check:
+    return Check.of("draws", "doubt", Finding(code, **facts))
 
 
 def _validated(case: Case, source: Any, log_weights: Any, sample: bool) -> Case:
@@ -188,7 +290,12 @@ def _validated(case: Case, source: Any, log_weights: Any, sample: bool) -> Case:
         raise ValueError("There is nothing to check: give a claim, or leave out sample=False.")
     if not (isinstance(case.tolerance, int | float) and 0 <= case.tolerance < 1):
         raise ValueError(f"tolerance is {case.tolerance!r}: give a number from 0 up to 1.")
+    error = case.log_evidence_error
+    if not (isinstance(error, Real) and 0 <= error < np.inf):
+        raise ValueError(f"log_evidence_error is {error!r}: give a standard error, 0 or more.")
     if case.log_evidence is None:
+        if error:
+            raise ValueError("log_evidence_error is that of an estimate: give log_evidence too.")
         return case
     evidence = np.ravel(case.log_evidence)
     if evidence.size != 1 or evidence.dtype.kind not in "fi" or not np.isfinite(evidence[0]):

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.analytic.gaussian import Gaussian
-from bayestwin.comparisons.backend.model import ModelDensity
-from bayestwin.comparisons.backend.state import isolated
+from bayestwin.comparisons.backends import density_of
+from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, mauna_loa
 from bayestwin.comparisons.draws.sampler import first_run
 from bayestwin.comparisons.settings import QUICK as COARSE
@@ -43,7 +43,7 @@ EXACT, SAMPLED, DATA, OTHER, ACCENT = (
 def sample(model: Any, draws: int, seed: int = 0) -> dict[str, Array]:
     """Four chains of NUTS, as a (chain, draw, ...) array for each variable and for "diverging"."""
     with isolated():
-        density, rng = ModelDensity(model), np.random.default_rng(seed)
+        density, rng = density_of(model), np.random.default_rng(seed)
         found = first_run(density, draws, rng)
     return {**found.posterior, "diverging": found.stats["diverging"]}
 

@@ -62,7 +62,8 @@ def section(
         "false_alarm_rate": outcome.settings.false_alarm_rate,
         "settings": asdict(outcome.settings),
         "checks": [
-            asdict(c) | {"cause": c.cause if c.status == "fail" else None} for c in outcome.checks
+            c.as_record() | {"cause": c.cause if c.status == "fail" else None, "code": c.code}
+            for c in outcome.checks
         ],
         **case.facts,
     }
@@ -99,7 +100,7 @@ def section(
         case=case,
         sampled=sampled,
         whose=whose,
-        model=case.model is not None and not case.model_math and case.model.str_repr(),
+        model=case.model is not None and not case.model_math and described(case.model),
         gallery=gallery,
     )
     return Section(
@@ -132,6 +133,10 @@ def crashed(name: str, settings: Settings, error: str) -> Section:
     return section(Outcome(name, settings, crash=error))
 
 
+def described(model: Any) -> str:
+    return model.str_repr() if hasattr(model, "str_repr") else repr(model)
+
+
 def netcdf(draws: Draws) -> bytes:
     return bytes(draws.to_datatree().to_netcdf(engine="h5netcdf"))
 
@@ -157,7 +162,7 @@ def _whose(outcome: Outcome, case: Case) -> str:
 def _places(case: Case, draws: Draws) -> dict[str, str]:
     """Where each coordinate lies: as the case says, or by the model's coords."""
     inputs = dict(case.inputs)
-    for name, dims in (case.model.named_vars_to_dims if case.model else {}).items():
+    for name, dims in getattr(case.model, "named_vars_to_dims", {}).items():
         coords = [case.model.coords.get(dim) for dim in dims]
         if name in draws.posterior and coords and None not in coords:
             named = ([f"{d} {value}" for value in c] for d, c in zip(dims, coords, strict=True))

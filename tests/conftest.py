@@ -4,7 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -37,24 +37,6 @@ def command():
         return subprocess.run(line, capture_output=True, text=True, cwd=cwd)
 
     return run
-
-
-@pytest.fixture
-def known_false_alarm():
-    """At seed 0, nutpie 0.16.11's run on Gamma(14, rate 3.5) is out by chance, as
-    docs/measurements.md records. It shows as an expected failure.
-    """
-
-    @contextmanager
-    def allowed():
-        try:
-            yield
-        except AssertionError as error:
-            if "disagree (sampler)" in str(error) and "share of rate in its middle" in str(error):
-                pytest.xfail("a known false alarm")
-            raise
-
-    return allowed
 
 
 @pytest.fixture

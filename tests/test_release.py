@@ -22,10 +22,8 @@ RELEASE = Path(__file__).parent / "releases" / "0.1.0"
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", sorted(RELEASE.rglob("*.md")), ids=lambda page: page.name)
-def test_its_manual_runs_and_reaches_the_same_findings(page, run_examples, known_false_alarm):
-    with known_false_alarm():
-        outputs = run_examples(page)
-    for printed, shown in outputs:
+def test_its_manual_runs_and_reaches_the_same_findings(page, run_examples):
+    for printed, shown in run_examples(page):
         assert printed.partition(":")[0] == shown.partition(":")[0]
 
 

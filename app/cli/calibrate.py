@@ -27,7 +27,7 @@ def calibrate(
     require_report_room(out, figures=figures)
 
     from bayestwin.calibrating import executor_for, run_jobs
-    from bayestwin.comparisons.calibration.study import Study
+    from bayestwin.comparisons.studies.calibration.study import Study
     from bayestwin.reports.sections import section
 
     settings = options.settings_from(seed, options.SamplerName.nutpie, quick, Settings.max_seconds)

@@ -48,7 +48,8 @@ def check(
 ) -> None:
     """Check your own derivations, or mark a class's. Each file is executed, with no sandbox.
 
-    A file defines `model` and `claim`, and may define `draws`, `log_evidence` and `tolerance`.
+    A file defines `model` and `claim`, and may define `draws`, `log_evidence`,
+    `log_evidence_error` and `tolerance`.
     For a derivation in general it defines `model_of`, `claim_of` and `example`, and maybe `vary`.
     With --model, the files give only `claim`, and marks.csv has a row for each.
     """
@@ -71,12 +72,13 @@ def check(
         if model:
             key = read_key(model, each, progress)
             job = partial(mark, key, each, figures)
-            sections = _apart(job, named, each, time_limit or SECONDS, progress)
+            sections = _apart(job, named, each, time_limit or SECONDS, progress, out)
             beside = {MARKS: to_csv(verdicts(sections))} | {f: netcdf(key.draws) for f in drawn}
         else:
             job = partial(check_file, each, save_draws, figures)
             if len(named) > 1 or time_limit:
-                sections = _apart(job, named, each, time_limit or SECONDS + max_seconds, progress)
+                seconds = time_limit or SECONDS + max_seconds
+                sections = _apart(job, named, each, seconds, progress, out)
             else:
                 sections = [job(name, file, progress) for name, file in named.items()]
     terminal.finish(out, sections, settings, beside)
@@ -105,6 +107,7 @@ def _apart(
     settings: Settings,
     seconds: float,
     progress: Callable[[str], None],
+    out: Path,
 ) -> list[Section]:
     """A process for each file. If one raises, dies or hangs, the others still finish."""
     from bayestwin.reports.sections import crashed
@@ -112,7 +115,26 @@ def _apart(
     progress(f"checking {len(named)} files")
     tasks = {name: partial(job, name, file) for name, file in named.items()}
     done: dict[str, Section] = {}
-    for name, found in each_alone(tasks, WORKERS, seconds, preload="bayestwin.cli.marking"):
-        done[name] = crashed(name, settings, str(found)) if isinstance(found, Exception) else found
-        progress(f"{len(done)} of {len(named)} done: {name}")
+    try:
+        for name, result in each_alone(tasks, WORKERS, seconds, preload="bayestwin.cli.marking"):
+            has_crashed = isinstance(result, Exception)
+            done[name] = crashed(name, settings, str(result)) if has_crashed else result  # type: ignore[assignment]
+            progress(f"{len(done)} of {len(named)} done: {name}")
+    except KeyboardInterrupt:
+        if done:
+            _keep_finished(
+                [done[name] for name in named if name in done], len(named), settings, out
+            )
+        raise
     return [done[name] for name in named]
+
+
+def _keep_finished(sections: Sequence[Section], total: int, settings: Settings, out: Path) -> None:
+    """They go in a folder of their own, so that the last whole report stays whole."""
+    from bayestwin.reports.export import to_csv
+    from bayestwin.reports.report import verdicts, write_report
+
+    folder = out.resolve().with_name(f"{out.resolve().name}-interrupted")
+    marks = {MARKS: to_csv(verdicts(sections))}
+    page = write_report(folder, sections, settings, terminal.command_line(), marks)
+    terminal.say(f"The {len(sections)} of {total} files that were finished are in {page}")

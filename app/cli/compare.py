@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from bayestwin.cli import options, terminal
-from bayestwin.comparisons.backend.contenders import CONTENDERS, full_name
-from bayestwin.comparisons.sampling import DEFAULT, TARGETS, require_known
+from bayestwin.comparisons.backends.pymc.contenders import CONTENDERS, full_name
 from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.studies.samplers import DEFAULT, TARGETS, require_known
 from bayestwin.reports.publish import require_report_room
 
 SAMPLERS = f"Your own, as file.py:function, or any of: {', '.join(CONTENDERS)}."
@@ -36,7 +36,7 @@ def compare(
 
     from bayestwin.calibrating import executor_for, resumed
     from bayestwin.comparing import Match, play, require_usable, source_of
-    from bayestwin.comparisons.sampling.league import league
+    from bayestwin.comparisons.studies.league import league
     from bayestwin.reports.sections import section
 
     require_usable(list(players.values()), list(grounds.values()))

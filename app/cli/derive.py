@@ -20,7 +20,7 @@ def derive(
 
     from bayestwin.cli.files import case_of, execute, require
     from bayestwin.comparisons import derivation
-    from bayestwin.comparisons.derivation.shown import as_outcome
+    from bayestwin.deriving import as_outcome
     from bayestwin.reports.sections import section
 
     with terminal.progress() as progress:

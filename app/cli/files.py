@@ -5,14 +5,15 @@ import sys
 import tokenize
 import traceback
 from collections.abc import Callable
+from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.engine import run_case
-from bayestwin.comparisons.formulas import TRIALS, Formula, run_formula
 from bayestwin.comparisons.settings import QUICK, Settings
+from bayestwin.comparisons.studies.formulas import TRIALS, Formula, run_formula
 from bayestwin.reports.sections import Section, section
 
 
@@ -54,6 +55,7 @@ def case_of(file: Path, defined: dict[str, Any], model: Any, tolerance: float) -
             statement=(defined.get("__doc__") or "").strip(),
             analytic_source=[source.read()],
             tolerance=tolerance,
+            log_evidence_error=defined.get("log_evidence_error", 0.0),
         )
 
 
@@ -62,7 +64,8 @@ def execute(file: Path) -> dict[str, Any]:
     folder = str(file.resolve().parent)
     sys.path.insert(0, folder)
     try:
-        return runpy.run_path(str(file))
+        with chdir("."):  # The file may change the working folder, which is then put back.
+            return runpy.run_path(str(file))
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(file)]
@@ -74,7 +77,9 @@ def execute(file: Path) -> dict[str, Any]:
 
 def require(file: Path, defined: dict[str, Any], *names: str) -> None:
     for name in names:
-        if defined.get(name) is None:
+        if name in defined and defined[name] is None:
+            raise ValueError(f"In {file}, `{name}` is None. Assign it a value there.")
+        if name not in defined:
             raise ValueError(
                 f"{file} does not define `{name}`. Assign it at the top level of the file."
             )

@@ -1,7 +1,7 @@
 """Many claims about one model, which is sampled once."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, prod
 from pathlib import Path
@@ -12,11 +12,14 @@ import numpy as np
 from scipy import special, stats
 
 from bayestwin.cli.files import case_of, execute, require
-from bayestwin.comparisons.backend.model import ModelDensity
-from bayestwin.comparisons.backend.samplers import CHAINS
-from bayestwin.comparisons.backend.state import isolated
+from bayestwin.comparisons.backends import density_of
+from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.backends.pymc.state import isolated
+from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.claims import Entry, Variables, parts_of
+from bayestwin.comparisons.claims.entry import Part
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.sampler import Sampler
 from bayestwin.comparisons.engine import run_case
@@ -34,22 +37,26 @@ MOST_KEPT, SMALL = 20_000_000, 256
 @dataclass(frozen=True)
 class Key:
     """`model` is pickled, so that all the files meet the same data even if the key simulates them.
-    `asked` are the variables of the key's own claim."""
+    `asked` are the keys of the key's own claim, each with the numbers that it covers."""
 
     model: bytes
     draws: Draws
-    asked: set[str]
+    asked: Mapping[str, set[str]]
+    shapes: Mapping[str, tuple[int, ...]]
     tolerance: float
 
 
 def read_key(file: Path, settings: Settings, progress: Callable[[str], None]) -> Key:
     defined = execute(file)
     require(file, defined, "model")
-    asked = _variables(defined.get("claim"))
     progress(f"sampling {file}")
     with isolated():
-        draws = _sample(ModelDensity(defined["model"]), asked, settings)
-    return Key(cloudpickle.dumps(defined["model"]), draws, asked, defined.get("tolerance", 0.0))
+        density = density_of(defined["model"])
+        parts = _parts(defined.get("claim"), density.shapes)
+        draws = _sample(density, {part.name for part in parts}, settings)
+    asked = {part.key: _numbers([part]) for part in parts}
+    tolerance = defined.get("tolerance", 0.0)
+    return Key(cloudpickle.dumps(defined["model"]), draws, asked, density.shapes, tolerance)
 
 
 def mark(key: Key, settings: Settings, figures: str | None, name: str, file: Path) -> Section:
@@ -62,7 +69,13 @@ def mark(key: Key, settings: Settings, figures: str | None, name: str, file: Pat
     outcome = run_case(name, case, settings, sample=False) if functions else None
     if not outcome or outcome.verdict == "inconclusive":
         outcome = run_case(name, case, settings, key.draws)
-    if missing := sorted(key.asked - _variables(claim)):
+    answered = _numbers(_parts(claim, key.shapes))
+    missing = [
+        title if answered.isdisjoint(numbers) else ", ".join(sorted(numbers - answered)[:5])
+        for title, numbers in key.asked.items()
+        if numbers - answered
+    ]
+    if missing:
         detail = f"it says nothing of {', '.join(missing)}, which the key claims"
         outcome = replace(
             outcome, checks=[Check("answer", "identity", "doubt", detail), *outcome.checks]
@@ -70,12 +83,16 @@ def mark(key: Key, settings: Settings, figures: str | None, name: str, file: Pat
     return section(outcome, figures=figures, diagnostics=False)
 
 
-def _variables(claim: Any) -> set[str]:
+def _parts(claim: Any, shapes: Mapping[str, tuple[int, ...]]) -> list[Part]:
     keys = claim if isinstance(claim, Mapping) else ()
-    return {name for key in keys for name in (key if isinstance(key, tuple) else (key,))}
+    return [part for key in keys for part in parts_of(key, Variables(shapes))]
 
 
-def _sample(density: ModelDensity, asked: set[str], settings: Settings) -> Draws:
+def _numbers(parts: Sequence[Part]) -> set[str]:
+    return set(Entry(parts, None).labels)  # type: ignore[arg-type]
+
+
+def _sample(density: Density, asked: set[str], settings: Settings) -> Draws:
     """Enough draws for any right claim to reach the resolution, within the time and memory."""
     sizes = {name: prod(shape) for name, shape in density.shapes.items()}
     kept = [

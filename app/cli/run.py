@@ -108,7 +108,7 @@ def run_one(
     figures: str | None,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Section:
-    from bayestwin.comparisons.backend.state import interpreted
+    from bayestwin.comparisons.backends.pymc.state import interpreted
     from bayestwin.comparisons.engine import run_case
     from bayestwin.reports.sections import crashed, section
 

@@ -44,6 +44,10 @@ def progress() -> Iterator[Callable[[str], None]]:
         yield lambda text: errors.print(text, soft_wrap=True)
 
 
+def command_line() -> str:
+    return shlex.join(["bayestwin", *sys.argv[1:]])
+
+
 def finish(
     out: Path,
     sections: Sequence[Section],
@@ -55,7 +59,7 @@ def finish(
     from bayestwin.comparisons.checks import worst
     from bayestwin.reports.report import write_report
 
-    page = write_report(out, sections, settings, shlex.join(["bayestwin", *sys.argv[1:]]), files)
+    page = write_report(out, sections, settings, command_line(), files)
     if table:
         console().print(_verdicts(sections))
     for section in sections:

@@ -16,10 +16,10 @@ from bayestwin.analytic.arguments import whole
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check, identity
 from bayestwin.comparisons.exhibits import Note
-from bayestwin.comparisons.fits import Fitted, Observations, assessment, gp, regression
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import QUICK, Settings
-from bayestwin.fitting import coefficients, predictions
+from bayestwin.fitting import assessment, coefficients, gp, predictions, regression
+from bayestwin.fitting.fitted import Fitted, Observations
 from bayestwin.result import Result, call_of
 from bayestwin.tables import Column, Dialect, dates
 
@@ -303,7 +303,7 @@ def _checked(
     fitted: Fitted, x_new: np.ndarray, settings: Settings, progress: Callable[[str], None]
 ) -> Outcome:
     """Check the fit against its twin, with predictions at `x_new`."""
-    from bayestwin.comparisons.backend.state import interpreted
+    from bayestwin.comparisons.backends.pymc.state import interpreted
     from bayestwin.comparisons.engine import run_case
 
     with interpreted():

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayestwin.comparisons.exhibits import Table
-from bayestwin.comparisons.fits import TAILS, Fitted, Observations
+from bayestwin.fitting.fitted import TAILS, Fitted, Observations
 
 
 @np.errstate(all="ignore")

@@ -15,7 +15,7 @@ import pandas as pd
 from bayestwin import tables
 from bayestwin.analytic.normals import Normals
 from bayestwin.comparisons.exhibits import Table
-from bayestwin.comparisons.fits import TAILS, Fitted
+from bayestwin.fitting.fitted import TAILS, Fitted
 from bayestwin.tables import Column, Columns, Dialect, Sheet, dates
 
 FILE = "predictions.csv"

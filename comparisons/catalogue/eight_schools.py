@@ -8,7 +8,7 @@ import numpy as np
 
 from bayestwin.analytic.eight_schools import Schools
 from bayestwin.analytic.quadrature import Quadrature
-from bayestwin.comparisons.backend.model import ModelDensity
+from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import SCHOOL_EFFECTS, SCHOOL_ERRORS
 from bayestwin.comparisons.catalogue.drawing import thinned
@@ -71,7 +71,7 @@ def extras(
     )
 
     runs = {
-        "centred": first_run(ModelDensity(centred), LENGTH, session.rng),
+        "centred": first_run(density_of(centred), LENGTH, session.rng),
         "non-centred": session.draws.take(slice(LENGTH)),
     }
     truth, neck = tau.weights @ np.log(tau.nodes[:, 0]), tau.marginal(0).ppf(NECK)

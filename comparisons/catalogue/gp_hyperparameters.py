@@ -11,13 +11,13 @@ from bayestwin.analytic import Matern32, tune_gp
 from bayestwin.analytic.gp import GaussianProcess
 from bayestwin.analytic.gp_hyperparameters import Mixture, fit_gp_hyperparameters
 from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.catalogue import audit
 from bayestwin.comparisons.catalogue.data import PACE, PACE_LABEL, YEAR
 from bayestwin.comparisons.catalogue.drawing import curve, density, inputs
 from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check, within_error
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Panel, Picture
-from bayestwin.comparisons.fits import audit
 from bayestwin.models.gp_hyperparameters import gp_hyperparameters_model
 
 X, Y, X_NEW = YEAR[3::3], PACE[3::3], np.array([1942.0, 2032.0])

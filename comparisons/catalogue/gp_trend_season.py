@@ -12,12 +12,12 @@ from bayestwin.analytic.gp import GaussianProcess
 from bayestwin.analytic.predictions import Marginals
 from bayestwin.analytic.preprocessing import Preprocessing
 from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.catalogue import audit
 from bayestwin.comparisons.catalogue.data import mauna_loa
 from bayestwin.comparisons.catalogue.drawing import band, error_bars, inputs
 from bayestwin.comparisons.checks import Check, identity
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Panel, Picture, Points
-from bayestwin.comparisons.fits import audit
 from bayestwin.models.gp import gp_model, joint_log_density
 from bayestwin.models.preprocessing import baseline
 

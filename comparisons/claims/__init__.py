@@ -8,6 +8,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.claims import functions
@@ -40,7 +41,7 @@ def parse(claim: Any, variables: Variables) -> list[Entry]:
             "claim must be a dict from variable names to distributions, "
             'such as {"w": stats.multivariate_normal(mean, covariance)}.'
         )
-    covered = [_parts(key, variables) for key in claim]
+    covered = [parts_of(key, variables) for key in claim]
     if (size := sum(part.indices.size for own in covered for part in own)) > MAX_DIMENSION:
         raise ValueError(
             f"The claim covers {size:,} numbers, and the limit is {MAX_DIMENSION:,}. "
@@ -53,7 +54,9 @@ def parse(claim: Any, variables: Variables) -> list[Entry]:
                 entries.append(_from_function(key, given, parts, variables))
             else:
                 entries.append(Entry(parts, _adapted(given, parts, variables)))
-    if not any(e.whitened_labels or not e.distribution.normalised for e in entries):
+    if not any(
+        e.distribution.whitened_coordinates or not e.distribution.normalised for e in entries
+    ):
         raise ValueError("The claim has no variance at all, so sampling cannot test it.")
     return entries
 
@@ -71,6 +74,7 @@ def _about(key: Any) -> Iterator[None]:
 
 def _adapted(given: Any, parts: Sequence[Part], variables: Variables) -> Claimed:
     kind = kind_of(given)
+    _require_whole_numbers(given)
     claimed = kind.adapt(given, _fitted_shape(kind.shape_of(given), parts, variables.owner))
     for part in parts:
         if variables.integers is not None and claimed.discrete != (part.name in variables.integers):
@@ -80,6 +84,17 @@ def _adapted(given: Any, parts: Sequence[Part], variables: Variables) -> Claimed
                 "distribution, or claim another variable."
             )
     return claimed
+
+
+def _require_whole_numbers(given: Any) -> None:
+    for one in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(getattr(one, "dist", one), stats.rv_discrete):
+            values = np.append(getattr(getattr(one, "dist", one), "xk", 0), one.support())
+            if (values[np.isfinite(values)] % 1).any():
+                raise ValueError(
+                    "it is discrete, but its values are not all whole numbers. Claim the whole "
+                    "number from which they are computed, such as k for k/4."
+                )
 
 
 def _from_function(key: Any, function: Any, parts: Sequence[Part], variables: Variables) -> Entry:
@@ -153,7 +168,7 @@ def _from_function(key: Any, function: Any, parts: Sequence[Part], variables: Va
     return Conditional(parts, at(first), given, at, stacked, examples)
 
 
-def _parts(key: Any, variables: Variables) -> list[Part]:
+def parts_of(key: Any, variables: Variables) -> list[Part]:
     parts = [_part(text, variables) for text in (key if isinstance(key, tuple) else (key,))]
     numbers = [(part.name, index) for part in parts for index in part.indices.flat]
     if not numbers or len(set(numbers)) < len(numbers):

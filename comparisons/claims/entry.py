@@ -56,12 +56,16 @@ class Entry:
     def title(self) -> str:
         keys = ", ".join(part.key for part in self.parts)
         keys = keys if len(self.parts) == 1 else f"({keys})"
-        return f"{keys} | {', '.join(self.given)}" if self.given else keys
+        given = [f"the rest of {name}" if name in self.names else name for name in self.given]
+        return f"{keys} | {', '.join(given)}" if given else keys
 
     @cached_property
     def labels(self) -> list[str]:
-        found = [np.take(labels(part.name, part.whole), part.indices) for part in self.parts]
-        return [str(label) for own in found for label in np.ravel(own)]
+        return [
+            _label(part.name, np.unravel_index(index, part.whole) if part.whole else ())
+            for part in self.parts
+            for index in part.indices.flat
+        ]
 
     @cached_property
     def whitened_labels(self) -> list[str]:
@@ -86,7 +90,7 @@ class Entry:
 
     def put(self, points: Values, rows: Array) -> dict[str, Array]:
         """`points` with the entry's numbers replaced. A single point is repeated for each row."""
-        found = {k: np.repeat(v, len(rows) // len(v), axis=0) for k, v in points.items()}
+        found = {k: _repeated(v, len(rows), k in self.names) for k, v in points.items()}
         edges = np.cumsum([part.indices.size for part in self.parts])
         for part, columns in zip(self.parts, np.split(rows, edges[:-1], axis=1), strict=True):
             found[part.name].reshape(len(rows), -1)[:, part.indices.ravel()] = columns
@@ -121,7 +125,7 @@ class Conditional(Entry):
         own = [self.labels[i] for i in self.distribution.whitened_coordinates]
         given = [label for label, _ in self._others]
         return own + [
-            f"{what}{label} against {other}"
+            f"{what}{label} at high and low {other}"
             for other in given
             for what in ("", "the size of ")
             for label in own
@@ -179,4 +183,15 @@ class Conditional(Entry):
 
 
 def labels(name: str, shape: tuple[int, ...]) -> list[str]:
-    return [f"{name}{list(index)}" if shape else name for index in np.ndindex(shape)]
+    return [_label(name, index) for index in np.ndindex(shape)]
+
+
+def _label(name: str, index: Sequence[Any]) -> str:
+    return f"{name}{list(map(int, index))}" if index else name
+
+
+def _repeated(values: Array, count: int, is_changed: bool) -> Array:
+    """Values that stay as they are need no copy."""
+    if is_changed or len(values) not in (1, count):
+        return np.repeat(values, count // len(values), axis=0)
+    return np.broadcast_to(values, (count, *values.shape[1:]))

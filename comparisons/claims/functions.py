@@ -77,7 +77,7 @@ class Unnormalised(Claimed):
     """A log density up to a constant, within the model's `bounds`. It is probed around `near`,
     some values that the model finds plausible. Draws can test it only in one dimension."""
 
-    normalised = False
+    normalised, cost = False, 100_000
 
     def __init__(
         self, at: Callable[[Array], Any], near: Array, discrete: bool, bounds: Sequence[float]

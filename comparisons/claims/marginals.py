@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy.integrate import cumulative_simpson, simpson
-from scipy.interpolate import PchipInterpolator
+from scipy.interpolate import CubicHermiteSpline, PchipInterpolator
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.claims.protocol import SINGLE_EPSILON, Claimed, probit, rounding
@@ -72,8 +72,8 @@ class Listed(Marginals):
 
     def __init__(self, each: Sequence[Any], discrete: bool = False) -> None:
         self.each, self.dimension, self.discrete = each, len(each), discrete
-        if any(isinstance(one, Tabulated) for one in each):
-            self.has_density, self.error = False, TABLE_ERROR
+        if errors := [one.error for one in each if isinstance(one, Tabulated)]:
+            self.has_density, self.error = False, max(errors)
 
     def logpdf(self, points: Array) -> Array:
         return self._columns("logpmf" if self.discrete else "logpdf", points).sum(axis=1)
@@ -112,18 +112,24 @@ class Mass:
 class Tabulated:
     """A scalar distribution, from its density up to a factor on a fine grid. It has the methods
     of a frozen SciPy one. Give `moments`, the mean and sd, and the mass `below` each
-    point, if they are known more exactly."""
+    point, if they are known more exactly. `error` is how far off it may be, in sd."""
 
     def __init__(
-        self, x: Array, density: Array, moments: Any = None, below: Array | None = None
+        self,
+        x: Array,
+        density: Array,
+        moments: Any = None,
+        below: Array | None = None,
+        error: float = TABLE_ERROR,
     ) -> None:
         below = cumulative_simpson(density, x=x, initial=0) if below is None else below
         below = np.maximum.accumulate(below)
         self.x, self._density, self._below = x, density / below[-1], below / below[-1]
-        self._cdf, self._pdf = (
-            PchipInterpolator(x, self._below),
-            PchipInterpolator(x, self._density),
-        )
+        # A cubic keeps rising if no slope is over three times that of the chords beside it.
+        chords = np.diff(self._below) / np.diff(x)
+        steepest = 3 * np.minimum(np.append(chords, np.inf), np.append(np.inf, chords))
+        self._cdf = CubicHermiteSpline(x, self._below, np.minimum(self._density, steepest))
+        self._pdf, self.error = PchipInterpolator(x, self._density), error
         if moments is None:
             mean = simpson(x * self._density, x=x)
             moments = mean, simpson((x - mean) ** 2 * self._density, x=x) ** 0.5
@@ -145,8 +151,12 @@ class Tabulated:
 
     def ppf(self, probability: Any) -> Array:
         x = np.interp(probability, self._below, self.x)
-        slope = self._cdf(x, 1)
-        return x - (self._cdf(x) - probability) / np.where(slope > 0, slope, np.inf)
+        after = np.searchsorted(self._below, probability).clip(1, len(self.x) - 1)
+        for _ in range(4):  # Newton's method, between the two points of the table on either side.
+            slope = self._cdf(x, 1)
+            x = x - (self._cdf(x) - probability) / np.where(slope > 0, slope, np.inf)
+            x = np.clip(x, self.x[after - 1], self.x[after])
+        return x
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
         return self.ppf(np.random.default_rng(random_state).random(size))

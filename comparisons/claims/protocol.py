@@ -23,6 +23,7 @@ class Claimed(ABC):
     `error` is how far, in sd, a right formula may be off by its arithmetic alone. Unless it is
     `joint`, only each coordinate's marginal is claimed. A singular one has no density. One that is
     not `normalised` is known up to a factor, and says nothing of where the model is zero.
+    `cost` is the work of `logpdf` at one point, in numbers computed, if it loops in Python.
     """
 
     dimension: int
@@ -32,6 +33,7 @@ class Claimed(ABC):
     normalised: bool = True
     discrete: bool = False
     circular: bool = False
+    cost: float = 0.0
 
     @abstractmethod
     def logpdf(self, points: Array) -> Array:
@@ -53,6 +55,11 @@ class Claimed(ABC):
     def whitened_coordinates(self) -> Sequence[int]:
         """Whitened coordinate i is this coordinate, given those before it."""
         return range(self.dimension)
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A number for each coordinate. Only those with the same one are claimed jointly."""
+        return np.zeros(self.dimension, int) if self.joint else np.arange(self.dimension)
 
     @property
     def whitened_correlation(self) -> Array:

@@ -6,112 +6,134 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin.comparisons.backend.model import ModelDensity
-from bayestwin.comparisons.backend.state import isolated
-from bayestwin.comparisons.checks import Check, Status
+from bayestwin.comparisons.backends import density_of
+from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.backends.pymc.state import isolated
+from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims import Entry, parse
 from bayestwin.comparisons.density.compare import (
     FLOOR,
     OVER_FIT,
-    OVER_SHAKE,
     WIDEST,
     Comparison,
     by_density,
     by_moments,
     gaussian_of,
 )
-from bayestwin.comparisons.density.marginalised import Marginalised, labels_of
+from bayestwin.comparisons.density.evidence import ClaimedEvidence, Integral, round_off
+from bayestwin.comparisons.density.marginalised import (
+    Marginalised,
+    by_variable,
+    numbers_in,
+    numbers_of,
+)
+from bayestwin.comparisons.density.prior_mass import known_prior_mass
+from bayestwin.comparisons.density.summation import Summation, summation
 from bayestwin.comparisons.density.survey import Survey
 
 __all__ = ["density_checks"]
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """The model's log evidence, and how far a right formula for it may be off."""
-
-    value: float
-    tolerance: float
-
-    def check(self, claimed: float) -> Check:
-        gap, limit = abs(claimed - self.value), self.tolerance
-        detail = (
-            f"claimed {claimed:.10g}; the model's density gives {self.value:.10g}, "
-            f"a difference of {gap:.1e} where {limit:.1e} is allowed"
-        )
-        status: Status = "pass" if gap <= limit else "fail"
-        return Check("log evidence", "evidence", status, detail, gap, limit)
-
-
-@dataclass(frozen=True)
 class DensityResult:
-    """One comparison for each entry, and the evidence if one was `claimed` and could be found."""
+    """One comparison for each entry. If an evidence was `claimed`, `integral` is that of the
+    model's density, where it could be found."""
 
     comparisons: Sequence[Comparison]
-    claimed: float | None = None
-    evidence: Evidence | None = None
+    claimed: ClaimedEvidence | None = None
+    integral: Integral | None = None
 
     @property
     def checks(self) -> list[Check]:
         checks = [comparison.check for comparison in self.comparisons]
-        if self.claimed is None:
-            return checks
-        if self.evidence is None:
-            reason = "the claim does not fix the model's normalising constant"
-            return [*checks, Check("log evidence", "evidence", "skipped", reason)]
-        return [*checks, self.evidence.check(self.claimed)]
+        return [*checks, self.claimed.check(self.integral)] if self.claimed else checks
 
     @property
     def mismatched(self) -> bool:
         return any(comparison.check.status == "fail" for comparison in self.comparisons)
 
+    @property
+    def needs_integral(self) -> bool:
+        """Whether a claimed evidence could be checked, if only the integral were known."""
+        return bool(self.claimed and self.claimed.prior.is_known and not self.integral)
+
 
 def density_checks(model: Any, claim: Any, log_evidence: float | None = None) -> list[Check]:
     """The density check alone, which needs no sampler."""
+    # A public function gives its checks in words, though wording comes after this stage.
+    from bayestwin.comparisons.explain.sentences import worded
+
     with isolated():
-        survey = Survey(ModelDensity(model), np.random.default_rng(0))
-        return compare_density(survey, parse(claim, survey.variables), log_evidence).checks
+        survey = Survey(density_of(model), np.random.default_rng(0))
+        return list(map(worded, checks_of(survey, claim, log_evidence)))
+
+
+def checks_of(survey: Survey, claim: Any, log_evidence: float | None) -> list[Check]:
+    claimed = None
+    if log_evidence is not None:
+        claimed = ClaimedEvidence(log_evidence, known_prior_mass(survey))
+    return compare_density(survey, parse(claim, survey.variables), claimed).checks
 
 
 @np.errstate(all="ignore")  # Probes outside a support give infinities, which are masked.
 def compare_density(
-    survey: Survey, entries: Sequence[Entry], log_evidence: float | None, tolerance: float = 0.0
+    survey: Survey,
+    entries: Sequence[Entry],
+    claimed: ClaimedEvidence | None = None,
+    tolerance: float = 0.0,
 ) -> DensityResult:
     """Compare each entry with the model: as it is; with confirmed entries integrated out, by the
-    chain rule; or failing that by its moments."""
-    found = [by_density(survey, entry, (), tolerance) for entry in entries]
-    confirmed, tried = [c for c in found if c.confirmed], [0] * len(found)
-    for i in [*range(len(found))] * len(found):
-        if found[i].check.status == "skipped":
+    chain rule; with discrete variables summed out; or failing those by its moments."""
+    share = 1 / max(sum(bool(entry.given) for entry in entries), 1)
+    results = [by_density(survey, entry, tolerance, share=share) for entry in entries]
+    confirmed, longest = [c for c in results if c.confirmed], [0] * len(results)
+    # A chain can grow only if the pass before it confirmed something.
+    for _ in results:
+        before = len(confirmed)
+        for i in [i for i, result in enumerate(results) if result.check.status == "skipped"]:
             chain = _chain(survey.density, confirmed, entries[i])
-            if any(entry.given for entry in chain) and len(chain) > tried[i]:
-                found[i], tried[i] = by_density(survey, entries[i], chain, tolerance), len(chain)
-                confirmed += [found[i]] * found[i].confirmed
-    for i, comparison in enumerate(found):
-        if comparison.check.status == "fail":
-            found[i] = replace(comparison, exact=gaussian_of(survey, entries[i]))
-        elif not comparison.probes:
-            found[i] = by_moments(survey, entries[i], tolerance)
-    if log_evidence is None:
-        return DensityResult(found)
-    limit = max([FLOOR, tolerance, *(c.check.limit or 0 for c in found if c.confirmed)])
-    return DensityResult(found, log_evidence, _evidence(survey, confirmed, limit))
+            if any(entry.given for entry in chain) and len(chain) > longest[i]:
+                results[i] = by_density(survey, entries[i], tolerance, chain, share=share)
+                longest[i] = len(chain)
+                confirmed += [results[i]] * results[i].confirmed
+        if len(confirmed) == before:
+            break
+    for i, entry in enumerate(entries):
+        if not results[i].probes and (summed := _labels_summed_out(survey, entry)):
+            results[i] = by_density(survey, entry, tolerance, summed=summed, share=share)
+        if results[i].check.status == "fail":
+            results[i] = replace(results[i], exact=gaussian_of(survey, entry))
+        elif not results[i].probes:
+            results[i] = by_moments(survey, entry, tolerance) or results[i]
+    if not claimed:
+        return DensityResult(results)
+    limit = max([FLOOR, tolerance, *(c.check.limit or 0 for c in results if c.confirmed)])
+    return DensityResult(results, claimed, _integral(survey, confirmed, limit))
 
 
-def _chain(
-    density: ModelDensity, confirmed: Sequence[Comparison], kept: Entry | None
-) -> list[Entry]:
+def _labels_summed_out(survey: Survey, entry: Entry) -> Summation | None:
+    """A sum over the discrete variables that the entry leaves out, if nothing else is left out."""
+    density = survey.density
+    if not density.discrete.any() or not set(entry.names) <= set(density.free):
+        return None
+    named = [*entry.names, *entry.given]
+    others = Marginalised(density, named).remaining & ~numbers_of(density, named)
+    names = [name for name, left in by_variable(density, others).items() if left.any()]
+    return summation(survey, names) if names and set(names) <= set(density.integers) else None
+
+
+def _chain(density: Density, confirmed: Sequence[Comparison], kept: Entry | None) -> list[Entry]:
     """Confirmed entries that can be integrated out one after another, leaving what `kept` needs."""
     chain: list[Entry] = []
-    needed = {*kept.labels, *labels_of(density, kept.given)} if kept else set()
-    gone: set[str] = set()
+    gone = numbers_of(density, ())
+    needed = numbers_in(density, kept) | numbers_of(density, kept.given) if kept else gone.copy()
     for comparison in confirmed:
         entry, before = comparison.entry, comparison.target.divided if comparison.target else ()
-        own = set(entry.labels)
+        own = numbers_in(density, entry)
         if (
             entry.distribution.normalised
-            and needed.isdisjoint(own)
-            and gone.isdisjoint(own | labels_of(density, entry.given))
+            and not (needed & own).any()
+            and not (gone & (own | numbers_of(density, entry.given))).any()
             and {id(other) for other in before} <= {id(other) for other in chain}
         ):
             chain.append(entry)
@@ -119,25 +141,17 @@ def _chain(
     return chain
 
 
-def _evidence(survey: Survey, confirmed: Sequence[Comparison], limit: float) -> Evidence | None:
+def _integral(survey: Survey, confirmed: Sequence[Comparison], limit: float) -> Integral | None:
     """What is left of the density when every variable is integrated out."""
     density = survey.density
     points = {name: values[:9] for name, values in survey.anchors.items()}
     target = Marginalised(density, (), _chain(density, confirmed, None))
-    found = np.array([]) if target.remaining else target.log_density(points)
-    if np.isfinite(found).any():
-        value = float(np.median(found[np.isfinite(found)]))
+    left = np.array([]) if target.remaining.any() else target.log_density(points)
+    if np.isfinite(left).any():
+        value = float(np.median(left[np.isfinite(left)]))
     elif survey.quadratic:
         value = survey.quadratic.mode.log_mass
         limit = min(limit, WIDEST) + OVER_FIT * survey.quadratic.noise
     else:
         return None
-    return Evidence(value, limit * len(density.start) ** 0.5 + evidence_round_off(survey))
-
-
-def evidence_round_off(survey: Survey) -> float:
-    """Large terms carry round-off of their own, and so do the model's constants."""
-    density, points = survey.density, {name: x[:3] for name, x in survey.anchors.items()}
-    terms = density.terms(points)
-    shaken = np.abs(density.perturbed.terms(points) - terms) + density.epsilon * np.abs(terms)
-    return float(OVER_SHAKE * np.median(shaken.sum(axis=1)))
+    return Integral(value, limit * len(density.start) ** 0.5 + round_off(survey))

@@ -2,70 +2,140 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backend.model import ModelDensity, Values
-from bayestwin.comparisons.claims import Entry, labels
+from bayestwin.comparisons.backends.protocol import MOST_HELD, Density, Values
+from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.density.summation import Summation
+
+# What it costs to call a user's conditional and build its distribution, in numbers computed.
+FORMULA_CALL = 1_000_000
 
 
 @dataclass(frozen=True)
 class Marginalised:
     """Predictions and the like integrate to 1, so their terms are `ignored` unless they are
     `needed`. By the chain rule, dividing by a confirmed conditional integrates out its variables,
-    whatever values they are held at. Those entries are `divided`."""
+    whatever values they are held at. Those entries are `divided`. Discrete variables may be
+    `summed` over."""
 
-    density: ModelDensity
+    density: Density
     needed: Sequence[str]
     divided: Sequence[Entry] = ()
+    summed: Summation | None = None
 
     @cached_property
-    def ignored(self) -> list[str]:
+    def ignored(self) -> set[str]:
         others = [name for entry in self.divided for name in (*entry.names, *entry.given)]
-        return self.density.integrable([*self.needed, *others])
+        return set(self.density.structure.integrable([*self.needed, *others]))
 
     @cached_property
-    def remaining(self) -> set[str]:
-        """The labels of the numbers that it is still a density of."""
-        kept = [name for name in self.density.free if name not in self.ignored]
-        return labels_of(self.density, kept) - {x for entry in self.divided for x in entry.labels}
+    def remaining(self) -> np.ndarray:
+        """Which of the free variables' numbers it is still a density of."""
+        gone = {*self.ignored, *(self.summed.names if self.summed else ())}
+        kept = numbers_of(self.density, [name for name in self.density.free if name not in gone])
+        for entry in self.divided:
+            kept &= ~numbers_in(self.density, entry)
+        return kept
 
     @property
     def perturbed(self) -> Marginalised:
         return replace(self, density=self.density.perturbed)
 
-    def terms(self, points: Values) -> Array:
-        """The model's terms, and last of all −log q of the divided entries. It is −∞ outside a
-        variable's domain, and NaN where nothing can be said."""
+    @property
+    def relative_cost(self) -> float:
+        """How many evaluations of the model's density one of this is worth."""
+        calls = sum(bool(entry.given) for entry in self.divided)
+        return (self.summed.evaluations if self.summed else 1) + calls * FORMULA_CALL / (
+            self.density.cost
+        )
+
+    def terms_with(self, names: Collection[str]) -> list[str]:
+        """The terms that it keeps and that may change with these variables."""
+        variables_in = self.density.structure.variables_in
+        changing = {*names, *(self.summed.names if self.summed else ())}
+        return [
+            term
+            for term in self.density.term_names
+            if term not in self.ignored and not changing.isdisjoint(variables_in(term))
+        ]
+
+    def terms(self, points: Values, changing: Collection[str] | None = None) -> Array:
+        """The model's terms, and last of all what the integrals add. That is −∞ outside a
+        variable's domain, and NaN where nothing can be said. If only some variables are
+        `changing`, the terms that do not involve them are 0."""
         density = self.density
-        found = density.terms(points)
-        found[:, [name in self.ignored for name in density.term_names]] = 0
-        inside = np.isfinite(density.positions(points)[:, density.mask(self.ignored) == 0]).all(1)
-        last = np.where(inside, 0.0, -np.inf)
+        kept = [term for term in density.term_names if term not in self.ignored]
+        used = kept if changing is None else self.terms_with(changing)
+        moved = [name for name in density.free if name in used or not self._has_own_term(name)]
+        inside = density.structure.some_positions(points, moved)[0]
+        terms = np.zeros((len(inside), len(density.term_names) + 1))
+        terms[:, -1] = np.where(inside, 0.0, -np.inf)
+        if self.summed:
+            terms[:, -1] += self.summed.log_sum(density, points, used)
+        elif used:
+            columns = [density.term_names.index(term) for term in used]
+            terms[:, columns] = density.structure.some_terms(points, used)
         for entry in self.divided:
-            last -= self._claimed(entry, points, np.asarray(inside))
-        return np.column_stack([found, last])
+            terms[:, -1] -= self._claimed(entry, points, np.asarray(inside))
+        return terms
+
+    def along(self, entry: Entry, base: Values, rows: Array) -> tuple[Array, Array]:
+        """The terms that change as the entry's numbers take these rows of values, with the rest
+        as in `base`, and the log Jacobian of the entry's variables. `base` has one point, or one
+        for each row."""
+        step, terms, jacobians = max(MOST_HELD // len(self.density.start), 1), [], []
+        for first in range(0, len(rows), step):
+            part = slice(first, first + step)
+            points = entry.put(
+                {k: v if len(v) == 1 else v[part] for k, v in base.items()}, rows[part]
+            )
+            terms.append(self.terms(points, entry.names))
+            jacobians.append(self.density.structure.some_positions(points, entry.names)[1])
+        return np.concatenate(terms), np.nan_to_num(np.concatenate(jacobians), posinf=0, neginf=0)
 
     def log_density(self, points: Values) -> Array:
         return self.terms(points).sum(axis=1)
 
+    def _has_own_term(self, name: str) -> bool:
+        return name in self.density.term_names
+
     def _claimed(self, entry: Entry, points: Values, inside: np.ndarray) -> Array:
-        rows, found = entry.pack(points), np.zeros(len(inside))
+        rows, log_density = entry.pack(points), np.full(len(inside), np.nan)
         if not entry.given:
-            found = entry.distribution.logpdf(rows)
+            log_density = entry.distribution.logpdf(rows)
         given = self.density.computed(points, entry.given)
         for row in np.flatnonzero(inside).tolist() if entry.given else ():
-            found[row] = np.nan
             with suppress(ValueError):
-                found[row] = entry.at(given, row).distribution.logpdf(rows[row, None])[0]
-        return np.where(np.isfinite(found), found, np.nan)
+                log_density[row] = entry.at(given, row).distribution.logpdf(rows[row, None])[0]
+        return np.where(np.isfinite(log_density), log_density, np.nan)
 
 
-def labels_of(density: ModelDensity, names: Sequence[str]) -> set[str]:
-    """The free numbers that fix these variables."""
-    return {x for name in density.depends_on(names) for x in labels(name, density.shapes[name])}
+def numbers_of(density: Density, names: Collection[str]) -> np.ndarray:
+    """Of all the free variables' numbers, laid end to end, which fix these variables."""
+    fixing = set(density.structure.depends_on(names))
+    sizes = [prod(density.shapes[name]) for name in density.free]
+    return np.repeat([name in fixing for name in density.free], sizes)
+
+
+def numbers_in(density: Density, entry: Entry) -> np.ndarray:
+    """As `numbers_of`, for those that an entry is about."""
+    marked = {name: np.zeros(prod(density.shapes[name]), bool) for name in density.free}
+    for part in entry.parts:
+        if part.name in marked:
+            marked[part.name][part.indices.ravel()] = True
+    return np.concatenate(list(marked.values()))
+
+
+def by_variable(density: Density, numbers: np.ndarray) -> dict[str, np.ndarray]:
+    """What `numbers_of` gives, in the shapes of the variables."""
+    shapes = [density.shapes[name] for name in density.free]
+    parts = np.split(numbers, np.cumsum([prod(shape) for shape in shapes])[:-1])
+    return {k: x.reshape(shape) for k, x, shape in zip(density.free, parts, shapes, strict=True)}

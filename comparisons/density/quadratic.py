@@ -6,32 +6,61 @@ from the model's.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.analytic.gaussian import Gaussian
 from bayestwin.comparisons.claims import MAX_DIMENSION
 from bayestwin.comparisons.density.modes import Mode, Surface, is_sound, whitening
 
 # Past this departure from a quadratic or a line, the cause is taken not to be round-off.
 CURVED = 1e-5
+# Far from the origin, doubles are too sparse for that. Up to this much more is then put down to them.
+COARSEST = 0.01
 # It is confirmed at PROBES points up to 4 times as far out as usual, and FAR sd along coordinates.
 PROBES, FAR = 24, 7
 MOST_PASSES = 12
+# At further points it must fit to this many times its misfit at the probes, or to LEAST_ALLOWED.
+OVER_NOISE, LEAST_ALLOWED = 30, 1e-9
+# A point is remote if its log density is this far below the peak, plus so much for each dimension.
+REMOTE, REMOTE_EACH = 50, 5
+# Differences span at least this many gaps between neighbouring doubles, to keep 8 digits.
+SPANNED_GAPS = 1e8
+# So many of the many points are kept, to show whether a function of the variables is linear.
+MOST_KEPT = 500
 
 
 @dataclass(frozen=True)
 class Quadratic:
-    """The posterior is Laplace's approximation at `mode`, to within `noise` at `probes`."""
+    """The posterior is Laplace's approximation at `mode`, to within `noise` at `probes`, and
+    at so many of its own `draws`."""
 
     mode: Mode
     noise: float
     probes: Array
+    draws: int = PROBES
 
     def positions(self, z: Array) -> Array:
         return self.mode.position + z @ self.mode.axes.T
+
+    @property
+    def coarseness(self) -> float:
+        """The gap between neighbouring doubles at the mode, in sd."""
+        return _coarseness(self.mode.position, self.mode.axes)
+
+    def misfit(self, positions: Array, heights: Array) -> Array:
+        """How far each height is from the quadratic's, for each unit that it lies below the peak.
+        Where both are too low to matter, the model's may have underflowed."""
+        below = self.mode.distance(positions) ** 2 / 2
+        excess = (heights + below - self.mode.height) / (1 + below)
+        remote = below > REMOTE + REMOTE_EACH * positions.shape[1]
+        return np.where(remote, np.nan_to_num(excess.clip(min=0)), np.abs(excess))
+
+    def fits(self, positions: Array, heights: Array) -> bool:
+        allowed = max(LEAST_ALLOWED, OVER_NOISE * self.noise)
+        return bool((self.misfit(positions, heights) <= allowed).all())
 
 
 @np.errstate(all="ignore")
@@ -47,6 +76,7 @@ def find_quadratic(
     # Each pass works in coordinates whitened by the last, so ill-conditioning does not compound.
     for _ in range(MOST_PASSES):
         step = np.maximum(1, 1e-3 * np.abs(surface.height(x)) ** 0.5)
+        step = np.maximum(step, min(SPANNED_GAPS * _coarseness(x[0], axes[0]), 1e4))
         slope, precision = surface.expansion(x, axes, step)
         if not is_sound(slope, precision)[0] or not precision.any():
             return None
@@ -61,11 +91,29 @@ def find_quadratic(
     depth = (z**2).sum(axis=1) / 2
     peak = surface.height(x + z @ axes[0].T) + depth
     mode, noise = Mode(x[0], axes[0], peak[0]), np.abs((peak - peak[0]) / (1 + depth)).max()
-    if not noise < CURVED:
+    curved = CURVED + min(10 * _coarseness(x[0], axes[0]), COARSEST)
+    if not noise < curved:
         return None
     below = mode.distance(scattered) ** 2 / 2
-    fits = np.abs(heights + below - mode.height) <= 100 * CURVED * (1 + below)
+    fits = np.abs(heights + below - mode.height) <= 100 * curved * (1 + below)
     return Quadratic(mode, noise, z) if fits.all() else None
+
+
+@np.errstate(all="ignore")
+def confirmed(
+    fit: Quadratic,
+    height: Callable[[Array], Array],
+    others: Array,
+    count: int,
+    rng: np.random.Generator,
+) -> Quadratic | None:
+    """None unless it also fits at `count` of its own draws, at some further out, and at `others`."""
+    z = rng.standard_normal((count + count // 4, others.shape[1]))
+    z[count:] *= rng.uniform(1, 4, (count // 4, 1))
+    positions = np.vstack([fit.positions(z), others])
+    if not fit.fits(positions, height(positions)):
+        return None
+    return replace(fit, probes=np.vstack([fit.probes, z[-MOST_KEPT:]]), draws=count)
 
 
 def implied(posterior: Quadratic, values: Callable[[Array], Array]) -> Gaussian | None:
@@ -79,6 +127,14 @@ def implied(posterior: Quadratic, values: Callable[[Array], Array]) -> Gaussian 
     if not (bend <= 1e-7 * (sd + 1e-6 * sd.max()) + 1e-12 * np.abs(mean)).all():
         return None
     return Gaussian(mean, factor=factor)
+
+
+def _coarseness(position: Array, axes: Array) -> float:
+    try:
+        steps = np.linalg.solve(axes, np.diag(EPSILON * position))
+    except np.linalg.LinAlgError:
+        return 0.0
+    return float(np.nan_to_num(np.linalg.norm(steps)))
 
 
 def _far_along(factor: Array) -> Array:

@@ -1,34 +1,75 @@
 """Where a model's posterior lies, found from its density alone."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backend.model import ModelDensity, Values
-from bayestwin.comparisons.claims import Variables
+from bayestwin.comparisons.backends.protocol import Density, Values
+from bayestwin.comparisons.claims import MAX_DIMENSION, Variables
+from bayestwin.comparisons.density import discrete
 from bayestwin.comparisons.density.modes import Mode, Surface, climb
-from bayestwin.comparisons.density.quadratic import Quadratic, find_quadratic
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.density.particles import prior_positions, tempered
+from bayestwin.comparisons.density.quadratic import Quadratic, confirmed, find_quadratic
 
+# The number of anchors of each kind.
 COUNT = 32
 # Numbers that one step of all the climbs may compute, and the most dimensions to climb in.
-WORK, MOST_CLIMBED = 3e6, 100
+CLIMBING_WORK, MOST_CLIMBED = 3e6, 100
 # A mode with less of the mass than this is ignored.
 NEGLIGIBLE = 1e-8
 # Further below the best point than this, round-off would hide how the variables interact.
 DEEPEST = 1e6
+# A large set of points has this many, so that a region with 0.2% of their mass is hit with
+# probability 0.999. A costly model gets fewer: those that a second's work allows, down to a floor.
+MANY, FEWEST_OF_MANY, MANY_WORK = 4000, 100, 3e8
+CONFIRMED_PASSES = 3
+# One of many checks of the same formula uses this share of the points, since all of them add up.
+REPEATED_EFFORT = 0.1
 
 
 class Survey:
-    """Points and modes that owe nothing to a claim. `draws` add to the points."""
+    """Points and modes that owe nothing to a claim. `draws` add to the points. With an `effort`
+    below 1, every large set of points is smaller by that factor."""
 
     def __init__(
-        self, density: ModelDensity, rng: np.random.Generator, draws: Draws | None = None
+        self,
+        density: Density,
+        rng: np.random.Generator,
+        draws: Values | None = None,
+        effort: float = 1.0,
     ) -> None:
-        self.density, self.rng, self._draws = density, rng, draws
-        self._starts = density.starts()
+        self.density, self.rng, self.draws, self.effort = density, rng, draws, effort
+        self._confirmations = 0
+        self._few = density.affordable(np.inf, 4, COUNT)
+        if not density.confirm(self.scattered[::-1]):
+            del self.scattered
+
+    def with_draws(self, draws: Values | None) -> "Survey":
+        """The same survey with these draws. What does not depend on them is kept."""
+        other = copy.copy(self)
+        other.draws = draws
+        for name in ("drawn", "widely", "quadratic", "anchors", "anchor_terms"):
+            vars(other).pop(name, None)
+        return other
+
+    @property
+    def many(self) -> int:
+        """How many points a large set has."""
+        return max(int(self.affordable(1)), FEWEST_OF_MANY)
+
+    def affordable(self, evaluations: float) -> float:
+        """The same, if each point takes this many evaluations of the density."""
+        by_work = MANY_WORK / (evaluations * self.density.cost)
+        return self.effort * min(max(by_work, FEWEST_OF_MANY / evaluations), MANY)
+
+    def should_confirm(self, is_failure: bool) -> bool:
+        """Whether to compare the density with its library's at the points of one more comparison.
+        Each failure needs that. Of the passes, which may be hundreds, the first few get it."""
+        self._confirmations += 1
+        return is_failure or self._confirmations <= CONFIRMED_PASSES
 
     @cached_property
     def variables(self) -> Variables:
@@ -40,27 +81,75 @@ class Survey:
 
     @cached_property
     def scattered(self) -> Array:
-        """Positions across the prior's bulk, or widely spread where it cannot be drawn from."""
-        density, rng = self.density, self.rng
-        reach = np.geomspace(1, 30, COUNT)[:, None]
-        wide = density.start + reach * (density.jittered(COUNT, rng) - density.start)
-        drawn = density.positions(density.simulate(density.values(wide), density.free, rng))
-        found = np.vstack([drawn, self._starts, wide[::4]])
-        return found[np.isfinite(density.unconstrained(found))]
+        """A few positions across the prior's bulk, or widely spread where it cannot be drawn."""
+        density, starts = self.density, self.density.starts
+        reach = np.geomspace(1, 30, self._few // 4)[:, None]
+        wide = density.start + reach * (density.jittered(len(reach), self.rng) - density.start)
+        positions = np.vstack([prior_positions(density, self._few, self.rng), wide, starts])
+        return positions[np.isfinite(density.unconstrained(positions))]
+
+    @cached_property
+    def prior(self) -> Array:
+        """Many positions from the prior. The data may rule some of them out."""
+        count = self.density.affordable(np.inf, self._few, self.many)
+        return prior_positions(self.density, count, self.rng)
+
+    @cached_property
+    def listed(self) -> Array:
+        """Possible positions at which each discrete number takes each value near those seen."""
+        if not self.density.discrete.any():
+            return self.scattered[:0]
+        seen = np.vstack([self.scattered, self.prior])
+        return discrete.every_value(self.density, self._near_modes[:1], seen, self.many, self.rng)
+
+    @cached_property
+    def drawn(self) -> Array:
+        """The positions of many of the draws, with each coordinate's extremes first."""
+        density, draws = self.density, self.draws
+        if not draws or not set(density.free) <= set(draws):
+            return self.scattered[:0]
+        flat = np.hstack([draws[name].reshape(len(draws[name]), -1) for name in density.free])
+        extremes = self.rng.permutation(np.append(flat.argmin(axis=0), flat.argmax(axis=0)))
+        count = density.affordable(np.inf, self._few, self.many)
+        rows = np.append(extremes[: count // 4], self.rng.permutation(len(flat))[:count])
+        positions = density.positions({name: draws[name][rows] for name in density.free})
+        return positions[np.isfinite(positions).all(axis=1)]
+
+    @cached_property
+    def particles(self) -> Array:
+        """Positions that are roughly from the posterior, by a search that climbs no hills."""
+        return tempered(self.density, self.listed, self.effort * MANY_WORK / 2, self.rng)
+
+    @cached_property
+    def widely(self) -> Values:
+        """Many possible points: the anchors, every discrete value, the draws and the prior."""
+        others = self.possible(np.vstack([self.listed, self.drawn, self.prior]))
+        return {name: np.concatenate([x, others[name]]) for name, x in self.anchors.items()}
+
+    def possible(self, positions: Array) -> Values:
+        """These positions as points, without those that the model all but rules out."""
+        points = self.density.values(positions)
+        heights = self.density.terms(points).sum(axis=1)
+        kept = np.isfinite(heights) & (heights > self.anchor_terms[0].sum() - DEEPEST)
+        return {name: values[kept] for name, values in points.items()}
 
     @cached_property
     def surface(self) -> Surface:
         """With few variables, differences cost less than building the gradient's graph."""
         density, d = self.density, (~self.density.discrete).sum()
-        density.unconstrained(self._starts[:1])
-        cheap = d**2 * density.total.cost < WORK / 16 or density.graphs.gradient is None
+        cheap = d**2 * density.cost < CLIMBING_WORK / 16
         return Surface(density.unconstrained, None if cheap else density.gradient)
 
     @cached_property
     def quadratic(self) -> Quadratic | None:
-        if self.density.discrete.any():
+        if self.density.discrete.any() or self.density.structure.point_masses:
             return None
-        return find_quadratic(self.surface, self.scattered, self.rng)
+        if len(self.density.start) > MAX_DIMENSION:
+            return None
+        if not (fit := find_quadratic(self.surface, self.scattered, self.rng)):
+            return None
+        others = np.vstack([self.prior, self.drawn])
+        return confirmed(fit, self.density.unconstrained, others, self.many, self.rng)
 
     @cached_property
     def modes(self) -> list[Mode]:
@@ -69,36 +158,30 @@ class Survey:
             return [self.quadratic.mode]
         if d > MOST_CLIMBED:
             return []
-        each = (3 * d if self.surface.gradient else d**2 + d) * density.total.cost + d**3
-        count = int(np.clip(WORK / max(each, 1), 4, len(self.scattered)))
-        found = climb(self.surface, self.scattered[:count], ~density.discrete)
-        return [m for m in found if m.log_mass > found[0].log_mass + np.log(NEGLIGIBLE)]
+        each = (3 * d if self.surface.gradient else d**2 + d) * density.cost + d**3
+        count = int(np.clip(CLIMBING_WORK / max(each, 1), 4, len(self.scattered)))
+        modes = climb(self.surface, self.scattered[:count], ~density.discrete)
+        return [m for m in modes if m.log_mass > modes[0].log_mass + np.log(NEGLIGIBLE)]
 
     @cached_property
     def anchors(self) -> Values:
-        """Values that the model allows, the plausible ones first: around each mode, from the
-        draws, and from the prior."""
-        density, rng = self.density, self.rng
-        near = [
-            mode.position + mode.axes @ rng.standard_normal(mode.axes.shape[1])
-            for mode in (self.modes * COUNT)[:COUNT]
-        ]
-        if (draws := self._draws) and set(density.free) <= set(draws.posterior):
-            flat = np.hstack(
-                [draws.pooled(n).reshape(np.prod(draws.shape), -1) for n in density.free]
-            )
-            extremes = rng.permutation(np.append(flat.argmin(axis=0), flat.argmax(axis=0)))
-            rows = np.append(rng.choice(len(flat), COUNT), extremes[: COUNT // 2])
-            near += list(density.positions({n: draws.pooled(n)[rows] for n in density.free}))
+        """A few values that the model allows, the plausible ones first: around each mode, from
+        the draws, and from the prior."""
+        density, drawn = self.density, self.drawn
+        extremes, typical = drawn[: self._few // 2], drawn[-self._few :]
         far = self.scattered[np.argsort(-density.unconstrained(self.scattered))]
-        positions = np.vstack([*near, far])
-        points = density.values(positions)
-        heights = density.terms(points).sum(axis=1) + 0 * positions.sum(axis=1)
-        finite = np.isfinite(heights)
+        near = self._near_modes if self.modes else far[:0]
+        points = density.values(np.vstack([near, typical, extremes, far]))
+        heights = density.terms(points).sum(axis=1)
+        finite = np.isfinite(heights) & np.isfinite(density.positions(points)).all(axis=1)
         kept = finite & (
             (heights > np.median(heights[finite][:8]) - DEEPEST) | (finite.cumsum() <= 8)
         )
         return {name: values[kept] for name, values in points.items()}
+
+    @cached_property
+    def anchor_terms(self) -> Array:
+        return self.density.terms(self.anchors)
 
     def unvisited(self, positions: Array, least: float) -> tuple[Mode, float] | None:
         """A mode with at least this share of the mass that none of the positions is nearest to."""
@@ -110,3 +193,13 @@ class Survey:
         nearest = np.argmin([mode.distance(positions) for mode in self.modes], axis=0)
         missed = [i for i, share in enumerate(shares) if share >= least and i not in nearest]
         return (self.modes[missed[0]], float(shares[missed[0]])) if missed else None
+
+    @cached_property
+    def _near_modes(self) -> Array:
+        """Draws from Laplace's approximation at each mode in turn, or else the best positions."""
+        near = [
+            mode.position + mode.axes @ self.rng.standard_normal(mode.axes.shape[1])
+            for mode in (self.modes * COUNT)[:COUNT]
+        ]
+        order = np.argsort(-self.density.unconstrained(self.scattered))
+        return np.array(near) if near else self.scattered[order]

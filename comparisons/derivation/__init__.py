@@ -12,53 +12,80 @@ import numpy as np
 import pandas as pd
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backend.model import ModelDensity
-from bayestwin.comparisons.backend.state import isolated
+from bayestwin.comparisons.backends import density_of
+from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.claims import MAX_DIMENSION, labels
+from bayestwin.comparisons.density.prior_mass import PriorMass
 from bayestwin.comparisons.density.survey import Survey
-from bayestwin.comparisons.derivation.marginals import marginal
-from bayestwin.comparisons.derivation.mixture import Mixture, NoExactRoute, find_mixture
-from bayestwin.comparisons.derivation.named import Named, find_named
+from bayestwin.comparisons.derivation import refusals
+from bayestwin.comparisons.derivation.confirmation import find_mixture
+from bayestwin.comparisons.derivation.evidence import prior_mass
+from bayestwin.comparisons.derivation.marginals import Quantiles, marginal, quantiles
+from bayestwin.comparisons.derivation.mixture import Mixture
+from bayestwin.comparisons.derivation.named import Factor, Named, find_named
+from bayestwin.comparisons.derivation.refusals import NoExactRoute
 
 __all__ = ["Exact", "NoExactRoute", "derive", "quickly"]
 
 # Numbers that a derivation may compute: about a minute's worth, or a second's.
 PATIENT, QUICK = 1.5e10, 3e8
-QUANTILES = (0.025, 0.5, 0.975)
+# No route with its witness takes fewer evaluations of the density than this.
+FEWEST_EVALUATIONS = 1000
+QUANTILES = np.array([0.025, 0.5, 0.975])
 
 
 class Exact(Mapping[Any, Any]):
-    """A model's posterior. As a mapping from variables to distributions, it is a claim.
-
-    `error` estimates how far, in sd, any mean or sd may be off, and by how much the log evidence.
-    """
+    """A model's posterior. As a mapping from variables to distributions, it is a claim."""
 
     def __init__(self, survey: Survey, work: float = PATIENT) -> None:
-        self.density, self._work = survey.density, work
-        if len(self.density.start) > MAX_DIMENSION:
-            raise NoExactRoute(
-                f"The model is too large to derive: {', '.join(self.density.free)} make "
-                f"{len(self.density.start):,} numbers, and the limit is {MAX_DIMENSION:,}."
-            )
+        self.density, self._survey, self._work = survey.density, survey, work
+        density, structure = self.density, self.density.structure
+        if len(density.start) > MAX_DIMENSION:
+            raise refusals.too_many_numbers(density.free, len(density.start), MAX_DIMENSION)
+        if FEWEST_EVALUATIONS * density.cost > max(work, PATIENT / 10):
+            raise refusals.too_costly()
         # Predictions may be left out, and drawn afterwards, if they are all that is in the way.
-        spare = dict.fromkeys(map(tuple, ([], self.density.simulable, self.density.integrable(()))))
-        parts = filter(None, map(self.density.without, spare))
-        self._surveys = [survey if p is self.density else Survey(p, survey.rng) for p in parts]
-        self._tables: dict[str, list[Any]] = {}
-        with np.errstate(all="ignore"):
-            self._named = next(filter(None, map(find_named, self._surveys)), None)
-            self._route: Named | Mixture = self._named or self._find_mixture(work)
-        self.error = self._route.error
+        spare = dict.fromkeys(map(tuple, ([], structure.simulable, structure.integrable(()))))
+        self._surveys = [
+            survey if part is density else Survey(part, survey.rng, survey.draws, survey.effort)
+            for part in filter(None, map(structure.without, spare))
+            if not part.structure.point_masses
+        ]
+        if not self._surveys:
+            raise refusals.point_masses(structure.point_masses)
+        self._tables: dict[tuple[str, int], Any] = {}
+        for _ in range(2):  # If our density proves not to be the library's, start again with that.
+            with np.errstate(all="ignore"):
+                self._named = next(filter(None, (find_named(s, work) for s in self._surveys)), None)
+                self._route: Named | Mixture = self._named or self._find_mixture(work)
+            if density.confirm(density.positions(self.sample(4))):
+                break
+
+    @property
+    def moment_error(self) -> float:
+        """As `error`, for the means and sds of the variables in `solved`, and the log normaliser."""
+        return self._route.error
+
+    @cached_property
+    def error(self) -> float:
+        """A bound on the error of every number in `summary()`, in sd, and of the log evidence."""
+        rows = self._rows.values()
+        return max(self.moment_error + self.prior.error, *(error for _, error in rows))
 
     @property
     def log_evidence(self) -> float | None:
-        """None if a prior is flat, since the evidence is then not defined."""
-        return None if self.density.improper else self.log_normaliser
+        """None unless the prior is known, or was shown, to have a finite integral."""
+        return self.log_normaliser - self.prior.log_mass if self.prior.is_known else None
 
     @property
     def log_normaliser(self) -> float:
         """The integral of the density as it is written, whatever its priors."""
         return self._route.log_evidence
+
+    @cached_property
+    def prior(self) -> PriorMass:
+        with isolated():
+            return derived_prior_mass(self._survey, as_written=False)
 
     @property
     def route(self) -> str:
@@ -75,30 +102,32 @@ class Exact(Mapping[Any, Any]):
         return " and ".join(f"{way} {', '.join(names)}" for way, names in ways.items() if names)
 
     @property
-    def account(self) -> str:
-        return f"it was derived from the density, by {self.route}, to within {self.error:.0e} sd"
-
-    @property
     def solved(self) -> list[str]:
         """The free variables that the route covers. Any others are predictions."""
         route = self._route
         return (route.survey if isinstance(route, Named) else route.collapsed).density.free
 
     @property
+    def cost_of_a_draw(self) -> float:
+        """In numbers computed. About three draws are proposed on a grid for each that is kept."""
+        route = self._route
+        return self.density.cost + (0 if isinstance(route, Named) else 3 * route.collapsed.work)
+
+    @property
     def formulas(self) -> dict[tuple[str, ...], str]:
         """The variables in each named family, and that family as a person would write it."""
-        given = " | " + ", ".join(self.density.observed) if self.density.observed else ""
-        factors = self._named.factors if self._named else ()
-        return {tuple(f.entry.names): f"{f.entry.title}{given} ~ {f.text}" for f in factors}
+        observed = self.density.structure.observed
+        given = " | " + ", ".join(observed) if observed else ""
+        return {tuple(f.entry.names): f"{f.entry.title}{given} ~ {f.text}" for f in self._factors}
 
     def moments(self, name: str) -> tuple[Array, Array] | None:
         """The mean and sd of each number of a variable, if they are known exactly."""
-        for factor in self._named.factors if self._named else ():
+        if factor := self._factor_of(name):
             if factor.entry.names == [name] and factor.entry.distribution:
                 mean, covariance = factor.entry.distribution.moments
                 return mean, np.sqrt(np.diag(covariance))
-        if self._named and name in self.solved:
-            mean, sd = np.array([(one.mean(), one.std()) for one in self._marginals(name)]).T
+            each = [self._marginal(name, i) for i in range(prod(self.density.shapes[name]))]
+            mean, sd = np.array([(one.mean(), one.std()) for one in each]).T
             return mean, sd
         mixture = self._mixture
         if not (mixture and name in mixture.names):
@@ -107,15 +136,7 @@ class Exact(Mapping[Any, Any]):
 
     def summary(self) -> pd.DataFrame:
         """The mean, sd and quantiles of each number. What is not known exactly is left out."""
-        rows = {}
-        with isolated(), np.errstate(all="ignore"):
-            for name, shape in self.density.shapes.items():
-                if (found := self.moments(name)) is not None:
-                    for label, mean, sd, one in zip(
-                        labels(name, shape), *found, self._marginals(name), strict=True
-                    ):
-                        fixed = mean if sd <= 1e-12 * abs(mean) else np.nan
-                        rows[label] = [mean, sd, *(one.ppf(QUANTILES) if one else [fixed] * 3)]
+        rows = {label: numbers for label, (numbers, _) in self._rows.items()}
         columns = ["mean", "sd", *(f"{100 * q:g}%" for q in QUANTILES)]
         return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("name")
 
@@ -126,30 +147,29 @@ class Exact(Mapping[Any, Any]):
             raise ValueError(
                 f"{name!r} is not a variable: choose from {', '.join(self.density.shapes)}."
             )
-        for factor in self._named.factors if self._named else ():
-            if name in factor.distributions:
-                return factor.distributions[name]
+        if factor := self._factor_of(name):
+            return factor.distributions[name]
         each = self.marginals(name, np.arange(prod(self.density.shapes[name])))
         return each if self.density.shapes[name] else each[0]
 
     def marginals(self, name: str, indices: np.ndarray) -> list[Any]:
         """The distributions of these numbers of a flattened variable."""
         with isolated(), np.errstate(all="ignore"):
-            each = self._marginals(name) if self.moments(name) is not None else [None]
+            each = [self._marginal(name, int(index)) for index in indices.flat]
         if not all(each):
             raise ValueError(f"{name} has no exact marginal here: use the draws from sample().")
-        return [each[i] for i in indices.flat]
+        return each
 
     def sample(self, count: int, seed: Any = 0) -> dict[str, Array]:
         """Independent draws of every variable, one in each row."""
         rng, density = np.random.default_rng(seed), self.density
         with isolated(), np.errstate(all="ignore"):
             if isinstance(self._route, Named):
-                found = self._route.sample(count, rng)
+                drawn = self._route.sample(count, rng)
             else:
-                found = self._route.collapsed.density.values(self._route.sample(count, rng))
-            points = density.values(np.tile(density.start, (count, 1))) | dict(found)
-            points = density.simulate(points, [name for name in points if name not in found], rng)
+                drawn = self._route.collapsed.density.values(self._route.sample(count, rng))
+            points = density.values(np.tile(density.start, (count, 1))) | dict(drawn)
+            points = density.simulate(points, [name for name in points if name not in drawn], rng)
             return density.computed(points, list(density.shapes))
 
     def __getitem__(self, key: Any) -> Any:
@@ -168,8 +188,44 @@ class Exact(Mapping[Any, Any]):
         lines = list(self.formulas.values()) or [
             self.summary().to_string(float_format="{:.6g}".format)
         ]
-        evidence = "" if self.log_evidence is None else f"; log evidence {self.log_evidence:.8g}"
-        return "\n".join([*lines, f"By {self.route}, to within {self.error:.0e} sd{evidence}."])
+        lines.append(f"By {self.route}, to within {self.error:.0e} sd")
+        if self.prior.obstacle:
+            names = ", ".join(self.prior.obstacle["names"])
+            return "\n".join(lines) + f".\n{NO_EVIDENCE[self.prior.obstacle.code].format(names)}"
+        return "\n".join(lines) + f"; log evidence {self.log_evidence:.8g}."
+
+    @property
+    def _factors(self) -> list[Factor]:
+        return list(self._named.factors) if self._named else []
+
+    def _factor_of(self, name: str) -> Factor | None:
+        return next((factor for factor in self._factors if name in factor.entry.names), None)
+
+    @cached_property
+    def _rows(self) -> dict[str, tuple[list[float], float]]:
+        """Each number's row of the summary, with the largest error in it."""
+        rows = {}
+        with isolated(), np.errstate(all="ignore"):
+            for name, shape in self.density.shapes.items():
+                if (moments := self.moments(name)) is None:
+                    continue
+                for i, (label, mean, sd) in enumerate(
+                    zip(labels(name, shape), *moments, strict=True)
+                ):
+                    own = self._quantiles(name, i)
+                    rows[label] = [mean, sd, *own.values], own.error
+        return rows
+
+    def _quantiles(self, name: str, index: int) -> Quantiles:
+        """With the error of the route that gave them, if that is larger."""
+        if self._factor_of(name):
+            one = self._marginal(name, index)
+            values = one.ppf(QUANTILES) if one else np.full(len(QUANTILES), np.nan)
+            # A quantile in a tail moves further than the mean does when a parameter changes.
+            return Quantiles(values, max(3 * self.moment_error, getattr(one, "error", 0.0)))
+        assert self._mixture
+        own = quantiles(self._mixture, self._mixture.columns[name][index], QUANTILES)
+        return Quantiles(own.values, max(own.error, self._mixture.error))
 
     @cached_property
     def _claim(self) -> dict[Any, Any]:
@@ -186,40 +242,59 @@ class Exact(Mapping[Any, Any]):
         """Beside a named family, it gives the Deterministics and the predictions."""
         if isinstance(self._route, Mixture):
             return self._route
-        with suppress(NoExactRoute):
+        with isolated(), np.errstate(all="ignore"), suppress(NoExactRoute):
             return self._find_mixture(min(self._work, 10 * QUICK))
         return None
 
     def _find_mixture(self, work: float) -> Mixture:
         for survey in self._surveys[:-1]:
             with suppress(NoExactRoute):
-                return find_mixture(survey, work / 10)
+                return find_mixture(survey, max(work / 10, min(work, 10 * QUICK)))
         return find_mixture(self._surveys[-1], work)
 
-    def _marginals(self, name: str) -> list[Any]:
-        size = prod(self.density.shapes[name])
-        for factor in self._named.factors if self._named else ():
-            if name in factor.entry.names and self.density.family(name) == "Wishart":
-                return [None] * size  # Only its diagonal has a simple formula.
-            if name in factor.entry.names:
-                first = factor.entry.labels.index(labels(name, self.density.shapes[name])[0])
-                return [factor.marginal(first + i) for i in range(size)]
-        if name not in self._tables and self._mixture:
-            self._tables[name] = [marginal(self._mixture, name, i) for i in range(size)]
-        return self._tables[name]
+    def _marginal(self, name: str, index: int) -> Any:
+        if factor := self._factor_of(name):
+            if self.density.structure.family(name) == "Wishart":
+                return None  # Only its diagonal has a simple formula.
+            first = factor.entry.labels.index(labels(name, self.density.shapes[name])[0])
+            return factor.marginal(first + index)
+        mixture = self._mixture
+        if (name, index) not in self._tables and mixture and name in mixture.names:
+            self._tables[name, index] = marginal(mixture, name, index)
+        return self._tables.get((name, index))
+
+
+NO_EVIDENCE = {
+    "evidence.improper_prior": "There is no evidence, because the prior of {} is improper.",
+    "evidence.unknown_prior": "No evidence is stated, because the prior of {} is not known to "
+    "integrate to 1, and its integral could not be derived.",
+    "evidence.constraint": "No evidence is stated, because the potential {} forbids part of the "
+    "prior, and could belong to the prior or to the likelihood.",
+}
 
 
 def derive(model: Any) -> Exact:
-    """The exact posterior of a PyMC model, found from its log density with no sampling.
+    """The exact posterior of a model, found from its log density with no Markov chains. A second,
+    independent search must find nothing that it has missed.
 
     Raises:
         ValueError: If there is no exact route, naming the variables that are in the way.
     """
     with isolated():
-        return Exact(Survey(ModelDensity(model), np.random.default_rng(0)))
+        exact = Exact(Survey(density_of(model), np.random.default_rng(0)))
+        _ = exact.prior  # It reads the model, which may change later.
+        return exact
 
 
 def quickly(survey: Survey) -> Exact | None:
     with suppress(NoExactRoute):
         return Exact(survey, QUICK)
     return None
+
+
+def derived_prior_mass(survey: Survey, as_written: bool = True) -> PriorMass:
+    def integrate(prior: Survey) -> tuple[float, float]:
+        exact = Exact(prior, 10 * QUICK)
+        return exact.log_normaliser, exact.moment_error
+
+    return prior_mass(survey, integrate, as_written)

@@ -1,26 +1,27 @@
 """What a derived posterior settles that the density check could not."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from bayestwin.comparisons.backend.model import ModelDensity
-from bayestwin.comparisons.backend.samplers import CHAINS, Chains, Method, Request
-from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.checks import Check, Finding
 from bayestwin.comparisons.claims import Entry
-from bayestwin.comparisons.density import DensityResult, Evidence, evidence_round_off
+from bayestwin.comparisons.density import DensityResult
 from bayestwin.comparisons.density.compare import FLOOR, Comparison, judged
+from bayestwin.comparisons.density.evidence import Integral, round_off
 from bayestwin.comparisons.density.survey import Survey
-from bayestwin.comparisons.derivation import Exact, NoExactRoute
+from bayestwin.comparisons.derivation import Exact
 
 # A margin over the derivation's own estimate of its error.
 OVER_ERROR = 30
+# A probability's error is judged against its root, which is taken to be at least this.
+LEAST_ROOT = 1e-3
 
 
 def settled(
     survey: Survey,
-    found: DensityResult,
+    result: DensityResult,
     exact: Callable[[], Exact | None],
     tolerance: float,
     with_evidence: bool,
@@ -30,39 +31,35 @@ def settled(
         _by_mass(c, exact(), tolerance)
         if c.check.status == "skipped" and _are_discrete_marginals(c.entry)
         else c
-        for c in found.comparisons
+        for c in result.comparisons
     ]
-    evidence = found.evidence
-    if with_evidence and found.claimed is not None and not evidence and (derived := exact()):
-        limit = max(FLOOR, tolerance, OVER_ERROR * derived.error) + evidence_round_off(survey)
-        evidence = Evidence(derived.log_normaliser, limit)
-    return DensityResult(comparisons, found.claimed, evidence)
+    integral = result.integral
+    if with_evidence and result.needs_integral and (derived := exact()):
+        limit = max(FLOOR, tolerance, OVER_ERROR * derived.moment_error) + round_off(survey)
+        integral = Integral(derived.log_normaliser, limit)
+    return DensityResult(comparisons, result.claimed, integral)
 
 
 def as_confirmed(entries: Sequence[Entry], exact: Exact) -> list[Comparison]:
     """For a claim that is the derived posterior itself."""
+    facts = {"route": exact.route, "error": exact.moment_error}
     return [
-        Comparison(entry, Check(f"density of {entry.title}", "density", "pass", exact.account))
+        Comparison(
+            entry,
+            Check.of("density", "pass", Finding("density.derived", entry=entry.title, **facts)),
+        )
         for entry in entries
     ]
 
 
-def exact_draws(density: ModelDensity, rng: np.random.Generator) -> Iterator[Method]:
-    """Independent draws, for a model that does not suit NUTS."""
-    try:
-        exact = Exact(Survey(density, rng))
-    except NoExactRoute:
-        return
-
-    def run(request: Request) -> Chains:
-        positions = density.positions(exact.sample(CHAINS * request.draws, request.seed))
-        return Chains(positions.reshape(CHAINS, request.draws, -1), {})
-
-    yield Method(f"exact draws, by {exact.route}", run, False)
-
-
 def _are_discrete_marginals(entry: Entry) -> bool:
-    return entry.distribution.discrete and not (entry.given or entry.distribution.joint)
+    claimed = entry.distribution
+    return (
+        claimed.discrete
+        and not entry.given
+        and claimed.groups.max() + 1 == claimed.dimension
+        and claimed.normalised
+    )
 
 
 def _by_mass(comparison: Comparison, exact: Exact | None, tolerance: float) -> Comparison:
@@ -75,7 +72,10 @@ def _by_mass(comparison: Comparison, exact: Exact | None, tolerance: float) -> C
         return comparison
     for i, true in enumerate(each):
         claimed = entry.distribution.marginal(i).pdf(true.xk)
-        gaps += [abs(1 - claimed.sum()), *np.abs(claimed - true.pk) / np.sqrt(true.pk + 1e-6)]
-    how = f"by {exact.route}, its probabilities differ by {max(gaps):.1e} of their roots"
-    allowed = max(FLOOR, tolerance, OVER_ERROR * exact.error, entry.distribution.error)
-    return replace(comparison, check=judged(entry, how, max(gaps), allowed))
+        gaps += [
+            abs(1 - claimed.sum()),
+            *np.abs(claimed - true.pk) / np.hypot(true.pk**0.5, LEAST_ROOT),
+        ]
+    allowed = max(FLOOR, tolerance, OVER_ERROR * exact.moment_error, entry.distribution.error)
+    finding = Finding("density.enumerated", entry=entry.title, route=exact.route)
+    return replace(comparison, check=judged(finding, max(gaps), allowed))

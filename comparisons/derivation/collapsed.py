@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.density.modes import is_sound, whitening
-from bayestwin.comparisons.density.quadratic import Quadratic, find_quadratic, implied
+from bayestwin.comparisons.density.quadratic import Quadratic, confirmed, find_quadratic, implied
 from bayestwin.comparisons.density.survey import COUNT, Survey
+from bayestwin.comparisons.derivation.grid import DEPTH
+from bayestwin.comparisons.derivation.witness import keeps_digits
 from bayestwin.comparisons.derivation.span import Span, find_span
 
 # A block is Gaussian if it is quadratic to this. At a node where round-off leaves it further than
@@ -23,25 +24,38 @@ CONDITIONED, MOST_PASSES = 1e3, 5
 SHORT_CUT = 1e-9
 # Numbers held at once.
 MEMORY = 2**22
+# The work of placing a node in a grid and keeping its moments, in numbers computed.
+BOOKKEEPING = 1000
+# At a witness's point, the block must give the log density to this, for each unit below its peak.
+SAME = 1e-4
+# Positions are ordinary within these sizes: for a logarithm or log odds, and for a plain number.
+ORDINARY_TRANSFORMED, ORDINARY = 23, 1e100
 
 
 @dataclass(frozen=True)
 class Nodes:
     """At each node the block is `centre + axes @ z`, with z ~ N(0, I), to within `misfit`. With it
-    integrated out, the log density is `height`."""
+    integrated out, the log density is `height`. If that is −∞, either the model `forbids` the node
+    or it could not be computed."""
 
     height: Array
     centre: Array
     axes: Array
     misfit: Array
+    forbids: np.ndarray
 
 
 class Collapsed:
-    """The `block` is the largest such set of variables that is found, and `rest` the others."""
+    """The `block` is the largest such set of variables that is found, and `rest` the others. It
+    must be Gaussian at a few anchors and at the positions `held`."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: Survey, held: Array) -> None:
         self.survey, self.density = survey, survey.density
         self.anchors = self.density.positions(survey.anchors)
+        self._held = np.vstack([self.anchors[[0, min(len(self.anchors) - 1, 5)]], held])
+        self.transformed = self.density.mask(
+            list(filter(self.density.transform, self.density.free))
+        )
         self.block: list[str] = []
         self._fits: list[Quadratic] = []
         spans = self.density.spans
@@ -56,7 +70,9 @@ class Collapsed:
                 self._fits = fits
         self.rest = [name for name in spans if name not in self.block]
         self.mask = self.density.mask(self.block)
-        self.size = int(self.mask.sum())
+        self.moving = ~self.mask & ~self.density.discrete
+        self.size, self.dimension = int(self.mask.sum()), int(self.moving.sum())
+        self.trials = 6 + 4 * self.dimension  # Enough nodes to show a short cut, with two to spare.
         self._centre, self._axes = np.zeros(0), np.zeros((len(self.mask), self.size))
         self._span: Span | None = None
         if self._fits:
@@ -67,7 +83,7 @@ class Collapsed:
     def work(self) -> float:
         """Numbers computed for each node."""
         points = len(self._span.probes) if self._span else self._points
-        return (points + 3) * self.density.total.cost + self.size**3 / 4 + 20 * self.size**2
+        return BOOKKEEPING + (points + 3) * self.density.cost + self.size**3 / 4 + 20 * self.size**2
 
     def recentre(self, position: Array, nearby: Array) -> None:
         """Start every node from the block's distribution at this position, and look for a short
@@ -115,18 +131,46 @@ class Collapsed:
         values = np.concatenate([x.reshape(*steps.shape[:2], -1) for x in found.values()], axis=2)
         return values[:, 0], np.linalg.norm(values[:, 1:] - values[:, :1], axis=1)
 
-    @cached_property
-    def _held(self) -> Array:
-        return self.anchors[[0, min(len(self.anchors) - 1, 5)]]
+    def unfit(self, positions: Array) -> Array:
+        """Those of these positions that matter, and at which the block is not the Gaussian that it
+        was taken for. The highest come first."""
+        if not self.size:
+            return positions[:0]
+        true, parts = self.density.unconstrained(positions), list(self.nodes(positions))
+        height, misfit = (
+            np.concatenate([getattr(n, k) for n in parts]) for k in ("height", "misfit")
+        )
+        centre, axes = (
+            np.concatenate([getattr(n, k)[:, self.mask] for n in parts]) for k in ("centre", "axes")
+        )
+        sound = np.isfinite(height)
+        axes[~sound] = np.eye(self.size)
+        steps = np.stack([positions[:, self.mask] - centre, EPSILON * centre], axis=2)
+        depth, coarseness = (np.linalg.solve(axes, steps) ** 2).sum(axis=1).T / 2
+        predicted = height - _log_volume(axes) - depth
+        allowed = (SAME + 100 * (misfit + np.sqrt(coarseness))) * (1 + depth)
+        usual = np.quantile(true[np.isfinite(true)], 0.9) if np.isfinite(true).any() else np.inf
+        matters = np.fmax(true, predicted) > usual - DEPTH - self.size
+        wrong = matters & self._is_ordinary(positions) & ~(np.abs(true - predicted) <= allowed)
+        wrong[wrong] = keeps_digits(self.density, positions[wrong])
+        return positions[wrong][np.argsort(-true[wrong])]
+
+    def _is_ordinary(self, positions: Array) -> np.ndarray:
+        """Whether each is too near to be where a double overflows or runs out of digits."""
+        limits = np.where(self.transformed, ORDINARY_TRANSFORMED, ORDINARY)[~self.mask]
+        return np.asarray((np.abs(positions[:, ~self.mask]) < limits).all(axis=1))
 
     def _fit(self, names: Sequence[str]) -> list[Quadratic]:
         mask, fits = self.density.mask(names), []
         for anchor in self._held:
             surface = self.survey.surface.holding(anchor, mask)
-            fit = find_quadratic(surface, self.anchors[: 2 * COUNT, mask], self.survey.rng)
+            others = np.vstack([anchor, self.anchors[: 2 * COUNT]])[:, mask]
+            fit = find_quadratic(surface, others, self.survey.rng)
+            count = self.survey.many // 4
+            fit = fit and confirmed(fit, surface.height, others, count, self.survey.rng)
             # Far from the origin, a position itself has few digits to spare.
-            if not fit or fit.noise > QUADRATIC + 1e-13 * (
-                abs(fit.mode.height) + fit.mode.distance(0 * anchor[None, mask])[0]
+            if not fit or fit.noise > QUADRATIC + 500 * (
+                EPSILON * abs(fit.mode.height) + fit.coarseness
             ):
                 return []
             fits.append(fit)
@@ -144,7 +188,10 @@ class Collapsed:
     def _solve(self, x: Array) -> Nodes:
         surface, (x, axes) = self.survey.surface, self._start(x)
         if not self.size:
-            return Nodes(surface.height(x), x, axes, np.zeros(len(x)))
+            height = surface.height(x)
+            return Nodes(
+                height, x, axes, np.zeros(len(x)), np.isneginf(height) & self._is_ordinary(x)
+            )
         todo, (peak, misfit) = np.arange(len(x)), np.zeros((2, len(x)))
         if span := self._span:
             probes = x[:, None] + span.probes @ self._axes.T
@@ -161,8 +208,8 @@ class Collapsed:
                 moving = self._step(x, axes, moving, *found)
         if len(todo):
             peak[todo], misfit[todo] = self._measure(x[todo], axes[todo])
-        volume = np.linalg.slogdet(axes[:, self.mask])[1] + self.size / 2 * np.log(2 * np.pi)
-        return Nodes(np.where(misfit < UNSOUND, peak + volume, -np.inf), x, axes, misfit)
+        height = np.where(misfit < UNSOUND, peak + _log_volume(axes[:, self.mask]), -np.inf)
+        return Nodes(height, x, axes, misfit, np.isneginf(peak) & self._is_ordinary(x))
 
     def _step(
         self, x: Array, axes: Array, rows: np.ndarray, slope: Array, precision: Array
@@ -186,4 +233,10 @@ class Collapsed:
         height = self.survey.surface.height
         z = 2 * self.survey.rng.standard_normal((len(x), self.size, 1))
         depth, peak = (z**2).sum(axis=(1, 2)) / 2, height(x)
-        return peak, np.abs(height(x + (axes @ z)[..., 0]) + depth - peak) / (1 + depth)
+        misfit = np.abs(height(x + (axes @ z)[..., 0]) + depth - peak) + EPSILON * np.abs(peak)
+        return peak, misfit / (1 + depth)
+
+
+def _log_volume(axes: Array) -> Array:
+    """The log integral of each Gaussian, if its peak is 1."""
+    return np.linalg.slogdet(axes)[1] + axes.shape[-1] / 2 * np.log(2 * np.pi)

@@ -6,7 +6,6 @@ Each axis is stretched by sinh, so that a long tail costs few nodes.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -14,95 +13,107 @@ from itertools import product
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.derivation.grid import (
+    DEPTH,
+    NODES,
+    WEIGHTS,
+    Boxes,
+    Frame,
+    Grid,
+    Integrand,
+    TooLarge,
+)
 
-# A node counts if its weight, or its share of a variance, is within e^DEPTH of the largest.
-DEPTH = 25.0
-# The lattice ends where sinh reaches about 10²⁶.
-END = 60.0
-# For positions: the log density, its misfit, and the means and sds of the numbers of interest.
-Integrand = Callable[[Array], tuple[Array, Array, Array, Array]]
-
-
-class TooLarge(Exception):
-    """The lattice needs more nodes than were allowed."""
-
-
-@dataclass(frozen=True)
-class Frame:
-    """An index (c, i₁, i₂, …) is the position `origins[c] + axes @ z`, where c counts the
-    configurations of the discrete variables, and z = bend · sinh(i · spacing / bend)."""
-
-    origins: Array
-    axes: Array
-    bend: float
-    spacing: float
-
-    def positions(self, indices: Array) -> Array:
-        z = self.bend * np.sinh(indices[:, 1:] * self.spacing / self.bend)
-        return self.origins[indices[:, 0].astype(int)] + z @ self.axes.T
-
-    def log_volume(self, indices: Array) -> Array:
-        cell = np.linalg.slogdet(self.axes[self.axes.any(axis=1)] * self.spacing)[1]
-        return cell + np.log(np.cosh(indices[:, 1:] * self.spacing / self.bend)).sum(axis=1)
-
-    def nearest(self, configurations: np.ndarray, positions: Array) -> np.ndarray:
-        moving = self.axes.any(axis=1)
-        z = np.linalg.solve(
-            self.axes[moving], (positions - self.origins[configurations])[:, moving].T
-        )
-        steps = (self.bend * np.arcsinh(z.T / self.bend) / self.spacing).round()
-        return np.column_stack([configurations, steps]).astype(int)
+# Between nodes, log weights are interpolated from the first of these numbers of nodes that exist.
+STENCILS = (12, 8, 4, 2)
+# A point is explained if its log weight is within this of the interpolated one, plus a multiple of
+# how much two orders of interpolation differ there. They can agree by luck, so a share of the
+# difference from a straight line is allowed too.
+EXPLAINED, OVER_INTERPOLATION, OF_CURVATURE = 1e-3, 10, 0.05
+# An index has this many bits in all, in the one integer by which it is looked up.
+INDEX_BITS = 46
 
 
 @dataclass(frozen=True)
-class Lattice:
-    """The nodes that were evaluated. Those on the `edge` count, but lie next to one where the
-    density is zero or unknown, so that mass may be lost there."""
+class Lattice(Grid):
+    """The nodes that were evaluated. The neighbours of each that is `counted` are among them."""
 
-    frame: Frame
-    indices: np.ndarray
-    log_weights: Array
-    misfit: Array
-    means: Array
-    sds: Array
     counted: np.ndarray
-    edge: np.ndarray
+
+    def boxes(self) -> Boxes:
+        bounds = self.log_weights
+        for step in _steps(self.frame.dimension):
+            bounds = np.maximum(bounds, self._at(self.indices + step, self.log_weights, -np.inf))
+        half = np.append(0, np.full(self.frame.dimension, 0.5))
+        bend = self.frame.spacing**2 * self.frame.dimension / 4
+        return Boxes(self.indices - half, self.indices + half, bounds + bend)
+
+    def pieces(self, column: int, choice: int = 0) -> tuple[Array, Array]:
+        own, heavy = self.means[:, column], self.weights > 1e-16
+        starts, units = self.indices[heavy], np.eye(1 + self.frame.dimension, dtype=int)[1:]
+        rises = [np.abs(self._at(starts + unit, own, np.nan) - own[heavy]) for unit in units]
+        # A pole would rule an average of the rises, so each is compared with the others' sum.
+        shares = np.nan_to_num(rises / (np.nansum(rises, axis=0) + 1e-300))
+        unit = units[np.argsort(-shares @ self.weights[heavy])[choice]]
+        starts = np.unique(np.vstack([starts, starts - unit]), axis=0)
+        offsets = np.arange(STENCILS[0]) - STENCILS[0] // 2 + 1
+        around = (starts[:, None] + offsets[:, None] * unit).reshape(-1, len(unit))
+        logs, values = (
+            self._at(around, x, np.nan).reshape(len(starts), -1) for x in (self.log_weights, own)
+        )
+        result = np.full((2, len(starts), len(NODES)), np.nan)
+        for size in reversed(STENCILS):
+            used = slice((STENCILS[0] - size) // 2, (STENCILS[0] + size) // 2)
+            rows = np.isfinite(logs[:, used] + values[:, used]).all(axis=1)
+            basis = _lagrange(offsets[used], (NODES + 1) / 2).T
+            for layer, known in zip(result, (logs, values), strict=True):
+                first = known[rows, STENCILS[0] // 2 - 1, None]
+                layer[rows] = first + (known[rows, used] - first) @ basis
+        result = result[:, np.isfinite(result).all(axis=(0, 2))]
+        ceiling = result[0][:, [0, -1]].max(axis=1, keepdims=True) + 1  # A polynomial can swing.
+        return np.exp(np.minimum(result[0], ceiling) - self.log_mass) * WEIGHTS / 2, result[1]
+
+    def misses(self, indices: Array, log_weights: Array) -> np.ndarray:
+        fine, coarse, linear = (self._interpolated(indices, size) for size in (6, 4, 2))
+        allowed = EXPLAINED + OVER_INTERPOLATION * np.abs(fine - coarse)
+        allowed += OF_CURVATURE * np.abs(fine - linear)
+        smooth = np.abs(log_weights - fine) <= allowed
+        # At the fringe there are too few nodes to interpolate, and the nearest must bound it.
+        nearest = indices.round().astype(int)
+        bound = self._at(nearest, self.boxes().log_bounds, -np.inf)
+        return ~np.where(np.isfinite(fine), smooth, log_weights <= bound + 1)
+
+    def _interpolated(self, indices: Array, size: int) -> Array:
+        offsets, corner = np.arange(size) - size // 2 + 1, np.floor(indices).astype(int)
+        bases = [_lagrange(offsets, x) for x in (indices - corner).T[1:]]
+        total = np.zeros(len(indices))
+        for which in product(range(size), repeat=len(bases)):
+            node = corner + np.append(0, offsets[list(which)])
+            share = np.prod([basis[:, i] for basis, i in zip(bases, which, strict=True)], axis=0)
+            total += share * self._at(node, self.log_weights, np.nan)
+        return total
+
+    def _at(self, indices: np.ndarray, values: Array, missing: float) -> Array:
+        """The values of the nodes with these indices."""
+        keys, order = self._sorted_keys
+        wanted = _keys(indices)
+        places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+        return np.where((keys[places] == wanted) & _fits(indices), values[order[places]], missing)
 
     @cached_property
-    def log_mass(self) -> float:
-        return float(np.logaddexp.reduce(self.log_weights))
-
-    @cached_property
-    def weights(self) -> Array:
-        return np.exp(self.log_weights - self.log_mass)
-
-    @cached_property
-    def moments(self) -> tuple[Array, Array, Array, Array]:
-        """Each number's mean and sd, and the shares of the two that come from the edge."""
-        used = self.weights > 0
-        weights, means, sds = (x[used] for x in (self.weights, self.means, self.sds))
-        edge = self.edge[used]
-        mean = weights @ means
-        first, second = np.abs(means - mean) + sds, (means - mean) ** 2 + sds**2
-        lost = [weights[edge] @ x[edge] / (weights @ x + 1e-300) for x in (first, second)]
-        return mean, np.sqrt(weights @ second), lost[0], lost[1]
-
-    def envelope(self) -> Array:
-        """For each node, a bound on the log weight anywhere in its cell."""
-        order = np.argsort(keys := _keys(self.indices))
-        found = self.log_weights
-        for step in _steps(self.indices.shape[1] - 1):
-            wanted = _keys(self.indices + step)
-            at = order[np.searchsorted(keys, wanted, sorter=order).clip(max=len(keys) - 1)]
-            found = np.maximum(found, np.where(keys[at] == wanted, self.log_weights[at], -np.inf))
-        return found + self.frame.spacing**2 * (self.indices.shape[1] - 1) / 4
+    def _sorted_keys(self) -> tuple[np.ndarray, np.ndarray]:
+        keys = _keys(self.indices)
+        order = np.argsort(keys)
+        return keys[order], order
 
 
-def fill(integrand: Integrand, frame: Frame, seeds: np.ndarray, most: float) -> Lattice:
-    """Evaluate the seeds, then the neighbours of every node that counts, until none is left."""
-    dimension = seeds.shape[1] - 1
+def fill(integrand: Integrand, frame: Frame, seeds: Array, most: float) -> Lattice:
+    """Evaluate the nodes nearest to the seeds, then the neighbours of every node that counts, until
+    none is left. Raises TooLarge past `most` nodes."""
+    dimension = frame.dimension
     layers: list[tuple[np.ndarray, ...]] = []
-    seen, new, peak = np.empty(0, int), seeds, -np.inf
+    seen, new, peak = np.empty(0, int), seeds[np.isfinite(seeds).all(axis=1)].round(), -np.inf
+    new = new[_fits(new)].astype(int)
     while True:
         new = _unseen(new, seen)
         if dimension == 1 and len(new):  # Along a line, each layer can reach twice as far.
@@ -111,29 +122,40 @@ def fill(integrand: Integrand, frame: Frame, seeds: np.ndarray, most: float) -> 
         seen = np.append(seen, _keys(new))
         if not len(new):
             break
-        if len(seen) > most:
+        if len(seen) > most or not _fits(new).all():
             raise TooLarge
-        height, misfit, means, sds = integrand(frame.positions(new))
-        ended = (np.abs(new[:, 1:]) * frame.spacing > END * frame.bend).any(axis=1)
-        weight = np.where(np.isfinite(height) & ~ended, height + frame.log_volume(new), -np.inf)
+        at = integrand(frame.positions(new))
+        known = np.isfinite(at.height) & ~frame.is_past_end(new)
+        weight = np.where(known, at.height + frame.log_volume(new), -np.inf)
         if not layers:
-            near = weight > weight.max() - 3
-            middle = means[weight.argmax()]
-            spread = np.hypot(np.ptp(means[near], axis=0), sds[weight.argmax()]) + 1e-6 * np.abs(
-                middle
-            )
-            spread = np.where(near.sum() > 2, spread, np.abs(middle) + spread) + 1e-300
-        squares = np.nan_to_num(((means - middle) ** 2 + sds**2) / spread**2, posinf=1e300)
+            middle, spread = _first_spread(weight, at.means, at.sds)
+        squares = np.nan_to_num(((at.means - middle) ** 2 + at.sds**2) / spread**2, posinf=1e300)
         peak = max(peak, weight.max())
         counted = weight + np.log1p(squares.max(axis=1)) > peak - DEPTH
-        layers.append((new, weight, misfit, means, sds, counted))
+        layers.append((new, weight, at.misfit, at.means, at.sds, counted))
         new = (new[counted, None] + _steps(dimension)).reshape(-1, dimension + 1)
     indices, weight, misfit, means, sds, counted = map(np.concatenate, zip(*layers, strict=True))
+    # The rule is not accurate at a wall, so mass beside one is as uncertain as mass beside a gap.
     walls = (indices[np.isneginf(weight), None] + _steps(dimension)).reshape(-1, dimension + 1)
-    edge = counted & np.isin(_keys(indices), _keys(walls))
-    return Lattice(
-        frame, indices, weight, np.where(np.isfinite(weight), misfit, 0), means, sds, counted, edge
-    )
+    lost = np.where(counted & np.isin(_keys(indices), _keys(walls)), weight, -np.inf)
+    misfit = np.where(np.isfinite(weight), misfit, 0)
+    return Lattice(frame, indices, weight, lost, misfit, means, sds, counted)
+
+
+def _first_spread(weight: Array, means: Array, sds: Array) -> tuple[Array, Array]:
+    """A rough centre and sd for each number, by which a node's share of its variance is judged."""
+    best, near = weight.argmax(), weight > weight.max() - 3
+    middle = means[best]
+    spread = np.hypot(np.ptp(means[near], axis=0) if near.any() else 0, sds[best])
+    spread = spread + np.abs(middle) * (1e-6 if near.sum() > 2 else 1)
+    return middle, spread + 1e-300
+
+
+def _lagrange(nodes: np.ndarray, x: Array) -> Array:
+    """Each basis polynomial at each x, as (x, node)."""
+    others = ~np.eye(len(nodes), dtype=bool)
+    tops = np.where(others, x[:, None, None] - nodes, 1).prod(axis=2)
+    return tops / np.where(others, nodes[:, None] - nodes, 1).prod(axis=1)
 
 
 def _unseen(indices: np.ndarray, seen: np.ndarray) -> np.ndarray:
@@ -145,7 +167,14 @@ def _steps(dimension: int, reach: int = 1) -> np.ndarray:
     return np.array([(0, *step) for step in product(range(-reach, reach + 1), repeat=dimension)])
 
 
+def _bits(indices: np.ndarray) -> int:
+    return INDEX_BITS // max(indices.shape[1] - 1, 1)
+
+
+def _fits(indices: np.ndarray) -> np.ndarray:
+    return np.asarray((np.abs(indices[:, 1:]) < 2 ** (_bits(indices) - 1)).all(axis=1))
+
+
 def _keys(indices: np.ndarray) -> np.ndarray:
     """One integer for each index."""
-    bits = 45 // max(indices.shape[1] - 1, 1)
-    return indices @ 2 ** (bits * np.arange(indices.shape[1])[::-1])
+    return indices @ 2 ** (_bits(indices) * np.arange(indices.shape[1])[::-1])

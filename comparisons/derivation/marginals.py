@@ -1,82 +1,230 @@
-"""The distribution of one number under a mixture."""
+"""The distribution of one number under a mixture: its quantiles, their error, and a table of it."""
 
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
-from scipy.integrate import cumulative_simpson
-from scipy.interpolate import CubicSpline
+from numpy.polynomial import polynomial
+from scipy import optimize, special, stats
 
-from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.claims.marginals import Tabulated
-from bayestwin.comparisons.derivation.mixture import Mixture
+from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.comparisons.claims.marginals import TABLE_ERROR, Tabulated
+from bayestwin.comparisons.derivation.grid import NODES, ORDER, WEIGHTS, Grid
+from bayestwin.comparisons.derivation.mixture import OVER_CHANGE, SMOOTH, WORST, Mixture
+
+# A quantile that is less sure than this, in sd, is not stated. One in an empty gap is such.
+VAGUE = 0.01
+# An error in probability moves a normal's 2.5% point by 17 times as many sd, so a quantile may
+# well be this many times less sure than a mean.
+OVER_MOMENTS = 30
+# A table is refined until it gives probabilities to this, or has so many points.
+TABLE_TOLERANCE, MOST_TABULATED = 1e-7, 1500
+# Single values with more probability than this in all make a number partly discrete.
+ATOMS = 1e-8
+TO_COEFFICIENTS = np.linalg.solve(polynomial.polyvander(NODES, ORDER - 1), np.eye(ORDER))
+
+
+class Cumulative(ABC):
+    """A distribution function. `values` and `weights` are a rough picture of the distribution, and
+    `atoms` is the probability that lies on single values."""
+
+    values: Array
+    weights: Array
+    atoms: float
+
+    @abstractmethod
+    def at(self, x: float) -> tuple[float, float]:
+        """The probability of x or less, and the density at x."""
+
+    @abstractmethod
+    def rough(self, probabilities: Array) -> Array:
+        """Increasing values about as far out as these quantiles, with the two ends of the range."""
+
+    def quantile(self, probability: float) -> float:
+        x = self.rough(special.ndtr(special.ndtri(probability) + np.array([-0.5, 0.5])))
+        below = np.array([self.at(each)[0] for each in x[1:-1]])
+        first = int((below < probability).sum())
+        low, high = x[first], x[first + 1]
+        if self.at(low)[0] >= probability:
+            return float(low)
+        width = 1e-12 * np.ptp(x[1:-1]) + 1e-300
+        root = optimize.brentq(
+            lambda y: self.at(y)[0] - probability, low, high, xtol=width, maxiter=2000, disp=False
+        )
+        if self.atoms > ATOMS:  # It may have stopped a hair from a single value.
+            nearest = self.values[np.abs(self.values - root).argmin()]
+            return float(
+                nearest if abs(nearest - root) <= 10 * width + 10 * EPSILON * abs(root) else root
+            )
+        return float(root)
+
+    def _weighted(self, values: Array, probabilities: Array) -> Array:
+        order = np.argsort(values)
+        places = np.searchsorted(self.weights[order].cumsum(), probabilities)
+        return values[order[places.clip(max=len(order) - 1)]]
+
+
+class Normals(Cumulative):
+    """A mixture of normals, of which some may have no variance."""
+
+    def __init__(self, weights: Array, means: Array, sds: Array) -> None:
+        self.weights, self.values, self._sds = weights / weights.sum(), means, sds
+        self.atoms = float(self.weights[sds == 0].sum())
+
+    def at(self, x: float) -> tuple[float, float]:
+        z = np.nan_to_num((x - self.values) / self._sds, nan=np.inf, posinf=np.inf, neginf=-np.inf)
+        heights = np.nan_to_num(np.exp(-(z**2) / 2) / self._sds) / np.sqrt(2 * np.pi)
+        return float(special.ndtr(z) @ self.weights), float(heights @ self.weights)
+
+    def rough(self, probabilities: Array) -> Array:
+        steps = special.ndtri(probabilities)
+        scale = np.exp(self.weights @ np.log(self._sds + 1e-300))
+        inner = self._weighted(self.values, probabilities) + scale * steps
+        ends = (self.values - 9 * self._sds).min(), (self.values + 9 * self._sds).max()
+        return np.hstack([ends[0], inner.clip(*ends), ends[1]])
+
+
+class Pieces(Cumulative):
+    """The number and its density are polynomials along each of many short pieces of lines."""
+
+    def __init__(self, weights: Array, values: Array) -> None:
+        finite = np.isfinite(values).all(axis=1)
+        weights, values = weights[finite] / weights[finite].sum(), values[finite]
+        falling = (values[:, 0] > values[:, -1])[:, None]
+        weights, values = (np.where(falling, x[:, ::-1], x) for x in (weights, values))
+        # Lines on which the number is the same are one line.
+        self._rows, which = np.unique(values, axis=0, return_inverse=True)
+        self._densities = np.zeros(self._rows.shape)
+        np.add.at(self._densities, which.ravel(), weights / WEIGHTS)
+        self.weights, self.values = self._densities @ WEIGHTS, self._rows[:, ORDER // 2]
+        self.atoms = float(self.weights[np.ptp(self._rows, axis=1) == 0].sum())
+
+    def at(self, x: float) -> tuple[float, float]:
+        lows, highs = self._rows[:, 0], self._rows[:, -1]
+        below, crossed = self.weights[highs <= x].sum(), (lows <= x) & (x < highs)
+        if not crossed.any():
+            return float(below), 0.0
+        gaps, heights = (
+            TO_COEFFICIENTS @ y.T for y in (self._rows[crossed] - x, self._densities[crossed])
+        )
+        slopes = polynomial.polyder(gaps)
+        place = 2 * (x - lows[crossed]) / (highs - lows)[crossed] - 1
+        low, high = -np.ones(len(place)), np.ones(len(place))
+        for _ in range(30):  # Newton's method, kept within a bracket.
+            gap, slope = (polynomial.polyval(place, each, tensor=False) for each in (gaps, slopes))
+            low, high = np.where(gap < 0, place, low), np.where(gap < 0, high, place)
+            step, before = place - gap / slope, place
+            place = np.where((step >= low) & (step <= high), step, (low + high) / 2)
+            if np.abs(place - before).max() < 1e-10:
+                break
+        parts = polynomial.polyval(place, polynomial.polyint(heights, lbnd=-1), tensor=False)
+        density = polynomial.polyval(place, heights, tensor=False) / np.abs(slope)
+        parts = parts.clip(0, self.weights[crossed])
+        return float(below + parts.sum()), float(np.nan_to_num(density, posinf=0).clip(0).sum())
+
+    def rough(self, probabilities: Array) -> Array:
+        inner = self._weighted(self.values, probabilities)
+        return np.hstack([self._rows.min(), inner, self._rows.max()])
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    """`error` is in sd. Where there is no sd, a quarter of the quantiles' range stands in."""
+
+    values: Array
+    error: float
+
+
+def quantiles(mixture: Mixture, column: int, probabilities: Array) -> Quantiles:
+    """One that the grid does not settle is NaN."""
+    values, errors = _quantiles(mixture, column, probabilities, 0)
+    # Lines that run beside a contour of the number cross it badly. Those of another axis may not.
+    for choice in range(1, mixture.grid.frame.dimension):
+        if (
+            errors.max() > max(SMOOTH, OVER_MOMENTS * mixture.error)
+            and not mixture.grid.sds[:, column].any()
+        ):
+            others, own = _quantiles(mixture, column, probabilities, choice)
+            values, errors = np.where(own < errors, others, values), np.fmin(own, errors)
+    # A Deterministic may be far rougher than the density, and should not spoil the whole error.
+    sure = errors <= (
+        VAGUE if mixture.is_free[column] else max(WORST, OVER_MOMENTS * mixture.error)
+    )
+    return Quantiles(np.where(sure, values, np.nan), float(errors[sure].max(initial=0)))
+
+
+def _quantiles(
+    mixture: Mixture, column: int, probabilities: Array, choice: int
+) -> tuple[Array, Array]:
+    fine = _cumulative(mixture.grid, column, choice)
+    if fine is None:
+        return np.full(len(probabilities), np.nan), np.full(len(probabilities), np.inf)
+    # A probability may equal a sum of atoms' exactly, and round-off must not decide that.
+    levels = probabilities - (1e-11 if fine.atoms > 1 - ATOMS else 0)
+    values = np.array([fine.quantile(level) for level in levels])
+    sd = mixture.moments[1][column]
+    unit = (sd if np.isfinite(sd) else np.ptp(values) / 4) + 1e-300
+    if fine.atoms > 1 - ATOMS:
+        return values, np.zeros(len(values))
+    coarse = _cumulative(mixture.grids[-2], column, choice) if len(mixture.grids) > 1 else fine
+    errors, step = np.full(len(values), np.inf), VAGUE * min(unit, np.ptp(values) / 4 or unit)
+    for i, (level, value) in enumerate(zip(levels, values, strict=True) if coarse else ()):
+        assert coarse
+        # Both the grids' difference and the error in the mass are turned into a distance.
+        unsure = OVER_CHANGE * abs(coarse.at(value)[0] - fine.at(value)[0]) + mixture.mass_error
+        sides = [fine.at(value + sign * step)[0] - level for sign in (-1, 1)]
+        errors[i] = unsure * step / max(min(-sides[0], sides[1]), 1e-300) / unit
+    return values, errors
 
 
 def marginal(mixture: Mixture, name: str, index: int) -> Any:
-    """None if it is a constant, or a function of several of the lattice's variables at once."""
-    column, lattice = mixture.columns[name][index], mixture.lattice
-    moments = [x[column] for x in mixture.moments]
-    used = lattice.weights > 1e-14
-    weights, means, sds = (
-        lattice.weights[used],
-        lattice.means[used, column],
-        lattice.sds[used, column],
-    )
+    """None if the number is a constant, is partly discrete, or is not settled by the grid."""
+    column, grid = mixture.columns[name][index], mixture.grid
     if name in mixture.collapsed.density.integers:
-        values, which = np.unique(means.astype(int), return_inverse=True)
-        return stats.rv_discrete(values=(values, np.bincount(which, weights) / weights.sum()))
-    if sds.all():
-        return _of_normals(weights / weights.sum(), means, sds, moments)
-    for coordinate in np.flatnonzero(lattice.frame.axes.any(axis=1)).tolist():
-        if np.ptp(means) and (found := _along(mixture, coordinate, name, index, moments)):
-            return found
-    return None
-
-
-def _of_normals(weights: Array, means: Array, sds: Array, moments: Any) -> Any:
-    if len(weights) == 1:
-        return stats.norm(means[0], sds[0])
-    centre, scale = weights @ means, np.exp(weights @ np.log(sds))
-    ends = np.arcsinh(
-        (np.array([(means - 9 * sds).min(), (means + 9 * sds).max()]) - centre) / scale
+        used = grid.weights > 1e-14
+        values, which = np.unique(grid.means[used, column].astype(int), return_inverse=True)
+        masses = np.bincount(which, grid.weights[used])
+        return stats.rv_discrete(values=(values, masses / masses.sum()))
+    own = _cumulative(grid, column)
+    if own is None or own.atoms > ATOMS:
+        return None
+    if isinstance(own, Normals) and len(own.values) == 1:
+        return stats.norm(*(x[column] for x in mixture.moments))
+    coarse = _cumulative(mixture.grids[-2], column) if len(mixture.grids) > 1 else own
+    tested = own.rough(np.linspace(0.03, 0.97, 12))[1:-1]
+    moved = max(abs(own.at(x)[0] - coarse.at(x)[0]) for x in tested) if coarse else 1.0
+    # Near its middle, a normal's probability changes by 0.4 for each sd.
+    error = max(TABLE_ERROR, mixture.error, OVER_CHANGE * moved / 0.4)
+    return (
+        _tabulated(own, [x[column] for x in mixture.moments], error) if error < VAGUE / 4 else None
     )
-    x = centre + scale * np.sinh(np.linspace(ends[0], ends[1], 600))
-    below, density = np.zeros((2, len(x)))
-    for part in np.array_split(np.arange(len(weights)), 1 + len(weights) // 2000):
-        z = (x[:, None] - means[part]) / sds[part]
-        below += special.ndtr(z) @ weights[part]
-        density += np.exp(-(z**2) / 2) @ (weights / sds)[part] / np.sqrt(2 * np.pi)
-    return Tabulated(x, density, moments, below)
 
 
-def _along(mixture: Mixture, coordinate: int, name: str, index: int, moments: Any) -> Any:
-    """If the number is a monotonic function of this one coordinate of a position."""
-    density, frame = mixture.collapsed.density, mixture.lattice.frame
-
-    def number(positions: Array) -> Array:
-        return density.values(positions, [name])[name].reshape(len(positions), -1)[:, index]
-
-    heavy = frame.positions(mixture.lattice.indices[mixture.lattice.weights > 1e-7])
-    alone = np.where(np.arange(heavy.shape[1]) == coordinate, heavy, heavy[0])
-    if not np.allclose(number(heavy), number(alone), rtol=1e-12, atol=0):
+def _cumulative(grid: Grid, column: int, choice: int = 0) -> Cumulative | None:
+    used = grid.weights > 1e-16
+    weights, means, sds = grid.weights[used], grid.means[used, column], grid.sds[used, column]
+    if not np.isfinite(means + sds).all():
         return None
-    lattice, axis = mixture.along(coordinate)
-    levels, which = np.unique(lattice.indices[:, 1 + axis], return_inverse=True)
-    mass = np.bincount(which, lattice.weights)
-    levels, mass = levels[mass > 1e-18], mass[mass > 1e-18]
-    fine = np.linspace(levels[0], levels[-1], 4001)
-    # Between modes there may be no nodes, and no mass.
-    covered = np.isin(np.floor(fine), levels) & np.isin(np.ceil(fine), levels)
-    height = np.exp(np.where(covered, CubicSpline(levels, np.log(mass))(fine), -np.inf))
-    below = cumulative_simpson(height, x=fine, initial=0)
-    indices = np.zeros((len(fine), lattice.indices.shape[1]))
-    indices[:, 1 + axis], alone = fine, np.tile(heavy[0], (len(fine), 1))
-    alone[:, coordinate] = lattice.frame.positions(indices)[:, coordinate]
-    x = number(alone)
-    if x[0] > x[-1]:
-        x, height, below = x[::-1], height[::-1], below[-1] - below[::-1]
-    kept = np.isfinite(x) & np.append(True, np.diff(x) > 0)
-    if (np.diff(x) < 0).any():
-        return None
-    slope = np.abs(np.gradient(x, fine[1] - fine[0]))
-    return Tabulated(x[kept], (height / slope)[kept], moments, below[kept])
+    if sds.any() or not grid.frame.dimension or not np.ptp(means):
+        return Normals(weights, means, sds)
+    weights, values = grid.pieces(column, choice)
+    return Pieces(weights, values) if np.isfinite(values).all(axis=1).any() else None
+
+
+def _tabulated(own: Cumulative, moments: Any, error: float) -> Tabulated:
+    x = np.unique(own.rough(special.ndtr(np.linspace(-6.5, 6.5, 66))))
+    known = np.array([own.at(each) for each in x])
+    unsure = np.ones(len(x) - 1, bool)
+    while True:
+        table = Tabulated(x, known[:, 1], moments, known[:, 0], error)
+        middles = ((x[:-1] + x[1:]) / 2)[unsure]
+        middles = np.setdiff1d(middles, x)
+        if not len(middles) or len(x) + len(middles) > MOST_TABULATED:
+            return table
+        new = np.array([own.at(each) for each in middles])
+        wrong = np.abs(table.cdf(middles) - new[:, 0]) > TABLE_TOLERANCE
+        order = np.argsort(np.append(x, middles))
+        flagged = np.append(np.zeros(len(x), bool), wrong)[order]
+        x, known = np.append(x, middles)[order], np.vstack([known, new])[order]
+        unsure = flagged[:-1] | flagged[1:]

@@ -1,57 +1,49 @@
-"""The other routes: a mixture of Gaussians, or of points, over a lattice of the few variables that
-are not Gaussian. Discrete variables are enumerated."""
+"""A posterior as a mixture of Gaussians, or of points, over a grid of the few variables that are
+not Gaussian."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from math import prod
 
 import numpy as np
 
-from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.claims import labels
-from bayestwin.comparisons.density.modes import Mode, Surface, climb
-from bayestwin.comparisons.density.survey import COUNT, Survey
+from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.derivation.collapsed import Collapsed
-from bayestwin.comparisons.derivation.lattice import (
-    DEPTH,
-    Frame,
-    Integrand,
-    Lattice,
-    TooLarge,
-    fill,
-)
+from bayestwin.comparisons.derivation.grid import Grid
 
-MOST_DIMENSIONS, MOST_CONFIGURATIONS, MOST_NODES = 3, 20_000, 400_000
-# By the number of dimensions: the nodes that a lattice typically needs, and how much finer each is.
-USUAL_NODES, FINER = (1, 100, 3000, 60_000), (1, 2, 1.6, 1.35)
-# One more start for the search for modes is allowed for each so many nodes.
-CLIMB_NODES = 4000
-# In sd: refining stops at AIM, and an error past WORST is no exact answer.
-AIM, WORST = 1e-7, 1e-3
-# Deterministics up to this size get moments.
-SMALL = 256
-
-
-class NoExactRoute(ValueError):
-    """The message says which variables are in the way."""
+# In sd: no error is stated to be below LEAST, and one past WORST is no exact answer.
+LEAST, WORST = 1e-9, 1e-3
+# Margins: over the change from the grid before, and over the mass at the edge and the misfit.
+OVER_CHANGE, OVER_LOST = 2, 10
+# A Deterministic's moments stand if they changed by no more than this many times what the free
+# variables' did, or than this in sd. Across a step, two grids are rarely so close by luck.
+LAGGING, SMOOTH = 10, 1e-5
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """`names` are the variables whose moments it has, laid end to end in the lattice's columns."""
+    """`names` are the variables whose moments it has, laid end to end in the grids' columns.
+    `grids` are in order of refinement, and the last is the answer. The rule itself is not trusted
+    beyond `floor`. There were so many `refinements` in all, and no more are to be had if this
+    `is_finest`."""
 
     collapsed: Collapsed
     names: Sequence[str]
-    lattice: Lattice
-    error: float
+    grids: Sequence[Grid]
+    floor: float = LEAST
+    is_finest: bool = False
+    refinements: int = 1
+
+    @property
+    def grid(self) -> Grid:
+        return self.grids[-1]
 
     @property
     def log_evidence(self) -> float:
-        return self.lattice.log_mass
+        return self.grid.log_mass
 
     @cached_property
     def columns(self) -> dict[str, range]:
@@ -60,229 +52,105 @@ class Mixture:
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:
-        """A mean that does not exist is NaN, and such an sd is infinite."""
-        mean, sd, mean_lost, sd_lost = self.lattice.moments
-        return np.where(mean_lost < WORST, mean, np.nan), np.where(sd_lost < WORST, sd, np.inf)
+        """A mean that does not exist is NaN, and such an sd is infinite. Both are NaN where a
+        Deterministic's did not settle."""
+        own = self.grid.moments
+        mean = np.where(own.mean_lost < WORST, own.mean, np.nan)
+        sd = np.where(own.sd_lost < WORST, own.sd, np.inf)
+        return np.where(self.settled, mean, np.nan), np.where(self.settled, sd, np.nan)
 
-    def along(self, coordinate: int) -> tuple[Lattice, int]:
-        """A lattice as fine, and the axis of it that alone moves this coordinate of a position."""
-        frame = self.lattice.frame
-        if np.count_nonzero(frame.axes[coordinate]) == 1:
-            return self.lattice, int(np.flatnonzero(frame.axes[coordinate])[0])
-        turn = np.linalg.qr(frame.axes[coordinate][:, None], mode="complete")[0]
-        axes = frame.axes @ turn
-        axes[coordinate, 1:] = 0
-        turned = replace(frame, axes=axes)
-        integrand = _integrand(self.collapsed, self.names)
-        return fill(integrand, turned, _seeds(self.lattice, turned), np.inf), 0
+    @cached_property
+    def changes(self) -> Array:
+        """How much each number's mean or sd moved at the last refinement, in sd, and in the last
+        place how much the log evidence did."""
+        return self._changes(-1)
+
+    @cached_property
+    def change(self) -> float:
+        """The most that the free variables or the log evidence moved."""
+        return float(self.changes[np.append(self.is_free, True)].max())
+
+    @cached_property
+    def earlier_change(self) -> float:
+        """The same for the refinement before, if there was one."""
+        if len(self.grids) < 3:
+            return 0.0
+        return float(self._changes(-2)[np.append(self.is_free, True)].max())
+
+    @cached_property
+    def mass_error(self) -> float:
+        """The part of the error in any probability that comparing grids cannot show."""
+        return float(self.floor + OVER_LOST * (self.grid.lost.sum() + self.misfit))
+
+    @property
+    def misfit(self) -> float:
+        return float(self.grid.weights @ self.grid.misfit)
+
+    @cached_property
+    def settled(self) -> np.ndarray:
+        limit = min(max(LAGGING * self.change, LAGGING * self.floor, SMOOTH), WORST)
+        return self.is_free | (self.changes[:-1] <= limit)
+
+    @cached_property
+    def lost(self) -> float:
+        """The share of the mass, or of a moment that exists, that may lie past the grid's edge."""
+        own = self.grid.moments
+        shares = np.hstack([own.mean_lost[self.settled], own.sd_lost[self.settled]])
+        return float(self.grid.lost.sum() + shares[shares < WORST].max(initial=0))
+
+    @cached_property
+    def error(self) -> float:
+        """In sd for a mean or an sd, and as it is for the log evidence."""
+        own, counted = self.grid.moments, np.append(self.settled, True)
+        change = self.changes[counted].max()
+        if self.change > 100 * self.floor:
+            # Where the density has a kink, two grids can agree by luck, so the one before counts.
+            change = max(change, self.earlier_change)
+        varies = self.settled & (own.sd > 1e3 * EPSILON * np.abs(own.mean))
+        digits = (EPSILON * np.abs(own.mean[varies]) / own.sd[varies]).max(initial=0)
+        error = self.floor + OVER_CHANGE * (change + digits) + OVER_LOST * (self.lost + self.misfit)
+        return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
-        """Positions: of the rest by rejection, cell by cell, and then of the block given those."""
-        lattice, frame, found, total = self.lattice, self.lattice.frame, [], 0
-        bound = lattice.envelope() - lattice.log_mass
-        chances = np.exp(bound)
+        """Positions: of the rest by rejection, box by box, and then of the block given those."""
+        grid, frame, parts, total = self.grid, self.grid.frame, [], 0
+        boxes = grid.boxes()
+        widths = boxes.highs - boxes.lows
+        chances = np.exp(boxes.log_bounds - grid.log_mass) * widths[:, 1:].prod(axis=1)
         while total < count:
             size = min(int(1.1 * (count - total) * chances.sum()) + 16, 200_000)
-            cells = rng.choice(len(chances), size, p=chances / chances.sum())
-            where = lattice.indices[cells].astype(float)
-            where[:, 1:] += rng.uniform(-0.5, 0.5, where[:, 1:].shape)
-            needed = bound[cells] + lattice.log_mass - frame.log_volume(where)
+            chosen = rng.choice(len(chances), size, p=chances / chances.sum())
+            where = boxes.lows[chosen] + widths[chosen] * rng.random((size, widths.shape[1]))
+            needed = boxes.log_bounds[chosen] - frame.log_volume(where)
             needed, done = needed - rng.exponential(size=size), 0
             for nodes in self.collapsed.nodes(frame.positions(where)):
                 kept = nodes.height > needed[done : done + len(nodes.height)]
                 z = rng.standard_normal((kept.sum(), self.collapsed.size, 1))
-                found.append(nodes.centre[kept] + (nodes.axes[kept] @ z)[..., 0])
+                parts.append(nodes.centre[kept] + (nodes.axes[kept] @ z)[..., 0])
                 done, total = done + len(kept), total + int(kept.sum())
-        return np.concatenate(found)[:count]
+        return np.concatenate(parts)[:count]
 
+    @cached_property
+    def is_free(self) -> np.ndarray:
+        free = self.collapsed.density.spans
+        return np.concatenate([np.full(len(own), k in free) for k, own in self.columns.items()])
 
-def find_mixture(survey: Survey, work: float) -> Mixture:
-    """Computes about `work` numbers at most. Raises NoExactRoute."""
-    density, collapsed = survey.density, Collapsed(survey)
-    moving, rest = ~collapsed.mask & ~density.discrete, ", ".join(collapsed.rest)
-    if (dimension := int(moving.sum())) > MOST_DIMENSIONS:
-        raise NoExactRoute(
-            f"The model has no exact route: {rest} are not Gaussian given the others, and make "
-            f"{dimension:,} numbers where quadrature can take {MOST_DIMENSIONS}. Fix some of them, "
-            "or check the model against a formula of your own."
+    def _changes(self, index: int) -> Array:
+        if len(self.grids) < 2:
+            unknown = np.inf if self.grid.frame.dimension else 0.0
+            return np.full(len(self.is_free) + 1, unknown)
+        coarse, fine = self.grids[index - 1], self.grids[index]
+        before, after = coarse.moments, fine.moments
+        has_mean, has_sd = after.mean_lost < WORST, after.sd_lost < WORST
+        # Without a variance, the mean is judged against its own size.
+        size = np.abs(after.mean)
+        unit = np.where(has_sd, after.sd, size) + 1e-300
+        unit = np.where(after.sd <= 1e3 * EPSILON * size, size + 1e-300, unit)  # It is a constant.
+        moved = np.maximum(
+            np.where(has_mean, np.abs(after.mean - before.mean), 0),
+            np.where(has_sd, np.abs(after.sd - before.sd), 0),
         )
-    if density.periodic.any():
-        angles = ", ".join(name for name in density.free if density.transform(name) == "circular")
-        raise NoExactRoute(
-            f"The model has no exact route: the quadrature does not take angles, such as {angles}. "
-            "Check the model against a formula of your own."
+        changes = np.append(
+            np.where(moved == 0, 0, moved / unit), abs(fine.log_mass - coarse.log_mass)
         )
-    origins, open_ended = _configurations(survey, collapsed.anchors[0])
-    trials = 6 + 4 * dimension
-    if 2 * trials * collapsed.work < work:
-        collapsed.recentre(collapsed.anchors[0], collapsed.anchors[:trials])
-    most = min(work / collapsed.work, MOST_NODES * (5 if len(origins) > 1 else 1))
-    too_large = NoExactRoute(
-        f"The model is too large to derive: a grid over {rest or 'nothing'}, with "
-        f"{collapsed.size:,} Gaussian numbers at each node, would take too long. Use fewer "
-        "observations or variables, or check the model against a formula of your own."
-    )
-    if USUAL_NODES[dimension] * len(origins) > most * (10 if len(origins) > 1 else 1):
-        raise too_large
-    improper = NoExactRoute(
-        f"The posterior seems to be improper: it does not die away along {rest}. Give "
-        f"{'them' if len(collapsed.rest) > 1 else 'it'} a proper prior, or more data."
-    )
-    some = int(np.clip(most / CLIMB_NODES, 2, COUNT // 2))
-    starts = np.vstack([origins, collapsed.anchors[: some // 4], survey.scattered[:some]])
-    if not (modes := climb(Surface(collapsed.height), starts if dimension else origins, moving)):
-        raise NoExactRoute(
-            f"The posterior has no peak along {rest}: it is improper, or is highest at a wall set "
-            "by the data. Make the priors proper, and put any hard limit in them."
-        )
-    modes = [mode for mode in modes if mode.log_mass > modes[0].log_mass - DEPTH]
-    nearby = (
-        modes[0].position + 2 * survey.rng.standard_normal((trials, dimension)) @ modes[0].axes.T
-    )
-    nearby[:, density.discrete] = survey.rng.choice(origins, trials)[:, density.discrete]
-    collapsed.recentre(modes[0].position, nearby)
-    frame, seeds = _frame(origins, modes, moving, density.discrete)
-    small = [
-        name
-        for name, shape in density.shapes.items()
-        if prod(shape) <= SMALL or name in density.free
-    ]
-    names = collapsed.linear(small)
-    integrand, changes = _integrand(collapsed, names), [np.inf]
-    lattices: list[Lattice] = []
-    try:
-        while not lattices or (dimension and changes[-1] > AIM and len(lattices) < 14):
-            if lattices:
-                if len(lattices[-1].indices) * FINER[dimension] ** dimension > most:
-                    break
-                frame = replace(frame, spacing=frame.spacing / FINER[dimension])
-                seeds = _seeds(lattices[-1], frame)
-            lattices = [*lattices, fill(integrand, frame, seeds, most)]
-            if _lost(lattices[-1], open_ended) > 0.3 or not np.isfinite(lattices[-1].log_mass):
-                raise improper
-            if len(lattices) > 1:
-                changes.append(_change(*lattices[-2:]))
-            if len(changes) > 4 and min(changes[-2:]) > max(10 * WORST, changes[-4] / 2):
-                break
-    except TooLarge:
-        if len(lattices) < 3:
-            raise too_large from None
-    last = lattices[-1]
-    # Where the density has a kink, two lattices can agree by luck, so the last but one counts too.
-    change = max(changes[-2:]) if changes[-1] > AIM else changes[-1]
-    losses = np.hstack(last.moments[2:])
-    error = (
-        (2 * change if dimension else 0)
-        + 1e-9
-        + 10
-        * (
-            _lost(last, open_ended)
-            + losses[losses < WORST].max(initial=0)
-            + last.weights @ last.misfit
-        )
-    )
-    if not error < WORST:
-        raise NoExactRoute(
-            f"The grid over {rest} does not settle (its error is {error:.0e} sd): the posterior is "
-            "improper, or has a step or a very long tail there. Put hard limits in the priors, and "
-            "make the priors proper."
-        )
-    return Mixture(collapsed, names, last, float(error))
-
-
-def _integrand(collapsed: Collapsed, names: Sequence[str]) -> Integrand:
-    def integrand(positions: Array) -> tuple[Array, Array, Array, Array]:
-        parts = [
-            (n.height, n.misfit, *collapsed.moments(n, names)) for n in collapsed.nodes(positions)
-        ]
-        height, misfit, means, sds = map(np.concatenate, zip(*parts, strict=True))
-        return height, misfit, means, sds
-
-    return integrand
-
-
-def _frame(
-    origins: Array, modes: Sequence[Mode], moving: np.ndarray, discrete: np.ndarray
-) -> tuple[Frame, np.ndarray]:
-    """Centred on the heaviest mode, unbent out to the furthest, fine enough for the narrowest."""
-    main, axes = modes[0], modes[0].axes.copy()
-    origins = np.where(moving, main.position, origins)
-    bend, narrowest = 3.0, 1.0
-    if moving.any():
-        covariance = axes[moving] @ axes[moving].T
-        sd = np.sqrt(np.diag(covariance))
-        # Axes along the coordinates give every marginal at once, and cost little unless they lean.
-        leaning = np.abs(covariance / np.outer(sd, sd) - np.eye(len(sd))).max() > 0.6
-        upper = np.asarray(np.linalg.qr(axes[moving].T, "r"))
-        axes[moving] = upper.T * np.sign(np.diag(upper)) if leaning else np.diag(sd)
-        for mode in modes[1:]:
-            own = np.linalg.solve(
-                axes[moving], np.c_[mode.axes, mode.position - main.position][moving]
-            )
-            bend = max(bend, np.abs(own[:, -1]).max())
-            if mode.log_mass > main.log_mass - DEPTH / 2:
-                narrowest = min(narrowest, np.linalg.svd(own[:, :-1], compute_uv=False).min())
-    frame = Frame(origins, axes, bend, 0.8 * narrowest)
-    known = {row[discrete].tobytes(): i for i, row in enumerate(origins + 0.0)}
-    positions = np.vstack([origins, *(mode.position for mode in modes)]) + 0.0
-    which = np.array([known.get(row[discrete].tobytes(), 0) for row in positions])
-    return frame, frame.nearest(which, positions)
-
-
-def _seeds(lattice: Lattice, frame: Frame) -> np.ndarray:
-    counted = lattice.indices[lattice.counted]
-    return frame.nearest(counted[:, 0], lattice.frame.positions(counted))
-
-
-def _change(coarse: Lattice, fine: Lattice) -> float:
-    (mean, sd, _, lost), before = fine.moments, coarse.moments
-    # Without a variance, the mean is judged against its own size.
-    unit = np.where(lost < WORST, sd, np.abs(mean)) + 1e-9 * np.abs(mean) + 1e-300
-    moved = np.abs(
-        [
-            np.where(fine.moments[2] < WORST, mean - before[0], 0),
-            np.where(lost < WORST, sd - before[1], 0),
-        ]
-    )
-    return float(np.nanmax([abs(fine.log_mass - coarse.log_mass), *(moved / unit).flat]))
-
-
-def _lost(lattice: Lattice, open_ended: np.ndarray) -> float:
-    return float(lattice.weights[lattice.edge | open_ended[lattice.indices[:, 0]]].sum())
-
-
-def _configurations(survey: Survey, anchor: Array) -> tuple[Array, np.ndarray]:
-    """`anchor` with every combination of the discrete variables' values, and which combinations
-    lie at the end of a range that goes on."""
-    density, rng = survey.density, survey.rng
-    whole = [name for name in density.free if name in density.integers]
-    if not whole:
-        return anchor[None], np.zeros(1, bool)
-    near = {name: np.repeat(x[:COUNT], 30, axis=0) for name, x in survey.anchors.items()}
-    seen = np.vstack([density.positions(density.simulate(near, whole, rng)), anchor])
-    titles = [(name, label) for name in whole for label in labels(name, density.shapes[name])]
-    ranges, ends = [], []
-    for (name, _), i in zip(titles, np.flatnonzero(density.discrete), strict=True):
-        low, high = np.nanmin(seen[:, i]), np.nanmax(seen[:, i])
-        reach = 2 * (high - low) + 30
-        if density.family(name).endswith("Multinomial"):  # No count can move alone.
-            ranges.append(np.arange(np.nanmax(seen[:, density.spans[name]].sum(axis=1)) + 1))
-            ends.append(np.full(2, -1))
-        elif reach < 3 * MOST_CONFIGURATIONS:
-            values = np.arange(low - reach, high + reach + 1)
-            rows = np.array([-1, seen[:, i].argmin(), seen[:, i].argmax()])
-            tried = np.repeat(seen[rows], len(values), axis=0)
-            tried[:, i] = np.tile(values, 3)
-            with_prior = density.own_term(density.values(tried), name).reshape(3, -1)
-            ranges.append(values[np.isfinite(with_prior).any(axis=0)])
-            ends.append(values[[0, -1]])
-        if reach >= 3 * MOST_CONFIGURATIONS or prod(map(len, ranges)) > MOST_CONFIGURATIONS:
-            raise NoExactRoute(
-                f"The model is too large to derive: {', '.join(whole)} can take more than "
-                f"{MOST_CONFIGURATIONS:,} combinations of values. Sum them out of the model, as "
-                "pm.Mixture does, or check their conditionals."
-            )
-    combinations = np.array(list(product(*ranges)))
-    origins = np.tile(anchor, (len(combinations), 1))
-    origins[:, density.discrete] = combinations
-    return origins, (combinations[..., None] == np.array(ends)).any(axis=(1, 2))
+        return np.nan_to_num(changes, nan=np.inf, posinf=np.inf)

@@ -8,16 +8,26 @@ import numpy as np
 from scipy import linalg, stats
 
 from bayestwin.analytic import Gaussian, NormalInverseGamma
-from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backend.model import Values
+from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.claims import Entry, labels, parse
 from bayestwin.comparisons.density.modes import Surface
-from bayestwin.comparisons.density.quadratic import Quadratic, find_quadratic
+from bayestwin.comparisons.density.probes import NEAR_ONE, NEAR_ZERO, log_density
+from bayestwin.comparisons.density.quadratic import (
+    COARSEST,
+    REMOTE,
+    REMOTE_EACH,
+    Quadratic,
+    find_quadratic,
+)
 from bayestwin.comparisons.density.survey import COUNT, Survey
 from bayestwin.comparisons.derivation.families import DIRICHLET, FAMILIES, Family, regress, written
+from bayestwin.comparisons.derivation.witness import call_witness, keeps_digits
 
 # A family must fit to this, for each unit of log density, or to OVER_NOISE times the round-off.
 EXACT, OVER_NOISE = 1e-9, 100
+# The worst round-off of thousands of points is allowed this many times that.
+OVER_MANY = 10
 # Past this misfit a family is not worth confirming. It is confirmed out to FAR sd, or that rarity.
 ROUGH, FAR = 1e-4, 8.0
 TAILS = stats.norm.sf(np.linspace(3, FAR, 6))
@@ -49,7 +59,7 @@ class Named:
         return _drawn(self.survey, self.factors, count, rng)
 
 
-def find_named(survey: Survey) -> Named | None:
+def find_named(survey: Survey, work: float) -> Named | None:
     density = survey.density
     if density.discrete.any():
         return None
@@ -68,7 +78,7 @@ def find_named(survey: Survey) -> Named | None:
         if not joint:
             return None
         factors.append(joint)
-    return _confirmed(survey, factors)
+    return _confirmed(survey, factors, work)
 
 
 def _alone(survey: Survey, name: str) -> Factor | None:
@@ -76,7 +86,7 @@ def _alone(survey: Survey, name: str) -> Factor | None:
     density = survey.density
     if density.transform(name) == "simplex":
         return _dirichlet(survey, name)
-    return (_wishart if density.family(name) == "Wishart" else _elementwise)(survey, name)
+    return (_wishart if density.structure.family(name) == "Wishart" else _elementwise)(survey, name)
 
 
 def _dirichlet(survey: Survey, name: str) -> Factor | None:
@@ -149,7 +159,9 @@ def _elementwise(survey: Survey, name: str) -> Factor | None:
         if not np.nanmax(drift) < ROUGH:
             return None  # It depends on something else.
     best, chosen = 10 * ROUGH, None
-    for family in FAMILIES:
+    is_angle = survey.density.transform(name) == "circular"
+    # On an interval, a von Mises has the right density but a mean and sd of another kind.
+    for family in (family for family in FAMILIES if (family.name == "VonMises") == is_angle):
         parameters, misfit = _fitted(family, tried.T, heights)
         parameters = [x.reshape(shape)[()] for x in parameters]
         if misfit < best / 10 and not np.isnan(family.frozen(*parameters).support()).any():
@@ -255,27 +267,81 @@ def _scaled(survey: Survey, names: Sequence[str], scale: str) -> Factor | None:
     )
 
 
-def _confirmed(survey: Survey, factors: Sequence[Factor]) -> Named | None:
-    """At fresh points: its own draws, all its tails, and the model's modes and prior."""
+def _confirmed(survey: Survey, factors: Sequence[Factor], work: float) -> Named | None:
+    """At fresh points: its own draws, all its tails, and the model's modes and prior. If it holds
+    there, then at thousands more of its draws, and at the second witness's points."""
     density, rng = survey.density, survey.rng
     near = _drawn(survey, factors, COUNT, rng)
     twins = {name: x + 1e-9 * (x[::-1] - x) for name, x in near.items()}
     first = {name: x[:1] for name, x in near.items()}
-    groups = [near, twins, survey.anchors, *(f.entry.put(first, f.far) for f in factors)]
-    points = {name: np.concatenate([group[name] for group in groups]) for name in near}
-    terms = density.terms(points)
-    claimed = np.sum([f.logpdf(f.entry.pack(points)) for f in factors], axis=0)
-    inside = np.isfinite(density.positions(points)).all(axis=1)
-    ratio = np.where(inside, terms.sum(axis=1), -np.inf) - claimed
-    edge = np.isin(np.hstack([f.entry.pack(points) for f in factors]), [0, 1]).any(axis=1)
-    centre = np.nanmedian(np.where(edge, np.nan, ratio)[:COUNT])
-    noise = np.nanmedian(np.abs(ratio[:COUNT] - ratio[COUNT : 2 * COUNT]))
-    noise = 3 * noise + 1e-15 * np.nanmedian(np.abs(terms[:COUNT]).sum(axis=1))
-    gaps = np.abs(ratio - centre) / (1 + np.abs(claimed - np.nanmedian(claimed[:COUNT])))
-    gap = gaps[~edge].max()
-    if not gap <= min(EXACT + OVER_NOISE * noise, ROUGH):
+    own = _compared(survey, factors, [near, twins, *(f.entry.put(first, f.far) for f in factors)])
+    anchors = _compared(survey, factors, [survey.anchors])
+    # Half the draws may have rounded onto a pole, so the anchors help to say what is typical.
+    usual = _joined([own, anchors], slice(COUNT))
+    centre, typical = np.nanmedian(usual.ratio), np.nanmedian(usual.claimed)
+    noise = 3 * np.nan_to_num(
+        np.nanmedian(np.abs(own.ratio[:COUNT] - own.ratio[COUNT : 2 * COUNT]))
+    )
+    noise += 1e-15 * np.nanmedian(usual.size)
+    rows = np.hstack([f.entry.pack(near) for f in factors])
+    coarseness = np.nanmax(EPSILON * np.abs(np.median(rows, axis=0)) / (rows.std(axis=0) + 1e-300))
+    allowed = min(EXACT + OVER_NOISE * (noise + coarseness), ROUGH + min(10 * coarseness, COARSEST))
+
+    def gaps_at(at: _Compared, may_underflow: bool) -> Array:
+        fall = typical - at.claimed
+        excess = (at.ratio - centre) / (1 + np.abs(fall))
+        # Where the family has next to no mass, the model may have less, but must not have more.
+        remote = may_underflow & (fall > REMOTE + REMOTE_EACH * len(density.start))
+        excess = np.where(np.isposinf(at.ratio), np.inf, excess)
+        excess = np.where(np.isneginf(at.claimed) & (at.model < typical + centre - 700), 0, excess)
+        return np.nan_to_num(np.abs(np.where(remote, excess.clip(min=0), excess)))
+
+    gap = max(gaps_at(own, False).max(), gaps_at(anchors, True).max())
+    if not (np.isfinite(centre) and gap <= allowed):
         return None
-    return Named(survey, factors, float(centre), float(10 * max(gap, noise, 1e-15)))
+    drawn = _drawn(survey, factors, survey.many, rng)
+    positions = density.positions(drawn)
+    middle = np.nanmedian(positions, axis=0)
+    further = middle + (positions - middle)[: survey.many // 4] * rng.uniform(
+        1, 3, (survey.many // 4, 1)
+    )
+    others = np.vstack([further, call_witness(survey, work).points])
+    gaps = gaps_at(_compared(survey, factors, [drawn, density.values(others)]), True)
+    if keeps_digits(density, np.vstack([positions, others])[gaps > OVER_MANY * allowed]).any():
+        return None
+    return Named(survey, factors, float(centre), float(10 * max(gap, noise, coarseness, 1e-15)))
+
+
+@dataclass(frozen=True)
+class _Compared:
+    """The log densities at some points, on a sampler's scale, where no pole is high. `size` is that
+    of the model's terms. All are NaN at a point that has lost its digits at a bound."""
+
+    model: Array
+    claimed: Array
+    size: Array
+
+    @property
+    def ratio(self) -> Array:
+        return self.model - self.claimed
+
+
+def _compared(survey: Survey, factors: Sequence[Factor], groups: Sequence[Values]) -> _Compared:
+    density = survey.density
+    points = {name: np.concatenate([group[name] for group in groups]) for name in density.free}
+    rows = [factor.entry.pack(points) for factor in factors]
+    claimed = np.sum([log_density(f.logpdf, x) for f, x in zip(factors, rows, strict=True)], axis=0)
+    inside, jacobian = density.structure.some_positions(points, density.free)
+    terms, flat = density.terms(points), np.hstack(rows)
+    at_bound = (np.abs(flat) < NEAR_ZERO) | (np.abs(flat - 1) < NEAR_ONE) | ~(np.abs(flat) < 1e150)
+    jacobian = np.where(at_bound.any(axis=1), np.nan, np.where(inside, jacobian, 0))
+    model = np.where(inside, terms.sum(axis=1), -np.inf)
+    return _Compared(model + jacobian, claimed + jacobian, np.abs(terms).sum(axis=1) + 0 * jacobian)
+
+
+def _joined(parts: Sequence[_Compared], rows: slice) -> _Compared:
+    fields = ("model", "claimed", "size")
+    return _Compared(*(np.concatenate([getattr(p, name)[rows] for p in parts]) for name in fields))
 
 
 def _quadratic(survey: Survey, names: Sequence[str], anchors: Values) -> Quadratic | None:

@@ -4,15 +4,13 @@ import numpy as np
 from scipy.special import expit
 
 from bayestwin.analytic.gaussian import Gaussian
-from bayestwin.comparisons.backend.model import ModelDensity
+from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.checks import Estimate
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.moments import mean_of
 
 
-def bridge(
-    density: ModelDensity, draws: Draws, rng: np.random.Generator, most: int = 500
-) -> Estimate:
+def bridge(density: Density, draws: Draws, rng: np.random.Generator, most: int = 500) -> Estimate:
     """log p(y), from at most `most` draws a chain in each half of the run.
 
     The first halves shape a Gaussian g, which owes nothing to the claim. With r = p(θ, y) / g(θ),

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from arviz_stats.base import array_stats
 from scipy import signal, stats
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.checks import Check, Finding, Status
 from bayestwin.comparisons.claims.protocol import rounding
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.health import has_copies
@@ -77,11 +78,9 @@ def resampled(draws: Draws, log_weights: Any) -> tuple[Draws, Check]:
     marks = (np.arange(len(weights)) + np.random.default_rng(0).random()) / len(weights)
     rows = np.searchsorted(weights.cumsum() / weights.sum(), marks).clip(max=len(weights) - 1)
     shape, worth = _pareto_shape(weights), weights.sum() ** 2 / (weights @ weights)
-    detail = f"they are worth {worth:,.0f} draws, and their tail has Pareto shape {shape:.2f}"
-    if shape > PARETO_SHAPE:
-        detail += ", too heavy for error bars. Use a wider proposal, with heavier tails"
-    status: Any = "doubt" if shape > PARETO_SHAPE else "pass"
-    return draws.reordered(rows), Check("weights", "health", status, detail, shape, PARETO_SHAPE)
+    status: Status = "doubt" if shape > PARETO_SHAPE else "pass"
+    check = Check.of("health", status, Finding("weights.tail", worth=worth), shape, PARETO_SHAPE)
+    return draws.reordered(rows), check
 
 
 def _pareto_shape(weights: Array) -> float:
@@ -90,4 +89,4 @@ def _pareto_shape(weights: Array) -> float:
     # A tail that is nearly level is bounded, whatever its shape.
     if len(excess) < 5 or tail[-1] < 2 * tail[0]:
         return 0.0 if tail[0] else np.inf
-    return float(stats.genpareto.fit(excess / np.median(excess), 0.3, floc=0)[0])
+    return float(array_stats.pareto_khat(weights[None], 0, 1, r_eff=1.0, tail="right"))

@@ -7,7 +7,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.checks import Check, Finding, Status
 from bayestwin.comparisons.claims import labels
 from bayestwin.comparisons.draws import FEWEST_DRAWS, Draws
 
@@ -44,26 +44,12 @@ def examine(draws: Draws, names: Sequence[str], effective_size: tuple[float, flo
     """Sickness is doubt, not disagreement: it says that the draws cannot tell."""
     mixing = _mixing(draws, names)
     ess = min(effective_size)
-    detail = "at least {:,.0f} for every mean and {:,.0f} for every variance".format(
-        *effective_size
-    )
+    sizes = Finding("ess.least", of_means=effective_size[0], of_variances=effective_size[1])
     checks = [
         mixing,
-        _judge("ESS", ess, ESS, ess >= ESS, detail, "Draw more, or improve the mixing"),
-        _rate(
-            draws,
-            "divergences",
-            "diverging",
-            DIVERGENCES,
-            "The sampler cannot reach part of the posterior: reparametrise, or take smaller steps",
-        ),
-        _rate(
-            draws,
-            "tree depth",
-            "reached_max_treedepth",
-            SATURATIONS,
-            "Trajectories are being cut short: rescale or reparametrise the model",
-        ),
+        _judge(sizes, ess, ESS, ess >= ESS),
+        _rate(draws, "divergences", "diverging", DIVERGENCES),
+        _rate(draws, "depth", "reached_max_treedepth", SATURATIONS),
         _energy(draws),
     ]
     rhat = mixing.value or np.inf
@@ -90,47 +76,36 @@ def _mixing(draws: Draws, names: Sequence[str]) -> Check:
     if not moving.any() or not spans[:, watched].all() or not spans.any(axis=1).all():
         stuck = (spans == 0) & (watched | ~spans.any(axis=1, keepdims=True))
         chain, index = np.argwhere(stuck)[0] if stuck.any() else (0, 0)
-        detail = (
-            f"chain {chain} is stuck: {titles[index]} never moves from "
-            f"{values[chain, 0, index]:.4g}. Check its starting point and step size"
-        )
-        return Check("R-hat", "health", "doubt", detail)
+        where = {"chain": int(chain), "label": titles[index], "at": values[chain, 0, index]}
+        return Check.of("health", "doubt", Finding("rhat.stuck", **where))
     values = values[..., moving]
     if has_copies(values):
-        detail = "some chains are copies of one another. Give each chain its own seed"
-        return Check("R-hat", "health", "doubt", detail)
+        return Check.of("health", "doubt", Finding("rhat.copies"))
     if len(values) == 1:
         values = values[0, values.shape[1] % 2 :].reshape(2, -1, values.shape[2])
     rhat = array_stats.rhat(values, chain_axis=0, draw_axis=1)
     rhat = np.nan_to_num(np.where(watched[moving], rhat, np.fmax(rhat, 1)), nan=1e9)
     worst = titles[np.flatnonzero(moving)[rhat.argmax()]]
-    remedy = "The chains have not mixed: run them longer, or look for a second mode"
-    detail = f"at most {rhat.max():.3f}, for {worst}"
-    return _judge("R-hat", rhat.max(), RHAT, rhat.max() <= RHAT, detail, remedy)
+    return _judge(Finding("rhat.largest", label=worst), rhat.max(), RHAT, rhat.max() <= RHAT)
 
 
-def _rate(draws: Draws, name: str, statistic: str, limit: float, remedy: str) -> Check:
+def _rate(draws: Draws, topic: str, statistic: str, limit: float) -> Check:
     if statistic not in draws.stats:
-        return Check(name, "health", "skipped", f"the draws do not record {statistic!r}")
+        return Check.of("health", "skipped", Finding(f"{topic}.unrecorded", statistic=statistic))
     flags = draws.stats[statistic].astype(bool)
-    what = "diverged" if statistic == "diverging" else "hit the limit"
-    detail = f"{flags.sum():,} of {flags.size:,} transitions {what}"
-    return _judge(name, flags.mean(), limit, flags.mean() <= limit, detail, remedy)
+    finding = Finding(f"{topic}.share", count=int(flags.sum()), total=flags.size)
+    return _judge(finding, flags.mean(), limit, flags.mean() <= limit)
 
 
 def _energy(draws: Draws) -> Check:
     if "energy" not in draws.stats:
-        return Check("BFMI", "health", "skipped", "the draws do not record 'energy'")
+        return Check.of("health", "skipped", Finding("bfmi.unrecorded", statistic="energy"))
     energy: Array = draws.stats["energy"]
     with np.errstate(all="ignore"):
         bfmi = float(((np.diff(energy) ** 2).mean(axis=1) / energy.var(axis=1)).min())
-    remedy = "The sampler moves slowly between energy levels: reparametrise heavy tails or funnels"
-    return _judge("BFMI", bfmi, BFMI, bfmi >= BFMI, f"at least {bfmi:.2f} in every chain", remedy)
+    return _judge(Finding("bfmi.least"), bfmi, BFMI, bfmi >= BFMI)
 
 
-def _judge(name: str, value: float, limit: float, sound: bool, detail: str, remedy: str) -> Check:
-    if sound:
-        return Check(name, "health", "pass", detail, float(value), limit)
-    return Check(
-        name, "health", "doubt", f"{detail} (the limit is {limit:g}). {remedy}", float(value), limit
-    )
+def _judge(finding: Finding, value: float, limit: float, sound: bool) -> Check:
+    status: Status = "pass" if sound else "doubt"
+    return Check.of("health", status, finding, float(value), limit)

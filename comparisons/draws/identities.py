@@ -15,14 +15,13 @@ from scipy import stats
 from scipy.special import expit
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backend.model import ModelDensity, Values
-from bayestwin.comparisons.checks import Check, Status
+from bayestwin.comparisons.backends.protocol import Density, Values, gradient_or_nan
+from bayestwin.comparisons.checks import Check, Finding, Status
 from bayestwin.comparisons.claims import labels
 from bayestwin.comparisons.claims.protocol import rounding
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.moments import batch_means, mean_of
 
-NAME = "draws against the model"
 # Numbers that the test may compute, and the draws that it uses even if that is more.
 WORK, FEWEST = 2e8, 400
 # Draws enough, where something else ties them to the model.
@@ -31,25 +30,32 @@ SOME = 4000
 STEP, FEW, TESTED, UNSCREENED = 0.3, 16, 3, 24
 # Rounding that moves the log density by more than this could upset the balance by itself.
 COARSE = 0.05
+# Two numbers whose correlation in the draws is within this of ±1 are tied to each other.
+TIED = 1e-12
+# A Deterministic may differ from what the model makes of it in this share of the draws, since a
+# step function can jump at a draw or two.
+JUMPS = 0.002
 
 
 @dataclass(frozen=True)
 class Move:
-    """`apply(x, sign)` moves positions forward or back, and stretches volume by `log_jacobian`."""
+    """`apply(x, sign)` moves positions forward or back, and stretches volume by `log_jacobian`. It
+    changes one `statistic`, a "mean", "spread" or "correlation", of the numbers in `labels`."""
 
-    title: str
+    statistic: str
+    labels: Sequence[str]
     apply: Callable[[Array, int], Array]
     log_jacobian: float = 0.0
 
 
 @dataclass(frozen=True)
 class Balance:
-    """Of `moves` moves tested on `count` draws, the one named is the furthest from balance, by
-    `size` standard errors. Some draws may be `impossible` under the model."""
+    """Of `moves` moves tested on `count` draws, `move` is the furthest from balance, by `size`
+    standard errors. Some draws may be `impossible` under the model."""
 
     count: int
     impossible: int = 0
-    title: str = ""
+    move: Move | None = None
     size: float = np.nan
     degrees_of_freedom: float = 1.0
     moves: int = 1
@@ -60,32 +66,50 @@ class Balance:
         return 0.0 if self.impossible else float(2 * self.moves * tail)
 
 
-def against_model(
-    density: ModelDensity, draws: Draws, rate: float, trusted: bool, most: float
-) -> Check:
-    found = balance(density, draws, most)
-    if found.impossible:
-        detail = f"the model has zero density at {found.impossible:,} of {found.count:,} draws"
-        return Check(NAME, "draws", "fail", detail, float(found.impossible), 0.0, "sampler")
-    if np.isnan(found.size):
-        return Check(NAME, "draws", "doubt", "they all lie on a bound of the model")
-    size, limit = abs(found.size), stats.t.isf(rate / (2 * found.moves), found.degrees_of_freedom)
-    detail = (
-        f"over {found.count:,} draws, the model's density pulls {found.title} "
-        f"{'up' if found.size > 0 else 'down'} by {size:.3g} standard errors, the most of "
-        f"{found.moves:,} identities; the limit is {limit:.3g}"
-    )
+def against_model(density: Density, draws: Draws, rate: float, trusted: bool, most: float) -> Check:
+    result = balance(density, draws, most)
+    if result.impossible:
+        finding = Finding("identities.impossible", count=result.count)
+        return Check.of("draws", "fail", finding, float(result.impossible), 0.0, "sampler")
+    if result.move is None or np.isnan(result.size):
+        return Check.of("draws", "doubt", Finding("identities.on_bounds"))
+    size = abs(result.size)
+    limit = stats.t.isf(rate / (2 * result.moves), result.degrees_of_freedom)
     status: Status = "pass" if size <= limit else "fail" if trusted else "doubt"
-    if status == "fail" and _coarsely_rounded(density, draws.thinned(200).rows(density.free)):
-        status, detail = "doubt", f"{detail}. They were rounded coarsely: save more digits"
-    return Check(NAME, "draws", status, detail, float(size), float(limit), "sampler")
+    few = draws.thinned(200).rows(density.free)
+    rounded = status == "fail" and is_coarsely_rounded(density, few)
+    finding = Finding(
+        "identities.worst",
+        count=result.count,
+        tests=result.moves,
+        statistic=result.move.statistic,
+        labels=result.move.labels,
+        too_low=result.size > 0,
+        is_joint=len(density.start) > 1,
+        rounded=rounded,
+    )
+    if status != "pass" and result.move.statistic != "mean" and (tied := _tied(density, few)):
+        finding = Finding("identities.tied", labels=tied[:2], correlation=tied[2])
+    return Check.of("draws", "doubt" if rounded else status, finding, size, float(limit), "sampler")
 
 
 @np.errstate(all="ignore")
-def balance(density: ModelDensity, draws: Draws, most: float) -> Balance:
+def _tied(density: Density, points: Values) -> tuple[str, str, float] | None:
+    """Two numbers that are one in the draws. Given one, the other has no spread at all."""
+    positions = density.positions(points)
+    real = np.flatnonzero(~density.discrete)[: 10 * FEW]
+    usable = positions[np.isfinite(positions).all(axis=1)][:, real]
+    correlations = np.triu(np.nan_to_num(np.atleast_2d(np.corrcoef(usable.T))), 1)
+    if not len(pairs := np.argwhere(np.abs(correlations) > 1 - TIED)):
+        return None
+    titles, (i, j) = _titles(density), pairs[0]
+    return titles[real[i]], titles[real[j]], float(correlations[i, j])
+
+
+@np.errstate(all="ignore")
+def balance(density: Density, draws: Draws, most: float) -> Balance:
     """Uses at most `most` of the draws."""
-    density.unconstrained(density.start[None])
-    total = max(min(WORK / (10 * density.total.work), most), FEWEST)
+    total = max(min(WORK / (10 * density.cost), most), FEWEST)
     draws = draws.thinned(max(int(total / draws.shape[0]), 8))
     points = draws.rows(density.free)
     positions = density.positions(points)
@@ -116,9 +140,7 @@ def balance(density: ModelDensity, draws: Draws, most: float) -> Balance:
         found = mean_of((chances[0] - chances[1]).reshape(shape))
         # A rare move that never happened to occur leaves no trace in the error.
         error = np.hypot(found.error, 2 / len(x))
-        return Balance(
-            len(x), 0, move.title, found.value / error, found.degrees_of_freedom, len(moves)
-        )
+        return Balance(len(x), 0, move, found.value / error, found.degrees_of_freedom, len(moves))
 
     unscreened = np.flatnonzero(np.isnan(screen))[:UNSCREENED]
     worst = np.argsort(-np.nan_to_num(screen))[: TESTED if np.nanmax([0, *screen]) > 3 else 1]
@@ -129,7 +151,7 @@ def balance(density: ModelDensity, draws: Draws, most: float) -> Balance:
 
 
 @np.errstate(all="ignore")
-def recomputed(density: ModelDensity, draws: Draws, names: Sequence[str]) -> Iterator[Check]:
+def recomputed(density: Density, draws: Draws, names: Sequence[str]) -> Iterator[Check]:
     """Given draws of Deterministics, against what the model makes of the free variables'."""
     draws = draws.thinned(max(4000 // draws.shape[0], 1))
     points = draws.rows(density.free)
@@ -139,15 +161,14 @@ def recomputed(density: ModelDensity, draws: Draws, names: Sequence[str]) -> Ite
         noise = np.abs(shaken[name] - exact[name]) + rounding(own)
         allowed = 20 * np.fmax(noise, np.nanmedian(noise, axis=0))
         allowed += 1e-6 * (np.abs(own) + np.nanstd(own, axis=0))
-        # A step function can jump at a draw or two.
         share = (np.abs(own - exact[name]) > allowed).reshape(len(own), -1).any(axis=1).mean()
-        detail = f"in {share:.1%} of the draws it is not what the model makes of the free variables"
-        status: Status = "fail" if share > 0.002 else "pass"
-        yield Check(f"{name} recomputed", "draws", status, detail, float(share), 0.002, "sampler")
+        status: Status = "fail" if share > JUMPS else "pass"
+        finding = Finding("recomputed.share", name=name)
+        yield Check.of("draws", status, finding, float(share), JUMPS, "sampler")
 
 
 def _moves(
-    density: ModelDensity, shaping: Array, x: Array, shape: tuple[int, int]
+    density: Density, shaping: Array, x: Array, shape: tuple[int, int]
 ) -> tuple[list[Move], Array]:
     """Shifts, stretches and shears, and how far the gradient's identity is from holding for each,
     in standard errors. That is NaN where there is no gradient."""
@@ -166,7 +187,7 @@ def _moves(
         return np.linalg.solve(axes[real], (rows - centre)[:, real].T).T
 
     def shift(title: str, step: Array) -> Move:
-        return Move(title, lambda rows, sign: rows + sign * step)
+        return Move("mean", [title], lambda rows, sign: rows + sign * step)
 
     def linear(i: int, j: int) -> Move:
         def apply(rows: Array, sign: int) -> Array:
@@ -174,10 +195,10 @@ def _moves(
             return rows + factor * np.outer(u[:, j], axes[:, i])
 
         if i == j:
-            return Move(f"the spread of {names[i]}", apply, STEP / 2)
-        return Move(f"the correlation of {names[i]} and {names[j]}", apply)
+            return Move("spread", [names[i]], apply, STEP / 2)
+        return Move("correlation", [names[j], names[i]], apply)
 
-    u, g = whiten(x), density.gradient(x)[:, real] @ axes[real] if d else x[:, :0]
+    u, g = whiten(x), gradient_or_nan(density, x)[:, real] @ axes[real] if d else x[:, :0]
     rows, columns = np.hstack([np.diag_indices(d), np.tril_indices(d if d <= FEW else 0, -1)])
     u_seen, g = u.clip(-30, 30), g.clip(-30, 30)
     means = (
@@ -196,7 +217,7 @@ def _moves(
     return moves + whole, np.append(screen, np.full(len(whole), np.nan))
 
 
-def _titles(density: ModelDensity) -> list[str]:
+def _titles(density: Density) -> list[str]:
     titles: list[str] = []
     for name, span in density.spans.items():
         own, count = labels(name, density.shapes[name]), span.stop - span.start
@@ -204,7 +225,7 @@ def _titles(density: ModelDensity) -> list[str]:
     return titles
 
 
-def _box(density: ModelDensity, positions: Array, finite: np.ndarray) -> tuple[Array, Array]:
+def _box(density: Density, positions: Array, finite: np.ndarray) -> tuple[Array, Array]:
     """The identities hold in any region, if its edges count as walls. An angle keeps to one turn.
     Where draws have rounded onto a bound, those near it have few digits, and are left out."""
     high = np.where(density.periodic, np.pi, np.inf)
@@ -214,7 +235,7 @@ def _box(density: ModelDensity, positions: Array, finite: np.ndarray) -> tuple[A
     return low, high
 
 
-def _impossible(density: ModelDensity, points: Values, suspect: np.ndarray) -> int:
+def _impossible(density: Density, points: Values, suspect: np.ndarray) -> int:
     """How many stay impossible when moved towards the others by more than their rounding."""
     if not suspect.any():
         return 0
@@ -236,7 +257,7 @@ def _shaken(points: Values) -> dict[str, Array]:
 
 
 @np.errstate(all="ignore")
-def _coarsely_rounded(density: ModelDensity, points: Values) -> bool:
+def is_coarsely_rounded(density: Density, points: Values) -> bool:
     few = {name: values[:200] for name, values in points.items()}
     shaken = _shaken(few)
     back = {name: 2 * few[name] - shaken[name] for name in few}

@@ -5,33 +5,46 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayestwin.comparisons.checks import Check, within_error
-from bayestwin.comparisons.claims.functions import setting
+from bayestwin.comparisons.checks import Cause, Check, Estimate, Finding, within_error
 from bayestwin.comparisons.density import DensityResult
+from bayestwin.comparisons.density.evidence import ClaimedEvidence
 from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.derivation import Exact
 from bayestwin.comparisons.draws import Draws, identities
 from bayestwin.comparisons.draws.bridge import bridge
+from bayestwin.comparisons.draws.confirmation import doubted
 from bayestwin.comparisons.draws.health import examine
+from bayestwin.comparisons.draws.joint import against_derived
 from bayestwin.comparisons.draws.moments import mixing_times
 from bayestwin.comparisons.draws.obtain import Run
-from bayestwin.comparisons.settings import EVIDENCE_SHARE, IDENTITIES_SHARE, Settings
+from bayestwin.comparisons.settings import IDENTITIES_SHARE, Settings
 
 # With more of a claim's mass than this lost at a bound, a sampler's error there could show.
 LOST = 1e-4
+# A mode that the draws never visit is a doubt if it has this share of the mass, or less if a finer
+# resolution was asked for.
+MISSED_MODE = 0.01
 
 
 def judge(
-    run: Run, survey: Survey | None, by_density: DensityResult, settings: Settings
+    run: Run,
+    survey: Survey | None,
+    by_density: DensityResult,
+    settings: Settings,
+    derived: Exact | None = None,
 ) -> list[Check]:
+    """`derived` is the claim, if that is a derived posterior."""
     if run.draws is None:
         return list(run.checks)
     draws, test = run.draws, run.test
     free = [name for name in (survey.density.free if survey else ()) if name in draws.posterior]
     tested = test.tested if test else ()
     watched = list(dict.fromkeys([name for entry in tested for name in entry.names] + free))
+    if not watched:
+        return list(run.checks)
     sizes = test.effective_size if test else _effective_size(draws, free)
     health = examine(replace(draws, stats=run.stats), watched, sizes)
-    trusted = health.trusted and all(c.name != "weights" or c.status == "pass" for c in run.checks)
+    trusted = health.trusted and all(c.topic != "weights" or c.status == "pass" for c in run.checks)
     confirmed = {id(c.entry): c.confirmed for c in by_density.comparisons}
     checks = []
     if test:
@@ -39,38 +52,44 @@ def judge(
     deciding = not by_density.comparisons or any(
         c.check.status == "skipped" for c in by_density.comparisons
     )
+    # Two tests of the draws' joint distribution share one part of the false-alarm rate.
+    rate = IDENTITIES_SHARE * settings.false_alarm_rate / (2 if derived else 1)
+    if derived:
+        cause: Cause = "sampler" if all(confirmed.values()) else "unknown"
+        rng = survey.rng if survey else np.random.default_rng(settings.seed)
+        checks += filter(None, [against_derived(derived, draws, rate, trusted, cause, rng)])
     if survey:
-        checks += _against_model(run, draws, survey, deciding, settings, trusted)
+        checks.append(_against_model(run, draws, survey, deciding, rate, trusted))
     checks += health.checks
     if not run.given:
         lost = max([entry.distribution.mass_at_bounds for entry in tested], default=0)
         checks = _excused_at_bounds(checks, lost)
-    if by_density.claimed is not None and by_density.evidence is None:
-        checks.append(_bridged(by_density.claimed, survey, draws, settings, trusted))
+    if by_density.claimed and by_density.needs_integral:
+        checks.append(_bridged(by_density.claimed, survey, draws, trusted))
         deciding = True
     complete = survey and deciding and len(free) == len(survey.density.free)
     if survey and complete and (missed := _missed_mode(survey, draws, settings)):
-        checks = [*(_doubted(c) if c.cause == "unknown" else c for c in checks), missed]
+        checks = [*(doubted(c) if c.cause == "unknown" else c for c in checks), missed]
     return [*checks, *run.checks]
 
 
 def _against_model(
-    run: Run, draws: Draws, survey: Survey, deciding: bool, settings: Settings, trusted: bool
-) -> list[Check]:
-    density = survey.density
-    missing = [name for name in density.free if name not in draws.posterior]
-    if set(missing) <= set(density.integrable(list(draws.posterior))):
-        density = density.without(missing)  # type: ignore[assignment]
-    elif missing:
-        detail = f"they lack {', '.join(missing)}"
-        if deciding:
-            detail += ", so nothing shows that they are the model's. Give every free variable"
-        return [Check(identities.NAME, "draws", "doubt" if deciding else "skipped", detail)]
-    rate, most = (
-        IDENTITIES_SHARE * settings.false_alarm_rate,
-        np.inf if run.given and deciding else identities.SOME,
+    run: Run, draws: Draws, survey: Survey, deciding: bool, rate: float, trusted: bool
+) -> Check:
+    structure = survey.density.structure
+    missing = [name for name in survey.density.free if name not in draws.posterior]
+    if not set(missing) <= set(structure.integrable(list(draws.posterior))):
+        finding = Finding("identities.missing", names=missing)
+        return Check.of("draws", "doubt" if deciding else "skipped", finding)
+    # A point mass has no density to hold the draws to.
+    density = structure.without(
+        {*missing, *(structure.simulable if structure.point_masses else ())}
     )
-    return [identities.against_model(density, draws, rate, trusted, most)]
+    if density is None or density.structure.point_masses:
+        finding = Finding("identities.point_mass", names=structure.point_masses)
+        return Check.of("draws", "doubt" if deciding and run.given else "skipped", finding)
+    most = np.inf if run.given and deciding else identities.SOME
+    return identities.against_model(density, draws, rate, trusted, most)
 
 
 def _effective_size(draws: Draws, names: Sequence[str]) -> tuple[float, float]:
@@ -81,38 +100,26 @@ def _effective_size(draws: Draws, names: Sequence[str]) -> tuple[float, float]:
 def _excused_at_bounds(checks: list[Check], mass: float) -> list[Check]:
     if mass < LOST or all(check.status in ("pass", "skipped") for check in checks):
         return checks
-    detail = (
-        f"the claim puts {mass:.2%} of its mass so near a bound that a double cannot tell the "
-        "values apart, and NUTS cannot follow it there. Make a claim that the density can settle"
-    )
-    return [Check("digits at a bound", "health", "doubt", detail), *map(_doubted, checks)]
+    return [Check.of("health", "doubt", Finding("bound.digits", mass=mass)), *map(doubted, checks)]
 
 
 def _missed_mode(survey: Survey, draws: Draws, settings: Settings) -> Check | None:
     density = survey.density
     positions = density.positions(draws.thinned(1000).rows(density.free))
-    if not (found := survey.unvisited(positions, min(settings.mean_resolution, 0.01))):
+    if not (missed := survey.unvisited(positions, min(settings.mean_resolution, MISSED_MODE))):
         return None
-    where = setting({k: v[0] for k, v in density.values(found[0].position[None]).items()})
-    detail = (
-        f"the model has a mode at {where}, with about {found[1]:.0%} of its mass, that the draws "
-        "never visit. Use a sampler that crosses between modes, or break the symmetry"
-    )
-    return Check("modes", "health", "doubt", detail)
+    point = {name: x[0] for name, x in density.values(missed[0].position[None]).items()}
+    return Check.of("health", "doubt", Finding("modes.missed", point=point, mass=missed[1]))
 
 
-def _bridged(
-    claimed: float, survey: Survey | None, draws: Draws, settings: Settings, trusted: bool
-) -> Check:
-    name = "log evidence by bridge sampling"
+def _bridged(claimed: ClaimedEvidence, survey: Survey | None, draws: Draws, trusted: bool) -> Check:
     if survey is None or not set(survey.density.free) <= set(draws.posterior):
-        reason = "it needs the model, and draws of all its free variables. Give those"
-        return Check(name, "evidence", "doubt", reason)
-    estimate = bridge(survey.density, draws, survey.rng, 1000)
-    rate = EVIDENCE_SHARE * settings.false_alarm_rate
-    check = within_error(name, claimed, estimate, rate, kind="evidence")
-    return check if trusted else replace(check, status="doubt")
-
-
-def _doubted(check: Check) -> Check:
-    return replace(check, status="doubt") if check.status == "fail" else check
+        return Check.of("evidence", "doubt", Finding("bridge.incomplete"))
+    integral = bridge(survey.density, draws, survey.rng, 1000)
+    error = float(np.hypot(integral.error, claimed.error))
+    estimate = Estimate(integral.value - claimed.prior.log_mass, error, integral.degrees_of_freedom)
+    check = within_error("", claimed.value, estimate, claimed.false_alarm_rate, kind="evidence")
+    finding = Finding(
+        "bridge.estimate", claimed=claimed.value, true=estimate.value, error=integral.error
+    )
+    return replace(check, status=check.status if trusted else "doubt", finding=finding)

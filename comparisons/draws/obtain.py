@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin.comparisons.backend.model import ModelDensity
-from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.backends.protocol import Density, Values
+from bayestwin.comparisons.checks import Check, Finding
 from bayestwin.comparisons.claims import Entry, Variables
 from bayestwin.comparisons.draws import Draws, dependence, reading
 from bayestwin.comparisons.draws.health import examine
 from bayestwin.comparisons.draws.identities import recomputed
-from bayestwin.comparisons.draws.sampler import Sampler
+from bayestwin.comparisons.draws.sampler import NoSampler, Sampler
 from bayestwin.comparisons.draws.sequential import continued
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.settings import DRAWS_SHARE, Settings
@@ -35,8 +35,19 @@ class Run:
     given: bool = False
 
 
-def read(source: Any, density: ModelDensity | None) -> Draws:
-    return reading.read(source, density.coordinates) if density else reading.read(source)
+def read(source: Any, density: Density | None) -> Draws:
+    return reading.read(source, density.structure.coordinates) if density else reading.read(source)
+
+
+def points_in(draws: Draws, density: Density) -> Values | None:
+    """The draws of the free variables, if they are all there and fit the model."""
+    for name in density.free:
+        values = draws.posterior.get(name)
+        if values is None or values.shape != (*draws.shape, *density.shapes[name]):
+            return None
+        if values.dtype.kind not in "fiub" or not values.size:
+            return None
+    return {name: x.astype(float, copy=False) for name, x in draws.rows(density.free).items()}
 
 
 def variables_in(draws: Draws) -> Variables:
@@ -47,12 +58,14 @@ def variables_in(draws: Draws) -> Variables:
 def from_user(
     given: Draws,
     log_weights: Any,
-    density: ModelDensity | None,
+    density: Density | None,
     entries: Sequence[Entry],
     settings: Settings,
     known_layout: bool = False,
 ) -> Run:
     claimed, checks = _names(entries), []
+    if not (density or claimed):
+        return Run(None, given=True)
     draws = (
         _matched(given, density, claimed) if density else reading.select(given, claimed, claimed)
     )
@@ -73,20 +86,23 @@ def from_user(
 
 
 def from_sampler(
-    density: ModelDensity,
+    density: Density,
     entries: Sequence[Entry],
     settings: Settings,
     rng: np.random.Generator,
     for_repair: bool = False,
     progress: Callable[[str], None] = lambda _: None,
+    may_derive: bool = True,
 ) -> Run:
-    """If `for_repair`, the claim is known to be wrong, and the draws may serve for the next one."""
+    """If `for_repair`, the claim is known to be wrong, and the draws may serve for the next one.
+    A claim that was derived is not compared with derived draws, so `may_derive` is False for it."""
     claimed = _names(entries)
     progress("compiling")
     try:
-        sampler = Sampler(
-            density, recorded(density, claimed), settings.sampler, rng, settings.max_seconds
-        )
+        names, seconds = recorded(density, claimed), settings.max_seconds
+        sampler = Sampler(density, names, settings.sampler, rng, seconds, may_derive=may_derive)
+    except NoSampler as error:
+        return Run(None, checks=[Check.of("draws", "skipped", error.finding)])
     except TimeoutError:
         return Run(None, checks=[_out_of_time(settings)])
     progress("sampling")
@@ -98,7 +114,7 @@ def from_sampler(
     return Run(draws, test, [sampler.check, *[_out_of_time(settings)] * late], flags.stats, sampler)
 
 
-def recorded(density: ModelDensity, claimed: Sequence[str]) -> list[str]:
+def recorded(density: Density, claimed: Sequence[str]) -> list[str]:
     wanted = {*density.free, *claimed}
     return [
         name for name, shape in density.shapes.items() if name in wanted or prod(shape) <= SMALL
@@ -127,7 +143,7 @@ def _finite(draws: Draws, names: Sequence[str]) -> Draws:
     return draws
 
 
-def _matched(given: Draws, density: ModelDensity, claimed: Sequence[str]) -> Draws:
+def _matched(given: Draws, density: Density, claimed: Sequence[str]) -> Draws:
     """The user's draws of the model's variables."""
     present = [name for name in recorded(density, claimed) if name in given.posterior]
     missing = [name for name in claimed or density.free if name not in present]
@@ -146,5 +162,4 @@ def _matched(given: Draws, density: ModelDensity, claimed: Sequence[str]) -> Dra
 
 
 def _out_of_time(settings: Settings) -> Check:
-    detail = f"sampling stopped at max_seconds = {settings.max_seconds:g}"
-    return Check("time", "health", "doubt", f"{detail}. Allow more, or ask for less")
+    return Check.of("health", "doubt", Finding("time.up", seconds=settings.max_seconds))

@@ -19,11 +19,12 @@ STATISTICS = {
     "reached_max_tree_depth": "reached_max_treedepth",
     "maxdepth_reached": "reached_max_treedepth",
 }
-# For a variable's name: the model's dimensions, each with its labels or None.
-Coordinates = Callable[[str], Sequence[tuple[str, Any]]]
+# A variable's dimensions in the model, each with its labels or None. With no model, None.
+Dimensions = Sequence[tuple[str, Any]] | None
+Coordinates = Callable[[str], Dimensions]
 
 
-def read(source: Any, coordinates: Coordinates = lambda name: ()) -> Draws:
+def read(source: Any, coordinates: Coordinates = lambda name: None) -> Draws:
     """Take a DataTree, InferenceData, Dataset, mapping of arrays or NetCDF path, unchanged."""
     if isinstance(source, Draws):
         return source
@@ -88,7 +89,7 @@ def _variables(group: Any) -> dict[str, Any]:
     return {getattr(x, "attrs", {}).get(NAME, str(name)): x for name, x in group.items()}
 
 
-def _array(name: str, values: Any, coordinates: Sequence[tuple[str, Any]]) -> Array:
+def _array(name: str, values: Any, coordinates: Dimensions) -> Array:
     if isinstance(values, xr.DataArray):
         return _by_label(name, values, coordinates)
     if (
@@ -102,7 +103,7 @@ def _array(name: str, values: Any, coordinates: Sequence[tuple[str, Any]]) -> Ar
     return np.atleast_2d(values)
 
 
-def _by_label(name: str, values: xr.DataArray, coordinates: Sequence[tuple[str, Any]]) -> Array:
+def _by_label(name: str, values: xr.DataArray, coordinates: Dimensions) -> Array:
     if len(set(values.dims)) < values.ndim:  # xarray can do nothing with a repeated dimension.
         dims = [f"{d}{'_' * values.dims[:i].count(d)}" for i, d in enumerate(values.dims)]
         known = {
@@ -111,6 +112,7 @@ def _by_label(name: str, values: xr.DataArray, coordinates: Sequence[tuple[str, 
             if old in values.coords
         }
         values = xr.DataArray(values.to_numpy(), known, dims)
+    has_model, coordinates = coordinates is not None, coordinates or ()
     dims = [dim for dim, _ in coordinates]
     wanted = {f"{d}{'_' * dims[:i].count(d)}": labels for i, (d, labels) in enumerate(coordinates)}
     leading = [
@@ -125,7 +127,7 @@ def _by_label(name: str, values: xr.DataArray, coordinates: Sequence[tuple[str, 
     values = values.transpose(*leading, *(wanted if set(wanted) == set(rest) else rest))
     found = values.to_numpy()
     for axis, dim in enumerate(values.dims[len(leading) :], len(leading)):
-        if dim in values.indexes:
+        if has_model and dim in values.indexes:
             found = found.take(_order(name, dim, values.indexes[dim], wanted.get(str(dim))), axis)
     if leading == ["sample"] and {"chain", "draw"} <= set(values.coords):  # As arviz.extract gives.
         chain, draw = values["chain"].to_numpy(), values["draw"].to_numpy()

@@ -6,36 +6,50 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayestwin.comparisons import modules_of
-from bayestwin.comparisons.backend import samplers
-from bayestwin.comparisons.backend.model import ModelDensity
-from bayestwin.comparisons.backend.samplers import CHAINS, Chains, Method, Request
-from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.derivation.against import exact_draws
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.backends.sampling import CHAINS, Chains, Method, Request
+from bayestwin.comparisons.checks import Check, Finding
+from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.derivation import Exact, NoExactRoute
+from bayestwin.comparisons.draws import Draws, walkers
 from bayestwin.comparisons.draws.health import is_sound
 
 PILOT, LAST_RESORT = 1000, "pymc"
+# With more numbers than this, a pilot alone would fill gigabytes.
+MOST_SAMPLED = 50_000
+
+
+class NoSampler(ValueError):
+    """No sampler suits the model. `finding` says why."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__("No sampler suits this model: give your own draws.")
+        self.finding = finding
 
 
 class Sampler:
     """It records `names`, and is given nothing of any claim. Its `pilot` is the run on whose
-    health the `method` was chosen. Raises TimeoutError if no pilot finishes in `seconds`."""
+    health the `method` was chosen. Where NUTS does not suit the model, the draws come from its
+    derived posterior if they `may_derive`.
+
+    Raises TimeoutError if no pilot finishes in `seconds`, and NoSampler if none can run."""
 
     def __init__(
         self,
-        density: ModelDensity,
+        density: Density,
         names: Sequence[str],
         kind: str,
         rng: np.random.Generator,
         seconds: float = np.inf,
         count: int = PILOT,
+        may_derive: bool = True,
     ) -> None:
         self.density, self.names, self.kind, self._rng = density, names, kind, rng
-        self._simulated = density.simulable
-        self._sampled = density.without(self._simulated)
+        self._simulated, self._may_derive = density.structure.simulable, may_derive
+        self._sampled = density.structure.without(self._simulated)
         self.deadline, self._seconds, self._careful = np.inf, seconds, False
-        self._passed_over: list[str] = []
+        # Each method that was tried first, with its error, or with None if it was unhealthy.
+        self._passed_over: list[tuple[str, str | None]] = []
         self.method, chains = self._choose(count)
         self.pilot = self._draws(chains)
 
@@ -45,10 +59,10 @@ class Sampler:
 
     @property
     def check(self) -> Check:
-        """Says which sampler ran, and how many were passed over."""
-        detail = ", after ".join([self.method.title, *self._passed_over[-1:]])
-        detail = "; ".join([detail, *self._passed_over[-2::-1]])
-        return Check("sampler", "health", "pass", detail, float(len(self._passed_over)))
+        """Says which sampler ran, and which were passed over."""
+        others = [each for each in self._passed_over if each[0] != self.method.title]
+        finding = Finding("sampler.chosen", title=self.method.title, passed_over=others)
+        return Check.of("health", "pass", finding, float(len(others)))
 
     def _choose(self, count: int) -> tuple[Method, Chains]:
         unsound: list[tuple[Method, Chains, bool]] = []
@@ -60,7 +74,7 @@ class Sampler:
                 if self._careful and method.interruptible:
                     chains = self._run(method, count)
             except RuntimeError as error:
-                self._passed_over.append(f"{method.title} could not run: {error}")
+                self._passed_over.append((method.title, str(error)))
                 continue
             except TimeoutError:
                 if not unsound:
@@ -69,34 +83,35 @@ class Sampler:
             if not self._sampled or is_sound(Draws({"position": chains.positions}, chains.stats)):
                 return method, chains
             unsound.append((method, chains, self._careful))
-            self._passed_over.append(f"{method.title} was unhealthy")
+            self._passed_over.append((method.title, None))
         if not unsound:
-            raise ValueError(
-                f"No sampler could run on this model ({'; '.join(self._passed_over)}). Look for a "
-                "density that is not finite, give your own draws=, or pass sample=False."
-            )
+            raise NoSampler(Finding("draws.no_sampler", passed_over=self._passed_over))
         method, chains, self._careful = unsound[0]
-        self._passed_over = ["no other sampler did better"] * (len(self._passed_over) > 1)
         return method, chains
 
     def _methods(self) -> Iterator[Method]:
-        if self._sampled is None:
+        density = self._sampled
+        if density is None:
             yield Method(
                 "simulation from the prior", lambda r: Chains(np.empty((CHAINS, r.draws, 0)), {})
             )
             return
-        if self._sampled.awkward:
-            yield from exact_draws(self._sampled, self._rng)
-        if not self._sampled.has_gradient:
-            raise ValueError(
-                "Part of the model has no gradient, so NUTS cannot sample it. Give your own "
-                "draws=, or pass sample=False to check the density alone."
-            )
+        if names := density.structure.point_masses:
+            raise NoSampler(Finding("draws.point_mass", names=names))
+        if len(density.start) > MOST_SAMPLED:
+            raise NoSampler(Finding("draws.too_large", count=len(density.start), most=MOST_SAMPLED))
+        if nuts_obstacle(density) or not density.gradient:
+            if self._may_derive:
+                yield from _exact_draws(density, self._rng)
+            if len(density.start) <= walkers.MOST_DIMENSIONS:
+                yield walkers.Walkers(density, self._rng).method
+                if not self._may_derive:
+                    return  # One chain of Metropolis steps would mix no better, but might seem to.
         for kind in dict.fromkeys([self.kind, LAST_RESORT]):
             try:
-                yield from modules_of(samplers.__name__)[kind].methods(self._sampled)
+                yield from density.samplers(kind)
             except RuntimeError as error:
-                self._passed_over.append(f"{kind} could not run: {error}")
+                self._passed_over.append((kind, str(error)))
 
     def _run(self, method: Method, count: int) -> Chains:
         request = Request(count, int(self._rng.integers(2**31)), self.deadline - time.monotonic())
@@ -107,21 +122,42 @@ class Sampler:
     def _draws(self, chains: Chains) -> Draws:
         density, shape = self.density, chains.positions.shape[:2]
         count = shape[0] * shape[1]
-        points = {
-            k: np.repeat(v, count, axis=0) for k, v in density.values(density.start[None]).items()
-        }
+        start = density.values(density.start[None])
+        points = {name: np.repeat(start[name], count, axis=0) for name in self._simulated}
         if self._sampled:
             points |= self._sampled.values(chains.positions.reshape(count, -1))
-        found = density.computed(density.simulate(points, self._simulated, self._rng), self.names)
-        stats = {name: values for name, values in chains.stats.items() if name != "steps"}
-        return Draws({k: v.reshape(*shape, *v.shape[1:]) for k, v in found.items()}, stats)
+        values = density.computed(density.simulate(points, self._simulated, self._rng), self.names)
+        stats = {name: x for name, x in chains.stats.items() if name != "steps"}
+        return Draws({k: v.reshape(*shape, *v.shape[1:]) for k, v in values.items()}, stats)
 
 
-def first_run(density: ModelDensity, count: int, rng: np.random.Generator) -> Draws:
+def nuts_obstacle(density: Density) -> Finding | None:
+    """Why NUTS is a last resort for this model, if it is."""
+    structure = density.structure
+    if set(density.integers) & set(density.free) - set(structure.simulable):
+        return Finding("draws.discrete")
+    if any(structure.family(name) == "Wishart" for name in density.free):
+        return Finding("draws.wishart")
+    return None
+
+
+def first_run(density: Density, count: int, rng: np.random.Generator) -> Draws:
     """One run of the first sampler, healthy or not, for a lesson that is about its health."""
-    method = next(modules_of(samplers.__name__)["nutpie"].methods(density))
-    chains = method.run(Request(count, int(rng.integers(2**31))))
-    found = density.values(np.concatenate(chains.positions), list(density.shapes))
+    chains = next(density.samplers("nutpie")).run(Request(count, int(rng.integers(2**31))))
+    values = density.values(np.concatenate(chains.positions), list(density.shapes))
     return Draws(
-        {k: v.reshape(CHAINS, count, *v.shape[1:]) for k, v in found.items()}, chains.stats
+        {k: v.reshape(CHAINS, count, *v.shape[1:]) for k, v in values.items()}, chains.stats
     )
+
+
+def _exact_draws(density: Density, rng: np.random.Generator) -> Iterator[Method]:
+    try:
+        exact = Exact(Survey(density, rng))
+    except NoExactRoute:
+        return
+
+    def run(request: Request) -> Chains:
+        positions = density.positions(exact.sample(CHAINS * request.draws, request.seed))
+        return Chains(positions.reshape(CHAINS, request.draws, -1), {})
+
+    yield Method(f"exact draws, by {exact.route}", run, False)

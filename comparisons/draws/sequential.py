@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayestwin.comparisons.backend.samplers import CHAINS
+from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.draws import Draws, join
 from bayestwin.comparisons.draws.sampler import PILOT, Sampler
 from bayestwin.comparisons.draws.whitened import MARGIN, MomentTest

@@ -1,17 +1,16 @@
 """What a case's further checks may use once its model is compiled and sampled."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backend.model import ModelDensity
+from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.checks import Check, Estimate
-from bayestwin.comparisons.claims import parse
-from bayestwin.comparisons.density import compare_density
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density import checks_of
+from bayestwin.comparisons.density.survey import REPEATED_EFFORT, Survey
 from bayestwin.comparisons.draws import Draws, moments
 from bayestwin.comparisons.draws.bridge import bridge
 from bayestwin.comparisons.draws.sampler import Sampler
@@ -27,8 +26,9 @@ class Session:
     draws: Draws
     rng: np.random.Generator
     false_alarm_rate: float
-    density: ModelDensity
+    density: Density
     sampler: str
+    worded: Callable[[Check], Check]
 
     def pooled(self, name: str) -> Array:
         """A variable's draws, with the chains joined. A Deterministic of more than 256 numbers
@@ -43,20 +43,22 @@ class Session:
 
     def refit(self, data: Data, draws: int) -> Draws:
         """So many new draws a chain, without compiling again."""
-        density, names = self.density.with_data(data), list(self.draws.posterior)
+        density, names = self.density.structure.with_data(data), list(self.draws.posterior)
         return Sampler(density, names, self.sampler, self.rng, count=draws).pilot
 
     def density_checks(
         self, claim: Any, log_evidence: float | None, data: Data = None
     ) -> list[Check]:
-        survey = Survey(self.density.with_data(data), self.rng)
-        return compare_density(survey, parse(claim, survey.variables), log_evidence).checks
+        survey = Survey(self.density.structure.with_data(data), self.rng, effort=REPEATED_EFFORT)
+        return list(map(self.worded, checks_of(survey, claim, log_evidence)))
 
     def bridge(self, draws: Draws, data: Data = None) -> Estimate:
         """The log evidence, estimated from draws."""
-        return bridge(self.density.with_data(data), draws, self.rng)
+        return bridge(self.density.structure.with_data(data), draws, self.rng)
 
     def log_likelihood(self, draws: Draws, name: str, data: Data = None) -> Array:
         """Each observation's log likelihood, as (chain, draw, observation)."""
-        found = self.density.with_data(data).pointwise(draws.rows(self.density.free), name)
+        found = self.density.structure.with_data(data).structure.pointwise(
+            draws.rows(self.density.free), name
+        )
         return found.reshape(*draws.shape, -1)

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from decimal import ROUND_UP, Context
+from typing import Any
 
 import numpy as np
 from scipy import stats
 from scipy.linalg import block_diag
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.checks import Cause, Check, Status
+from bayestwin.comparisons.checks import Cause, Check, Finding, Status
 from bayestwin.comparisons.claims import Entry
 from bayestwin.comparisons.claims.protocol import rounding
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.draws.moments import MIDDLE, TAIL, RunningMoments, mixing_times
+from bayestwin.comparisons.draws.moments import RunningMoments, mixing_times
 from bayestwin.comparisons.settings import Settings
 
 # An error of the stated resolution is caught with at least this probability.
@@ -25,23 +26,23 @@ MANY_BATCHES = 200
 # τ is an estimate, so a run is planned this much longer than it seems to need.
 MARGIN = 1.2
 TWO_DIGITS_UP = Context(prec=2, rounding=ROUND_UP)
-# Each check, the parts of the tally that it reads, and what one of those statistics is.
+# Each check, and the parts of the tally that it reads.
 FAMILIES = {
-    "means": {"mean": "the mean of {}"},
-    "covariance": {"square": "the mean square of {}", "product": "the correlation of {}"},
-    "pooled variance": {"pooled": "the average mean square"},
-    "tails": {
-        "low": f"the share of {{}} below its {TAIL:.0%} point",
-        "high": f"the share of {{}} above its {1 - TAIL:.0%} point",
-        "middle": f"the share of {{}} in its middle {MIDDLE:.0%}",
-    },
+    "means": ("mean",),
+    "covariance": ("square", "product"),
+    "pooled": ("pooled",),
+    "tails": ("low", "high", "middle"),
 }
+# A statistic is allowed this many times the claim's own numerical error. Where twice that
+# allowance is more than the resolution asked for, no number of draws would reach it.
+OVER_ERROR = 2
 
 
 @dataclass(frozen=True)
 class Resolution:
-    """The smallest errors that the draws were sure to show, in any whitened coordinate: of a
-    mean, in standard deviations; of one variance, and of all together, as fractions."""
+    """The smallest errors that the draws were sure to show: of a mean, in standard deviations; of
+    one variance, and of all together, as fractions. In a joint claim they are of each number given
+    those before it."""
 
     mean: float
     variance: float
@@ -51,13 +52,13 @@ class Resolution:
     def shown(self) -> tuple[str, str, str]:
         """The three as text. They are rounded up, so as never to claim too much."""
         mean, *variances = (float(TWO_DIGITS_UP.create_decimal(r)) for r in astuple(self))
-        return f"{mean:g} sd", _percent(variances[0]), _percent(variances[1])
+        return f"{mean:g} sd", percent(variances[0]), percent(variances[1])
 
     def __str__(self) -> str:
-        return (
-            "a mean off by {} or a variance off by {} in any whitened coordinate, or all variances "
-            "off by {}"
-        ).format(*self.shown)
+        mean, variance, pooled = self.shown
+        if pooled == variance:
+            return f"a mean off by {mean} or a variance off by {variance}"
+        return f"a mean off by {mean}, one variance off by {variance}, or all off by {pooled}"
 
 
 class MomentTest:
@@ -113,7 +114,9 @@ class MomentTest:
     def deviations(self) -> Array:
         """Every statistic's distance from the claim, in its own standard errors."""
         gap = self.tally.observed - self.tally.expected
-        return np.sign(gap) * np.maximum(np.abs(gap) - 2 * self._error, 0) / self.tally.error
+        return (
+            np.sign(gap) * np.maximum(np.abs(gap) - OVER_ERROR * self._error, 0) / self.tally.error
+        )
 
     @property
     def failing(self) -> list[Entry]:
@@ -155,7 +158,7 @@ class MomentTest:
         )
         # A variance too large by r also has a standard error too large by r.
         variance, pooled = (r / (1 - r) if r < 1 else np.inf for r in (square, min(pooled, square)))
-        return Resolution(*(float(r + 2 * self._error) for r in (mean, variance, pooled)))
+        return Resolution(*(float(r + OVER_ERROR * self._error) for r in (mean, variance, pooled)))
 
     def draws_needed(self, settings: Settings, taus: Array | None = None) -> int:
         """The total that reaches the asked resolution. It depends on how well the draws mix, and
@@ -164,7 +167,7 @@ class MomentTest:
             many = self.tally.batches >= MANY_BATCHES
             taus = self.tally.count / np.array(self.effective_size) if many else self._first_taus
         asked = np.array([settings.mean_resolution, settings.variance_resolution])
-        asked -= np.minimum(2 * self._error, asked / 2)
+        asked -= np.minimum(OVER_ERROR * self._error, asked / 2)
         asked[1] /= 1 + asked[1]
         reach = self._limit(max(self.tally.batches, MANY_BATCHES)) + stats.norm.ppf(POWER)
         return int((taus * [1, 2] * (reach / asked) ** 2).max())
@@ -186,24 +189,30 @@ class MomentTest:
         size, limit = np.abs(self.deviations), self.limit
         sound = np.asarray(confirmed)[self._owner]
         checks = []
-        for name, parts in FAMILIES.items():
-            sizes = {kind: size[self.tally.part[kind]] for kind in parts}
-            kind = max(sizes, key=lambda k: sizes[k].max(initial=-1))
-            worst = int(sizes[kind].argmax())
-            index = self.tally.part[kind].start + worst
-            involved = self._involved(kind, worst)
-            subject = parts[kind].format(" and ".join(self.labels[i] for i in involved[:2]))
-            count = sum(map(len, sizes.values()))
-            detail = (
-                f"{f'the furthest of {count:,} is ' if count > 1 else ''}{subject}, whitened: "
-                f"{self.tally.observed[index]:.4g} against "
-                f"{self.tally.expected[index]:.4g}, or {size[index]:.3g} standard errors; "
-                f"the limit is {limit:.3g}"
-            )
+        for topic, kinds in FAMILIES.items():
+            indices = np.concatenate([np.arange(len(size))[self.tally.part[k]] for k in kinds])
+            index = int(indices[size[indices].argmax()])
+            finding = Finding(f"{topic}.worst", count=len(indices), **self.statistic(index))
             status: Status = "pass" if size[index] <= limit else "fail" if trusted else "doubt"
-            cause: Cause = "sampler" if sound[involved].all() else "unknown"
-            checks.append(Check(name, "draws", status, detail, float(size[index]), limit, cause))
+            cause: Cause = "sampler" if sound[self.coordinates(index)].all() else "unknown"
+            checks.append(Check.of("draws", status, finding, float(size[index]), limit, cause))
         return [*checks, *self._range(confirmed, trusted or given), self._length(settings)]
+
+    def statistic(self, index: int) -> dict[str, Any]:
+        """Which statistic of the tally this is, and its two values."""
+        return {
+            "statistic": self._kind(index)[0],
+            "labels": [self.labels[i] for i in self.coordinates(index)[:2]],
+            "observed": float(self.tally.observed[index]),
+            "expected": float(self.tally.expected[index]),
+        }
+
+    def coordinates(self, index: int) -> list[int]:
+        return self._involved(*self._kind(index))
+
+    def _kind(self, index: int) -> tuple[str, int]:
+        parts = self.tally.part.items()
+        return next((kind, index - part.start) for kind, part in parts if index < part.stop)
 
     def _range(self, confirmed: Sequence[bool], answerable: bool) -> list[Check]:
         checks = []
@@ -211,44 +220,35 @@ class MomentTest:
             self.tested, self._outside, self._wild, confirmed, strict=True
         ):
             if outside or wild or not entry.distribution.has_density:
-                detail = f"{outside:,} draws lie outside the range that the claim allows"
-                if wild and not outside:
-                    detail = (
-                        f"{wild:,} of the draws lie more than {WILD:g} sd out in the claim's tails"
-                    )
+                code = "range.wild" if wild and not outside else "range.outside"
                 status: Status = "pass" if not (outside or wild) else "fail"
                 if status == "fail" and not (outside or answerable):
                     status = "doubt"
                 elif outside and self._blur and not entry.distribution.has_density:
-                    status, detail = "doubt", f"{detail}, but they were rounded. Keep every digit"
-                name, count = f"range of {entry.title}", float(outside or wild)
+                    status, code = "doubt", "range.rounded"
+                finding = Finding(code, entry=entry.title, sd=WILD)
                 cause: Cause = "sampler" if sound else "unknown"
-                checks.append(Check(name, "draws", status, detail, count, 0.0, cause))
+                checks.append(
+                    Check.of("draws", status, finding, float(outside or wild), 0.0, cause)
+                )
         return checks
 
     def _length(self, settings: Settings) -> Check:
         count = self.tally.count
-        detail = f"{count:,} draws would show {self.resolution}"
+        facts: dict[str, Any] = {"count": count, "resolution": self.resolution, "asked": settings}
         if self.reached(settings):
-            return Check("resolution", "draws", "pass", detail)
-        asked = f"{settings.mean_resolution:g} sd and {_percent(settings.variance_resolution)}"
-        finest = min(settings.mean_resolution, settings.variance_resolution)
-        if 4 * (self._error - self._own_error) > finest:
-            remedy = (
-                f"They were rounded, by up to {self._blur:.2g} sd, which is too coarse for "
-                f"{asked}: save them with more digits"
-            )
-        elif 4 * self._error > finest:
-            remedy = (
-                f"The claim's own numerical error, up to {self._error:.2g} sd, is too large for "
-                f"{asked}: centre and scale the problem, or ask for a coarser resolution"
-            )
+            return Check.of("draws", "pass", Finding("resolution.reached", **facts))
+        finest = min(settings.mean_resolution, settings.variance_resolution) / (2 * OVER_ERROR)
+        if self._error - self._own_error > finest:
+            finding = Finding("resolution.rounded", rounding=self._blur, **facts)
+        elif self._error > finest:
+            finding = Finding("resolution.claim_error", error=self._error, **facts)
         elif count > 2 * (needed := self.draws_needed(settings)):
-            remedy = "They vary more than the claim allows for, which widens their errors"
+            finding = Finding("resolution.too_variable", **facts)
         else:
             more = max(MARGIN * needed - count, count / 5)
-            remedy = f"{asked} needs about {int(float(f'{more:.2g}')):,} more draws"
-        return Check("resolution", "draws", "doubt", f"{detail}. {remedy}")
+            finding = Finding("resolution.too_few", more=more, **facts)
+        return Check.of("draws", "doubt", finding)
 
     def _involved(self, kind: str, index: int) -> list[int]:
         if kind == "product":
@@ -270,5 +270,5 @@ def _blur(entry: Entry, rows: Array) -> float:
     return float(np.median(moved, axis=0).max())
 
 
-def _percent(fraction: float) -> str:
+def percent(fraction: float) -> str:
     return f"{100 * fraction:.2g}%" if fraction < 0.995 else "100% or more"

@@ -7,7 +7,7 @@ import pytest
 from latex2mathml.converter import convert
 
 from bayestwin import analytic
-from bayestwin.comparisons.backend.state import interpreted
+from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.catalogue import CASES, load
 
 pytestmark = pytest.mark.once

@@ -28,17 +28,17 @@ from bayestwin.analytic.prior_functions import prior_functions
 from bayestwin.analytic.regression import Regression
 from bayestwin.analytic.spectral import SpectralProcess, SpectralRegression
 from bayestwin.analytic.student_t_noise import fit_student_t_noise
-from bayestwin.comparisons.backend.state import interpreted
+from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.catalogue import CASES, load
 from bayestwin.comparisons.catalogue.data import PACE, YEAR
 from bayestwin.comparisons.catalogue.olympic_evidence import overfitting
 from bayestwin.comparisons.checks import Check, decide
 from bayestwin.comparisons.density import density_checks
 from bayestwin.comparisons.engine import run_case
-from bayestwin.comparisons.fits import degree
-from bayestwin.comparisons.fits import gp as gp_fit
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import QUICK, Settings
+from bayestwin.fitting import degree
+from bayestwin.fitting import gp as gp_fit
 
 pytestmark = pytest.mark.once
 

@@ -6,9 +6,9 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 
-from bayestwin.comparisons.backend import native
-from bayestwin.comparisons.backend.model import ModelDensity
-from bayestwin.comparisons.backend.state import interpreted, isolated
+from bayestwin.comparisons.backends.pymc import native
+from bayestwin.comparisons.backends.pymc.density import PyMCDensity
+from bayestwin.comparisons.backends.pymc.state import interpreted, isolated
 
 X = np.linspace(-1.3, 2.1, 6)
 Y = np.array([0.3, -1.2, 0.8, 2.2, 1.1, 3.4])
@@ -83,7 +83,7 @@ def built(define, *arguments):
 @pytest.mark.parametrize("define", MODELS)
 def test_the_interpreter_matches_pymc(define):
     model = built(define)
-    density = ModelDensity(model)
+    density = PyMCDensity(model)
     positions = density.jittered(4, np.random.default_rng(0))
     with interpreted():
         theirs = model.compile_fn([model.logp(), model.dlogp()], inputs=model.value_vars)
@@ -101,7 +101,7 @@ def test_the_interpreter_matches_pymc(define):
 @pytest.mark.parametrize("define", [regression, process])
 def test_compiled_code_matches_the_interpreter(define):
     with isolated():
-        density = ModelDensity(built(define))
+        density = PyMCDensity(built(define))
         value, slope = native.compile_density(density).evaluator()(density.start + 0.3)
     assert value == pytest.approx(density.unconstrained(density.start[None] + 0.3)[0])
     assert slope == pytest.approx(density.gradient(density.start[None] + 0.3)[0])
@@ -110,7 +110,7 @@ def test_compiled_code_matches_the_interpreter(define):
 @pytest.mark.filterwarnings("ignore:The Wishart")
 def test_a_wishart_with_large_entries_has_a_gradient():
     with isolated():
-        density = ModelDensity(built(lambda: pm.Wishart("w", 5, 1e8 * np.eye(2))))
+        density = PyMCDensity(built(lambda: pm.Wishart("w", 5, 1e8 * np.eye(2))))
         at, step = density.positions({"w": 1e8 * np.array([[[4.0, 2], [2, 3]]])}), 1e-4 * np.eye(3)
         rise = density.unconstrained(at + step) - density.unconstrained(at - step)
         assert density.gradient(at)[0] == pytest.approx(rise / 2e-4, rel=1e-4)
@@ -122,7 +122,7 @@ def test_a_structure_is_compiled_once_whatever_its_numbers():
 
     with isolated():
         first, second, other = (
-            native.compile_density(ModelDensity(built(define, *numbers)))
+            native.compile_density(PyMCDensity(built(define, *numbers)))
             for numbers in ((3.1, Y), (4.7, X), (3.1, Y[:4]))
         )
     assert first.function is second.function is not other.function

@@ -2,7 +2,6 @@
 
 import json
 import runpy
-from contextlib import suppress
 
 import numpy as np
 import pymc as pm
@@ -94,8 +93,7 @@ def test_exact_draws_pass_the_models_own_identities():
 def test_a_model_near_a_family_is_not_given_it(seed):
     near, conjugate = near_a_family(seed)
     assert bt.derive(conjugate).formulas
-    with suppress(ValueError):
-        assert not bt.derive(near).formulas
+    assert not bt.derive(near).formulas
 
 
 def test_each_row_of_a_transition_matrix_is_a_dirichlet():
@@ -164,11 +162,11 @@ def test_both_modes_are_found():
         (lambda: pm.StudentT("w", 4, shape=5), "no exact route: w are not Gaussian"),
         (
             lambda: pm.Normal("y", pm.Flat("a") + pm.Flat("b"), observed=1),
-            "along b: it is improper",
+            "is improper: along b,",
         ),
         (
             lambda: pm.Bernoulli("y", logit_p=pm.Flat("a"), observed=[1, 1]),
-            "along a: it is improper",
+            "is improper: along a,",
         ),
         (lambda: pm.Normal("y", 0, pm.HalfFlat("s"), observed=1.0), "improper"),
         (lambda: pm.Normal("w", shape=5000), "too large to derive: w"),

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from bayestwin.comparisons.calibration.planting import plant
 from bayestwin.comparisons.claims import Variables, parse
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.moments import mean_of
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.studies.calibration.planting import plant
 
 PIECES = parse({"x": stats.multivariate_normal(np.zeros(3))}, Variables({"x": (3,)}))
 
@@ -65,14 +65,14 @@ def test_an_error_of_the_stated_resolution_is_caught(kind):
         ("mean", 0.03, "means"),
         ("correlation", 0.03, "covariance"),
         ("tails", 0.1, "tails"),
-        ("all", 0.013, "pooled variance"),
+        ("all", 0.013, "pooled"),
     ],
 )
 def test_each_check_fails_on_its_own_kind_of_error(kind, size, name):
     values = autoregressive(np.random.default_rng(0), 0.0, 40_000)
     wrong = values * np.sqrt(1 + size) if kind == "all" else plant(PIECES[0], values, kind, size, 1)
     for run, status in ((values, "pass"), (wrong, "fail")):
-        found = {check.name: check for check in checked(run).checks(Settings(), [True], True)}
+        found = {check.topic: check for check in checked(run).checks(Settings(), [True], True)}
         assert (found[name].status, found[name].cause) == (status, "sampler")
 
 

@@ -237,7 +237,7 @@ def test_a_part_given_its_neighbour_alone_is_judged_by_draws(sd, verdict):
 def test_without_draws_a_marginal_is_inconclusive():
     result = bt.check(conjugate(), {"mu": stats.t(11, MEAN, 99)}, sample=False)
     assert result.verdict == "inconclusive"
-    assert "Draws would" in result.hints[0]
+    assert "again without sample=False" in result.hints[0]
 
 
 @pytest.mark.parametrize(("factor", "verdict"), [(1, "agree"), (1.3, "disagree")])

@@ -56,7 +56,7 @@ def test_a_right_formula_passes_with_every_argument_varied(tmp_path):
 
     result = bt.check_formula(line_model, watched, LINE, trials=12)
     assert (result.verdict, result.counterexample) == ("agree", None), result
-    assert "each of 12 settings of x, y, cov, sd" in str(result)
+    assert "settings of x, y, cov, sd passed" in str(result)
     assert len({len(setting["y"]) for setting in seen}) > 3
     assert all(s["cov"][0, 1] and np.linalg.eigvalsh(s["cov"])[0] > 0 < s["sd"] for s in seen[1:])
     result.save(tmp_path)
@@ -169,7 +169,7 @@ def test_the_items_of_a_dict_are_varied(power):
     example = {"y": MEAN["y"], "prior": {"mean": 0.0, "sd": 1.0}}
     result = bt.check_formula(model_of, claim_of, example, trials=8)
     if power == 1:
-        assert "settings of y, prior['mean'], prior['sd']," in str(result)
+        assert "settings of y, prior['mean'], prior['sd'] passed" in str(result)
     else:
         assert "right only when `prior['sd']` is 1" in result.hints[0]
         assert result.counterexample["prior"]["sd"] != 1

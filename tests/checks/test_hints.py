@@ -124,16 +124,14 @@ def test_an_asymmetric_covariance():
 
 
 def test_loc_for_scale():
-    assert "did you mean scale=?" in hints(
-        prior(pm.Gamma, 14, 3.5), {"x": stats.gamma(14, 1 / 3.5)}
-    )
+    assert "did you mean scale=" in hints(prior(pm.Gamma, 14, 3.5), {"x": stats.gamma(14, 1 / 3.5)})
     assert "?" not in hints(prior(pm.Gamma, 14, 3.5), {"x": stats.gamma(14, 1 / 3.4)})
 
 
 def test_a_gross_error_is_given_in_the_users_units():
     result = bt.check(prior(pm.Normal), {"x": stats.norm(50)}, sample=False)
     assert "the mean of x is 50 sd too high (50, against 0 in the model)" in result.hints[0]
-    assert "for each unit by which log q changes" in result.checks[0].detail
+    assert "after removing a constant" in result.checks[0].detail
 
 
 def test_angles_have_circular_summaries():

@@ -182,7 +182,7 @@ def test_wrong_term():
     assert "weights the prior on w by 9: was its variance, 9, left out?" in hints[0]
     assert "by 81: was a precision used as a variance" in hints[1]
     assert "by 0: was it dropped" in hints[2]
-    assert hints[3].count("was a standard deviation used as a variance?") == 2
+    assert hints[3].count("the prior on w by 3 and the likelihood by 0.2: was a standard dev") == 1
 
 
 def test_rate_against_scale():
@@ -192,7 +192,7 @@ def test_rate_against_scale():
     assert [claim["rate"].mean() for claim in claims[:2]] == [2, 18]
     for hints in caught(model, *claims):
         assert "was a rate used as a scale?" in hints
-    assert "did you mean scale=?" in mismatch(model, {"rate": stats.gamma(6, 1 / 3)})
+    assert "did you mean scale=" in mismatch(model, {"rate": stats.gamma(6, 1 / 3)})
 
 
 @pytest.mark.parametrize(

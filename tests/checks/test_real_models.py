@@ -17,8 +17,9 @@ from threadpoolctl import threadpool_info
 
 import bayestwin as bt
 from bayestwin import analytic
-from bayestwin.comparisons.backend.model import ModelDensity
-from bayestwin.comparisons.backend.samplers import Chains, nutpie
+from bayestwin.comparisons.backends.pymc.density import PyMCDensity
+from bayestwin.comparisons.backends.pymc.samplers import nutpie
+from bayestwin.comparisons.backends.sampling import Chains
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.bridge import bridge
 
@@ -112,7 +113,7 @@ def test_an_angle_has_the_evidence_of_one_turn():
     for evidence, status in ((0.0, "pass"), (0.079, "fail")):
         result = bt.check(model, {"size": stats.lognorm(1)}, draws=draws, log_evidence=evidence)
         assert result.to_frame().status["log evidence"] == status
-    estimate = bridge(ModelDensity(model), Draws(draws), rng)
+    estimate = bridge(PyMCDensity(model), Draws(draws), rng)
     assert abs(estimate.value) < 4 * estimate.error < 0.079
 
 
@@ -223,8 +224,8 @@ def test_a_likelihood_with_no_gradient():
     with pm.Model() as model:
         pm.Potential("y", likelihood(pm.Normal("x")))
     right = stats.norm(0, 0.5**0.5)
-    with pytest.raises(ValueError, match="has no gradient"):
-        bt.check(model, {"x": right})
+    result = bt.assert_agrees(model, {"x": right}, **COARSE)
+    assert result.to_frame().detail["sampler"].startswith("exact draws")
     bt.assert_agrees(model, {"x": right}, draws={"x": right.rvs((4, 3000), 0)}, **COARSE)
 
 

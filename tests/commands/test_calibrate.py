@@ -9,10 +9,10 @@ from distributed import LocalCluster
 
 import bayestwin
 from bayestwin import analytic, calibrating, comparisons, models
-from bayestwin.comparisons.calibration.baselines import RULES, alarms
-from bayestwin.comparisons.calibration.study import Study, rank_findings
 from bayestwin.comparisons.catalogue import load
 from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.studies.calibration.baselines import RULES, alarms
+from bayestwin.comparisons.studies.calibration.study import Study, rank_findings
 
 NAME = "overdetermined-line"
 SETTINGS = Settings(mean_resolution=0.1, variance_resolution=0.2)

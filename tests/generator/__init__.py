@@ -12,7 +12,7 @@ import pymc as pm
 import pytensor
 
 import bayestwin as bt
-from bayestwin.comparisons.backend.state import interpreted
+from bayestwin.comparisons.backends.pymc.state import interpreted
 from generator.families import FAMILIES, Style
 
 COARSE = {"mean_resolution": 0.1, "variance_resolution": 0.2}

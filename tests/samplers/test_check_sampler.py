@@ -11,9 +11,9 @@ from specimens import BUGS, RIGHT, hmc, importance, metropolis
 
 import bayestwin as bt
 from bayestwin.comparisons.draws.moments import RunningMoments
-from bayestwin.comparisons.sampling import DEFAULT, TARGETS
-from bayestwin.comparisons.sampling.calls import call
-from bayestwin.comparisons.sampling.targets import Meter, problem_named
+from bayestwin.comparisons.studies.samplers import DEFAULT, TARGETS
+from bayestwin.comparisons.studies.samplers.calls import call
+from bayestwin.comparisons.studies.samplers.targets import Meter, problem_named
 
 check = partial(bt.check_sampler, mean_resolution=0.2)
 SLOW = partial(pytest.param, marks=pytest.mark.slow)

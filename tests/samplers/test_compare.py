@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
-from bayestwin.comparisons.backend.contenders import CONTENDERS, contender
-from bayestwin.comparisons.backend.state import isolated
-from bayestwin.comparisons.sampling.calls import call
-from bayestwin.comparisons.sampling.errors import errors_of
-from bayestwin.comparisons.sampling.league import scores_of
-from bayestwin.comparisons.sampling.targets import problem_named
+from bayestwin.comparisons.backends.pymc.contenders import CONTENDERS, contender
+from bayestwin.comparisons.backends.pymc.state import isolated
+from bayestwin.comparisons.studies.league import scores_of
+from bayestwin.comparisons.studies.samplers.calls import call
+from bayestwin.comparisons.studies.samplers.errors import errors_of
+from bayestwin.comparisons.studies.samplers.targets import problem_named
 from bayestwin.workers import stoppable
 
 MINE = """

@@ -18,7 +18,9 @@ class Dirichlet(Claimed):
         return range(self.dimension - 1)
 
     def logpdf(self, points: Array) -> Array:
-        inside = (points > 0).all(axis=1) & (np.abs(points.sum(axis=1) - 1) < 1e-10)
+        inside = ((points > 0) & (points <= 1)).all(axis=1) & (
+            np.abs(points.sum(axis=1) - 1) < 1e-10
+        )
         found = np.full(len(points), -np.inf)
         if inside.any():
             found[inside] = stats.dirichlet.logpdf(points[inside].T, self.concentration)

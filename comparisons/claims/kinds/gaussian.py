@@ -8,7 +8,7 @@ import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.analytic.gaussian import Gaussian
-from bayestwin.comparisons.backend.model import was_single
+from bayestwin.comparisons.backends.precision import was_single
 from bayestwin.comparisons.claims.kinds.own import Own
 from bayestwin.comparisons.claims.protocol import SINGLE_EPSILON, NotADistribution
 

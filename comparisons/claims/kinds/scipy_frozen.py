@@ -59,7 +59,7 @@ class Angle(Frozen):
         near = centre + np.linspace(-1, 1, 2001) * min(np.pi, 9 / kappa**0.5)
         x = np.unique(np.append(wrapped(near), np.linspace(-np.pi, np.pi, 201)).round(12))
         sd = np.sqrt(-2 * np.log(special.i1e(kappa) / special.i0e(kappa)))
-        return Tabulated(x, stats.vonmises.pdf(x, kappa, centre), (wrapped(centre), sd))
+        return Tabulated(x, stats.vonmises.pdf(x, kappa, centre), (wrapped(centre), sd), error=1e-6)
 
 
 def wrapped(angles: Any) -> Any:
@@ -69,7 +69,14 @@ def wrapped(angles: Any) -> Any:
 def shape_of(given: Any) -> tuple[int, ...] | None:
     if not isinstance(getattr(given, "dist", None), stats.rv_continuous | stats.rv_discrete):
         return None
+    if takes_vectors(given):
+        return None
     return np.broadcast_shapes(*map(np.shape, _parameters(given).values()))
+
+
+def takes_vectors(frozen: Any) -> bool:
+    """Whether one parameter is a whole vector, as the probabilities of `poisson_binom` are."""
+    return frozen.dist.name == "poisson_binom"
 
 
 def adapt(frozen: Any, shape: tuple[int, ...]) -> Frozen:

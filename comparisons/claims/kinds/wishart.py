@@ -11,6 +11,8 @@ from bayestwin.comparisons.claims.protocol import Claimed, probit
 
 
 class Wishart(Claimed):
+    cost = 300_000
+
     def __init__(self, given: Any) -> None:
         self.given, self.size, self.dimension = given, given.dim, given.dim**2
         self.inverse = type(given).__name__ == "invwishart_frozen"

@@ -1,1 +1,0 @@
-"""The only place that imports PyTensor, nutpie or Numba, or knows their versions."""

@@ -1,0 +1,39 @@
+"""Round-off in a model's numbers: seeing how much there is, and what it does."""
+
+from typing import Any
+
+import numpy as np
+
+from bayestwin.analytic.distribution import Array
+
+# A value is in its domain if its transform and the inverse bring it back to within this fraction
+# of its size, plus this much. Draws stored in single precision must pass.
+ROUND_TRIP, ROUND_TRIP_AT_ZERO = 1e-5, 1e-12
+
+
+def was_single(numbers: Any) -> bool:
+    """Whether numbers were rounded to single precision: they fit in it, and need most of it."""
+    numbers = np.asarray(numbers, dtype=float)
+    long = (numbers * 2**8 % 1).any() and (np.frexp(numbers)[0] * 2**16 % 1).any()
+    return bool(long and (numbers == numbers.astype(np.float32)).all())
+
+
+def disturbed(value: Any, epsilon: float) -> Any:
+    """Move fractions by a few units of round-off. Equal numbers stay equal."""
+    if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
+        return value
+    value = value.astype(float)
+    with np.errstate(invalid="ignore"):
+        wave = np.cos(1e3 * np.frexp(value)[0])
+        shaken = value * (1 + epsilon * (np.sign(wave) + wave))
+    return np.where(value == value.round(), value, shaken)
+
+
+def came_back(given: Array, positions: Array, back: Array) -> np.ndarray:
+    """Which values are in their domain. A transform may project a point into its domain (a
+    simplex, say) without complaint, so they must also survive the trip there and back."""
+    with np.errstate(all="ignore"):
+        size = np.abs(given).reshape(len(given), -1).max(axis=1, initial=0)
+        gap = np.abs(back - given).reshape(len(given), -1).max(axis=1, initial=0)
+    finite = np.isfinite(positions).reshape(len(given), -1).all(axis=1)
+    return finite & (gap <= ROUND_TRIP * size + ROUND_TRIP_AT_ZERO)

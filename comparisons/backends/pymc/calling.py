@@ -1,0 +1,78 @@
+"""A compiled density as two Python functions, for samplers that call it millions of times."""
+
+from functools import partial
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.protocol import PointFunctions
+from bayestwin.comparisons.backends.pymc.density import PyMCDensity
+from bayestwin.comparisons.backends.pymc.kernels import Kernel, compile_kernel
+from bayestwin.comparisons.backends.pymc.native import compile_density
+
+
+def compiled_functions(density: PyMCDensity, kernel: Kernel | None = None) -> PointFunctions:
+    """Raises RuntimeError if Numba cannot compile the model."""
+    native = compile_kernel(kernel, density) if kernel else compile_density(density)
+    at = native.function.address, native.numbers.ctypes.data
+    functions = [partial(function, *at) for function in (_logp, _grad, _logps, _grads)]
+    for function in functions:
+        function.native = native  # type: ignore[attr-defined]  # It owns what the addresses point to.
+    functions[0](density.start), functions[1](density.start)
+    return PointFunctions(*functions)
+
+
+@numba.extending.intrinsic
+def _call(_: Any, function: Any, size: Any, x: Any, slope: Any, value: Any, numbers: Any) -> Any:
+    """Call a `Native` function by its address. Code that held the function could not be cached."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(64), [argument.type for argument in arguments[1:]])
+        return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
+
+    return numba.int64(function, size, x, slope, value, numbers), generate
+
+
+@numba.njit(cache=True)
+def _evaluate(function: int, numbers: int, x: Array) -> Array:
+    """The gradient, the position and the log density, end to end."""
+    size = len(x)
+    work = np.empty(2 * size + 1)
+    for i in range(size):
+        work[i], work[size + i] = np.nan, x[i]
+    work[-1], at = np.nan, np.int64(work.ctypes.data)
+    _call(function, size, at + 8 * size, at, at + 16 * size, numbers)  # type: ignore[call-arg]
+    if np.isnan(work[-1]):
+        work[-1] = -np.inf
+    return work
+
+
+@numba.njit(cache=True)
+def _logp(function: int, numbers: int, x: Array) -> float:
+    return _evaluate(function, numbers, x)[-1]
+
+
+@numba.njit(cache=True)
+def _grad(function: int, numbers: int, x: Array) -> Array:
+    return _evaluate(function, numbers, x)[: len(x)]
+
+
+@numba.njit(cache=True)
+def _logps(function: int, numbers: int, rows: Array) -> Array:
+    found = np.empty(len(rows))
+    for i in range(len(rows)):
+        found[i] = _evaluate(function, numbers, rows[i])[-1]
+    return found
+
+
+@numba.njit(cache=True)
+def _grads(function: int, numbers: int, rows: Array) -> Array:
+    found = np.empty(rows.shape)
+    for i in range(len(rows)):
+        work = _evaluate(function, numbers, rows[i])
+        for j in range(rows.shape[1]):
+            found[i, j] = work[j]
+    return found

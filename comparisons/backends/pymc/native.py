@@ -1,0 +1,315 @@
+"""The log density and its gradient as machine code, compiled once for each structure of model.
+
+A model's numbers are passed in at each call. The code therefore depends only on the operations and
+their shapes, and is kept under a hash of those: in the process, and on disk beside PyTensor's own.
+"""
+
+import ctypes
+import hashlib
+import importlib.util
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from pickle import UnpicklingError
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import numba
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.sparse
+import pytensor.tensor as pt
+from numba.core.caching import FunctionCache
+from pytensor.graph import Apply, Constant, Op, Variable, rewrite_graph
+from pytensor.scalar import ScalarOp
+from pytensor.tensor.elemwise import Elemwise
+from scipy import sparse
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.pymc.density import PyMCDensity
+from bayestwin.comparisons.backends.pymc.graphs import nodes_of
+from bayestwin.comparisons.backends.pymc.interpreter import Program
+from bayestwin.comparisons.backends.pymc.reference import ROUND_OFF_MARGIN, SAME
+from bayestwin.comparisons.backends.pymc.state import interpreted, uncollected
+
+# These stay in the code, where PyTensor needs to see them to simplify x² or stabilise log(1 − x).
+LITERALS = (0, 1, -1, 2, -2, 0.5, -0.5, np.inf, -np.inf)
+# Numba caches a function under its file's name, so each structure gets a file. `compiled` is
+# filled in only if Numba finds nothing cached. The signature and return codes are nutpie's.
+SOURCE = """\
+import numpy as np
+from numba import carray
+
+def function(size, position, gradient, value, numbers):
+    try:
+        found, slope = compiled(carray(position, {size}), carray(numbers, {count}, np.float64))
+    except Exception:
+        return 4
+    value[0] = found.item()
+    finite = np.isfinite(value[0])
+    for i in range({size}):
+        gradient[i] = slope[i]
+        finite &= np.isfinite(slope[i])
+    return 0 if finite else 4
+"""
+# nutpie calls this on each draw to be recorded.
+COPY = """\
+def function(size, count, position, out, numbers):
+    for i in range(size):
+        out[i] = position[i]
+    return 0
+"""
+# Compiled code is compared with the density at this many points, within this much work.
+COMPARED, COMPARING_WORK = 16, 1e7
+DOUBLES = numba.types.CPointer(numba.float64)
+_loaded: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Native:
+    """A C `function` of (size, position, gradient, value, numbers), and the numbers to pass."""
+
+    function: Any
+    numbers: Array
+    size: int
+
+    def evaluator(self) -> Callable[[Array], tuple[float, Array]]:
+        """The same for Python to call, from one thread: the log density and its gradient."""
+        position, gradient, value = np.zeros(self.size), np.zeros(self.size), ctypes.c_double()
+        call = ctypes.PYFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 5)(self.function.address)
+        addresses = [x.ctypes.data for x in (position, gradient)]
+        addresses += [ctypes.addressof(value), self.numbers.ctypes.data]
+        arguments = [ctypes.c_void_p(x) for x in (self.size, *addresses)]
+
+        def evaluate(x: Array, _owner: Native = self) -> tuple[float, Array]:
+            position[:], value.value = x, -np.inf
+            call(*arguments)
+            return value.value, gradient
+
+        return evaluate
+
+
+def compile_density(density: PyMCDensity) -> Native:
+    """Raises RuntimeError if Numba cannot compile the model, or compiles it wrongly."""
+    program, size = density.total, len(density.start)
+    numbers = _numbers(program)
+    flat = np.concatenate([[0.0], *(np.ravel(program.fixed[x]) for x in _distinct(numbers))])
+    try:
+        key = _fingerprint(program, numbers)
+    except LookupError:
+        key = None
+    if (function := _loaded.get(key or "")) is None:
+        source = SOURCE.format(size=size, count=len(flat))
+        try:
+            with interpreted(), uncollected():
+                function = _build(program, numbers, source, key)
+        except Exception as error:  # Numba and PyTensor have many kinds between them.
+            raise RuntimeError(f"Numba could not compile it: {type(error).__name__}") from error
+        if key:
+            _loaded[key] = function
+    native = Native(function, flat, size)
+    require_same(native, density, density.starts)
+    return native
+
+
+def require_same(native: Native, density: PyMCDensity, positions: Array) -> None:
+    """Raises RuntimeError unless the compiled code gives the density at a few of these positions,
+    where the density is itself compared with PyMC's."""
+    positions = positions[:: -(-len(positions) // density.affordable(COMPARING_WORK, 2, COMPARED))]
+    density.confirm(positions[:2])
+    evaluate, wanted = native.evaluator(), density.unconstrained(positions)
+    compiled = np.array([evaluate(position)[0] for position in positions])
+    with np.errstate(invalid="ignore"):
+        # PyTensor stabilises what it compiles, so that may be finite where the other underflows.
+        gaps = np.where(np.isfinite(wanted), np.abs(compiled - wanted), 0)
+        allowed = SAME * (1 + np.abs(wanted))
+        if not (gaps <= allowed).all():
+            moved = np.abs(density.perturbed.unconstrained(positions) - wanted)
+            allowed += ROUND_OFF_MARGIN * np.fmax(moved, np.nanmedian(moved))
+    if (wrong := np.flatnonzero(~(gaps <= allowed))).size:
+        ours, right = compiled[wrong[0]], wanted[wrong[0]]
+        raise RuntimeError(f"its compiled log density is {ours:.10g}, and should be {right:.10g}")
+
+
+@cache
+def copier() -> Any:
+    signature = numba.int64(numba.uint64, numba.uint64, DOUBLES, DOUBLES, numba.types.voidptr)
+    return _cached(signature, _module("copy", COPY))
+
+
+def symbolic_density(density: PyMCDensity, position: Variable) -> Variable:
+    """The same density as a graph with its numbers written in, for PyMC's own samplers."""
+    return _graph(density.total, {}, position, None)
+
+
+Uses = dict[tuple[Apply, int], Variable]
+
+
+def _numbers(program: Program) -> Uses:
+    """Where a fixed value is data, and not a shape, an index or one of the `LITERALS`."""
+    found = {}
+    for node in program.steps:
+        for i, x in enumerate(node.inputs):
+            if x in program.fixed and isinstance(x.type, pt.TensorType):
+                value = np.ravel(program.fixed[x])
+                literal = not value.size or (value[0] in LITERALS and (value == value[0]).all())
+                if not literal and (isinstance(node.op, Elemwise) or value.dtype.kind == "f"):
+                    found[node, i] = x
+    return found
+
+
+def _distinct(numbers: Uses) -> list[Variable]:
+    return list(dict.fromkeys(numbers.values()))
+
+
+def _graph(program: Program, numbers: Uses, position: Variable, flat: Variable) -> Variable:
+    passed, offset = {}, 1
+    for x in _distinct(numbers):
+        value = np.asarray(program.fixed[x])
+        part = flat[offset : offset + value.size] if value.size > 1 else flat[offset]
+        passed[x], offset = part.reshape(value.shape).astype(x.dtype), offset + value.size
+    new = {program.inputs[0]: position}
+    for node in program.steps:
+        inputs = [
+            passed[x] if (node, i) in numbers else new.get(x) if x in new else _literal(program, x)
+            for i, x in enumerate(node.inputs)
+        ]
+        remade = node.clone_with_new_inputs(inputs, strict=False, clone_inner_graph=True)
+        new.update(zip(node.outputs, remade.outputs, strict=True))
+    return new[program.outputs[0]]
+
+
+def _literal(program: Program, x: Variable) -> Variable:
+    if isinstance(x.type, pt.TensorType):
+        return pt.constant(np.asarray(program.fixed[x], x.dtype), dtype=x.dtype)
+    if sparse.issparse(program.fixed[x]):
+        return pytensor.sparse.as_sparse_variable(program.fixed[x])
+    return x.type.make_constant(program.fixed[x])
+
+
+def _build(program: Program, numbers: Uses, source: str, key: str | None) -> Any:
+    def compiled() -> Any:
+        count = 1 + sum(np.size(program.fixed[x]) for x in _distinct(numbers))
+        position, flat = program.inputs[0].type(), pt.tensor(dtype="float64", shape=(count,))
+        total = _graph(program, numbers, position, flat)
+        total = rewrite_graph(total, include=("canonicalize", "stabilize"))
+        outputs = [total, pytensor.grad(total, position, disconnected_inputs="ignore")]
+        options = {"mode": "NUMBA", "on_unused_input": "ignore"}
+        return pm.pytensorf.compile([position, flat], outputs, **options).vm.jit_fn
+
+    def stand_in(position: Array, numbers: Array) -> None: ...
+
+    @numba.extending.overload(stand_in)
+    def _(position, numbers):  # type: ignore[no-untyped-def]  # Numba compares the signatures.
+        inner = once()
+
+        def call(position, numbers):  # type: ignore[no-untyped-def]
+            return inner(position, numbers)
+
+        call.__qualname__ = f"call_{key}"  # Cached code from two processes must not share names.
+        return call
+
+    once = cache(compiled)
+    signature = numba.int64(numba.uint64, DOUBLES, DOUBLES, DOUBLES, numba.types.voidptr)
+    try:
+        if key is None:
+            namespace: dict[str, Any] = {"compiled": stand_in}
+            exec(source, namespace)
+            return numba.cfunc(signature)(namespace["function"])
+        module = _module(f"density_{key}", source)
+        module.compiled = stand_in
+        return _cached(signature, module)
+    finally:
+        program = numbers = None  # type: ignore[assignment]  # Numba keeps these closures.
+
+
+def _cached(signature: Any, module: Any) -> Any:
+    """The module's function, compiled. A full disk or a crash can leave a cache file cut short."""
+    try:
+        return numba.cfunc(signature, cache=True)(module.function)
+    except (EOFError, UnpicklingError):
+        FunctionCache(module.function).flush()
+        return numba.cfunc(signature, cache=True)(module.function)
+
+
+def _folder() -> Path:
+    return Path(pytensor.config.compiledir, "bayestwin")
+
+
+def _module(name: str, source: str) -> Any:
+    path = _folder() / f"{name}.py"
+    if not path.exists() or path.read_bytes() != source.encode():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with NamedTemporaryFile("wb", dir=path.parent, delete=False) as file:
+            file.write(source.encode())
+        os.replace(file.name, path)
+    spec: Any = importlib.util.spec_from_file_location(f"bayestwin_{name}", path)
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _fingerprint(program: Program, numbers: Uses) -> str:
+    """Raises LookupError for an operation of the user's own, whose code may change unseen."""
+    slots = {x: (i, np.shape(program.fixed[x])) for i, x in enumerate(_distinct(numbers))}
+
+    def leaf(node: Apply, i: int) -> Any:
+        x = node.inputs[i]
+        return slots[x] if (node, i) in numbers else _described(program.fixed[x])
+
+    listing = _listing(program.steps, program.inputs, program.outputs, leaf)
+    return hashlib.sha256(repr((_environment(), listing)).encode()).hexdigest()[:32]
+
+
+@cache
+def _environment() -> tuple[Any, ...]:
+    own = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+    return own, *map(version, ("pymc", "pytensor", "numba", "scipy", "numpy"))
+
+
+def _listing(
+    nodes: list[Apply], inputs: list[Variable], outputs: list[Variable], leaf: Callable[..., Any]
+) -> list[Any]:
+    order = [*inputs, *(x for node in nodes for x in node.outputs)]
+    index = {x: i for i, x in enumerate(order)}
+    steps = [
+        (
+            _described(node.op),
+            [index[x] if x in index else leaf(node, i) for i, x in enumerate(node.inputs)],
+        )
+        for node in nodes
+    ]
+    types = [repr(x.type) for x in [*order, *(x for node in nodes for x in node.inputs)]]
+    return [steps, types, [index[x] if x in index else _described(x) for x in outputs]]
+
+
+def _described(thing: Any) -> Any:
+    if isinstance(thing, Constant):
+        return _described(thing.data)
+    if isinstance(thing, np.ndarray | np.generic):
+        return thing.dtype.str, thing.shape, hashlib.sha256(thing.tobytes()).hexdigest()
+    if sparse.issparse(thing):
+        entries = thing.tocoo()
+        return thing.format, thing.shape, _described([entries.row, entries.col, entries.data])
+    if isinstance(thing, tuple | list):
+        return [_described(part) for part in thing]
+    if not isinstance(thing, Op):
+        if " at 0x" in repr(thing) or isinstance(thing, Variable):
+            raise LookupError(thing)
+        return repr(thing)
+    kind = type(thing)
+    if kind.__module__.partition(".")[0] not in ("pytensor", "pymc"):
+        raise LookupError(thing)
+    names = [*getattr(thing, "__props__", ()), "scalar_op", "axis", "dtype", "acc_dtype", "info"]
+    found = [kind.__qualname__, *(_described(getattr(thing, name, None)) for name in names)]
+    if inner := getattr(thing, "fgraph", None):
+        nodes = nodes_of(inner.outputs)
+        found += _listing(nodes, inner.inputs, inner.outputs, lambda n, i: _described(n.inputs[i]))
+    elif not (hasattr(thing, "__props__") or isinstance(thing, ScalarOp)):
+        raise LookupError(thing)
+    return found

@@ -1,0 +1,107 @@
+"""PyMC's own log density, against which ours is checked.
+
+Ours is rebuilt in double precision and run by our own rules for many points at once. This is
+`model.logp` as PyMC builds it, run one point at a time by PyTensor's own code for each operation.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pytensor
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.precision import disturbed
+from bayestwin.comparisons.backends.pymc import graphs
+from bayestwin.comparisons.backends.pymc.interpreter import Program
+from bayestwin.comparisons.backends.pymc.state import interpreted, uncollected
+
+if TYPE_CHECKING:
+    from bayestwin.comparisons.backends.pymc.density import PyMCDensity
+
+# Two values are the same if they differ by this fraction, which no density check could see, or by
+# this many times what one disturbance of every result in its last bits does to PyMC's.
+SAME, ROUND_OFF_MARGIN = 1e-9, 100
+
+
+class Reference:
+    def __init__(self, density: PyMCDensity) -> None:
+        model, self._snapshot = density.model, density.snapshot
+        self._variables = list(density.shapes)
+        own = [model.rvs_to_values[model[name]] for name in density.free]
+        self._inputs = [graphs.blank(x) for x in own]
+        precision = "float32" if any(map(graphs.is_single, own)) else "float64"
+        with interpreted(), uncollected(), pytensor.config.change_flags(floatX=precision):
+            terms = model.logp([model[n] for n in density.term_names], jacobian=False, sum=False)
+            values = model.replace_rvs_by_values([model[name] for name in self._variables])
+            given = {x: graphs.labelled_like(y, x) for x, y in zip(own, self._inputs, strict=True)}
+            outputs = graphs.as_tensors(graphs.substituted([*terms, *values], given))
+        self._outputs = [x.sum() for x in outputs[: len(terms)]] + outputs[len(terms) :]
+        self._program = Program(self._outputs, self._inputs, self._snapshot, plain=True)
+
+    @np.errstate(all="ignore")
+    def differences(self, density: PyMCDensity, positions: Array) -> list[str]:
+        """The terms and variables that `density` gives other values than PyMC does."""
+        positions = positions.copy()
+        for span, x in zip(density.spans.values(), self._inputs, strict=True):
+            positions[:, span] = positions[:, span].astype(x.dtype)  # It may be single precision.
+        points = density.values(positions, self._variables)
+        ours = [*density.terms(points).T, *points.values()]
+        inputs = [
+            positions[:, span].reshape(len(positions), *density.graphs.position_shapes[name])
+            if density.model.rvs_to_transforms[density.model[name]]
+            else points[name]
+            for name, span in density.spans.items()
+        ]
+        theirs = [x.astype(float) for x in self._program(*inputs)]
+        if all(_same(a, b, 0.0) for a, b in zip(ours, theirs, strict=True)):
+            return []
+        shaken = self._shaken(*inputs)
+        names = [*density.term_names, *self._variables]
+        return [
+            name
+            for name, own, value, moved in zip(names, ours, theirs, shaken, strict=True)
+            if not _same(own, value, ROUND_OFF_MARGIN * self._round_off(value, moved))
+        ]
+
+    @cached_property
+    def _shaken(self) -> Program:
+        return Program(self._outputs, self._inputs, self._snapshot, plain=True, shake=_shake)
+
+    @staticmethod
+    def _round_off(value: Array, moved: Array) -> Array:
+        """One disturbance may happen to cancel, so no point is allowed less than is usual."""
+        change = np.where(np.isfinite(value), np.nan_to_num(np.abs(moved - value), nan=np.inf), 0)
+        size = 1 + np.nan_to_num(np.abs(value), posinf=0)
+        usual = (change / size)[np.isfinite(change) & np.isfinite(value)]
+        return np.maximum(change, size * (np.median(usual) if usual.size else 0))
+
+
+def _same(ours: Array, theirs: Array, round_off: Array | float) -> bool:
+    """Where PyMC's has overflowed or is impossible, ours may only be extreme too."""
+    if ours.shape != theirs.shape:
+        return False
+    close = np.abs(ours - theirs) <= SAME * (1 + np.abs(theirs)) + round_off
+    return bool(
+        (close | (~np.isfinite(theirs) & ~_is_ordinary(ours)) | _is_lost(ours, theirs)).all()
+    )
+
+
+def _is_ordinary(values: Array) -> np.ndarray:
+    """Single precision underflows at a log density of about −87, and 1 − p at one of −16."""
+    return np.abs(values) < 16
+
+
+def _is_lost(ours: Array, theirs: Array) -> np.ndarray:
+    """The interpreter gives up on a log density whose terms cancel. See `rules.CANCELLED`."""
+    return np.isneginf(ours) & ~(np.abs(theirs) < 1e6)
+
+
+def _shake(value: Any) -> Any:
+    """Move a result by the round-off of its own type."""
+    value = np.asarray(value)
+    if value.dtype.kind != "f":
+        return value
+    return disturbed(value, 2 * float(np.finfo(value.dtype).eps)).astype(value.dtype)

@@ -1,0 +1,111 @@
+"""What is known of how a model is put together. This is an optional capability of a density."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from bayestwin.analytic.distribution import Array
+
+if TYPE_CHECKING:
+    from bayestwin.comparisons.backends.protocol import Density, Values
+
+# What is known of a prior's integral: it is 1, it is infinite, or neither is known.
+PriorKind = Literal["normalised", "improper", "unknown"]
+
+
+class Structure:
+    """As it stands, this knows nothing: each answer is the one that assumes least. A backend that
+    can see inside its models has a subclass."""
+
+    def __init__(self, density: Density) -> None:
+        self.density = density
+
+    def family(self, name: str) -> str:
+        """The name of a variable's distribution, such as "Normal"."""
+        return ""
+
+    def parameters(self, name: str) -> list[Array | None]:
+        """A variable's parameters, with None for any that depends on another variable."""
+        return []
+
+    def prior_kind(self, name: str) -> PriorKind:
+        return "unknown"
+
+    def coordinates(self, name: str) -> list[tuple[str, Any]]:
+        """A variable's named dimensions, each with its labels or None."""
+        return []
+
+    @property
+    def observed(self) -> Mapping[str, Array]:
+        return {}
+
+    @property
+    def potentials(self) -> Sequence[str]:
+        """The terms that are neither a variable's prior nor an observed variable's likelihood."""
+        return [name for name in self.density.term_names if name not in self._variables]
+
+    @property
+    def point_masses(self) -> Sequence[str]:
+        """Continuous variables that give some single value a probability above zero."""
+        return []
+
+    @property
+    def overflowed_type(self) -> str:
+        """The integer type in which the model's own arithmetic overflows, if there is one."""
+        return ""
+
+    def depends_on(self, names: Collection[str]) -> list[str]:
+        """The free variables that fix these ones: themselves, or a Deterministic's parents."""
+        return [name for name in self.density.free if name in names]
+
+    def variables_in(self, term: str) -> Collection[str]:
+        """The free variables on which a term may depend."""
+        return self.density.free
+
+    def some_terms(self, points: Values, names: Sequence[str]) -> Array:
+        """These terms alone, as (point, term), which may be quicker than computing all."""
+        return self.density.terms(points)[:, [self.density.term_names.index(n) for n in names]]
+
+    def some_positions(self, points: Values, names: Sequence[str]) -> tuple[Array, Array]:
+        """For these free variables alone: whether each point is in their domain, and the log
+        Jacobian of their transforms there."""
+        density = self.density
+        positions = density.positions(points)
+        jacobians = density.jacobians(positions)[:, np.isin(density.free, names)]
+        return np.isfinite(positions[:, density.mask(names)]).all(axis=1), jacobians.sum(axis=1)
+
+    def pointwise(self, points: Values, name: str) -> Array:
+        """One term before it is summed: for an observed variable, each observation's share."""
+        return self.some_terms(points, [name])
+
+    def integrable(self, kept: Collection[str]) -> list[str]:
+        """Variables such as predictions, whose terms integrate to 1 and so can be left out: they
+        are normalised, and neither the data nor any variable that stays depends on them."""
+        return []
+
+    @property
+    def simulable(self) -> list[str]:
+        """Predictions that NUTS cannot move, and what follows from them. They are drawn given
+        their parents, once a sampler has dealt with the rest."""
+        return []
+
+    def without(self, names: Collection[str]) -> Density | None:
+        """With these variables or potentials left out. None if that leaves no free variable."""
+        return None if names else self.density
+
+    def with_data(self, data: Mapping[str, Any] | None) -> Density:
+        """The same model, with other values for its data or observed variables of these names."""
+        if data:
+            raise ValueError("Only a PyMC model can be given other data.")
+        return self.density
+
+    def without_jitter(self) -> Density | None:
+        """The same model without the jitter that its library adds by default, if it has any."""
+        return None
+
+    @property
+    def _variables(self) -> set[str]:
+        return {*self.density.free, *self.observed}

@@ -1,0 +1,118 @@
+"""The settings at which a conditional is tested: values of all that it is given.
+
+A formula can be right at most settings and wrong at a few, so many are screened with a handful of
+points each. The screen accuses nobody. It only picks the settings that get a full comparison.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.protocol import Values
+from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.density.marginalised import Marginalised
+from bayestwin.comparisons.density.probes import PLAUSIBLE, SAFE_MASS, log_density
+from bayestwin.comparisons.density.survey import Survey
+
+# This many settings always get a full comparison, and so do this many of the screen's suspects.
+USUAL, SUSPECTS = 5, 6
+# A claim's conditionals share this many screened settings, and each gets at least the second
+# number. A SciPy distribution takes about a millisecond to build.
+SCREENED, FEWEST_SCREENED = 1000, 200
+# Draws from the claim at each screened setting. Three values that the model likes go with them.
+DRAWN = 5
+
+
+@dataclass(frozen=True)
+class Screened:
+    """`count` settings were tried. Each suspect is a setting with the values that showed a gap."""
+
+    count: int
+    suspects: Sequence[tuple[Values, Array]]
+
+
+def usual_settings(survey: Survey) -> list[Values]:
+    """Anchors: plausible ones, and some from across the prior."""
+    rows = np.unique(np.linspace(0, 0.7 * (len(survey.anchor_terms) - 1), USUAL).astype(int))
+    return [{name: x[row, None] for name, x in survey.anchors.items()} for row in rows]
+
+
+def screen(
+    survey: Survey, target: Marginalised, entry: Entry, allowed: float, share: float
+) -> Screened:
+    """Raises ValueError if the user's function fails at a plausible setting."""
+    density, rng = survey.density, survey.rng
+    wanted = max(share * SCREENED, FEWEST_SCREENED) * survey.effort
+    wanted = min(wanted, survey.affordable((DRAWN + 3) * target.relative_cost))
+    settings = _settings(survey, entry, max(int(wanted), USUAL))
+    given, own = density.computed(settings, entry.given), entry.pack(settings)
+    heights = density.unconstrained(density.positions(settings))
+    usual = np.median(density.unconstrained(survey.particles))
+    rows, values, claims = [], [], []
+    for row in range(len(own)):
+        try:
+            claimed = entry.at(given, row).distribution
+            liked = own[[row, *rng.integers(len(own), size=2)]]
+            tried = claimed.snapped(np.vstack([claimed.sample(DRAWN, rng), liked]))
+        except ValueError:
+            if heights[row] > usual - PLAUSIBLE and _is_ordinary(given, row):
+                raise
+            continue  # Far out in a vague prior, a right formula can overflow.
+        if claimed.has_density:
+            rows.append(row)
+            values.append(_with_neighbours(tried) if claimed.discrete else tried)
+            claims.append(log_density(claimed.logpdf, values[-1]))
+    if not rows:
+        return Screened(0, [])
+    bases = {name: x[rows].repeat(len(values[0]), axis=0) for name, x in settings.items()}
+    model = target.along(entry, bases, np.concatenate(values))[0].sum(axis=1)
+    gaps = _gaps(model.reshape(len(rows), -1), np.array(claims), entry)
+    suspect = np.flatnonzero(gaps > allowed)
+    # The most plausible make the best examples, and the largest gaps are least often round-off.
+    orders = np.argsort(-heights[rows][suspect]), np.argsort(-gaps[suspect])
+    chosen = dict.fromkeys(i for order in orders for i in suspect[order[: SUSPECTS // 2]].tolist())
+    suspects = [({k: x[rows[i], None] for k, x in settings.items()}, values[i]) for i in chosen]
+    return Screened(len(rows), suspects)
+
+
+def _settings(survey: Survey, entry: Entry, count: int) -> Values:
+    """Different settings, in turn from the posterior, the prior, the discrete values and any draws.
+    Discrete ones are often all used up before `count` is reached."""
+    density, rng = survey.density, survey.rng
+    sources = [survey.particles, survey.prior, survey.listed, survey.drawn]
+    turns = np.concatenate([rng.permutation(len(source)) for source in sources])
+    points = survey.possible(np.vstack(sources)[np.argsort(turns, kind="stable")])
+    given = density.computed(points, entry.given)
+    flat = np.hstack([x.reshape(len(x), -1) for x in given.values()])
+    rows = np.sort(np.unique(flat, axis=0, return_index=True)[1])[:count]
+    return {name: x[rows] for name, x in points.items()}
+
+
+def _is_ordinary(given: Values, row: int) -> bool:
+    """Whether a formula could square and invert these numbers without overflow."""
+    sizes = np.abs(np.concatenate([x[row].ravel() for x in given.values()]))
+    return bool(((sizes == 0) | ((sizes > 1e-50) & (sizes < 1e50))).all())
+
+
+def _with_neighbours(values: Array) -> Array:
+    """Discrete draws are often all the same, which would compare nothing."""
+    step = np.arange(values.shape[1]) == int(values.sum()) % values.shape[1]
+    return np.vstack([values, values[0] + step, values[0] - step])
+
+
+def _gaps(model: Array, claim: Array, entry: Entry) -> Array:
+    """For each setting, how far log p − log q is from constant over its row of points."""
+    depth = np.minimum(*(x.max(axis=1, keepdims=True) - x for x in (model, claim)))
+    plausible = depth < (SAFE_MASS if entry.distribution.discrete else PLAUSIBLE)
+    lopsided = np.isfinite(model) & np.isneginf(claim)
+    if entry.distribution.normalised:
+        lopsided |= np.isfinite(claim) & np.isneginf(model)
+    usable = np.isfinite(model) & np.isfinite(claim) & plausible
+    best = np.where(usable, claim, -np.inf).argmax(axis=1, keepdims=True)
+    ratio, fall = (x - np.take_along_axis(x, best, axis=1) for x in (model - claim, claim))
+    gaps = np.where(usable, np.abs(ratio) / (1 + np.abs(fall)), 0).max(axis=1)
+    # A point that only one side allows has no depth under the other.
+    only_one = np.fmin(*(x.max(axis=1, keepdims=True) - x for x in (model, claim))) < PLAUSIBLE
+    return np.where((lopsided & only_one).any(axis=1), 1.0, np.minimum(gaps, 1.0))

@@ -1,0 +1,70 @@
+"""Whether an entry of a claim has a density of its own in the model."""
+
+import numpy as np
+
+from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.density.marginalised import (
+    Marginalised,
+    by_variable,
+    numbers_in,
+    numbers_of,
+)
+from bayestwin.comparisons.density.survey import Survey
+
+# The fewest pairs of points to try, and the fewest that must have finite densities.
+FEWEST_PAIRS, FEWEST_FINITE = 24, 4
+# The sums must cancel to this fraction of their size. A divided entry is the user's arithmetic,
+# which cancels less exactly than the model's own.
+PRECISION, USERS_PRECISION = 1e-13, 1e-10
+
+
+def is_separable(survey: Survey, target: Marginalised, entry: Entry) -> bool:
+    """Whether, with what the entry is given held still, its density is a factor of the model's.
+
+    It is if swapping the entry between two points leaves the sum of their log densities alone.
+    A claim of marginals needs the same of each of them, so random subsets are swapped.
+    """
+    density, rng = target.density, survey.rng
+    if not set(entry.names) <= set(density.free):
+        return False
+    groups = entry.distribution.groups
+    others = target.remaining & ~numbers_in(density, entry) & ~numbers_of(density, entry.given)
+    if not (target.divided or target.summed):
+        variables_in = density.structure.variables_in
+        neighbours = {name for t in target.terms_with(entry.names) for name in variables_in(t)}
+        others &= numbers_of(density, neighbours)
+    if not others.any() and not groups.any():
+        return True
+    first, second = _pairs(survey, target)
+    points, is_other = survey.widely, by_variable(density, others)
+    one = {name: x[first] for name, x in points.items()}
+    two = {
+        name: np.where(is_other[name], x[second], one[name]) if is_other[name].any() else one[name]
+        for name, x in points.items()
+    }
+    own = entry.pack(points)
+    swap = rng.random((len(first), groups.max() + 1))[:, groups] < (0.5 if groups.any() else 1)
+    terms = np.array(
+        [
+            target.along(entry, rest, rows)[0]
+            for rest, a, b in ((one, first, second), (two, second, first))
+            for rows in (own[a], np.where(swap, own[b], own[a]))
+        ]
+    )
+    terms = terms[:, np.isfinite(terms[[0, 2]]).all(axis=(0, 2))]
+    if terms.shape[1] < FEWEST_FINITE or not np.isfinite(terms).all():
+        return False
+    change = (terms[0] - terms[1] + terms[2] - terms[3]).sum(axis=1)
+    precision = USERS_PRECISION if target.divided or target.summed else PRECISION
+    return bool((np.abs(change) <= precision * (100 + np.abs(terms).sum(axis=(0, 2)))).all())
+
+
+def _pairs(survey: Survey, target: Marginalised) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of the survey's many points, each paired with an anchor. Those that list the discrete
+    values come first, and so are all used unless the model is costly."""
+    total, anchors = len(survey.widely[survey.density.free[0]]), len(survey.anchor_terms)
+    wanted = max(int(survey.affordable(4 * target.relative_cost)), FEWEST_PAIRS)
+    listed = min(anchors + len(survey.listed), total)
+    order = np.append(survey.rng.permutation(listed)[: wanted // 2], survey.rng.permutation(total))
+    first = np.resize(order, min(wanted, max(len(order), FEWEST_PAIRS)))
+    return first, survey.rng.integers(anchors, size=len(first))

@@ -1,0 +1,157 @@
+"""What the two quadrature rules share: their coordinates, and the nodes that they end with."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from bayestwin.analytic.distribution import Array
+
+# A node counts if its weight, or its share of a variance, is within e^DEPTH of the largest.
+DEPTH = 25.0
+# A grid ends where sinh reaches about 10²⁶.
+END = 60.0
+# Lobatto's rule on [−1, 1]. It has a node at each end, so no step can hide beside one.
+ORDER = 9
+_HIGHEST = legendre.Legendre.basis(ORDER - 1)
+NODES = np.array([-1, *_HIGHEST.deriv().roots().real, 1])
+WEIGHTS = 2 / (ORDER * (ORDER - 1) * _HIGHEST(NODES) ** 2)
+
+
+class TooLarge(Exception):
+    """The grid needs more nodes than were allowed."""
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """At each of some positions: the log density with any Gaussian block integrated out, that
+    block's `misfit`, and the `means` and `sds` of the numbers of interest. Where the height is −∞,
+    the model either `forbids` the position, or could not be computed there."""
+
+    height: Array
+    misfit: Array
+    forbids: np.ndarray
+    means: Array
+    sds: Array
+
+
+Integrand = Callable[[Array], Evaluated]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """An index (c, i₁, i₂, …) is the position `origins[c] + axes @ z`, where c counts the
+    configurations of the discrete variables, and z = bend · sinh(i · spacing / bend).
+
+    In a long tail, a configuration stands for exp(`log_counts`) neighbours. At the end of a range
+    that goes on, exp(`log_beyond`) times its mass may have been left out.
+    """
+
+    origins: Array
+    log_counts: Array
+    log_beyond: Array
+    axes: Array
+    bend: float
+    spacing: float
+
+    @property
+    def dimension(self) -> int:
+        return self.axes.shape[1]
+
+    def positions(self, indices: Array) -> Array:
+        z = self.bend * np.sinh(indices[:, 1:] * self.spacing / self.bend)
+        return self.origins[indices[:, 0].astype(int)] + z @ self.axes.T
+
+    def log_volume(self, indices: Array) -> Array:
+        cell = np.linalg.slogdet(self.axes[self.axes.any(axis=1)] * self.spacing)[1]
+        stretch = np.log(np.cosh(indices[:, 1:] * self.spacing / self.bend)).sum(axis=1)
+        return cell + stretch + self.log_counts[indices[:, 0].astype(int)]
+
+    def indices(self, configurations: np.ndarray, positions: Array) -> Array:
+        """The inverse of `positions`, not rounded."""
+        moving = self.axes.any(axis=1)
+        steps = (positions - self.origins[configurations])[:, moving]
+        z = np.linalg.solve(self.axes[moving], steps.T).T
+        return np.column_stack(
+            [configurations, self.bend * np.arcsinh(z / self.bend) / self.spacing]
+        )
+
+    def is_past_end(self, indices: Array) -> np.ndarray:
+        return np.asarray((np.abs(indices[:, 1:]) * self.spacing > END * self.bend).any(axis=1))
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Each number's mean and sd, and the share of each that may lie beyond the grid's edge."""
+
+    mean: Array
+    sd: Array
+    mean_lost: Array
+    sd_lost: Array
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """Regions of a frame's indices, with a bound on the log density of the indices in each."""
+
+    lows: Array
+    highs: Array
+    log_bounds: Array
+
+
+@dataclass(frozen=True)
+class Grid(ABC):
+    """Nodes and their weights. `log_lost` is the mass that may lie beyond a node, because it is
+    next to a place where the density could not be computed or was not followed."""
+
+    frame: Frame
+    indices: np.ndarray
+    log_weights: Array
+    log_lost: Array
+    misfit: Array
+    means: Array
+    sds: Array
+
+    @cached_property
+    def log_mass(self) -> float:
+        return float(np.logaddexp.reduce(self.log_weights))
+
+    @cached_property
+    def weights(self) -> Array:
+        return np.exp(self.log_weights - self.log_mass)
+
+    @cached_property
+    def lost(self) -> Array:
+        beyond = self.log_weights + self.frame.log_beyond[self.indices[:, 0].astype(int)]
+        return np.exp(np.logaddexp(self.log_lost, beyond) - self.log_mass)
+
+    @cached_property
+    def moments(self) -> Moments:
+        used = self.weights > 0
+        weights, lost, means, sds = (
+            x[used] for x in (self.weights, self.lost, self.means, self.sds)
+        )
+        centre = means[weights.argmax()]  # Far from the origin, only differences keep their digits.
+        mean = centre + weights @ (means - centre) / weights.sum()
+        first, second = np.abs(means - mean) + sds, (means - mean) ** 2 + sds**2
+        shares = [lost @ x / (weights @ x + 1e-300) for x in (first, second)]
+        return Moments(mean, np.sqrt(weights @ second), *shares)
+
+    @abstractmethod
+    def boxes(self) -> Boxes:
+        """They cover the grid, for drawing by rejection."""
+
+    @abstractmethod
+    def pieces(self, column: int, choice: int = 0) -> tuple[Array, Array]:
+        """The grid as short pieces of lines along which one number changes. Gives the weights, and
+        that number's values, at Lobatto's nodes on each, as (piece, node). If the lines can run
+        several ways, the first `choice` is that along which the number changes most."""
+
+    @abstractmethod
+    def misses(self, indices: Array, log_weights: Array) -> np.ndarray:
+        """Which of these points, between the nodes, have a density that the nodes do not show."""

@@ -1,0 +1,99 @@
+"""Why a posterior could not be derived, each with its remedy."""
+
+from collections.abc import Sequence
+
+OWN_FORMULA = "check the model against a formula of your own"
+
+
+class NoExactRoute(ValueError):
+    """The message says which variables are in the way, and what to do."""
+
+
+def too_many_numbers(names: Sequence[str], count: int, most: int) -> NoExactRoute:
+    return NoExactRoute(
+        f"The model is too large to derive: {_listed(names)} make {count:,} numbers, and the limit "
+        f"is {most:,}."
+    )
+
+
+def too_costly() -> NoExactRoute:
+    return NoExactRoute(
+        "The model is too slow to derive: its density would be needed at thousands of points, "
+        "which would take minutes, as it does where each point solves a differential equation. "
+        f"Use fewer observations or a closed-form solution, or {OWN_FORMULA}."
+    )
+
+
+def too_many_dimensions(names: Sequence[str], count: int, most: int) -> NoExactRoute:
+    return NoExactRoute(
+        f"The model has no exact route: {_listed(names)} are not Gaussian given the others, and "
+        f"make {count:,} numbers where quadrature can take {most}. Fix some of them, or "
+        f"{OWN_FORMULA}."
+    )
+
+
+def too_many_combinations(names: Sequence[str], most: int) -> NoExactRoute:
+    return NoExactRoute(
+        f"The model is too large to derive: {_listed(names)} can take more than {most:,} "
+        "combinations of values. Sum them out of the model, as pm.Mixture does, or check their "
+        "conditionals."
+    )
+
+
+def too_many_nodes(names: Sequence[str], gaussian: int) -> NoExactRoute:
+    each = f", with {gaussian:,} Gaussian numbers at each node," if gaussian else ""
+    return NoExactRoute(
+        f"The model is too large to derive: a grid over {_listed(names)}{each} would take too "
+        f"long. Use fewer observations or variables, or {OWN_FORMULA}."
+    )
+
+
+def angles(names: Sequence[str]) -> NoExactRoute:
+    return NoExactRoute(
+        f"The model has no exact route: the quadrature does not take angles, such as "
+        f"{_listed(names)}. Give them a uniform prior from −π to π, or {OWN_FORMULA}."
+    )
+
+
+def point_masses(names: Sequence[str]) -> NoExactRoute:
+    return NoExactRoute(
+        f"The model has no exact route: the prior of {_listed(names)} puts probability on a single "
+        "value as well as a density on the rest. Write it with a Bernoulli switch, or as a "
+        "Deterministic that clips a continuous variable."
+    )
+
+
+def improper(names: Sequence[str]) -> NoExactRoute:
+    return NoExactRoute(
+        f"The posterior is improper: along {_listed(names)}, its density does not fall fast enough "
+        f"to have a finite integral. Give {'them' if len(names) > 1 else 'it'} a proper prior."
+    )
+
+
+def beyond_doubles(names: Sequence[str], share: float) -> NoExactRoute:
+    return NoExactRoute(
+        f"The posterior of {_listed(names)} cannot be derived: a share of about "
+        f"{min(share, 1):.0e} of it lies at a hard limit, or where double precision overflows or "
+        "runs out of digits. Put hard limits in the priors or transforms, centre the data, and "
+        "use priors that are less vague."
+    )
+
+
+def unsettled(names: Sequence[str], error: float) -> NoExactRoute:
+    return NoExactRoute(
+        f"The grid over {_listed(names)} does not settle: a finer one still changes the answer, by "
+        f"up to {min(error, 1):.0e} sd. The density may have a step, a sharp peak or a thin ridge "
+        f"there. Put hard limits in the priors or transforms, or {OWN_FORMULA}."
+    )
+
+
+def unconfirmed(where: str) -> NoExactRoute:
+    return NoExactRoute(
+        "The posterior could not be confirmed: an independent search keeps finding mass that the "
+        f"derivation misses, as at {where}. It may have very many modes, or a very narrow one. "
+        f"Narrow the priors to the region of interest, or {OWN_FORMULA}."
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names) or "nothing"

@@ -1,0 +1,138 @@
+"""Draws against a derived posterior as a whole, since right marginals can hide a wrong dependence.
+
+They are compared with independent draws of that posterior. Each number, and the model's log density,
+is turned into a normal score by its rank among those. The two sets must then agree on the mean of
+each score, of its square, and of the products of pairs.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special, stats
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.checks import Cause, Check, Finding, Status
+from bayestwin.comparisons.claims import labels
+from bayestwin.comparisons.derivation import Exact
+from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.identities import is_coarsely_rounded
+from bayestwin.comparisons.draws.moments import batch_means, mixing_times, sharing
+from bayestwin.comparisons.draws.whitened import POWER
+
+# Each set has at most this many draws, and as many as this work allows and this memory holds.
+FEWEST_DRAWS, MOST_DRAWS, WORK, MOST_HELD = 2000, 60_000, 6e8, 10_000_000
+# Every pair is tested among this many numbers, and past that each number with the next.
+ALL_PAIRS = 24
+# Scores are cut off here, so that no single draw can decide a mean.
+FURTHEST = 3.5
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """The mean of the product of two columns of scores. Column 0 is all ones. If `of_sizes`, the
+    scores are replaced by their sizes, which shows a spread that changes with another number."""
+
+    first: int
+    second: int
+    of_sizes: bool = False
+
+
+def against_derived(
+    exact: Exact, draws: Draws, rate: float, trusted: bool, cause: Cause, rng: np.random.Generator
+) -> Check | None:
+    """None if the draws have fewer than two of its numbers."""
+    density = exact.density
+    names = [name for name in density.free if name in draws.posterior]
+    titles = [label for name in names for label in labels(name, density.shapes[name])]
+    if len(titles) < 2:
+        return None
+    statistics = _statistics(len(titles))
+    count = min(WORK / exact.cost_of_a_draw, MOST_HELD / len(statistics), MOST_DRAWS)
+    count = int(max(count, FEWEST_DRAWS))
+    draws = draws.thinned(max(count // draws.shape[0], 8))
+    reference = exact.sample(int(min(count, 4 * np.prod(draws.shape))), rng)
+    theirs, ours = (_columns(density, names, each) for each in (draws.rows(names), reference))
+    if not (np.isfinite(theirs[:, -1]).all() and np.isfinite(ours[:, -1]).all()):
+        theirs[:, -1] = ours[:, -1] = 0  # Another check says what an impossible draw means.
+    scores = _scores(theirs, ours), _scores(ours, ours)
+    given, wanted = (_products(each, scores[1], statistics) for each in scores)
+    errors, freedom = _errors(given.reshape(*draws.shape, -1), wanted, scores[0])
+    gaps = given.mean(axis=0) - wanted.mean(axis=0)
+    sizes = np.maximum(np.abs(gaps) - 4 * exact.moment_error, 0) / errors
+    index, limit = int(sizes.argmax()), float(stats.t.isf(rate / (2 * len(sizes)), freedom))
+    status: Status = "pass" if sizes[index] <= limit else "fail" if trusted else "doubt"
+    is_pair = np.array([0 < s.first < s.second and not s.of_sizes for s in statistics])
+    # A wrong correlation moves the log density too, but is far easier to understand.
+    if (sizes[is_pair] > limit).any():
+        index = int(np.flatnonzero(is_pair)[sizes[is_pair].argmax()])
+    rounded = (
+        status == "fail"
+        and names == density.free
+        and is_coarsely_rounded(density, draws.rows(names))
+    )
+    worst, units = statistics[index], wanted.std(axis=0) + 1e-300
+    finding = Finding(
+        "joint.worst",
+        tests=len(statistics),
+        statistic=_kind(worst),
+        labels=[[None, *titles, None][i] for i in sorted({worst.first, worst.second} - {0})],
+        too_high=bool(gaps[index] > 0),
+        shown=float((limit + stats.norm.ppf(POWER)) * np.median((errors / units)[is_pair])),
+        rounded=rounded,
+    )
+    return Check.of(
+        "draws", "doubt" if rounded else status, finding, float(sizes[index]), limit, cause
+    )
+
+
+def _statistics(size: int) -> list[Statistic]:
+    """The numbers are columns 1 to `size`, and the log density is the next."""
+    own = [Statistic(first, i) for i in range(1, size + 2) for first in (0, i)]
+    pairs = [(i, j) for j in range(2, size + 1) for i in range(1 if j <= ALL_PAIRS else j - 1, j)]
+    return own + [Statistic(i, j, of_sizes) for i, j in pairs for of_sizes in (False, True)]
+
+
+def _kind(statistic: Statistic) -> str:
+    if statistic.first in (0, statistic.second):
+        return "spread" if statistic.first else "mean"
+    return "sizes" if statistic.of_sizes else "correlation"
+
+
+def _columns(density: Density, names: Sequence[str], points: dict[str, Array]) -> Array:
+    count = len(points[names[0]])
+    heights = density.terms(points).sum(axis=1) if names == density.free else np.zeros(count)
+    # A discrete model's log density repeats, but not to the last bit.
+    heights = heights.round(6) if density.discrete.all() else heights
+    return np.column_stack([*(points[name].reshape(count, -1) for name in names), heights])
+
+
+def _scores(values: Array, reference: Array) -> Array:
+    """Tied values share the middle of their ranks."""
+    ranks = [
+        np.searchsorted(known, own, "left") + np.searchsorted(known, own, "right")
+        for known, own in zip(np.sort(reference, axis=0).T, values.T, strict=True)
+    ]
+    scores = special.ndtri(np.transpose(ranks) / (2 * len(reference)))
+    return scores.clip(-FURTHEST, FURTHEST)
+
+
+def _products(scores: Array, reference: Array, statistics: Sequence[Statistic]) -> Array:
+    centre = reference.mean(axis=0)
+    sizes = np.abs(scores - centre) - np.abs(reference - centre).mean(axis=0)
+    layers = np.stack([np.column_stack([np.ones(len(x)), x]) for x in (scores - centre, sizes)], 1)
+    layer, first, second = np.array([(s.of_sizes, s.first, s.second) for s in statistics], int).T
+    return layers[:, layer, first] * layers[:, layer, second]
+
+
+def _errors(given: Array, wanted: Array, scores: Array) -> tuple[Array, int]:
+    """The standard error of each difference, and its degrees of freedom. A set that has missed a
+    rare value understates its own variance, so neither is taken below that of both together."""
+    rows, series = given.reshape(-1, given.shape[2]), scores.reshape(*given.shape[:2], -1)
+    both = np.vstack([rows, wanted]).var(axis=0)
+    tau, batches = max(*mixing_times(series), 1), batch_means(given)
+    own = np.maximum(batches.var(axis=0, ddof=1) / len(batches), tau * both / len(rows))
+    variance = own * sharing(series, tau) + np.maximum(wanted.var(axis=0), both) / len(wanted)
+    # A value too rare to be in either set leaves no trace in the variances.
+    return np.sqrt(variance + (FURTHEST / min(len(rows), len(wanted))) ** 2), len(batches) - 1

@@ -1,0 +1,88 @@
+"""Draws without a gradient: many Metropolis chains that take their steps together.
+
+This serves where NUTS cannot: for discrete variables, and for a density given as a plain function.
+Each chain is a walker. Their steps are shaped by a population that is frozen after the warm-up, so
+that each is an ordinary Metropolis chain, independent of the others.
+"""
+
+import time
+
+import numpy as np
+from scipy import stats
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.backends.sampling import CHAINS, Chains, Method, Request
+from bayestwin.comparisons.density.particles import steps
+from bayestwin.comparisons.density.survey import Survey
+
+# A random walk needs more steps in proportion to the dimension, and is hopeless past this.
+MOST_DIMENSIONS = 30
+# One step of all the walkers may take this much work.
+FEWEST_WALKERS, MOST_WALKERS, WORK_OF_A_STEP = 200, 1000, 3e6
+# The walkers have forgotten where they were once no correlation with that is above this many
+# standard errors. They get runs of these lengths in which to do so.
+FORGOTTEN, LENGTHS = 3.0, (8, 16, 32, 64, 128, 256, 512, 1024)
+# The warm-up goes on for so many times that long, so that what is left of the start is negligible.
+WARM_UP = 4
+
+
+class Walkers:
+    def __init__(self, density: Density, rng: np.random.Generator) -> None:
+        self._density, self._rng = density, rng
+        self._count = density.affordable(WORK_OF_A_STEP, FEWEST_WALKERS, MOST_WALKERS)
+        self._count -= self._count % CHAINS
+        self._memory, self._deadline = 0, np.inf
+
+    @property
+    def method(self) -> Method:
+        return Method("many Metropolis chains", self._run, interruptible=False)
+
+    def _run(self, request: Request) -> Chains:
+        """Each chain returned is a quarter of the walkers' runs, end to end. Raises RuntimeError if
+        the walkers do not mix."""
+        self._deadline = time.monotonic() + request.seconds
+        if not self._memory:
+            self._warm_up()
+        self._walk(self._memory)
+        each = -(-request.draws * CHAINS // self._count)
+        runs = np.stack([self._walk(self._memory // 2) for _ in range(each)], axis=1)
+        return Chains(runs.reshape(CHAINS, -1, runs.shape[2])[:, : request.draws], {})
+
+    def _warm_up(self) -> None:
+        particles = Survey(self._density, self._rng).particles
+        self._x = particles[self._rng.integers(len(particles), size=self._count)]
+        self._heights = self._density.unconstrained(self._x)
+        for length in LENGTHS:
+            self._population = self._x.copy()
+            before = self._scores()
+            self._walk(length)
+            if np.abs((before * self._scores()).mean(axis=0)).max() * self._count**0.5 < FORGOTTEN:
+                self._population, self._memory = self._x.copy(), length
+                self._walk(WARM_UP * length)
+                return
+        raise RuntimeError("they did not mix")
+
+    def _scores(self) -> Array:
+        """The standardised ranks of each coordinate, of its distance out, and of the density."""
+        distances = np.abs(self._x - np.median(self._x, axis=0))
+        ranks = stats.rankdata(np.column_stack([self._x, distances, self._heights]), axis=0)
+        return (ranks - ranks.mean(axis=0)) / (ranks.std(axis=0) + 1e-300)
+
+    @np.errstate(all="ignore")
+    def _walk(self, length: int) -> Array:
+        density, rng = self._density, self._rng
+        for _ in range(length):
+            if time.monotonic() > self._deadline:
+                raise TimeoutError
+            proposed = self._x + steps(density, self._population, self._count, rng)
+            # An angle's density repeats along the line, so it is kept to one turn.
+            proposed = np.where(
+                density.periodic, (proposed + np.pi) % (2 * np.pi) - np.pi, proposed
+            )
+            heights = density.unconstrained(proposed)
+            taken = np.isfinite(heights) & (
+                heights - self._heights > -rng.exponential(size=len(heights))
+            )
+            self._x[taken], self._heights[taken] = proposed[taken], heights[taken]
+        return self._x.copy()

@@ -1,0 +1,97 @@
+"""How a claimed log evidence is wrong: by its size, and by any term that accounts for it."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.claims import parse
+from bayestwin.comparisons.density import DensityResult, compare_density
+from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.derivation import Exact
+from bayestwin.comparisons.explain.constants import ModelConstants
+from bayestwin.comparisons.explain.mismatch import Mismatch
+from bayestwin.comparisons.explain.suspect import Suspect
+
+HALF_LOG_2PI = np.log(2 * np.pi) / 2
+# An evidence that is off by less than this could be a Monte Carlo estimate.
+NOISY = 3.0
+IF_ESTIMATED = "If yours is a Monte Carlo estimate, give its standard error as log_evidence_error."
+
+
+def explain_evidence(
+    check: Check,
+    found: DensityResult,
+    survey: Survey | None,
+    constants: ModelConstants,
+    exact: Callable[[], Exact | None],
+) -> list[str | Suspect]:
+    true, claimed = check.facts["true"], check.facts["claimed"]
+    estimate = [IF_ESTIMATED] if abs(claimed - true) < NOISY and not found.claimed.error else []  # type: ignore[union-attr]
+    if check.topic == "bridge" or survey is None:
+        return [
+            f"The log evidence differs from its estimate by bridge sampling: {check.detail}.",
+            *estimate,
+        ]
+    gap, allowed = claimed - true, min(check.limit or 0, abs(claimed - true) / 100)
+    sentence = (
+        f"Your log evidence is {abs(gap):.4g} too {'high' if gap > 0 else 'low'} "
+        f"({claimed:.8g}, against {true:.8g} in the model)"
+    )
+    if abs(claimed + true) <= allowed:
+        return [Suspect(f"{sentence}. It is the opposite of the model's", "is a sign wrong?")]
+    if (halves := round(gap / HALF_LOG_2PI)) and abs(gap - halves * HALF_LOG_2PI) <= min(
+        allowed, 1e-4
+    ):
+        question = "was a normalising constant dropped?"
+        return [Suspect(f"{sentence}. That is {abs(halves)} × ½ log 2π", question)]
+    if not found.comparisons and (derived := exact()) and derived.formulas:
+        found = compare_density(survey, parse(derived, survey.variables))
+    confirmed = [Mismatch(c, survey, constants, None) for c in found.comparisons if c.confirmed]
+    for title, term in (*_gaussian(survey, constants, true), *_conjugate(confirmed, survey, true)):
+        for times, slip in ((1, "was it dropped?"), (2, "is its sign wrong?")):
+            if abs(gap + times * term) <= allowed:
+                which = f"{'twice ' * (times - 1)}{title} ({term:.4g})"
+                return [Suspect(f"{sentence}. That is {which}", slip)]
+    return [f"{sentence}.", *estimate]
+
+
+def _gaussian(
+    survey: Survey, constants: ModelConstants, true: float
+) -> Iterator[tuple[str, float]]:
+    if not survey.quadratic:
+        return
+    density, mode = survey.density, survey.quadratic.mode
+    spare = density.structure.integrable(())
+    terms = dict(
+        zip(density.term_names, density.terms(density.values(mode.position[None]))[0], strict=True)
+    )
+    if set(terms) <= set(constants.log_peak):
+        misfit = sum(value - constants.log_peak[name] for name, value in terms.items())
+        count = sum(data.size for data in constants.observed.values())
+        yield "the log determinant term, −½ log |K|", true - misfit + count * HALF_LOG_2PI
+        yield "the normalising term, −½ log |2πK|", true - misfit
+        yield "the data-fit term, −½ yᵀK⁻¹y", misfit
+    if not spare:
+        yield "the posterior's log determinant term, ½ log |Σ|", np.linalg.slogdet(mode.axes)[1]
+    for name, value in terms.items():
+        kind = f"the prior on {name}" if name in density.free else f"the likelihood of {name}"
+        yield f"the log of {kind} at the posterior mean", value
+        if (peak := constants.log_peak.get(name)) is not None:
+            size = np.prod(density.shapes.get(name, np.shape(constants.observed.get(name, 0))))
+            yield f"the quadratic term of {kind}", value - peak
+            yield f"the normalising constant of {kind}", peak
+            yield f"the log determinant term of {kind}", peak + size * HALF_LOG_2PI
+
+
+def _conjugate(
+    confirmed: Sequence[Mismatch], survey: Survey, true: float
+) -> Iterator[tuple[str, float]]:
+    if len(confirmed) == 1 and not survey.quadratic and (fit := confirmed[0].family):
+        prior, whole = fit.constants
+        yield "the log of the prior's normalising constant", prior
+        yield (
+            "the likelihood's constant, such as a factorial or a binomial coefficient",
+            whole - prior,
+        )
+        yield "the log of the posterior's normalising constant", true - whole

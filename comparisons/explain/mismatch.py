@@ -1,0 +1,193 @@
+"""A formula that differs from its model, and the two tests that a suspected cause must pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.protocol import MOST_HELD, Density, Values
+from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.claims.kinds import kind_of
+from bayestwin.comparisons.claims.kinds.scipy_frozen import Frozen
+from bayestwin.comparisons.claims.marginals import Listed
+from bayestwin.comparisons.claims.protocol import Claimed
+from bayestwin.comparisons.density.compare import Comparison, moment_gap
+from bayestwin.comparisons.density.modes import Surface, whitening
+from bayestwin.comparisons.density.probes import probe
+from bayestwin.comparisons.density.quadratic import implied
+from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.derivation import Exact
+from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.whitened import MomentTest
+from bayestwin.comparisons.explain.constants import ModelConstants
+from bayestwin.comparisons.explain.sufficient import Fit, fit_family
+
+# The fraction of a difference that a repair may leave; the second is for a Gaussian typed with at
+# most DIGITS digits. Where draws decide, they must pass at LEVEL, having failed CLEARLY times over.
+EXACT, ROUNDED, DIGITS = 1e-5, 2e-2, 3
+LEVEL, CLEARLY = 1e-3, 3
+MOST_EXPANDED = 45
+Z = np.array([-1.3, 0.1, 1.2])
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    comparison: Comparison
+    survey: Survey | None
+    constants: ModelConstants
+    draws: Draws | None
+    exact: Callable[[], Exact | None] = lambda: None
+    rounded: bool = False
+
+    @property
+    def entry(self) -> Entry:
+        return self.comparison.entry
+
+    @property
+    def claimed(self) -> Claimed:
+        """For a conditional, at the setting where it failed."""
+        probes = self.comparison.probes
+        return probes.claimed if probes else self.entry.distribution
+
+    @property
+    def density(self) -> Density:
+        assert self.survey
+        return self.survey.density
+
+    @property
+    def looks_rounded(self) -> bool:
+        claimed = self.claimed
+        return (
+            isinstance(claimed, Frozen)
+            and claimed.family.name == "norm"
+            and all(float(f"{x:.{DIGITS}g}") == x for p in claimed.parameters.values() for x in p)
+        )
+
+    @property
+    def allowed(self) -> float:
+        check = self.comparison.check
+        gap = min(check.value or 1, 1)
+        return min(
+            max((check.limit or 0) / 5, (ROUNDED if self.rounded else EXACT) * gap), gap / 10
+        )
+
+    def removed_by(self, repaired: Claimed) -> bool:
+        """Whether this change to the formula makes it right."""
+        probes, exact = self.comparison.probes, self.comparison.exact
+        if probes and repaired.has_density:
+            return probes.against(repaired).gap <= self.allowed
+        if exact:
+            gap = moment_gap(repaired, exact)
+            return gap is not None and gap <= self.allowed
+        if not (self._clearly_wrong and self._tested(repaired).p_value > LEVEL):
+            return False
+        # Draws leave room for a coincidence, which derived marginals do not.
+        if (true := self.derived) is None or repaired.discrete:
+            return True
+        points = np.column_stack([one.ppf(special.ndtr(Z)) for one in true.each])
+        return repaired.joint or bool(
+            np.abs(repaired.whitened(points).T - Z).max() < 3 * true.error
+        )
+
+    @cached_property
+    def derived(self) -> Listed | None:
+        """The entry's true marginals, if they can be found quickly."""
+        entry = self.entry
+        with suppress(ValueError):
+            if not (entry.given or self.claimed.circular) and (exact := self.exact()):
+                each = [one for p in entry.parts for one in exact.marginals(p.name, p.indices)]
+                found = Listed(each, self.claimed.discrete)
+                found.error = max(found.error, 30 * exact.moment_error, EXACT)
+                return found
+        return None
+
+    @cached_property
+    def points(self) -> Values | None:
+        """Where to evaluate a slip made in the model, if such slips can be tested."""
+        if probes := self.comparison.probes:
+            fits = len(probes.values) * len(self.density.start) <= 4 * MOST_HELD
+            return probes.points if fits and np.isfinite(probes.gap) else None
+        if not self.comparison.exact or len(self.density.start) > MOST_EXPANDED:
+            return None
+        seen = []
+        self._expansion(lambda x: seen.append(x) or np.zeros(len(x)))  # type: ignore[func-returns-value]
+        return self.density.values(seen[0])
+
+    @cached_property
+    def terms(self) -> dict[str, Array]:
+        """Those of the model's terms that vary over `points`."""
+        if self.points is None:
+            return {}
+        probes = self.comparison.probes
+        found = probes.terms if probes else self.density.terms(self.points)
+        rows = probes.usable if probes else slice(None)
+        pairs = zip(self.density.term_names, found.T, strict=False)
+        return {name: column for name, column in pairs if np.ptp(column[rows]) > 0}
+
+    @cached_property
+    def family(self) -> Fit | None:
+        """The exponential family that the model's density of the entry belongs to, if any."""
+        probes = self.comparison.probes
+        if not probes or probes.claimed.discrete:
+            return None
+        own = np.isin([*self.density.term_names, ""], self.entry.names)
+        return fit_family(probes, probes.terms[:, own].sum(axis=1))
+
+    @cached_property
+    def has_whole_support(self) -> bool:
+        """Whether the model allows all that its family does. A potential may have cut some away."""
+        probes, fit = self.comparison.probes, self.family
+        if not (probes and fit and fit.family and self.comparison.target and self.survey):
+            return not (probes and probes.unshared_support)
+        with suppress(ValueError):
+            own = kind_of(fit.frozen).adapt(fit.frozen, (self.claimed.dimension,))
+            entry, rng = Entry(self.entry.parts, own), self.survey.rng
+            drawn = own.sample(self.survey.many, rng)
+            return (
+                probe(self.comparison.target, entry, probes.base, drawn, probes.values).gap < 1e-4
+            )
+        return False
+
+    def reproduced_by(self, excess: Array) -> bool:
+        """Whether the formula is the posterior of the model with this added to its log density at
+        `points`. If it is, undoing that slip makes it right."""
+        if probes := self.comparison.probes:
+            return probes.spread(probes.claim - probes.model - excess) <= self.allowed
+        assert self.survey and self.survey.quadratic
+        posterior = self.survey.quadratic
+        slope, precision = self._expansion(lambda x: sum(self.terms.values()) + excess)
+        if not np.isfinite(precision).all() or np.linalg.eigvalsh(precision).min() <= 0:
+            return False
+        change = whitening(precision, 1e-12)[0][0]
+        position = posterior.positions(change @ change.T @ slope[0])
+        mode = replace(posterior.mode, position=position, axes=posterior.mode.axes @ change)
+        slipped = implied(
+            replace(posterior, mode=mode),
+            lambda x: self.entry.pack(self.density.values(x, self.entry.names)),
+        )
+        gap = moment_gap(self.claimed, slipped) if slipped else None
+        return gap is not None and gap <= self.allowed
+
+    def _expansion(self, height: Callable[[Array], Array]) -> tuple[Array, Array]:
+        assert self.survey and self.survey.quadratic
+        mode = self.survey.quadratic.mode
+        return Surface(height).expansion(mode.position[None], mode.axes[None], np.ones(1))
+
+    @cached_property
+    def _clearly_wrong(self) -> bool:
+        if not self.draws or self.entry.given or not self.entry.whitened_labels:
+            return False
+        test = self._tested(self.claimed)
+        return bool(np.abs(test.deviations).max() > CLEARLY * test.limit)
+
+    def _tested(self, claimed: Claimed) -> MomentTest:
+        assert self.draws
+        test = MomentTest([Entry(self.entry.parts, claimed)], LEVEL)
+        test.add(self.draws.thinned(max(40_000 // self.draws.shape[0], 1)))
+        return test

@@ -1,0 +1,78 @@
+"""The sentence that opens a result: what was found, and what to do about it."""
+
+from collections.abc import Sequence
+
+from bayestwin.comparisons.checks import Check, decide
+from bayestwin.comparisons.explain.sentences import rounded_up
+
+# Below this share, draws of a claim that lay too near a bound to be tested are not worth a mention.
+UNTESTED = 0.01
+
+
+def of_crash(error: str) -> str:
+    return f"The case crashed: {error}"
+
+
+def of_checks(checks: Sequence[Check], is_derived: bool = False) -> str:
+    """If `is_derived`, the claim is the posterior that was derived from the model."""
+    verdict, cause = decide(checks)
+    claim = "derived posterior" if is_derived else "formula"
+    density = {check.status for check in checks if check.kind == "density"}
+    if verdict == "agree":
+        return _agreement(checks, claim)
+    if verdict == "inconclusive":
+        doubts = {check.kind for check in checks if check.status == "doubt"}
+        if density != {"pass"}:
+            return "The checks could neither confirm this nor find it wrong."
+        if doubts == {"evidence"}:
+            return "The posterior is right, but the log evidence could not be checked."
+        if is_derived:
+            return "The posterior was derived, but the draws could neither confirm nor refute it."
+        return "The formula matches the model's density, but the draws cannot confirm it."
+    if {c.kind for c in checks if c.status == "fail" and c.cause == cause} == {"evidence"}:
+        if density == {"pass"} and not is_derived:
+            return "The posterior matches the model's density, but the log evidence is not the model's."
+        return "The log evidence is not the model's."
+    if cause == "mismatch":
+        return f"The {claim} and the model are different distributions."
+    if cause == "unknown":
+        return f"The draws and the {claim} differ, and no density check could say which is wrong."
+    if density == {"pass"} and not is_derived:
+        return "The formula matches the model's density, so the draws are what is wrong."
+    return "The draws do not come from the model's posterior."
+
+
+def _agreement(checks: Sequence[Check], claim: str) -> str:
+    passed = [check for check in checks if check.status == "pass"]
+    by_density = _by_density([c for c in checks if c.topic == "density"])
+    sentences = [by_density] if by_density else []
+    if reached := [check for check in passed if check.topic == "resolution"]:
+        resolution = max((c.facts["resolution"] for c in reached), key=lambda each: each.variance)
+        opening = (
+            "The draws agree, and rule"
+            if by_density
+            else f"The draws agree with the {claim}, and rule"
+        )
+        sentences.append(f"{opening} out {resolution}.")
+    if limits := [check.limit or 0 for check in passed if check.topic == "evidence"]:
+        sentences.append(f"The log evidence is right to within {max(limits):.0e}.")
+    return " ".join(sentences) or "Every check passed."
+
+
+def _by_density(checks: Sequence[Check]) -> str:
+    """What the density checks showed, if they settled every entry."""
+    if not checks or any(check.status != "pass" for check in checks):
+        return ""
+    if checks[0].code == "density.derived":
+        return f"The posterior was derived from the model, to within {checks[0].facts['error']:.0e} sd."
+    text = f"The formula matches the model's log density to within {max(c.limit or 0 for c in checks):.0e}"
+    if settings := [c.facts["settings"] for c in checks if c.facts.get("settings")]:
+        some = "at least " * (len(settings) > 1)
+        return f"{text}, at {some}{min(settings):,} values of what it is conditional on."
+    masses = [check.facts.get("mass", 0.0) for check in checks]
+    if None in masses or not any(masses):
+        return f"{text}."
+    text += f", so it can be wrong on at most {rounded_up(max(masses))} of its probability"
+    if (untested := max(check.facts.get("untested", 0) for check in checks)) > UNTESTED:
+        return f"{text}, apart from {untested:.0%} that lies too near a bound to be tested."
+    return f"{text}."

@@ -1,0 +1,132 @@
+"""One fit of a calibration study. It depends only on its job, so any process may run it."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from bayestwin.comparisons.backends.pymc.state import interpreted, isolated
+from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.checks import decide
+from bayestwin.comparisons.density import DensityResult
+from bayestwin.comparisons.density.compare import undecided
+from bayestwin.comparisons.draws import Draws, identities, obtain
+from bayestwin.comparisons.draws.judge import judge
+from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.sampler import PILOT, Sampler
+from bayestwin.comparisons.settings import DRAWS_SHARE, IDENTITIES_SHARE, Settings
+from bayestwin.comparisons.stages import obtain_draws, read_claim
+from bayestwin.comparisons.studies.calibration.baselines import alarms
+from bayestwin.comparisons.studies.calibration.planting import plant, plantable
+
+# An error's kind and size. A size of None stands for the resolution that the run itself states.
+Planted = tuple[str, float | None]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A "short" run is tested as it is. A "full" one goes to the asked resolution, and is tested
+    again with each of `errors` planted. A "prior" run is fitted to data drawn from the prior."""
+
+    name: str
+    build: Callable[[], Case]
+    settings: Settings
+    kind: Literal["short", "full", "prior"]
+    index: int
+    errors: Sequence[Planted] = ()
+
+
+class Subject:
+    """A case, read once for all its replicates. Its density check is off."""
+
+    def __init__(self, build: Callable[[], Case]) -> None:
+        with interpreted():
+            case = replace(build(), log_evidence=None, extras=None)
+        with isolated():
+            self.read = read_claim(case, Settings(), None, None, True, np.random.default_rng(0))
+        assert self.read.survey
+        self.survey, self.entries = self.read.survey, self.read.entries
+        self.density = self.survey.density
+        self.unchecked = DensityResult([undecided(entry) for entry in self.entries])
+
+    @property
+    def can_simulate(self) -> bool:
+        """Whether the model has data, and a proper prior from which to draw them."""
+        structure = self.density.structure
+        is_proper = all(structure.prior_kind(name) != "improper" for name in self.density.free)
+        return bool(structure.observed) and not structure.potentials and is_proper
+
+
+_subjects: dict[str, Subject] = {}
+
+
+def subject_of(name: str, build: Callable[[], Case]) -> Subject:
+    if name not in _subjects:
+        _subjects[name] = Subject(build)
+    return _subjects[name]
+
+
+def replicate(job: Job) -> dict[str, Any]:
+    streams = [zlib.crc32(text.encode()) for text in (job.name, job.kind)]
+    rng = np.random.default_rng([job.settings.seed, *streams, job.index])
+    with isolated():
+        subject = subject_of(job.name, job.build)
+        return {"short": _short, "full": _full, "prior": _prior}[job.kind](subject, job, rng)
+
+
+def _short(subject: Subject, job: Job, rng: np.random.Generator) -> dict[str, Any]:
+    names = obtain.recorded(subject.density, [name for e in subject.entries for name in e.names])
+    draws = Sampler(subject.density, names, job.settings.sampler, rng).pilot
+    run = Run(draws, obtain.tested(subject.entries, job.settings, draws), stats=draws.stats)
+    return {"p": _p_value(subject, run)}
+
+
+def _full(subject: Subject, job: Job, rng: np.random.Generator) -> dict[str, Any]:
+    settings = replace(job.settings, max_seconds=np.inf)
+    run = obtain_draws(replace(subject.read, settings=settings), subject.unchecked, rng)
+    draws, test, entry = run.draws, run.test, plantable(subject.entries)
+    assert draws and test
+    verdict, _ = decide(judge(run, subject.survey, subject.unchecked, settings))
+    found: dict[str, Any] = {
+        "p": _p_value(subject, run),
+        "verdict": verdict,
+        "draws": test.tally.count,
+    }
+    if entry is None:
+        return found
+    values = entry.pack(draws.posterior)
+    found |= {"alarms": [verdict == "disagree", *alarms(entry, values)], "caught": []}
+    for kind, size in job.errors:
+        size = getattr(test.resolution, kind) if size is None else size
+        planted = plant(entry, values, kind, size, job.index % len(entry.whitened_labels))
+        parts = entry.put(draws.rows(entry.names), planted.reshape(-1, planted.shape[-1]))
+        changed = {name: x.reshape(*draws.shape, *x.shape[1:]) for name, x in parts.items()}
+        again = Draws({**draws.posterior, **changed})
+        # With no model, only the test of the claim can catch it.
+        rerun = replace(run, draws=again, test=obtain.tested(subject.entries, settings, again))
+        caught = decide(judge(rerun, None, subject.unchecked, settings))[0] == "disagree"
+        found["caught"].append([caught, *alarms(entry, planted)])
+    return found
+
+
+def _p_value(subject: Subject, run: Run) -> float:
+    """The lowest false-alarm rate, for both tests of the draws, at which they would fail."""
+    assert run.draws and run.test
+    by_model = identities.balance(subject.density, run.draws, identities.SOME).p_value
+    share = DRAWS_SHARE + IDENTITIES_SHARE
+    return min(share * run.test.p_value / DRAWS_SHARE, share * by_model / IDENTITIES_SHARE, 1.0)
+
+
+def _prior(subject: Subject, job: Job, rng: np.random.Generator) -> dict[str, Any]:
+    """If all is right, the true value's rank among the posterior draws is uniform."""
+    density = subject.density
+    truth = density.simulate(density.values(density.start[None]), density.free, rng)
+    data = density.simulate(truth, list(density.structure.observed), rng)
+    fitted = density.structure.with_data(
+        {name: data[name][0] for name in density.structure.observed}
+    )
+    draws = Sampler(fitted, density.free, job.settings.sampler, rng).pilot.thinned(PILOT // 10)
+    below = np.concatenate([(draws.pooled(n) < truth[n]).sum(axis=0).ravel() for n in density.free])
+    return {"ranks": ((below + rng.random(len(below))) / (np.prod(draws.shape) + 1)).tolist()}

@@ -1,0 +1,143 @@
+"""Settings unlike the example in kind, where slips hide: other signs, zeros, ties, orders and sizes.
+
+Each corner changes one thing in a setting. The model decides whether that is allowed.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import permutations
+
+import numpy as np
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.studies.formulas.arguments import is_square, like
+from bayestwin.comparisons.studies.formulas.variation import Group, Setting, Variation
+
+# The kinds of corner, as a result names them.
+KINDS = {
+    "signs": "other signs",
+    "zeros": "zeros",
+    "ties": "ties",
+    "orders": "other orders",
+    "extremes": "values at their upper limit",
+    "one row": "a single row",
+    "columns": "other numbers of columns",
+    "wide": "more columns than rows",
+}
+Change = Callable[[Array, np.random.Generator], Array]
+
+
+@dataclass(frozen=True)
+class Corner:
+    """`impose` takes a setting into this corner. It is `about` one argument."""
+
+    kind: str
+    about: str
+    impose: Callable[[Setting, np.random.Generator], Setting]
+
+
+def corners(variation: Variation) -> Iterator[Corner]:
+    for name, domain in variation.domains.items():
+        values = variation.arrays[name]
+        # A negative index would only count from the other end.
+        may_be_negative = values.dtype.kind not in "bu" and not (
+            domain.whole and domain.most != np.inf
+        )
+        for kind, change in _changes(values, domain.whole, may_be_negative):
+            yield Corner(kind, name, partial(_changed, variation, name, change))
+        if domain.most != np.inf:
+            yield Corner("extremes", name, partial(_near_limit, variation, name))
+    rows, columns = variation.rows, variation.columns
+    for group in (group for group in rows if variation.is_resizable(group)):
+        yield Corner("one row", group[0][0], partial(_resized, variation, group, 1))
+        yield Corner("orders", group[0][0], partial(_shuffled, variation, group))
+    for group in (group for group in columns if variation.is_resizable(group)):
+        length = variation.length(variation.example, group)
+        for other in sorted({1, length - 1, length + 1, length + 3} - {0, length}):
+            yield Corner("columns", group[0][0], partial(_resized, variation, group, other))
+        for row_group in (each for each in rows if variation.is_resizable(each)):
+            yield Corner("wide", group[0][0], partial(_wide, variation, row_group, group))
+    scalars = [name for name in variation.domains if not variation.arrays[name].ndim]
+    # Of two numbers, either may be the larger, as successes and failures may.
+    for name, other in permutations(scalars, 2):
+        small, large = variation.arrays[name], variation.arrays[other]
+        if 0 < 2 * small < large < 50 * small and variation.domains[name].whole and large % 1 == 0:
+            yield Corner("orders", name, partial(_exchanged, variation, name, other))
+
+
+def _changes(
+    values: np.ndarray, is_whole: bool, may_be_negative: bool
+) -> Iterator[tuple[str, Change]]:
+    if is_square(values):
+        return
+    if may_be_negative:
+        yield "signs", lambda x, _: -np.abs(x) if (values >= 0).any() else np.abs(x)
+    if values.size == 1:
+        if is_whole:  # A scale of 0 is rarely allowed, and a mean of 0 hides slips.
+            yield "zeros", lambda x, _: 0 * x
+        return
+    if may_be_negative:
+        yield "signs", lambda x, _: np.abs(x) * (-1.0) ** np.arange(x.size).reshape(x.shape)
+    yield "zeros", lambda x, rng: np.where(_some_rows(x, rng), 0, x)
+    if is_whole:
+        yield "zeros", lambda x, _: 0 * x
+    yield "ties", lambda x, rng: np.where(_some_rows(x, rng), x[-1], x)
+    yield "orders", lambda x, _: np.sort(x, axis=0)[::-1] if x.ndim == 1 else x[::-1]
+
+
+def _some_rows(values: Array, rng: np.random.Generator) -> np.ndarray:
+    """About a third of them, and always the first."""
+    chosen = (rng.random(len(values)) < 1 / 3) | (np.arange(len(values)) == 0)
+    return chosen.reshape(-1, *(1,) * (values.ndim - 1))
+
+
+def _changed(
+    variation: Variation, name: str, change: Change, setting: Setting, rng: np.random.Generator
+) -> Setting:
+    values = np.asarray(setting[name], float)
+    changed = np.where(np.isfinite(values), change(values, rng), values) + 0.0
+    return {**setting, name: like(variation.example[name], changed)}
+
+
+def _near_limit(
+    variation: Variation, name: str, setting: Setting, rng: np.random.Generator
+) -> Setting:
+    """As when nearly every trial is a success."""
+    domain = variation.domains[name]
+    most = np.asarray(setting[domain.most] if isinstance(domain.most, str) else domain.most, float)
+    high = most if domain.whole else 0.97 * most
+    return _changed(variation, name, lambda x, _: high + 0 * x, setting, rng)
+
+
+def _resized(
+    variation: Variation, group: Group, length: int, setting: Setting, rng: np.random.Generator
+) -> Setting:
+    rows = np.arange(length) % variation.length(setting, group)
+    return variation.redrawn(variation.with_rows(setting, group, rows), rng)
+
+
+def _shuffled(
+    variation: Variation, group: Group, setting: Setting, rng: np.random.Generator
+) -> Setting:
+    return variation.with_rows(setting, group, rng.permutation(variation.length(setting, group)))
+
+
+def _wide(
+    variation: Variation, rows: Group, columns: Group, setting: Setting, rng: np.random.Generator
+) -> Setting:
+    count = max(variation.length(variation.example, columns), 3) + 1
+    return _resized(
+        variation, rows, count - 2, _resized(variation, columns, count, setting, rng), rng
+    )
+
+
+def _exchanged(
+    variation: Variation, name: str, other: str, setting: Setting, _: np.random.Generator
+) -> Setting:
+    example = variation.example
+    return {
+        **setting,
+        name: like(example[name], example[other]),
+        other: like(example[other], example[name]),
+    }

@@ -1,0 +1,158 @@
+"""A model and its claimed posterior as two functions of the same arguments."""
+
+import inspect
+import textwrap
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayestwin.comparisons import stages
+from bayestwin.comparisons.backends import density_of
+from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.backends.pymc.state import interpreted
+from bayestwin.comparisons.backends.sampling import CHAINS
+from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.checks import decide
+from bayestwin.comparisons.claims.functions import setting as as_text
+from bayestwin.comparisons.claims.protocol import NotADistribution
+from bayestwin.comparisons.density.survey import REPEATED_EFFORT, Survey
+from bayestwin.comparisons.derivation import quickly
+from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.obtain import Run, tested
+from bayestwin.comparisons.draws.whitened import MARGIN
+from bayestwin.comparisons.engine import run_case
+from bayestwin.comparisons.outcome import Outcome
+from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.stages import Subject, check_density, read_claim
+from bayestwin.comparisons.studies.formulas.arguments import nested
+from bayestwin.comparisons.studies.formulas.variation import Setting
+
+PILOT = 1000
+
+
+@dataclass(frozen=True)
+class Formula:
+    model_of: Callable[..., Any]
+    claim_of: Callable[..., Any]
+    example: Setting
+    tolerance: float
+
+    def arguments(self, setting: Setting) -> dict[str, Any]:
+        """A setting as the two functions take it."""
+        return {name: nested(name, value, setting) for name, value in self.example.items()}
+
+    def require(self) -> None:
+        """Raises ValueError unless the two functions take the example, and its model can start."""
+        example = self.example
+        if not isinstance(example, Mapping) or not example:
+            raise ValueError('example must be a dict of the arguments, such as {"y": [1.2, 0.7]}.')
+        functions = {"model_of": self.model_of, "claim_of": self.claim_of}
+        for title, function in functions.items():
+            if not callable(function):
+                raise ValueError(f"{title} is a {type(function).__name__}: give a function.")
+        for name in example:
+            if all(name not in _taken(function, example) for function in functions.values()):
+                raise ValueError(f"Neither function takes {name!r}: add it, or leave it out.")
+        model = _call("model_of", self.model_of, example)
+        if model is None:
+            raise ValueError("model_of returned None: end it with `return model`.")
+        _ = density_of(model).starts
+
+    def density(self, setting: Setting) -> Density | None:
+        """None if the model refuses the setting."""
+        with suppress(ValueError, IndexError):
+            density = density_of(_call("model_of", self.model_of, self.arguments(setting)))
+            _ = density.starts
+            return density
+        return None
+
+    def check(
+        self, setting: Setting, settings: Settings, explained: bool = False
+    ) -> Outcome | None:
+        """By the density if that settles it. Otherwise against exact draws where the posterior can
+        be derived, and else against NUTS. None if the model refuses the setting."""
+        if (density := self.density(setting)) is None:
+            return None
+        found = _call("claim_of", self.claim_of, self.arguments(setting))
+        claim, evidence = found if isinstance(found, tuple) and len(found) == 2 else (found, None)
+        if claim is None and evidence is None:
+            raise ValueError("claim_of returned None: end it with `return claim`.")
+        case = Case(density, claim, evidence, tolerance=self.tolerance)
+        try:
+            outcome = _checked(case, settings, explained)
+        except ValueError as error:
+            raise ValueError(f"At {as_text(setting)}: {error}") from error
+        return replace(outcome, case=replace(case, model=density.model))
+
+    def has_posterior(self, setting: Setting) -> bool:
+        """Whether the posterior is sure to be proper. With a flat prior, a model accepts data that
+        are too few to give it one."""
+        if (density := self.density(setting)) is None:
+            return False
+        if all(density.structure.prior_kind(name) == "normalised" for name in density.free):
+            return True
+        return quickly(Survey(density, np.random.default_rng(0))) is not None
+
+    def shown(self, case: Case) -> Case:
+        """With the two functions' code, if it can be found."""
+        with suppress(OSError, TypeError):
+            functions = (self.model_of, self.claim_of)
+            return replace(
+                case, analytic_source=[textwrap.dedent(inspect.getsource(f)) for f in functions]
+            )
+        return case
+
+
+def _checked(case: Case, settings: Settings, explained: bool) -> Outcome:
+    try:
+        rng = np.random.default_rng(settings.seed)
+        subject = read_claim(case, settings, None, None, False, rng, REPEATED_EFFORT)
+        by_density = check_density(subject)
+    except NotADistribution:
+        return run_case("formula", case, settings, sample=False)
+    checks = by_density.checks
+    if decide(checks)[0] == "disagree" or all(check.status != "skipped" for check in checks):
+        if not explained:
+            return Outcome("formula", settings, case, checks)
+        return stages.explained("formula", subject, by_density, Run(None), [], rng)
+    draws = None if subject.derived_claim else _exact_draws(subject, settings)
+    return run_case("formula", case, settings, draws, effort=REPEATED_EFFORT)
+
+
+def _exact_draws(subject: Subject, settings: Settings) -> dict[str, Any] | None:
+    """As many as independent draws need to reach the resolution."""
+    if not (exact := subject.exact()):
+        return None
+
+    def chains(length: int, seed: int) -> dict[str, Any]:
+        found = exact.sample(CHAINS * length, [settings.seed, seed])
+        return {name: x.reshape(CHAINS, length, *x.shape[1:]) for name, x in found.items()}
+
+    entries = [entry for entry in subject.entries if entry.whitened_labels]
+    test = tested(entries, settings, Draws(chains(PILOT, 0)))
+    needed = test.draws_needed(settings, taus=np.full(2, MARGIN**2)) if test else 0
+    return chains(max(PILOT, needed // CHAINS), 1)
+
+
+def _taken(function: Callable[..., Any], setting: Setting) -> list[str]:
+    parameters = inspect.signature(function).parameters
+    every = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return [name for name in setting if every or name in parameters]
+
+
+def _call(title: str, function: Callable[..., Any], setting: Setting) -> Any:
+    """It gets copies, so that it cannot change what the other function sees."""
+    arguments = {name: deepcopy(setting[name]) for name in _taken(function, setting)}
+    try:
+        with interpreted(), np.errstate(all="ignore"):
+            return function(**arguments)
+    except Exception as error:
+        raise ValueError(
+            f"{title} raised {type(error).__name__} ({str(error).strip().partition(chr(10))[0]}) "
+            f"at {as_text(setting)}. Make it work for every setting that the model allows, or "
+            "narrow the settings with vary=."
+        ) from error

@@ -1,0 +1,98 @@
+"""Hints that fitted the numbers by coincidence, or gave a remedy that did not work."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import special, stats
+
+import bayestwin as bt
+
+QUICK = {"mean_resolution": 0.1, "variance_resolution": 0.2}
+
+
+def hints(model, claim, **options):
+    result = bt.check(model, claim, **{"sample": "draws" in options} | options)
+    assert result.verdict != "agree"
+    return " ".join(result.hints)
+
+
+@pytest.mark.parametrize("wall", [-0.5, -2.5, -3.5])
+def test_a_normal_that_is_cut_off_is_not_called_normal(wall):
+    with pm.Model() as model:
+        pm.Potential("wall", pt.switch(pm.Normal("x") > wall, 0, -np.inf))
+    said = hints(model, {"x": stats.norm()})
+    assert "The supports differ" in said
+    assert "Normal(" not in said
+    assert f"against {stats.truncnorm.mean(wall, np.inf):.3g}"[:-1] in said
+
+
+def test_censored_points_counted_as_events():
+    times = np.array([0.3, 1.1, 0.7, 2.0, 2.0, 2.0])
+    with pm.Model() as model:
+        pm.Censored("t", pm.Exponential.dist(pm.Gamma("rate", 2, 1)), None, 2.0, observed=times)
+    assert "n/2" not in hints(model, {"rate": stats.gamma(8, scale=1 / (1 + times.sum()))})
+
+
+def test_elements_that_are_equal_in_every_draw():
+    with pm.Model() as model:
+        pm.Normal("x", shape=3)
+    draws = {"x": np.random.default_rng(0).normal(size=(4, 3000, 1)).repeat(3, axis=2)}
+    said = hints(model, {"x": stats.norm()}, draws=draws, **QUICK)
+    assert "the correlation of x[0] and x[1] is 1 in the draws" in said
+    assert "spread" not in said
+
+
+@pytest.mark.parametrize(
+    ("family", "claim", "remedy"),
+    [(pm.InverseGamma, stats.invgamma, "scale=2.5?"), (pm.Gamma, stats.gamma, "scale=1/2.5?")],
+)
+def test_a_scale_given_as_loc_gets_the_repair_that_works(family, claim, remedy):
+    with pm.Model() as model:
+        family("x", 3, 2.5)
+    said = hints(model, {"x": claim(3, 2.5)})
+    assert remedy in said
+    assert ("1/rate" in said) == (family is pm.Gamma)
+
+
+def test_a_collapsed_step_gets_a_remedy_that_works():
+    with pm.Model() as model:
+        pm.Normal(
+            "y", pm.Bernoulli("z", pm.Beta("p", 2, 3), shape=20), 1, observed=np.linspace(-1, 2, 20)
+        )
+
+    def collapsed(z, counted=slice(1, None)):
+        odds = (2 + z[counted].sum()) / (3 + (1 - z[counted]).sum())
+        return stats.bernoulli(special.expit(np.log(odds) - 1.5))
+
+    assert "also claim their own conditional" in hints(model, {"z[0]": collapsed})
+    rest = {"p": lambda z: stats.beta(2 + z.sum(), 23 - z.sum())}
+    assert bt.check(model, rest | {"z[0]": collapsed}, sample=False)
+    wrong = {"z[0]": lambda z: collapsed(z, slice(None))}
+    assert bt.check(model, rest | wrong, sample=False).cause == "mismatch"
+
+
+@pytest.mark.parametrize("count", [3, 40])
+@pytest.mark.parametrize(("weight", "verdict"), [(0.3, "agree"), (0.31, "disagree")])
+def test_a_log_density_with_its_labels_summed_out(count, weight, verdict):
+    y = np.linspace(-2, 3, count)
+    with pm.Model() as model:
+        pm.Normal(
+            "y", pm.Normal("mu", 0, 3, shape=2)[pm.Bernoulli("z", 0.3, shape=count)], observed=y
+        )
+
+    def summed(mu):
+        each = -((y[:, None] - mu) ** 2) / 2 + np.log([1 - weight, weight])
+        return np.logaddexp(*each.T).sum() - mu @ mu / 18
+
+    assert bt.check(model, {"mu": summed}, sample=False).verdict == verdict
+
+
+def test_with_no_formula_none_is_spoken_of():
+    with pm.Model() as model:
+        pm.Gamma("x", 3, 1)
+    result = bt.check(
+        model, draws={"x": np.random.default_rng(0).gamma(4, size=(4, 3000))}, **QUICK
+    )
+    assert (result.cause, "formula" in str(result)) == ("sampler", False)
+    assert "in the derived posterior" in result.hints[0]
