@@ -21,10 +21,13 @@ from bayestwin.comparisons.derivation.quadrature import (
     Plan,
     attempt,
     integrand_of,
+    modes_of,
 )
 from bayestwin.comparisons.derivation.witness import Witness, call_witness, keeps_digits
 
-MOST_DIMENSIONS, MOST_ATTEMPTS = 3, 7
+MOST_DIMENSIONS, MOST_ATTEMPTS = 3, 10
+# So many modes are carried from one attempt to the next.
+MOST_PEAKS = 300
 # Nodes that one grid may hold: each keeps a mean and an sd for every number, up to this many in all.
 MOST_NODES, MOST_KEPT = 2_000_000, 40_000_000
 # Discrete values that are not listed one by one may hold this share of the mass.
@@ -39,7 +42,7 @@ CLIMBED, CLIMB = 24, 300
 def find_mixture(survey: Survey, work: float) -> Mixture:
     """Computes about `work` numbers at most in each attempt. Raises NoExactRoute."""
     density = survey.density
-    seen = held = survey.scattered[:0]
+    seen = held = peaks = survey.scattered[:0]
     collapsed = _collapsed(survey, held, work)
     needs_panels = has_restarted = has_looked = False
     for _ in range(MOST_ATTEMPTS):
@@ -52,9 +55,11 @@ def find_mixture(survey: Survey, work: float) -> Mixture:
         if not has_looked and (names := rays.improper_along(collapsed, ways)):
             raise refusals.improper(names)
         has_looked = True
-        plan = _plan(collapsed, seen, witness, work)
+        plan = _plan(collapsed, seen, peaks, witness, work)
+        modes = modes_of(plan)
+        peaks = np.vstack([peaks[:0], *(mode.position for mode in modes[:MOST_PEAKS])])
         try:
-            mixture = attempt(plan, needs_panels)
+            mixture = attempt(plan, modes, needs_panels)
         except TooLarge:
             raise refusals.too_many_nodes(collapsed.rest, collapsed.size) from None
         if mixture is None or not np.isfinite(mixture.grid.log_mass):
@@ -86,14 +91,14 @@ def _collapsed(survey: Survey, held: Array, work: float) -> Collapsed:
     return collapsed
 
 
-def _plan(collapsed: Collapsed, seen: Array, witness: Witness, work: float) -> Plan:
+def _plan(collapsed: Collapsed, seen: Array, peaks: Array, witness: Witness, work: float) -> Plan:
     listed = _configurations(collapsed, seen, witness)
     numbers = sum(np.prod(shape, dtype=int) for shape in collapsed.density.shapes.values())
     most = min(work / collapsed.work, MOST_NODES, max(MOST_KEPT / numbers, MOST_NODES / 5))
     # Most configurations have so little mass that they need few nodes.
     if USUAL_NODES[collapsed.dimension] * (~listed.outlying).sum() > 10 * most:
         raise refusals.too_many_nodes(collapsed.rest, collapsed.size)
-    return Plan(collapsed, listed, seen, most)
+    return Plan(collapsed, listed, seen, peaks, most)
 
 
 def _configurations(collapsed: Collapsed, seen: Array, witness: Witness) -> Configurations:

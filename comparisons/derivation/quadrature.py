@@ -25,6 +25,8 @@ USUAL_NODES, FINER = (1, 100, 3000, 60_000), (1, 2, 1.6, 1.35)
 FIRST_SPACING, LEAST_BEND = 0.8, 3.0
 # One more start for the search for modes is allowed for each so many nodes.
 CLIMB_NODES = 4000
+# Places where mass was missed get this many times as many starts.
+SEEN_STARTS = 8
 # Refining stops at a change of AIM sd, or after so many lattices. A Deterministic that lags behind
 # the free variables gets EXTRA more.
 AIM, MOST_LATTICES, EXTRA = 1e-7, 14, 2
@@ -46,18 +48,18 @@ SMALL = 256
 @dataclass(frozen=True)
 class Plan:
     """What an attempt starts from. `seen` are positions where an earlier one missed mass, best
-    first. It may evaluate `most` nodes in one grid."""
+    first, and `peaks` are the modes that it found. It may evaluate `most` nodes in one grid."""
 
     collapsed: Collapsed
     configurations: Configurations
     seen: Array
+    peaks: Array
     most: float
 
 
-def attempt(plan: Plan, needs_panels: bool) -> Mixture | None:
+def attempt(plan: Plan, modes: Sequence[Mode], needs_panels: bool) -> Mixture | None:
     """The mixture with the least error, or None if no place to start was found. Raises TooLarge."""
     collapsed = plan.collapsed
-    modes = _modes(plan)
     best = _best_point(plan, modes)
     if best is None:
         return None
@@ -119,18 +121,26 @@ def _origins(plan: Plan, position: Array) -> Array:
     return origins
 
 
-def _modes(plan: Plan) -> list[Mode]:
+def modes_of(plan: Plan) -> list[Mode]:
     """Those of every listed configuration, heaviest first."""
     collapsed, survey = plan.collapsed, plan.collapsed.survey
     starts = _origins(plan, collapsed.anchors[0])
     if collapsed.dimension:
         some = int(np.clip(plan.most / CLIMB_NODES, 2, COUNT // 2))
-        others = [collapsed.anchors[: some // 4], survey.scattered[:some], plan.seen[: 4 * some]]
+        others = [collapsed.anchors[: some // 4], survey.scattered[:some], plan.peaks]
+        others.append(_spread_out(plan.seen, SEEN_STARTS * some))
         starts = np.vstack([starts, *others])
     starts[:, collapsed.mask] = 0  # They play no part, and must not tell two modes apart.
     modes = climb(Surface(collapsed.height), starts, collapsed.moving)
     numbers = _numbers(plan, np.reshape([mode.position for mode in modes], (-1, starts.shape[1])))
     return [mode for mode, number in zip(modes, numbers, strict=True) if number >= 0]
+
+
+def _spread_out(positions: Array, count: int) -> Array:
+    """The best of them crowd into one mode, so later ones are taken too, ever more sparsely."""
+    if len(positions) <= count:
+        return positions
+    return positions[np.unique((np.linspace(0, 1, count) ** 2 * (len(positions) - 1)).astype(int))]
 
 
 def _numbers(plan: Plan, positions: Array) -> np.ndarray:
@@ -244,8 +254,8 @@ def _panels(plan: Plan, names: Sequence[str], modes: Sequence[Mode], best: Array
         spread = np.median(np.abs(plan.seen - best), axis=0) + 1e-9 * (1 + np.abs(best))
         axes = np.diag(spread)[:, moving]
     frame, most = _frame(plan, best, axes, LEAST_BEND, 1.0), MOST_MARKED[collapsed.dimension]
-    marks = [best[None], plan.seen[:most]]
-    for mode in [mode for mode in modes if mode.log_mass > modes[0].log_mass - DEPTH][1:most]:
+    marks = [best[None], _spread_out(plan.seen, most)]
+    for mode in [mode for mode in modes if mode.log_mass > modes[0].log_mass - 2 * DEPTH][1:most]:
         own = _triangular(mode.axes, moving).T
         marks.append((mode.position + AROUND_MODE[:, None, None] * own).reshape(-1, len(best)))
     breaks = frame.indices(np.zeros(sum(map(len, marks)), int), np.vstack(marks))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -59,6 +58,7 @@ class PyMCDensity(Density):
         self.snapshot = snapshot or graphs.snapshot([*roots, *model.deterministics])
         self._other_data: dict[Variable, Any] = {}
         self._is_perturbed = False
+        self._undrawable: set[str] = set()
         try:
             self._read(as_written=False)
         except Exception:  # PyTensor raises many kinds. The second try says whose fault it is.
@@ -138,11 +138,15 @@ class PyMCDensity(Density):
         self, points: Values, names: Sequence[str], rng: np.random.Generator
     ) -> dict[str, Array]:
         drawn = dict(points)
-        for name in names:
-            with suppress(Exception):  # A user's own `random` may raise anything.
-                build = lambda name=name: [self.graphs.draw_of(name)]  # noqa: E731
+        for name in (name for name in names if name not in self._undrawable):
+            build = lambda name=name: [self.graphs.draw_of(name)]  # noqa: E731
+            try:
                 (values,) = self.at(drawn, ("draw", name), build, rng)
                 drawn[name] = values.reshape(drawn[name].shape) if name in drawn else values
+            except NotImplementedError:
+                self._undrawable.add(name)
+            except Exception:  # A parent may be too extreme, and a user's `random` raise anything.
+                continue
         return drawn
 
     def samplers(self, kind: str) -> Iterator[Method]:

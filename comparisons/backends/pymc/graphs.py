@@ -13,6 +13,9 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import Apply, FunctionGraph, Variable, ancestors, rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.scalar import Cast
+from pytensor.scan.op import Scan
+from pytensor.compile.builders import OpFromGraph
+from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RNGConsumerOp
 
@@ -26,6 +29,16 @@ def nodes_of(outputs: Sequence[Variable], inputs: Iterable[Variable] = ()) -> li
 
 def is_random(node: Apply) -> bool:
     return isinstance(node.op, RNGConsumerOp)
+
+
+def has_random_loop(outputs: Sequence[Variable]) -> bool:
+    """Whether a Scan makes draws. It would make the same ones at every point."""
+    for node in nodes_of(outputs):
+        if isinstance(node.op, Scan) and any(isinstance(x.type, RandomType) for x in node.inputs):
+            return True
+        if isinstance(node.op, OpFromGraph) and has_random_loop(node.op.inner_outputs):
+            return True
+    return False
 
 
 def is_single(variable: Variable) -> bool:

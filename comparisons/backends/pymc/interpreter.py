@@ -170,7 +170,7 @@ class Program:
         if isinstance(op, Blockwise) and not op.batch_ndim(node):
             op = op.core_op
         if isinstance(op, RandomVariable):
-            return [None, rules.draw(op, arguments, flags, size, rng)], [False, True]
+            return [rng, rules.draw(op, arguments, flags, size, rng)], [False, True]
         if isinstance(op, OpFromGraph):
             if node not in self._inner:
                 self._inner[node] = Program(op.inner_outputs, op.inner_inputs, plain=self.plain)

@@ -124,6 +124,8 @@ def _rearranged(node: Apply, name: str, value: np.ndarray, others: list[Any]) ->
         )
     if isinstance(op, Blockwise):
         return None
+    if name == "SplineWrapper":  # The density of pm.Interpolated.
+        return np.asarray(op.spline(value), float)
     if name == "Reshape":
         return value.reshape(size, *value[0].reshape(others[0]).shape)
     if name == "Alloc":

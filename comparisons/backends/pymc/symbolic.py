@@ -146,7 +146,10 @@ class Symbolic:
         """A random draw of one variable, given `values` and `data` for the others."""
         rv = self.model[name]
         given = {other: x for other, x in self._inputs.items() if other is not rv}
-        return self._copy(as_tensors(self._copy([rv], given)))[0]
+        draw = self._copy(as_tensors(self._copy([rv], given)))
+        if graphs.has_random_loop(draw):
+            raise NotImplementedError(f"{name} cannot be drawn at many points at once.")
+        return draw[0]
 
     def _factors(self) -> list[Variable]:
         """The log density of each of `term_names`, not yet summed."""
