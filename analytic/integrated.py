@@ -117,8 +117,8 @@ class Integrated:
 
     def _log_joint(self, theta: Array) -> Array:
         terms = (prior.logpdf(t) for prior, t in zip(self.priors.values(), theta.T, strict=True))
-        found = self.model.log_evidence(self.values(theta)) + sum(terms)
-        return np.where(np.isnan(found), -np.inf, found)
+        total = self.model.log_evidence(self.values(theta)) + sum(terms)
+        return np.where(np.isnan(total), -np.inf, total)
 
 
 class JointPosterior:
@@ -138,10 +138,12 @@ class JointPosterior:
 
     def logpdf(self, points: Array) -> Array:
         points = np.reshape(points, (-1, self.dimension))
-        found = self.grid.logpdf(points[:, : self.grid.dimension])
-        z, log_determinant = self._whiten(points[found > -np.inf])
-        found[found > -np.inf] += normal_logpdf(z, 0.0, 1.0).sum(axis=1) - log_determinant
-        return found
+        log_density = self.grid.logpdf(points[:, : self.grid.dimension])
+        z, log_determinant = self._whiten(points[log_density > -np.inf])
+        log_density[log_density > -np.inf] += (
+            normal_logpdf(z, 0.0, 1.0).sum(axis=1) - log_determinant
+        )
+        return log_density
 
     def scores(self, points: Array) -> Array:
         theta = points[:, : self.grid.dimension]

@@ -30,10 +30,10 @@ TINY, SMALL = 1e-4, 1e-3
 CHEAP_POINTS, MOST_POINTS, MOST_A_SIDE = 10**5, 10**7, 10**5
 
 
-class Line:
+class LineOfNodes:
     """The whole line, on which a grid's own coordinate u is just x."""
 
-    def __getitem__(self, index: int) -> Line:
+    def __getitem__(self, index: int) -> LineOfNodes:
         return self
 
     def holds(self, x: Array) -> Any:
@@ -51,7 +51,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Box(Line):
+class Box(LineOfNodes):
     """A range for each coordinate, stretched over the line by u = log((x − low)/(high − x))."""
 
     low: Array
@@ -81,7 +81,7 @@ class Box(Line):
         return np.clip(x, self.low + gaps[0], self.high - gaps[1])
 
 
-LINE = Line()
+LINE = LineOfNodes()
 
 
 class Tabulated:
@@ -90,7 +90,7 @@ class Tabulated:
     With a `support`, the nodes and the density are those of its coordinate u.
     """
 
-    def __init__(self, nodes: Array, density: Array, support: Line = LINE) -> None:
+    def __init__(self, nodes: Array, density: Array, support: LineOfNodes = LINE) -> None:
         floor = 1e-40 * density.max()
         self._log_density = interpolate.make_interp_spline(nodes, np.log(density + floor), k=5)
         self._u = np.linspace(nodes[0], nodes[-1], min(128 * len(nodes), 10 * MOST_A_SIDE))
@@ -138,7 +138,11 @@ class Quadrature:
     """
 
     def __init__(
-        self, log_density: LogDensity, axes: Sequence[Array], values: Array, support: Line = LINE
+        self,
+        log_density: LogDensity,
+        axes: Sequence[Array],
+        values: Array,
+        support: LineOfNodes = LINE,
     ) -> None:
         self._log_density, self._axes, self._values = log_density, axes, values
         self.dimension, self._support = len(axes), support
@@ -204,10 +208,10 @@ class Quadrature:
     def logpdf(self, points: Array) -> Array:
         """−inf outside the box, where the function is never called."""
         x = np.reshape(points, (-1, self.dimension))
-        found, inside = np.full(len(x), -np.inf), self._support.holds(x).all(axis=1)
+        log_density, inside = np.full(len(x), -np.inf), self._support.holds(x).all(axis=1)
         if inside.any():
-            found[inside] = self._log_density(x[inside]) - self.log_normaliser
-        return found
+            log_density[inside] = self._log_density(x[inside]) - self.log_normaliser
+        return log_density
 
     def scores(self, points: Array) -> Array:
         return np.column_stack([m.score(x) for m, x in zip(self._marginals, points.T, strict=True)])
@@ -260,7 +264,7 @@ def integrate_density(
             return grid
 
 
-def grid_on(log_density: LogDensity, support: Line, span: Array, side: int) -> Quadrature:
+def grid_on(log_density: LogDensity, support: LineOfNodes, span: Array, side: int) -> Quadrature:
     """Even steps in the `support`'s coordinates u, between the corners `span`."""
     axes = list(np.linspace(span[0], span[1], side).T)
     values = _evaluate(log_density, support, _nodes(axes))
@@ -307,7 +311,7 @@ def _nodes(axes: Sequence[Array]) -> Array:
     return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
 
 
-def _evaluate(log_density: LogDensity, support: Line, u: Array) -> Array:
+def _evaluate(log_density: LogDensity, support: LineOfNodes, u: Array) -> Array:
     """The log density of u, which is that of x plus log dx/du."""
     parts = map(support.x, np.array_split(u, 1 + len(u) // 4096))
     return np.concatenate([log_density(x) + support.log_slope(x).sum(axis=1) for x in parts])

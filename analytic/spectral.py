@@ -107,14 +107,14 @@ class SpectralProcess:
     prior_variance: float
 
     def log_evidence(self, values: Values) -> Array:
-        found = np.empty(len(values["noise_variance"]))
+        evidences = np.empty(len(values["noise_variance"]))
         for each in self._stacks(values):
             misfit = (each.precision * each.residual**2).sum(axis=-1)
             misfit += (each.w**2).sum(axis=-1) / self.prior_variance
             volume = np.log(self.prior_variance * np.linalg.diagonal(each.lower) ** 2).sum(axis=-1)
             volume -= np.log(each.precision / (2 * np.pi)).sum(axis=-1)
-            found[each.rows] = -0.5 * (misfit + volume)
-        return found
+            evidences[each.rows] = -0.5 * (misfit + volume)
+        return evidences
 
     def marginals(self, values: Values, x: Array) -> tuple[Array, Array]:
         mean, variance = np.empty((2, len(values["noise_variance"]), len(x)))

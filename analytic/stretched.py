@@ -9,14 +9,14 @@ import numpy as np
 from scipy.special import ndtr
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.analytic.quadrature import DEPTH, Line, LogDensity, Quadrature, grid_on
+from bayestwin.analytic.quadrature import DEPTH, LineOfNodes, LogDensity, Quadrature, grid_on
 
 # The core is the shortest of these stretches of a marginal, each 1.5 normal scores long.
 CORES = ndtr(np.linspace(-2, 0.5, 6)[:, None] + [0, 1.5])
 
 
 @dataclass(frozen=True)
-class Stretched(Line):
+class Stretched(LineOfNodes):
     """x = centre + width sinh u, so that steps grow with their distance from the centre. The
     density is 0 outside the `box`, and the grid covers the `span`. Each is a pair of corners."""
 
@@ -46,9 +46,12 @@ class Stretched(Line):
 
 def close_in(log_density: LogDensity, box: Array, side: int) -> Stretched:
     """Move and narrow a grid of `side` nodes a side, until it has found each marginal's core."""
-    found = Stretched(box.mean(axis=0), (box[1] - box[0]) / 8, box, box)
+    stretched = Stretched(box.mean(axis=0), (box[1] - box[0]) / 8, box, box)
     for _ in range(30):
-        old, weights = found, found.grid(log_density, side).weights.reshape([side] * box.shape[1])
+        old, weights = (
+            stretched,
+            stretched.grid(log_density, side).weights.reshape([side] * box.shape[1]),
+        )
         first, last = old.u(old.span)
         u, step = np.linspace(first, last, side), (last - first) / (side - 1)
         cores, spans = [], []
@@ -60,8 +63,11 @@ def close_in(log_density: LogDensity, box: Array, side: int) -> Stretched:
             ends = np.interp(CORES, np.append(0, slices.sum(axis=1).cumsum()), edges)
             cores.append(ends[np.diff(ends).argmin()])
         low, high = np.transpose(cores)
-        found = Stretched((low + high) / 2, high - low, np.clip(np.transpose(spans), *box), box)
-        moved = np.abs(old.u(found.centre)).max(), np.abs(np.log(found.width / old.width)).max()
-        if max(moved) < 1 and (np.abs(old.u(found.span) - u[[0, -1]]) < step).all():
+        stretched = Stretched((low + high) / 2, high - low, np.clip(np.transpose(spans), *box), box)
+        moved = (
+            np.abs(old.u(stretched.centre)).max(),
+            np.abs(np.log(stretched.width / old.width)).max(),
+        )
+        if max(moved) < 1 and (np.abs(old.u(stretched.span) - u[[0, -1]]) < step).all():
             break
-    return found
+    return stretched

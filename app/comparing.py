@@ -82,9 +82,9 @@ def _sampler(name: str, source: str) -> Any:
     if name in CONTENDERS:
         return contender(name)
     file, _, function = name.rpartition(":")
-    if not callable(found := execute(Path(file)).get(function)):
+    if not callable(defined_sampler := execute(Path(file)).get(function)):
         raise ValueError(f"{file} defines no function `{function}` of (target, draws, rng).")
-    return found
+    return defined_sampler
 
 
 @cache

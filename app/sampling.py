@@ -55,8 +55,8 @@ class SamplerResult(Result):
         return write_report(Path(out), [whole], self._outcome.settings, self._call)
 
     def _stacked(self, table: Callable[[TargetResult], pd.DataFrame]) -> pd.DataFrame:
-        found = {name: table(x) for name, x in self.targets.items() if x._outcome.draws}
-        return pd.concat(found, names=["target"]) if found else pd.DataFrame()
+        tables = {name: table(x) for name, x in self.targets.items() if x._outcome.draws}
+        return pd.concat(tables, names=["target"]) if tables else pd.DataFrame()
 
 
 def check_sampler(

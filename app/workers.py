@@ -61,19 +61,19 @@ def each_alone(
                 running[answer] = name, process, time.monotonic() + seconds
             ready = wait(list(running), timeout=0.1)
             for answer, (name, process, deadline) in list(running.items()):
-                found: T | Exception
+                result: T | Exception
                 if answer in ready:
-                    found = ChildProcessError("its process died")
+                    result = ChildProcessError("its process died")
                     with suppress(EOFError, OSError):
-                        found = answer.recv()
+                        result = answer.recv()
                 elif time.monotonic() > deadline:
-                    found = TimeoutError(f"it was stopped at the time limit of {seconds:g} s")
+                    result = TimeoutError(f"it was stopped at the time limit of {seconds:g} s")
                 else:
                     continue
                 _kill(process)
                 answer.close()
                 del running[answer]
-                yield name, found
+                yield name, result
 
 
 def stoppable(seconds: float, function: Callable[..., T], *arguments: Any) -> T:
@@ -92,7 +92,7 @@ def stoppable(seconds: float, function: Callable[..., T], *arguments: Any) -> T:
     try:
         pickle.dump((function, arguments), process.stdin)
         process.stdin.flush()
-        found = pickle.load(process.stdout)
+        result = pickle.load(process.stdout)
     except (EOFError, OSError, pickle.UnpicklingError):
         with suppress(OSError), process:
             _kill_tree(process)
@@ -101,9 +101,9 @@ def stoppable(seconds: float, function: Callable[..., T], *arguments: Any) -> T:
         raise ChildProcessError(f"its process died, with status {process.returncode}") from None
     finally:
         timer.cancel()
-    if isinstance(found, Exception):
-        raise found
-    return found
+    if isinstance(result, Exception):
+        raise result
+    return result
 
 
 def _answer_calls() -> None:
@@ -124,10 +124,10 @@ def _answer_calls() -> None:
         while True:
             function, arguments = calls.get()
             try:
-                found = function(*arguments)
+                result = function(*arguments)
             except Exception as error:
-                found = _as_text(error)
-            pickle.dump(found, answers)
+                result = _as_text(error)
+            pickle.dump(result, answers)
             answers.flush()
 
 

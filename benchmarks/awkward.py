@@ -1,4 +1,5 @@
-"""`derive`, right claims and planted slips, on generated models of the kinds that are hard to search.
+"""`derive`, right claims and planted slips, on generated models of the kinds that are hard to
+search.
 
     python benchmarks/awkward.py [--first SEED] [--count N] [--workers N]
 

@@ -19,7 +19,7 @@ from bayestwin.fitting import assessment, gp, regression
 from bayestwin.fitting.fitted import TAILS, Observations
 
 ROWS, DEGREES, INSIDE = (8, 25, 100), {"line": 1, "cubic": 3}, 5
-PROCESS = gp.Asked("matern32", {}, 1, None)
+PROCESS = gp.GPRequest("matern32", {}, 1, None)
 
 
 def simulate(kind, rows, rng):
@@ -46,7 +46,9 @@ def log_uniform(low, high, rng):
 def fitted(kind, data, integrate=False):
     if kind == "gp":
         return (gp.integrate_process if integrate else gp.fit_process)(data, PROCESS)
-    return regression.fit_polynomial(data, regression.Asked(DEGREES[kind], None, {}), integrate)
+    return regression.fit_polynomial(
+        data, regression.RegressionRequest(DEGREES[kind], None, {}), integrate
+    )
 
 
 def scikit_learn(kind, data, new):
@@ -90,9 +92,9 @@ def degree(tables):
         for i in range(tables):
             x = rng.uniform(-1, 1, rows) if i % 2 else np.linspace(-1, 1, rows)
             data = observed(x, rng.normal(curve(x), noise))
-            fit = regression.fit_polynomial(data, regression.Asked(None, None, {}))
+            fit = regression.fit_polynomial(data, regression.RegressionRequest(None, None, {}))
             peak = int(np.argmax(fit.exhibits[0].panels[0].layers[0].y))
-            rival = regression.fit_polynomial(data, regression.Asked(peak, None, {}))
+            rival = regression.fit_polynomial(data, regression.RegressionRequest(peak, None, {}))
             past = np.array([x.min(), x.max()]) + np.ptp(x) * np.array([-0.1, 0.1])
             errors = (each.predict(past[:, None])[0].mean() - curve(past) for each in (fit, rival))
             found.append(

@@ -9,5 +9,5 @@ from types import ModuleType
 @cache
 def modules_of(package: str) -> dict[str, ModuleType]:
     """Every file of a package by name, so that adding a file is all it takes to extend one."""
-    names = sorted(found.name for found in pkgutil.iter_modules(import_module(package).__path__))
+    names = sorted(module.name for module in pkgutil.iter_modules(import_module(package).__path__))
     return {name: import_module(f"{package}.{name}") for name in names}

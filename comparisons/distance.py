@@ -43,8 +43,8 @@ def distance(outcome: Outcome, of_draws: bool = False) -> pd.DataFrame:
             exact = quickly(survey) if survey else None
             draws = _reference(outcome, exact, rng)
             rows = list(_moments(entries, draws, False))
-            found = list(_divergences(entries, draws, survey, exact)) if survey else []
-            rows += found or [_bound(entries, draws)]
+            divergences = list(_divergences(entries, draws, survey, exact)) if survey else []
+            rows += divergences or [_bound(entries, draws)]
     return pd.DataFrame(rows, columns=["name", "value", "error", "unit"]).set_index("name")
 
 
@@ -61,8 +61,8 @@ def _reference(outcome: Outcome, exact: Exact | None, rng: np.random.Generator) 
     if not exact:
         reason = doubts[0].sentence if doubts else "Call check again without sample=False."
         raise ValueError(f"A distance needs sound draws of the posterior. {reason}")
-    found = exact.sample(CHAINS * 5 * LENGTH, rng)
-    return Draws({name: x.reshape(CHAINS, -1, *x.shape[1:]) for name, x in found.items()})
+    sampled = exact.sample(CHAINS * 5 * LENGTH, rng)
+    return Draws({name: x.reshape(CHAINS, -1, *x.shape[1:]) for name, x in sampled.items()})
 
 
 def _moments(entries: Sequence[Entry], draws: Draws, of_draws: bool) -> Iterator[Row]:
@@ -127,8 +127,8 @@ def _divergences(
     for name, at, sign in ((FORWARD, points, 1), (REVERSE, own, -1)):
         ratio = log_p(at) - sum(e.distribution.logpdf(e.pack(at)) for e in entries)
         if np.isfinite(ratio).all():
-            found = mean_of(sign * (ratio - log_z.value).reshape(few.shape))
-            yield name, found.value, float(np.hypot(found.error, log_z.error)), "nats"
+            estimate = mean_of(sign * (ratio - log_z.value).reshape(few.shape))
+            yield name, estimate.value, float(np.hypot(estimate.error, log_z.error)), "nats"
         else:
             yield name, np.inf, 0.0, "nats"  # One side has mass where the other has none.
 

@@ -26,7 +26,7 @@ from bayestwin.comparisons.claims.protocol import NotADistribution
 from bayestwin.comparisons.density import DensityResult
 from bayestwin.comparisons.draws.confirmation import blames_sampler, second_stage
 from bayestwin.comparisons.draws.judge import judge
-from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.stages import Subject
@@ -59,8 +59,8 @@ def run_case(
 
 def _compare(
     subject: Subject, rng: np.random.Generator, progress: Progress, may_restart: bool = True
-) -> tuple[Subject, DensityResult, Run, list[Check]]:
-    def judged(run: Run) -> list[Check]:
+) -> tuple[Subject, DensityResult, SamplerRun, list[Check]]:
+    def judged(run: SamplerRun) -> list[Check]:
         return judge(run, subject.survey, by_density, subject.settings, subject.derived_claim)
 
     by_density = stages.check_density(subject)

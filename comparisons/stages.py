@@ -27,7 +27,7 @@ from bayestwin.comparisons.derivation import (
 )
 from bayestwin.comparisons.draws import Draws, obtain
 from bayestwin.comparisons.draws.judge import LOST
-from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.draws.sampler import nuts_obstacle
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit
@@ -78,7 +78,7 @@ def read_claim(
         return Subject(case, settings, None, entries, lambda: None, evidence, draws, log_weights)
     density = density_of(case.model)
     given = None if source is None else obtain.read(source, density)
-    survey = Survey(density, rng, given and obtain.points_in(given, density), effort)
+    survey = Survey(density, rng, obtain.points_in(given, density) if given else None, effort)
     exact, evidence = cache(lambda: quickly(survey)), _claimed_evidence(case, settings, survey)
     subject = Subject(case, settings, survey, (), exact, evidence, given, log_weights, sample)
     if case.claim is not None:
@@ -91,7 +91,7 @@ def read_claim(
         return replace(subject, exact=lambda: None, obstacle=str(error) if given else "")
 
 
-def derived_again(subject: Subject, run: Run) -> Subject | None:
+def derived_again(subject: Subject, run: SamplerRun) -> Subject | None:
     """The subject with a new derivation, if the sampler went where the first had missed mass."""
     survey, before = subject.survey, subject.exact() if subject.was_derived else None
     if not (survey and before and run.draws):
@@ -121,7 +121,9 @@ def check_density(subject: Subject) -> DensityResult:
     return against.settled(survey, result, subject.exact, case.tolerance, not bridged)
 
 
-def check_density_at_draws(subject: Subject, before: DensityResult, run: Run) -> DensityResult:
+def check_density_at_draws(
+    subject: Subject, before: DensityResult, run: SamplerRun
+) -> DensityResult:
     """Our sampler may have gone where nothing else did. A user's draws were used from the start."""
     survey = subject.survey
     if not (survey and run.draws and run.sampler) or subject.was_derived:
@@ -140,7 +142,7 @@ def obtain_draws(
     by_density: DensityResult,
     rng: np.random.Generator,
     progress: Callable[[str], None] = lambda _: None,
-) -> Run:
+) -> SamplerRun:
     density, settings = subject.survey.density if subject.survey else None, subject.settings
     unsettled = [c.entry for c in by_density.comparisons if c.check.status == "skipped"]
     untestable = [entry for entry in unsettled if not entry.whitened_labels]
@@ -166,13 +168,15 @@ def obtain_draws(
             "evidence": by_density.needs_integral,
         }
         collapsed = [entry.title for entry in testable if entry.given]
-        return Run(None, checks=[*doubts, _doubt("draws.needed", conditionals=collapsed, **facts)])
+        return SamplerRun(
+            None, checks=[*doubts, _doubt("draws.needed", conditionals=collapsed, **facts)]
+        )
     if not (subject.sample and density and (entries or needs_draws or subject.case.extras)):
         reason = next(filter(None, (_needless(subject, entry) for entry in subject.entries)), None)
         reason = (
             (reason or Finding("draws.settled")) if subject.sample else Finding("draws.not_asked")
         )
-        return Run(None, checks=doubts or [Check.of("draws", "skipped", reason)])
+        return SamplerRun(None, checks=doubts or [Check.of("draws", "skipped", reason)])
     may_derive = subject.derived_claim is None
     run = obtain.from_sampler(
         density, entries, settings, rng, by_density.mismatched, progress, may_derive
@@ -186,7 +190,7 @@ def explained(
     name: str,
     subject: Subject,
     by_density: DensityResult,
-    run: Run,
+    run: SamplerRun,
     by_draws: Sequence[Check],
     rng: np.random.Generator,
 ) -> Outcome:

@@ -73,11 +73,11 @@ def _runs(shape: Shape) -> dict[str, Any]:
     }
     runs = {}
     for name, (step, tuning) in tunings.items():
-        found = samplers.run(step, shape.target, [0.0, 0.0], DRAWS, chains=1, **tuning)
-        x = found.draws[0, :, 0]
+        sampled = samplers.run(step, shape.target, [0.0, 0.0], DRAWS, chains=1, **tuning)
+        x = sampled.draws[0, :, 0]
         runs[name] = {
-            "draws": found.draws[0].round(3).tolist(),
-            "cost": found.evaluations / DRAWS,
+            "draws": sampled.draws[0].round(3).tolist(),
+            "cost": sampled.evaluations / DRAWS,
             "errors": {"x": _errors(x, 0.0), "x²": _errors(x**2, 1.0)},
         }
     return runs
@@ -86,8 +86,8 @@ def _runs(shape: Shape) -> dict[str, Any]:
 def _errors(values: Array, truth: float) -> list[list[float]]:
     """The true error and ArviZ's MCSE, after each `STRIDE` draws."""
     parts = (values[None, :count] for count in range(STRIDE, DRAWS + 1, STRIDE))
-    found = [
+    errors = [
         (p.mean() - truth, array_stats.mcse(p, chain_axis=0, draw_axis=1, method="mean"))
         for p in parts
     ]
-    return np.nan_to_num(found).round(5).tolist()
+    return np.nan_to_num(errors).round(5).tolist()

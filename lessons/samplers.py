@@ -64,14 +64,14 @@ def run(
     starts = (
         np.array(start, dtype=float) if np.ndim(start) > 1 else np.tile(start, (chains, 1)) * 1.0
     )
-    found = np.empty((len(starts), draws, starts.shape[1]))
+    visited = np.empty((len(starts), draws, starts.shape[1]))
     with np.errstate(all="ignore"):  # A trajectory that blows up is rejected.
-        for chain, first in zip(found, starts, strict=True):
+        for chain, first in zip(visited, starts, strict=True):
             state = at(first)
             for i in range(draws):
                 state = step(at, state, rng, **tuning)
                 chain[i] = state.x
-    return Run(found, calls)
+    return Run(visited, calls)
 
 
 Evaluate = Callable[[Array], State]

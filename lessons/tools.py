@@ -44,8 +44,8 @@ def sample(model: Any, draws: int, seed: int = 0) -> dict[str, Array]:
     """Four chains of NUTS, as a (chain, draw, ...) array for each variable and for "diverging"."""
     with isolated():
         density, rng = density_of(model), np.random.default_rng(seed)
-        found = first_run(density, draws, rng)
-    return {**found.posterior, "diverging": found.stats["diverging"]}
+        drawn = first_run(density, draws, rng)
+    return {**drawn.posterior, "diverging": drawn.stats["diverging"]}
 
 
 def panels(count: int, x_label: str, y_label: str, **options: Any) -> tuple[Figure, Any]:

@@ -73,10 +73,11 @@ def conditionals(entries: Sequence[Entry], draws: Draws) -> Picture:
     for entry in entries[:3]:
         scores = entry.whitened(few.rows([*entry.names, *entry.given]))[0][:, 0]
         expected = Line(z, stats.norm.pdf(z), label="if it is right")
-        label = f"{entry.whitened_labels[0]} given {', '.join(entry.given)}, whitened"
+        label = f"{entry.whitened_labels[0]} given {', '.join(entry.given)}, standardised"
         panels.append(Panel(label, "density", [Histogram(scores, label="sampled"), expected]))
     return Picture(
-        "Each draw is whitened by the conditional at its own values of what is given. If that is "
+        "Each draw is standardised by the conditional at its own values of what is given. If "
+        "that is "
         "right, the result is standard normal.",
         panels,
     )

@@ -92,8 +92,8 @@ def section(
     if save_draws and draws:
         gallery.files[draws_file(outcome.name)] = netcdf(draws)
     if outcome.checks:
-        found = [(check.name, check.status, check.detail) for check in outcome.checks]
-        gallery.table(Table("Checks", ["check", "status", "what was found"], found))
+        check_rows = [(check.name, check.status, check.detail) for check in outcome.checks]
+        gallery.table(Table("Checks", ["check", "status", "what was found"], check_rows))
     html = render(
         "case.html",
         outcome=outcome,
@@ -143,11 +143,11 @@ def netcdf(draws: Draws) -> bytes:
 
 def _functions(case: Case) -> list[str]:
     """The source of those parts of a claim that are functions, where Python still has it."""
-    found = []
+    sources = []
     for part in case.claim.values() if isinstance(case.claim, dict) else ():
         with suppress(OSError, TypeError):
-            found.append(textwrap.dedent(inspect.getsource(part)))
-    return list(dict.fromkeys(found))
+            sources.append(textwrap.dedent(inspect.getsource(part)))
+    return list(dict.fromkeys(sources))
 
 
 def _whose(outcome: Outcome, case: Case) -> str:

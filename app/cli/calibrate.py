@@ -34,6 +34,6 @@ def calibrate(
     study = Study(case, partial(load, case), settings, runs, power_runs, prior_runs)
     with terminal.progress() as progress, executor_for(scheduler, workers) as executor:
         outcome = study.conclude(run_jobs(study.jobs(), executor, out, progress))
-    for found in outcome.checks:
-        terminal.say(f"{found.status:8}{found.sentence}")
+    for check in outcome.checks:
+        terminal.say(f"{check.status:8}{check.sentence}")
     terminal.finish(out, [section(outcome, figures=figures)], settings, table=False)

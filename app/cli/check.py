@@ -89,12 +89,12 @@ def _named(files: Sequence[Path], key: Path | None) -> dict[str, Path]:
     for file in [*files, *([key] if key else [])]:
         if not file.is_file():
             raise ValueError(f"There is no file {file}. Give a Python file.")
-    found = {Path(os.path.abspath(f)): f for f in files if not (key and f.samefile(key))}
-    if not found:
+    by_path = {Path(os.path.abspath(f)): f for f in files if not (key and f.samefile(key))}
+    if not by_path:
         raise ValueError(f"There is nothing to mark: give files other than {key}.")
     named = {}
-    for path, file in found.items():
-        alike = [other for other in found if other.stem.casefold() == path.stem.casefold()]
+    for path, file in by_path.items():
+        alike = [other for other in by_path if other.stem.casefold() == path.stem.casefold()]
         relative = path.relative_to(os.path.commonpath([other.parent for other in alike]))
         twins = Counter(str(other.with_suffix("")) for other in alike)[str(path.with_suffix(""))]
         named[(relative if twins > 1 else relative.with_suffix("")).as_posix()] = file

@@ -48,7 +48,7 @@ def compare(
     jobs = list(matches.values())
     with terminal.progress() as progress, executor_for(scheduler, workers) as executor:
         records = resumed(
-            play, jobs, jobs, executor, out, progress, "pairs", lambda found: not found["failure"]
+            play, jobs, jobs, executor, out, progress, "pairs", lambda game: not game["failure"]
         )
     outcome = league(dict(zip(matches, records, strict=True)), settings)
     ranking = outcome.exhibits[0]

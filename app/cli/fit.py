@@ -125,11 +125,11 @@ def fit(
 
     passed |= {"model": model.value, "sampler": sampler.value, "predict": _points(predict, len(x))}
     with terminal.progress() as progress:
-        found = fitting.fit(**passed, **(QUICK if quick else {}), progress=progress)  # type: ignore[arg-type]
+        fit = fitting.fit(**passed, **(QUICK if quick else {}), progress=progress)  # type: ignore[arg-type]
         progress("drawing")
-        sections = [section(found._outcome, save_draws, figures)]
-    terminal.say("\n".join([*found.notes, ""]))
-    terminal.finish(out, sections, found._outcome.settings, found._files())
+        sections = [section(fit._outcome, save_draws, figures)]
+    terminal.say("\n".join([*fit.notes, ""]))
+    terminal.finish(out, sections, fit._outcome.settings, fit._files())
 
 
 def _points(given: list[str] | None, inputs: int) -> Any:

@@ -119,10 +119,4 @@ def _shortfall(pilot: Draws, names: list[str], settings: Settings) -> float:
     draws = {"scores": scores.reshape(*pilot.shape, -1)}
     tested = run_case("pilot", Case(None, {"scores": stats.norm()}), settings, draws).sampling
     assert tested
-    reached = tested.resolution
-    return (
-        max(
-            reached.mean / settings.mean_resolution, reached.variance / settings.variance_resolution
-        )
-        ** 2
-    )
+    return tested.shortfall(settings) ** 2

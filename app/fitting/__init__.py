@@ -125,7 +125,7 @@ def fit(
     if model == "gp":
         fitted = gp.fit_process(observed, _process(observed, given | noise), integrate)
     else:
-        asked = regression.Asked(
+        asked = regression.RegressionRequest(
             1 if model == "linear" else _degree(degree),
             None if x_range is None else _range(x_range, inputs, dialect),
             noise | ({} if prior_variance is None else {"prior_variance": prior_variance}),
@@ -158,7 +158,7 @@ def _result(
     points: tables.Columns,
 ) -> Fit:
     """The outcome with all that is said of the fit itself, which the verdict does not cover."""
-    found = assessment.assess(data, fitted)
+    assessed = assessment.assess(data, fitted)
     predicted, terms = predictions.table(points, fitted, data.log), coefficients.table(data, fitted)
     # With the Jacobian it is a density of y itself, and can be compared with a fit that has no log.
     log_evidence = fitted.log_evidence - (float(data.y.sum()) if data.log else 0.0)
@@ -172,9 +172,9 @@ def _result(
         "exact": exact,
         "coefficients": terms.reset_index().to_dict("records"),
         "choices": list(fitted.choices),
-        "model_fit": found.summary,
-        "coverage": found.coverage,
-        "outlier_rows": data.row_numbers[found.outliers[:1000]],
+        "model_fit": assessed.summary,
+        "coverage": assessed.coverage,
+        "outlier_rows": data.row_numbers[assessed.outliers[:1000]],
     }
     shown = [
         predictions.exhibit(predicted, len(data.x_names)),
@@ -185,7 +185,7 @@ def _result(
         outcome,
         case=replace(outcome.case, statement=statement, facts=facts),
         exhibits=[
-            *assessment.exhibits(data, fitted, found, points.numbers, shown),
+            *assessment.exhibits(data, fitted, assessed, points.numbers, shown),
             *outcome.exhibits,
             *[NAMES] * bool(outcome.draws),
         ],
@@ -195,7 +195,13 @@ def _result(
         if np.isfinite(log_evidence)
         else "A flat prior has no evidence."
     )
-    notes = [statement, *coefficients.note(data, terms), *fitted.choices, evidence, found.summary]
+    notes = [
+        statement,
+        *coefficients.note(data, terms),
+        *fitted.choices,
+        evidence,
+        assessed.summary,
+    ]
     return Fit(outcome, call, predicted, len(data.y), exact, notes, terms)
 
 
@@ -265,7 +271,7 @@ def _degree(given: Any) -> int | None:
     return whole("degree", int(given) if str(given).isdecimal() else given)
 
 
-def _process(data: Observations, given: dict[str, Any]) -> gp.Asked:
+def _process(data: Observations, given: dict[str, Any]) -> gp.GPRequest:
     years = data.x[:, 0] if data.shown is dates.as_dates else None
     lengths = {n: dates.duration(n, given[n], years) for n in ("season", "period") if n in given}
     if lengths.get("season", 0) > np.ptp(data.x[:, 0]):
@@ -277,7 +283,7 @@ def _process(data: Observations, given: dict[str, Any]) -> gp.Asked:
     values: dict[str, Any] = given | lengths
     formula, trend = values.pop("kernel", "matern32"), values.pop("trend", 0)
     season = values.pop("season", None)
-    return gp.Asked(formula, values, trend, season)
+    return gp.GPRequest(formula, values, trend, season)
 
 
 def _read_note(columns: tables.Columns, points: tables.Columns) -> str:

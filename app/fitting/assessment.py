@@ -60,10 +60,10 @@ class Assessment:
             )
         if self.spread:
             doubts.append(self.spread)
-        found = (
+        text = (
             f"Signs of misfit: {'; '.join(doubts)}." if doubts else "No sign of misfit was found."
         )
-        return f"Leave-one-out 95% intervals cover {self.coverage[0.95]:.1%} of the rows. {found}"
+        return f"Leave-one-out 95% intervals cover {self.coverage[0.95]:.1%} of the rows. {text}"
 
 
 def assess(data: Observations, fitted: Fitted) -> Assessment:
@@ -92,7 +92,7 @@ def changing_spread(
     if count < 12:
         return None
     along = [*zip(data.x_names, data.x.T, strict=True), (f"the level of {data.y_label}", level)]
-    found = []
+    signs = []
     for name, values in along:
         place = 2 * stats.rankdata(values[kept]) / (count + 1) - 1
         design = np.column_stack([place**0, place, place**2])
@@ -103,10 +103,10 @@ def changing_spread(
         thirds = np.array_split(left[np.argsort(place, kind="stable")], 3)
         sds = [float(np.sqrt(np.mean(third**2))) for third in thirds]
         if chance < 2 * RARE / len(along) and max(sds) > NOTICEABLE * min(sds) > 0:
-            found.append((name, sds))
-    if not found:
+            signs.append((name, sds))
+    if not signs:
         return None
-    name, sds = max(found, key=lambda each: max(each[1]) / min(each[1]))
+    name, sds = max(signs, key=lambda each: max(each[1]) / min(each[1]))
     # The last of `along` is the level, and `thirds` is still its.
     grows = np.mean(thirds[-1] ** 2) > np.mean(thirds[0] ** 2) and data.y.min() > 0
     remedy = "Try --log" if grows and not data.log else "Fit the parts separately, or transform y"
@@ -118,7 +118,7 @@ def changing_spread(
 
 
 def exhibits(
-    data: Observations, fitted: Fitted, found: Assessment, x_new: Array, tables: Sequence[Table]
+    data: Observations, fitted: Fitted, assessed: Assessment, x_new: Array, tables: Sequence[Table]
 ) -> Iterator[Exhibit]:
     yield from (Note(choice, "The fit" * (i == 0)) for i, choice in enumerate(fitted.choices))
     yield from _fit(data, fitted, x_new)
@@ -127,7 +127,7 @@ def exhibits(
     yield Note(
         "The verdict is about the computation. Whether the model suits the data is another "
         "question, asked here by predicting each row from all the others. That tests the fit "
-        f"among the data, and not a forecast beyond them. {found.summary}",
+        f"among the data, and not a forecast beyond them. {assessed.summary}",
         "Does the model fit?",
     )
     first, label = data.shown(data.x[:, 0]), "leave-one-out residual (sd)"
@@ -137,14 +137,16 @@ def exhibits(
     )
     scatter: list[Layer] = [
         Band(ends, [-1.96] * 2, [1.96] * 2, label="95%"),
-        Points(first, found.scores),
+        Points(first, assessed.scores),
     ]
-    if len(found.outliers):
+    if len(assessed.outliers):
         scatter.append(
-            Points(first[found.outliers], found.scores[found.outliers], "accent", "outlier")
+            Points(
+                first[assessed.outliers], assessed.scores[assessed.outliers], "accent", "outlier"
+            )
         )
     shape: list[Layer] = [
-        Histogram(found.scores, "other", "residuals"),
+        Histogram(assessed.scores, "other", "residuals"),
         Line(z, stats.norm.pdf(z), label="expected"),
     ]
     yield Picture(
@@ -154,10 +156,10 @@ def exhibits(
     yield Table(
         "Leave-one-out coverage, with whatever was not given held at its best fit to every row.",
         ["interval", *(f"{level:.0%}" for level in LEVELS)],
-        [["rows inside it", *(f"{share:.1%}" for share in found.coverage.values())]],
+        [["rows inside it", *(f"{share:.1%}" for share in assessed.coverage.values())]],
     )
-    if len(worst := found.outliers[:10]):
-        left_out, count = fitted.leave_one_out, len(found.outliers)
+    if len(worst := assessed.outliers[:10]):
+        left_out, count = fitted.leave_one_out, len(assessed.outliers)
         more = f": {len(worst)} of {count:,}" * (count > len(worst))
         yield Table(
             f"Outliers, the furthest first{more}. They are rows so far out that a model which fits"
@@ -169,7 +171,7 @@ def exhibits(
                     data.y[i],
                     left_out.mean[i],
                     left_out.sd[i],
-                    f"{found.scores[i]:+.1f}",
+                    f"{assessed.scores[i]:+.1f}",
                 ]
                 for i in worst
             ],

@@ -9,11 +9,11 @@ from bayestwin.fitting.fitted import TAILS, Fitted, Observations
 
 @np.errstate(all="ignore")
 def table(data: Observations, fitted: Fitted) -> pd.DataFrame:
-    found = fitted.coefficients
-    degree = (len(found.means) - 1) // len(data.x_names)
+    coefficients = fitted.coefficients
+    degree = (len(coefficients.means) - 1) // len(data.x_names)
     powers = [name + f"^{p}" * (p > 1) for p in range(1, degree + 1) for name in data.x_names]
-    columns = {"mean": found.mean(), "sd": found.std()}
-    columns |= {"lower_95": found.ppf(TAILS[0]), "upper_95": found.ppf(TAILS[1])}
+    columns = {"mean": coefficients.mean(), "sd": coefficients.std()}
+    columns |= {"lower_95": coefficients.ppf(TAILS[0]), "upper_95": coefficients.ppf(TAILS[1])}
     return pd.DataFrame(columns, pd.Index(["intercept", *powers], name="term"))
 
 

@@ -24,17 +24,17 @@ def most_probable(evidence: Array) -> int:
 
 def reason(evidence: Array) -> str:
     best, peak, top = most_probable(evidence), int(evidence.argmax()), len(evidence) - 1
-    found = (
+    text = (
         f"Degree: {best}, the most probable of 0 to {top}. High powers run wild just past the"
         f" data, so each degree above 1 has to multiply the evidence by {ODDS}."
     )
     if peak != best:
         gain = evidence[peak] - evidence[best]
-        found += (
+        text += (
             f" The log evidence is highest at {peak}, but only by {gain:.2g}, and it would need"
             f" {log_prior(best) - log_prior(peak):.2g}."
         )
-    return found
+    return text
 
 
 def picture(evidence: Array) -> Picture:

@@ -61,7 +61,7 @@ PREDICTIVE = [
 MODEL = r"f \sim \mathcal{GP}(m, k), \quad y_i \sim \mathcal{N}(f(x_i), \sigma^2)"
 
 
-class Asked(NamedTuple):
+class GPRequest(NamedTuple):
     """The options as they were typed, in the data's units. `values` may hold the noise variance."""
 
     formula: str
@@ -76,11 +76,13 @@ class Asked(NamedTuple):
     @property
     def terms(self) -> str:
         """What the prior mean is made of."""
-        found = ["the mean"] + [f"a trend of degree {self.trend}"] * (self.trend > 0)
-        return ", ".join(found + ([f"a season of period {self.season:.6g}"] if self.season else []))
+        described = ["the mean"] + [f"a trend of degree {self.trend}"] * (self.trend > 0)
+        return ", ".join(
+            described + ([f"a season of period {self.season:.6g}"] if self.season else [])
+        )
 
 
-def fit_process(data: Observations, asked: Asked, integrate: bool = False) -> Fitted:
+def fit_process(data: Observations, asked: GPRequest, integrate: bool = False) -> Fitted:
     """Values that were not given are chosen by the evidence, or integrated out."""
     fit, steps = integrate_process(data, asked) if integrate else None, _steps(data, asked)
     fitted = _plug_in(data, asked, steps)
@@ -89,7 +91,7 @@ def fit_process(data: Observations, asked: Asked, integrate: bool = False) -> Fi
     return replace(fitted, values={**facts, **fitted.values})
 
 
-def _steps(data: Observations, asked: Asked) -> Preprocessing:
+def _steps(data: Observations, asked: GPRequest) -> Preprocessing:
     fits_in_square("A Gaussian process", len(data.y), "fit a sample of the rows, or a polynomial")
     if NOISE in asked.values:
         positive(NOISE, asked.values[NOISE], zero=True)
@@ -98,7 +100,7 @@ def _steps(data: Observations, asked: Asked) -> Preprocessing:
     )
 
 
-def _plug_in(data: Observations, asked: Asked, steps: Preprocessing) -> Fitted:
+def _plug_in(data: Observations, asked: GPRequest, steps: Preprocessing) -> Fitted:
     unit, typed = steps.scale**2, asked.values
     kernel, fixed, scaled = _start(asked.formula, data.x, asked.of_kernel, unit)
     noise = typed[NOISE] / unit if NOISE in typed else None
@@ -212,7 +214,7 @@ def _plug_in(data: Observations, asked: Asked, steps: Preprocessing) -> Fitted:
     )
 
 
-def integrate_process(data: Observations, asked: Asked) -> Integrated:
+def integrate_process(data: Observations, asked: GPRequest) -> Integrated:
     """Each prior is log-normal about the value from which a search would start."""
     steps = _steps(data, asked)
     kernel, fixed, scaled = _start(asked.formula, data.x, asked.of_kernel, 1.0)
@@ -250,7 +252,7 @@ def integrate_process(data: Observations, asked: Asked) -> Integrated:
 
 
 def _integrated(
-    plug_in: Fitted, data: Observations, asked: Asked, steps: Preprocessing, fit: Integrated
+    plug_in: Fitted, data: Observations, asked: GPRequest, steps: Preprocessing, fit: Integrated
 ) -> Fitted:
     values, sentences = integrated.summaries(fit, lambda name: _unit(data, plug_in.values, name))
     matrix = _raw_powers(data, steps)
@@ -285,7 +287,7 @@ def _integrated(
         sizes = len(data.y) * plug_in.predict(x_new)[1].std().max() ** 2 + np.var(data.y)
         round_off = EPSILON * fit.weights @ (sizes / noise + np.linalg.norm(data.y) / noise**0.5)
         terms = asked.trend, asked.season, HARMONICS
-        found = Case(
+        integrated_case = Case(
             integrated_gp_model(data.x, data.y, x_new, asked.formula, asked.values, terms),
             *integrated.claim_of(fit, x_new, ("w", "y_new"), float(round_off)),
             model_math=[
@@ -297,7 +299,7 @@ def _integrated(
             model_source=[integrated_gp_model],
             inputs=places(data, x_new),
         )
-        return integrated.with_tables(found, fit, tables)
+        return integrated.with_tables(integrated_case, fit, tables)
 
     return replace(
         plug_in,

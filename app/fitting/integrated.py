@@ -67,10 +67,10 @@ def with_tables(
     from bayestwin.comparisons.catalogue.summaries import if_healthy, worst_of
 
     def extras(session: Any) -> Iterator[Check]:
-        found = tables(session)
-        for name, (said, draws) in found.items():
+        columns = tables(session)
+        for name, (said, draws) in columns.items():
             usable = np.flatnonzero(np.isfinite(said.std()) & (said.std() > 0)).tolist()
-            rate = session.false_alarm_rate / (3 * len(found) * len(usable))
+            rate = session.false_alarm_rate / (3 * len(columns) * len(usable))
             checks = (
                 within_error(
                     f"{what} of row {i}", exact, estimate, rate, exact_error=slack * fit.error

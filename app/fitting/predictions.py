@@ -41,16 +41,16 @@ def points(given: Any, inputs: Columns, dialect: Dialect, forecast: bool = False
         form = None
     dated = [column.dtype.kind == "M" for column in inputs.values]
     try:
-        found = tables.take(sheet, wanted, dated, replace(dialect, date_format=form))
+        taken = tables.take(sheet, wanted, dated, replace(dialect, date_format=form))
     except ValueError as error:
         raise ValueError(f"In the points given: {error}") from error
-    for column, name, is_date in zip(found.values, names, dated, strict=True):
+    for column, name, is_date in zip(taken.values, names, dated, strict=True):
         if is_date and column.dtype.kind != "M":
             raise ValueError(
                 f"{name!r} holds dates, but {column.iloc[0]:g} is not one: write it as YYYY-MM-DD."
             )
-    renamed = [column.rename(name) for column, name in zip(found.values, names, strict=True)]
-    return replace(found, values=renamed)
+    renamed = [column.rename(name) for column, name in zip(taken.values, names, strict=True)]
+    return replace(taken, values=renamed)
 
 
 def is_file_name(given: Any) -> bool:
@@ -82,30 +82,32 @@ def table(at: Columns, fitted: Fitted, log: bool) -> pd.DataFrame:
     # A mixture has thousands of components at each point, so the points go a few at a time.
     x, components = at.numbers, len(fitted.coefficients.weights)
     parts = np.array_split(x, min(len(x), 1 + len(x) * components // 2_000_000))
-    found = pd.concat([_columns(*fitted.predict(part), log) for part in parts], ignore_index=True)
+    predicted = pd.concat(
+        [_columns(*fitted.predict(part), log) for part in parts], ignore_index=True
+    )
     inputs = [
-        column.reset_index(drop=True).rename(f"{column.name}{'_x' * (column.name in found)}")
+        column.reset_index(drop=True).rename(f"{column.name}{'_x' * (column.name in predicted)}")
         for column in at.values
     ]
-    return pd.concat([*inputs, found], axis=1)
+    return pd.concat([*inputs, predicted], axis=1)
 
 
 @np.errstate(over="ignore")
 def _columns(latent: Normals, noisy: Normals, log: bool) -> pd.DataFrame:
-    found = {"mean": latent.mean(), "latent_sd": latent.std(), "noisy_sd": noisy.std()}
+    columns = {"mean": latent.mean(), "latent_sd": latent.std(), "noisy_sd": noisy.std()}
     ends = {
         f"{name}_{end}_95": each.ppf(share)
         for name, each in (("latent", latent), ("noisy", noisy))
         for end, share in zip(("lower", "upper"), TAILS, strict=True)
     }
     if not log:
-        return pd.DataFrame(found | ends)
+        return pd.DataFrame(columns | ends)
     # A log-normal has the mean exp(μ + v/2), and an sd that is √(exp v − 1) times that.
-    mean, variances = found["mean"], np.array([found["latent_sd"], found["noisy_sd"]]) ** 2
+    mean, variances = columns["mean"], np.array([columns["latent_sd"], columns["noisy_sd"]]) ** 2
     means = np.exp(mean + variances / 2)
-    found = dict(zip(found, [means[1], *means * np.sqrt(np.expm1(variances))], strict=True))
+    columns = dict(zip(columns, [means[1], *means * np.sqrt(np.expm1(variances))], strict=True))
     ends["median"] = noisy.ppf(0.5)
-    return pd.DataFrame(found | {name: np.exp(values) for name, values in ends.items()})
+    return pd.DataFrame(columns | {name: np.exp(values) for name, values in ends.items()})
 
 
 def exhibit(frame: pd.DataFrame, inputs: int) -> Table:

@@ -54,7 +54,7 @@ class Tried(NamedTuple):
         return cls(tuned.fit.log_evidence, values, tuned.at_limit)
 
 
-class Asked(NamedTuple):
+class RegressionRequest(NamedTuple):
     """The options as they were typed. What is None, or is not among the `variances`, is chosen."""
 
     degree: int | None
@@ -62,7 +62,7 @@ class Asked(NamedTuple):
     variances: Mapping[str, float]
 
 
-def fit_polynomial(data: Observations, asked: Asked, integrate: bool = False) -> Fitted:
+def fit_polynomial(data: Observations, asked: RegressionRequest, integrate: bool = False) -> Fitted:
     """Unless its variance is given, the prior is centred on y's mean."""
     count, inputs = data.x.shape
     low, high = asked.x_range or (data.x.min(axis=0).tolist(), data.x.max(axis=0).tolist())
@@ -115,7 +115,7 @@ def fit_polynomial(data: Observations, asked: Asked, integrate: bool = False) ->
 
 def _plug_in(
     data: Observations,
-    asked: Asked,
+    asked: RegressionRequest,
     basis: PolynomialBasis,
     mean: float,
     tuned: TunedRegression,
@@ -187,7 +187,7 @@ def _plug_in(
 def _integrated(
     plug_in: Fitted,
     data: Observations,
-    asked: Asked,
+    asked: RegressionRequest,
     basis: PolynomialBasis,
     mean: float,
     tuned: Regression,
@@ -230,7 +230,7 @@ def _integrated(
             }
 
         claim, log_evidence = integrated.claim_of(fit, x_new, ("w",), tuned.posterior.error)
-        found = Case(
+        integrated_case = Case(
             integrated_regression_model(data.x, data.y, x_new, own_basis, typed),
             claim,
             None if flat else log_evidence,
@@ -239,7 +239,7 @@ def _integrated(
             analytic_source=[SpectralRegression, Integrated.predict],
             model_source=[integrated_regression_model],
         )
-        return integrated.with_tables(found, fit, tables)
+        return integrated.with_tables(integrated_case, fit, tables)
 
     return replace(
         plug_in,
@@ -254,7 +254,7 @@ def _integrated(
 
 
 def _typed(
-    data: Observations, asked: Asked, chosen_degree: int
+    data: Observations, asked: RegressionRequest, chosen_degree: int
 ) -> tuple[dict[str, float], Mapping[str, Any]]:
     """The variances and the basis, as the twin reads them from the options."""
     from bayestwin.models.bases import polynomial_over
@@ -283,8 +283,8 @@ def _audit(
     def evidence(degree: int, chosen: Mapping[str, float], rows: Any = every_row) -> Evidence:
         return rows(1 + degree * data.x.shape[1], **{**chosen, **typed})
 
-    found = {d: evidence(d, each.values) for d, each in fits.items()}
-    best, values = found[degree], fits[degree].values
+    evidences = {d: evidence(d, each.values) for d, each in fits.items()}
+    best, values = evidences[degree], fits[degree].values
     yield audit.left_out(left_out.log_density[0], best, evidence(degree, values, the_rest))
     for name, value in typed.items():
         yield identity(f"{name} as given", 1 / values[name], 1 / value)
@@ -296,14 +296,20 @@ def _audit(
         # The search scans its whole range, so far values are rivals too. Its scan is coarse, and
         # of two peaks that are nearly level it may take either.
         for factor, slack in ((audit.STEP, 1e-6), (1e3, 1), (1e6, 1), (1e9, 1), (1e12, 1)):
-            for check in audit.rivals(partial(evidence, d), chosen, found[d], slack, edges, factor):
+            for check in audit.rivals(
+                partial(evidence, d), chosen, evidences[d], slack, edges, factor
+            ):
                 rivals.append(replace(check, name=f"{check.name} at degree {d}"))
         if len(fits) > 1:
-            curve.append(audit.same_density(f"degree {d}", log_evidence, found[d]))
-            gain = found[d].value - best.value + degrees.log_prior(d) - degrees.log_prior(degree)
+            curve.append(audit.same_density(f"degree {d}", log_evidence, evidences[d]))
+            gain = (
+                evidences[d].value - best.value + degrees.log_prior(d) - degrees.log_prior(degree)
+            )
             detail = f"the twin's log posterior differs from degree {degree}'s by {gain:+.1e}"
             rivals.append(
-                audit.judged(f"degree {d}", detail, gain, 1e-6, 2 * (best.error + found[d].error))
+                audit.judged(
+                    f"degree {d}", detail, gain, 1e-6, 2 * (best.error + evidences[d].error)
+                )
             )
     if rivals:
         yield audit.peak(rivals)

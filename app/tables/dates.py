@@ -69,28 +69,28 @@ def parse(column: pd.Series, date_format: str | None) -> tuple[pd.Series, str | 
         for form in ([date_format] if date_format else _formats(text.iloc[0]))
     }
     form = min(readings, key=lambda form: readings[form].isna().sum())
-    found = readings[form]
-    if found.isna().any():
-        row = found.isna().idxmax()
+    dates = readings[form]
+    if dates.isna().any():
+        row = dates.isna().idxmax()
         raise ValueError(
             f"Row {row} of column {column.name!r} has {text[row]!r}, which is not a date of the "
             f"form {form}. Correct it, or give the form with --date-format."
         )
     for other, rival in readings.items():
-        if rival.notna().all() and (rival != found).any():
-            row = (rival != found).idxmax()
+        if rival.notna().all() and (rival != dates).any():
+            row = (rival != dates).idxmax()
             raise ValueError(
                 f"The dates in column {column.name!r} can be read in two ways: {text[row]!r} in row"
-                f" {row} is {found[row].date()} or {rival[row].date()}. Give --date-format '{form}'"
+                f" {row} is {dates[row].date()} or {rival[row].date()}. Give --date-format '{form}'"
                 f" or --date-format '{other}'."
             )
-    if "%y" in form and not date_format and found.max() > pd.Timestamp.now():
+    if "%y" in form and not date_format and dates.max() > pd.Timestamp.now():
         raise ValueError(
-            f"Column {column.name!r} has two-digit years, and {text[found.idxmax()]!r} would be in"
-            f" {found.max().year}. Write four digits, or give --date-format '{form}' if that is"
+            f"Column {column.name!r} has two-digit years, and {text[dates.idxmax()]!r} would be in"
+            f" {dates.max().year}. Write four digits, or give --date-format '{form}' if that is"
             " right."
         )
-    return found, None if form in (ISO, QUARTERS) else form
+    return dates, None if form in (ISO, QUARTERS) else form
 
 
 def as_number(column: pd.Series) -> np.ndarray:

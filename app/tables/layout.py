@@ -42,20 +42,20 @@ class Sheet:
     def column(self, wanted: Column) -> pd.Series:
         """By name, ignoring case and outer spaces, or by position from 1."""
         names, width = list(self.names or []), self.frame.shape[1]
-        found = [i for i, name in enumerate(names) if name == wanted]
-        found = found or [i for i, name in enumerate(names) if _key(name) == _key(wanted)]
+        matches = [i for i, name in enumerate(names) if name == wanted]
+        matches = matches or [i for i, name in enumerate(names) if _key(name) == _key(wanted)]
         if (
             _is_position(wanted)
             and 1 <= int(wanted) <= width
-            and (isinstance(wanted, int) or not found)
+            and (isinstance(wanted, int) or not matches)
         ):
-            found = [int(wanted) - 1]
-        if len(found) > 1:
-            places = " and ".join(str(i + 1) for i in found)
+            matches = [int(wanted) - 1]
+        if len(matches) > 1:
+            places = " and ".join(str(i + 1) for i in matches)
             raise ValueError(
                 f"Columns {places} are both called {wanted!r}: give a position instead."
             )
-        if not found:
+        if not matches:
             listed = ", ".join(f"{i} {name!r}" for i, name in enumerate(names, 1))
             present = (
                 f"The columns are: {listed}"
@@ -63,7 +63,7 @@ class Sheet:
                 else f"The table has no header, so give a position from 1 to {width}"
             )
             raise ValueError(f"There is no column {wanted!r}. {present}.{self.remark}")
-        (i,) = found
+        (i,) = matches
         return self.frame.iloc[:, i].rename(names[i] if names and names[i] else f"column {i + 1}")
 
 

@@ -190,7 +190,8 @@ def from_function(
     bounds = {} if bounds is None else bounds
     if not isinstance(bounds, Mapping) or not bounds.keys() <= sizes.keys():
         raise ValueError(
-            f'bounds must be a dict such as {{"s": (0, np.inf)}}, with keys from: {", ".join(sizes)}.'
+            f'bounds must be a dict such as {{"s": (0, np.inf)}}, with keys from: '
+            f"{', '.join(sizes)}."
         )
     limits = [_limits(name, shape, bounds.get(name, (None, None))) for name, shape in sizes.items()]
     return FunctionDensity(logp, sizes, *np.hstack(limits))
@@ -199,7 +200,7 @@ def from_function(
 def _shape(name: Any, shape: Any) -> tuple[int, ...]:
     lengths = (shape,) if isinstance(shape, Integral) else shape
     is_shape = isinstance(lengths, tuple | list) and all(
-        isinstance(length, Integral) and length > 0 for length in lengths
+        isinstance(length, Integral) and int(length) > 0 for length in lengths
     )
     if not (isinstance(name, str) and is_shape):
         raise ValueError(

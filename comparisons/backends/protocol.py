@@ -194,7 +194,7 @@ class Density(ABC):
             tried = self.positions(self.simulate(self.values(copies), self.free, rng))
             finite = np.isfinite(self.unconstrained(tried))
         if not finite.any():
-            bad = (repr(self.term_names[i]) for i in np.flatnonzero(~np.isfinite(terms[-1])))
+            bad = (repr(self.term_names[i]) for i in np.flatnonzero(np.isinf(terms[-1])).tolist())
             raise ValueError(
                 f"The model cannot start: the log density of {', '.join(bad)} is not finite at or "
                 "near the initial point. Look for data or parameters outside a distribution's "

@@ -69,7 +69,7 @@ class Structure:
         """These terms alone, as (point, term), which may be quicker than computing all."""
         return self.density.terms(points)[:, [self.density.term_names.index(n) for n in names]]
 
-    def some_positions(self, points: Values, names: Sequence[str]) -> tuple[Array, Array]:
+    def some_positions(self, points: Values, names: Sequence[str]) -> tuple[np.ndarray, Array]:
         """For these free variables alone: whether each point is in their domain, and the log
         Jacobian of their transforms there."""
         density = self.density

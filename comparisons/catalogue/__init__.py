@@ -44,11 +44,11 @@ def require_known(name: str) -> None:
 
 
 def parameters_of(name: str) -> dict[str, Parameter]:
-    found = {}
+    parameters = {}
     for argument in inspect.signature(_builder(name)).parameters.values():
         kind, allowed = get_args(argument.annotation)
-        found[argument.name] = Parameter(argument.name, argument.default, kind is int, allowed)
-    return found
+        parameters[argument.name] = Parameter(argument.name, argument.default, kind is int, allowed)
+    return parameters
 
 
 def share_out(names: Sequence[str], given: Mapping[str, str]) -> dict[str, dict[str, float]]:

@@ -66,8 +66,8 @@ def rivals(
 
 def all_of(name: str, comparisons: Iterable[Check]) -> Check:
     """The worst of the comparisons that round-off allows, if there are any."""
-    found = list(comparisons)
-    return worst_of(name, [check for check in found if check.status != "skipped"] or found)
+    listed = list(comparisons)
+    return worst_of(name, [check for check in listed if check.status != "skipped"] or listed)
 
 
 def peak(comparisons: Iterable[Check], converged: bool = True) -> Check:

@@ -58,7 +58,7 @@ def extras(claim: dict[str, Gaussian], session: Session) -> Iterator[Check | Exh
     yield Table(
         "The second moment of w, entry by entry.",
         ["entry", "C + μμᵀ", "NUTS", "Monte Carlo error"],
-        [(name, value, found.value, found.error) for name, value, found in entries],
+        [(name, value, estimate.value, estimate.error) for name, value, estimate in entries],
     )
     a = curve(Gaussian(*A).marginal(0), "other", "a")
     b = curve(Gaussian(*B).marginal(0), "accent", "b")

@@ -126,8 +126,8 @@ def against_the_twin(curves: dict[str, list[Array]]) -> Iterator[Check]:
     peaks = Peaks(YEAR, PACE, olympic_basis(HIGHEST))
 
     def compare(scheme: str, label: str, curve: Array, noise: float, prior: float) -> Check:
-        found = peaks.held_out_rmse(MARKED[scheme], noise_variance=noise, prior_variance=prior)
-        return by_degree(f"{scheme} error at the twin's peak: {label}", curve, *found)
+        twins_rmse = peaks.held_out_rmse(MARKED[scheme], noise_variance=noise, prior_variance=prior)
+        return by_degree(f"{scheme} error at the twin's peak: {label}", curve, *twins_rmse)
 
     for scheme, shown in curves.items():
         for (label, variances), curve in zip(FITS.items(), shown, strict=True):
@@ -183,17 +183,17 @@ def against_psis(session: Session) -> Iterator[Check | Exhibit]:
         data = setting(DEGREE, noise_variance)
         draws = session.refit(data, 2000)
         exact = fit(olympic_design(DEGREE), noise_variance).leave_one_out().log_density
-        found = importance_sampled(session.log_likelihood(draws, "y", data))
+        estimate = importance_sampled(session.log_likelihood(draws, "y", data))
         rate = session.false_alarm_rate / (len(NOISE_VARIANCES) * len(ROWS))
         checks = [
             within_error(f"{year:.0f}", value, each.estimate, rate)
-            for year, value, each in zip(YEAR, exact, found, strict=True)
+            for year, value, each in zip(YEAR, exact, estimate, strict=True)
             if each.reliable
         ]
         yield if_healthy(
             worst_of(f"PSIS-LOO where it is reliable, σ² = {noise_variance}", checks), draws
         )
-        for year, value, each in zip(YEAR, exact, found, strict=True):
+        for year, value, each in zip(YEAR, exact, estimate, strict=True):
             if not each.reliable:
                 unreliable.append(
                     (noise_variance, f"{year:.0f}", each.pareto_k, value, each.estimate.value)
@@ -201,7 +201,7 @@ def against_psis(session: Session) -> Iterator[Check | Exhibit]:
                 name = f"PSIS-LOO for {year:.0f}, σ² = {noise_variance}"
                 yield Check(name, "draws", "skipped", each.objection)
         layers: list[Layer] = [
-            Points(YEAR, [each.pareto_k for each in found], "sampled", "each race"),
+            Points(YEAR, [each.pareto_k for each in estimate], "sampled", "each race"),
             Line(YEAR[[0, -1]], [0.7, 0.7], "other", "ArviZ warns above 0.7", dashed=True),
         ]
         panels.append(Panel("year", "Pareto k", layers, f"σ² = {noise_variance}"))

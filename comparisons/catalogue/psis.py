@@ -34,7 +34,7 @@ class LeftOut(NamedTuple):
 
 def importance_sampled(log_likelihood: Array) -> list[LeftOut]:
     """One estimate for each observation of a (chain, draw, observation) array."""
-    found = []
+    estimates = []
     for values in np.moveaxis(log_likelihood, -1, 0):
         smoothed, pareto_k = array_stats.psislw(values.ravel())
         log_weights = (smoothed - logsumexp(smoothed)).reshape(values.shape)
@@ -43,5 +43,5 @@ def importance_sampled(log_likelihood: Array) -> list[LeftOut]:
         weights = np.exp(log_weights) * values.size
         spread = mean_of(weights)
         estimate = Estimate(score, spread.error, spread.degrees_of_freedom)
-        found.append(LeftOut(estimate, float(pareto_k), float(1 / np.mean(weights**2))))
-    return found
+        estimates.append(LeftOut(estimate, float(pareto_k), float(1 / np.mean(weights**2))))
+    return estimates

@@ -16,11 +16,11 @@ SEVERITY = ("pass", "skipped", "doubt", "fail")
 
 def worst_of(name: str, checks: Iterable[Check]) -> Check:
     """The check with the worst status and, among those, the nearest to its limit."""
-    found = list(checks)
-    if not found:
+    listed = list(checks)
+    if not listed:
         return Check(name, "draws", "doubt", "nothing could be compared")
-    worst = max(found, key=lambda c: (SEVERITY.index(c.status), (c.value or 0) / (c.limit or 1)))
-    lead = f"the worst of {len(found)} comparisons is {worst.name}: " if len(found) > 1 else ""
+    worst = max(listed, key=lambda c: (SEVERITY.index(c.status), (c.value or 0) / (c.limit or 1)))
+    lead = f"the worst of {len(listed)} comparisons is {worst.name}: " if len(listed) > 1 else ""
     return replace(worst, name=name, detail=lead + worst.detail)
 
 

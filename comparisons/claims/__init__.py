@@ -12,7 +12,7 @@ from scipy import stats
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.claims import functions
-from bayestwin.comparisons.claims.entry import Conditional, Entry, Part, Values, labels
+from bayestwin.comparisons.claims.entry import ConditionalEntry, Entry, Part, Values, labels
 from bayestwin.comparisons.claims.kinds import is_function, kind_of
 from bayestwin.comparisons.claims.protocol import Claimed, NotADistribution
 
@@ -115,9 +115,9 @@ def _from_function(key: Any, function: Any, parts: Sequence[Part], variables: Va
 
         def at(point: Mapping[str, Any]) -> Claimed:
             with _about(key):
-                found = formula(typed(point))
+                returned = formula(typed(point))
                 try:
-                    return _adapted(found, parts, variables)
+                    return _adapted(returned, parts, variables)
                 except ValueError as error:
                     where = functions.setting(typed({name: point[name] for name in given}))
                     raise type(error)(f"at {where}, {error}") from error
@@ -128,10 +128,13 @@ def _from_function(key: Any, function: Any, parts: Sequence[Part], variables: Va
                 k: points[k].reshape(count, *(variables.shapes[k] or (1,) * len(shape)))
                 for k in given
             }
-            found = formula(typed(padded))
-            if kind_of(found).shape_of(found) not in ((count, *shape), (count, *(1,) * len(shape))):
+            returned = formula(typed(padded))
+            if kind_of(returned).shape_of(returned) not in (
+                (count, *shape),
+                (count, *(1,) * len(shape)),
+            ):
                 raise ValueError("it takes one point at a time")
-            return kind_of(found).adapt(found, (count, *shape))
+            return kind_of(returned).adapt(returned, (count, *shape))
 
     else:
         guessed = [p for p, name in formula.variables.items() if p != name]
@@ -165,7 +168,7 @@ def _from_function(key: Any, function: Any, parts: Sequence[Part], variables: Va
 
     if not given:
         return Entry(parts, at(first))
-    return Conditional(parts, at(first), given, at, stacked, examples)
+    return ConditionalEntry(parts, at(first), given, at, stacked, examples)
 
 
 def parts_of(key: Any, variables: Variables) -> list[Part]:

@@ -90,11 +90,11 @@ class Entry:
 
     def put(self, points: Values, rows: Array) -> dict[str, Array]:
         """`points` with the entry's numbers replaced. A single point is repeated for each row."""
-        found = {k: _repeated(v, len(rows), k in self.names) for k, v in points.items()}
+        placed = {k: _repeated(v, len(rows), k in self.names) for k, v in points.items()}
         edges = np.cumsum([part.indices.size for part in self.parts])
         for part, columns in zip(self.parts, np.split(rows, edges[:-1], axis=1), strict=True):
-            found[part.name].reshape(len(rows), -1)[:, part.indices.ravel()] = columns
-        return found
+            placed[part.name].reshape(len(rows), -1)[:, part.indices.ravel()] = columns
+        return placed
 
     def whitened(self, points: Values) -> tuple[Array, int]:
         """Coordinates that are N(0, 1) if it is right, and how many points it rules out."""
@@ -103,7 +103,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Conditional(Entry):
+class ConditionalEntry(Entry):
     """`formula` takes one point and gives a distribution, of which `distribution` is an example.
     `stacked` takes many, and gives marginals for them all if the user's function can do that."""
 
@@ -133,10 +133,10 @@ class Conditional(Entry):
 
     @property
     def whitened_correlation(self) -> Array:
-        found = np.where(np.eye(len(self.whitened_labels)), 1.0, np.nan)
+        correlation = np.where(np.eye(len(self.whitened_labels)), 1.0, np.nan)
         own = self.distribution.whitened_correlation
-        found[: len(own), : len(own)] = own
-        return found
+        correlation[: len(own), : len(own)] = own
+        return correlation
 
     def whitened(self, points: Values) -> tuple[Array, int]:
         """If it is right, z is independent of what is given. So z and its size stay N(0, 1) when

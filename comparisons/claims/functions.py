@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.claims.marginals import Listed, Tabulated
+from bayestwin.comparisons.claims.marginals import Listed, TabulatedMarginal
 from bayestwin.comparisons.claims.protocol import Claimed
 
 
 @dataclass(frozen=True)
-class Formula:
+class UsersFunction:
     """A user's function, and for each of its parameters the variable that it stands for."""
 
     function: Callable[..., Any]
@@ -34,17 +34,19 @@ class Formula:
             ) from error
 
 
-def formula_of(function: Callable[..., Any], own: Sequence[str], known: Sequence[str]) -> Formula:
+def formula_of(
+    function: Callable[..., Any], own: Sequence[str], known: Sequence[str]
+) -> UsersFunction:
     """Parameters are matched by name. If none is known, they may stand for the entry's `own`."""
     parameters = inspect.signature(function).parameters.values()
     named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     used = [p.name for p in named if p.name in known or p.default is p.empty]
     unknown = [name for name in used if name not in known]
     if len(unknown) == len(used) == len(own):
-        return Formula(function, dict(zip(used, own, strict=True)))
+        return UsersFunction(function, dict(zip(used, own, strict=True)))
     if unknown:
         raise unknown_parameter(unknown[0], known)
-    return Formula(function, dict(zip(used, used, strict=True)))
+    return UsersFunction(function, dict(zip(used, used, strict=True)))
 
 
 def unknown_parameter(name: str, known: Sequence[str]) -> ValueError:
@@ -86,11 +88,11 @@ class Unnormalised(Claimed):
         self.dimension, self.discrete = near.shape[1], discrete
 
     def logpdf(self, points: Array) -> Array:
-        found = np.full(len(points), np.nan)
+        heights = np.full(len(points), np.nan)
         for i, row in enumerate(points):
             with suppress(ValueError):
-                found[i] = np.asarray(self._at(row), dtype=float).item()
-        return found
+                heights[i] = np.asarray(self._at(row), dtype=float).item()
+        return heights
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Not its own draws, but points between the plausible ones."""
@@ -131,7 +133,7 @@ class Unnormalised(Claimed):
             x = np.hstack([centre + spread * np.sinh(np.linspace(-16, 16, count)), *edges])
             x = np.unique(x[(x > low) & (x < high)])
             x = x[np.append(True, np.diff(x) > 0.1 * np.gradient(x)[1:])]
-            found = np.nan_to_num(self.logpdf(x[:, None]), nan=-np.inf, posinf=-np.inf)
-            table = Tabulated(x, np.exp(found - found.max()))
+            heights = np.nan_to_num(self.logpdf(x[:, None]), nan=-np.inf, posinf=-np.inf)
+            table = TabulatedMarginal(x, np.exp(heights - heights.max()))
             centre, spread = table.median(), np.ptp(table.ppf([0.3, 0.7]))
         return Listed([table])

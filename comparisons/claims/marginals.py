@@ -20,7 +20,7 @@ ULPS = 100
 TABLE_ERROR = 1e-4
 
 
-class Marginals(Claimed):
+class MarginalsClaim(Claimed):
     joint = False
 
     @abstractmethod
@@ -67,12 +67,12 @@ class Marginals(Claimed):
         return low, high
 
 
-class Listed(Marginals):
+class Listed(MarginalsClaim):
     """One scalar distribution for each coordinate, with the methods of SciPy's frozen ones."""
 
     def __init__(self, each: Sequence[Any], discrete: bool = False) -> None:
         self.each, self.dimension, self.discrete = each, len(each), discrete
-        if errors := [one.error for one in each if isinstance(one, Tabulated)]:
+        if errors := [one.error for one in each if isinstance(one, TabulatedMarginal)]:
             self.has_density, self.error = False, max(errors)
 
     def logpdf(self, points: Array) -> Array:
@@ -109,7 +109,7 @@ class Mass:
         return getattr(object.__getattribute__(self, "given"), name)
 
 
-class Tabulated:
+class TabulatedMarginal:
     """A scalar distribution, from its density up to a factor on a fine grid. It has the methods
     of a frozen SciPy one. Give `moments`, the mean and sd, and the mass `below` each
     point, if they are known more exactly. `error` is how far off it may be, in sd."""

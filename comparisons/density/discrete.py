@@ -16,7 +16,7 @@ SETTINGS = 6
 
 
 @dataclass(frozen=True)
-class Range:
+class DiscreteRange:
     """The possible `values` in a window, and whether more may lie below or above it."""
 
     values: Array
@@ -54,12 +54,12 @@ def every_value(
     return positions[np.isfinite(density.unconstrained(positions))]
 
 
-def ranges(density: Density, seen: Array, most: int) -> list[Range] | None:
+def ranges(density: Density, seen: Array, most: int) -> list[DiscreteRange] | None:
     """For each discrete coordinate, the values about those `seen` that its own prior allows for
     some setting of its parents. None if one would have more than `most`."""
     extremes = np.unique(np.append(seen.argmin(axis=0), seen.argmax(axis=0)))[: 4 * SETTINGS]
     settings = np.vstack([seen[extremes], seen[:: -(-len(seen) // SETTINGS)]])
-    each: list[Range] = []
+    each: list[DiscreteRange] = []
     for name, span in density.spans.items():
         if name not in density.integers:
             continue
@@ -68,12 +68,12 @@ def ranges(density: Density, seen: Array, most: int) -> list[Range] | None:
             return None
         if density.structure.family(name).endswith("Multinomial"):  # No count can move alone.
             total = seen[:, span].sum(axis=1).max()
-            each += [Range(np.arange(total + 1))] * (span.stop - span.start)
+            each += [DiscreteRange(np.arange(total + 1))] * (span.stop - span.start)
             continue
         margin = MARGIN + (high - low) // 2
         values = np.arange(low - margin, high + margin + 1)
         allowed = _allowed(density, name, settings, values)
-        own = [Range(values[row], bool(row[0]), bool(row[-1])) for row in allowed]
+        own = [DiscreteRange(values[row], bool(row[0]), bool(row[-1])) for row in allowed]
         each += own
         # A later variable's range may depend on this one, as a binomial's does on its trials.
         ends = np.repeat(settings[:1], 2, axis=0)

@@ -36,8 +36,8 @@ class Mode:
         """In its own sd."""
         moving = self.axes.any(axis=1)
         steps = (positions - self.position).T
-        found = np.linalg.norm(np.linalg.solve(self.axes[moving], steps[moving]), axis=0)
-        return np.where(steps[~moving].any(axis=0), np.inf, found)
+        lengths = np.linalg.norm(np.linalg.solve(self.axes[moving], steps[moving]), axis=0)
+        return np.where(steps[~moving].any(axis=0), np.inf, lengths)
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ class Surface:
         """As a function of the `moving` coordinates, with the others as in `position`."""
 
         def whole(x: Array) -> Array:
-            found = np.tile(position, (len(x), 1))
-            found[:, moving] = x
-            return found
+            positions = np.tile(position, (len(x), 1))
+            positions[:, moving] = x
+            return positions
 
         slope = self.gradient
         return Surface(
@@ -66,8 +66,8 @@ class Surface:
         eye, h = np.eye(d), step[:, None, None]
 
         def at(function: Callable[[Array], Array], z: Array) -> Array:
-            found = function((x[:, None] + h * z @ axes.mT).reshape(-1, size))
-            return found.reshape(count, len(z), *found.shape[1:])
+            results = function((x[:, None] + h * z @ axes.mT).reshape(-1, size))
+            return results.reshape(count, len(z), *results.shape[1:])
 
         if self.gradient:
             slopes = at(self.gradient, np.vstack([np.zeros(d), eye])) @ axes
@@ -75,8 +75,8 @@ class Surface:
             return slopes[:, 0], (precision + precision.mT) / 2
         i, j = np.triu_indices(d, 1)
         z = np.vstack([eye, eye[i] + eye[j]])
-        found = at(self.height, np.vstack([z, -z, np.zeros(d)]))
-        ahead, behind = np.split(found[:, :-1] - found[:, -1:], 2, axis=1)
+        results = at(self.height, np.vstack([z, -z, np.zeros(d)]))
+        ahead, behind = np.split(results[:, :-1] - results[:, -1:], 2, axis=1)
         bend = -(ahead + behind)
         precision = bend[:, :d, None] * eye
         precision[:, i, j] = precision[:, j, i] = (bend[:, d:] - bend[:, i] - bend[:, j]) / 2
@@ -92,8 +92,15 @@ def whitening(precision: Array, least: float) -> tuple[Array, Array]:
     """W with WᵀPW = I for each precision P, and P's eigenvalues. None counts as under `least`."""
     scale = np.sqrt(np.maximum(np.abs(np.diagonal(precision, axis1=1, axis2=2)), least))
     values, vectors = np.linalg.eigh(precision / scale[:, None] / scale[..., None])
-    found = vectors / scale[..., None] / np.sqrt(np.maximum(np.abs(values), least))[:, None]
-    return found, np.asarray(np.linalg.eigvalsh(precision), float)
+    change = vectors / scale[..., None] / np.sqrt(np.maximum(np.abs(values), least))[:, None]
+    return change, np.asarray(np.linalg.eigvalsh(precision), float)
+
+
+def newton_step(axes: Array, change: Array, slope: Array) -> tuple[Array, Array]:
+    """The step to the peak of each quadratic, and the axes along which it is N(0, I). `slope` is
+    along the old `axes`, and `change` is the `whitening` of the precision along those."""
+    whitened = axes @ change
+    return (whitened @ (change.mT @ slope[..., None]))[..., 0], whitened
 
 
 @np.errstate(all="ignore")
@@ -113,8 +120,7 @@ def climb(surface: Surface, starts: Array, moving: np.ndarray) -> list[Mode]:
         sound = is_sound(slope, precision)
         slope[~sound], precision[~sound] = 0, 100 * np.eye(moving.sum())  # A wall: look closer.
         change, curvatures = whitening(precision, 1e-5)
-        axes = axes @ change
-        newton = (axes @ change.mT @ slope[..., None])[..., 0]
+        newton, axes = newton_step(axes, change, slope)
         tried = x[:, None] + LENGTHS[:, None] * newton[:, None]
         heights = surface.height(tried.reshape(-1, len(moving))).reshape(len(x), -1)
         best = np.arange(len(x)), np.where(np.isfinite(heights), heights, -np.inf).argmax(axis=1)
@@ -130,9 +136,11 @@ def climb(surface: Surface, starts: Array, moving: np.ndarray) -> list[Mode]:
         x, height, axes = (part[~done & ~lost] for part in (x, height, axes))
     if not moving.any():
         ends = list(map(Mode, x, axes, height))
-    found: dict[bytes, list[Mode]] = {}
+    by_state: dict[bytes, list[Mode]] = {}
     for mode in sorted(ends, key=lambda end: -end.height):
-        alike = found.setdefault(mode.position[~moving].tobytes(), [])
+        alike = by_state.setdefault(mode.position[~moving].tobytes(), [])
         if all(other.distance(mode.position[None])[0] > 1 for other in alike):
             alike.append(mode)
-    return sorted((mode for alike in found.values() for mode in alike), key=lambda m: -m.log_mass)
+    return sorted(
+        (mode for alike in by_state.values() for mode in alike), key=lambda m: -m.log_mass
+    )

@@ -108,7 +108,7 @@ class Probes:
         a pole every ordinary point is far below, so a sampler's scale is tried as well."""
         own = self.claim if self.claimed.normalised else self.claim + 0 * self.model
         scales = (self.model, own, self.model + self.jacobian, own + self.jacobian)
-        return np.min([_depth(each, self.first_look) for each in scales], axis=0)
+        return np.asarray(np.min([_depth(x, self.first_look) for x in scales], axis=0), float)
 
     @cached_property
     def usable(self) -> np.ndarray:
@@ -152,7 +152,8 @@ class Probes:
 
     @cached_property
     def _fall(self) -> Array:
-        """How much the claim's log density changes from the centre, on the scale where it is less."""
+        """How much the claim's log density changes from the centre, on the scale where it is
+        less."""
         scales = (self.claim, self.claim + self.jacobian)
         return np.abs([each - each[self._centre] for each in scales]).min(axis=0)
 

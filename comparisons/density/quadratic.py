@@ -13,11 +13,12 @@ import numpy as np
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.analytic.gaussian import Gaussian
 from bayestwin.comparisons.claims import MAX_DIMENSION
-from bayestwin.comparisons.density.modes import Mode, Surface, is_sound, whitening
+from bayestwin.comparisons.density.modes import Mode, Surface, is_sound, newton_step, whitening
 
 # Past this departure from a quadratic or a line, the cause is taken not to be round-off.
 CURVED = 1e-5
-# Far from the origin, doubles are too sparse for that. Up to this much more is then put down to them.
+# Far from the origin, doubles are too sparse for that. Up to this much more is then put down to
+# them.
 COARSEST = 0.01
 # It is confirmed at PROBES points up to 4 times as far out as usual, and FAR sd along coordinates.
 PROBES, FAR = 24, 7
@@ -51,16 +52,23 @@ class Quadratic:
         return _coarseness(self.mode.position, self.mode.axes)
 
     def misfit(self, positions: Array, heights: Array) -> Array:
-        """How far each height is from the quadratic's, for each unit that it lies below the peak.
-        Where both are too low to matter, the model's may have underflowed."""
+        """How far each height is from the quadratic's, for each unit that it lies below the
+        peak."""
         below = self.mode.distance(positions) ** 2 / 2
-        excess = (heights + below - self.mode.height) / (1 + below)
-        remote = below > REMOTE + REMOTE_EACH * positions.shape[1]
-        return np.where(remote, np.nan_to_num(excess.clip(min=0)), np.abs(excess))
+        return family_misfit(heights + below - self.mode.height, below, positions.shape[1])
 
     def fits(self, positions: Array, heights: Array) -> bool:
         allowed = max(LEAST_ALLOWED, OVER_NOISE * self.noise)
         return bool((self.misfit(positions, heights) <= allowed).all())
+
+
+def family_misfit(excess: Array, fall: Array, dimension: float) -> Array:
+    """The `excess` of a model's log density over a family's, for each unit of the family's `fall`
+    from a typical point. Where the family has next to no mass, the model may have less, since it
+    may have underflowed, but it must not have more."""
+    relative = np.where(np.isposinf(excess), np.inf, excess / (1 + np.abs(fall)))
+    is_remote = fall > REMOTE + REMOTE_EACH * dimension
+    return np.where(is_remote, np.nan_to_num(relative.clip(min=0)), np.abs(relative))
 
 
 @np.errstate(all="ignore")
@@ -81,7 +89,8 @@ def find_quadratic(
         if not is_sound(slope, precision)[0] or not precision.any():
             return None
         change, curvatures = whitening(precision, 1e-12)
-        x, axes = x + (axes @ change @ change.mT @ slope[..., None])[..., 0], axes @ change
+        move, axes = newton_step(axes, change, slope)
+        x = x + move
         if curvatures.min() > 0.1 and curvatures.max() < 10 and np.abs(slope).max() < 10:
             break
     else:
@@ -107,7 +116,8 @@ def confirmed(
     count: int,
     rng: np.random.Generator,
 ) -> Quadratic | None:
-    """None unless it also fits at `count` of its own draws, at some further out, and at `others`."""
+    """None unless it also fits at `count` of its own draws, at some further out, and at
+    `others`."""
     z = rng.standard_normal((count + count // 4, others.shape[1]))
     z[count:] *= rng.uniform(1, 4, (count // 4, 1))
     positions = np.vstack([fit.positions(z), others])
@@ -119,8 +129,8 @@ def confirmed(
 def implied(posterior: Quadratic, values: Callable[[Array], Array]) -> Gaussian | None:
     """The distribution of some `values` of the positions, if they are linear."""
     d = len(posterior.mode.position)
-    found = values(posterior.positions(np.vstack([np.zeros(d), np.eye(d)])))
-    mean, factor = found[0], (found[1:] - found[0]).T
+    outputs = values(posterior.positions(np.vstack([np.zeros(d), np.eye(d)])))
+    mean, factor = outputs[0], (outputs[1:] - outputs[0]).T
     probes = np.vstack([posterior.probes, _far_along(factor)])
     bend = np.abs(values(posterior.positions(probes)) - mean - probes @ factor.T)
     sd = np.linalg.norm(factor, axis=1)

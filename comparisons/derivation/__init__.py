@@ -21,7 +21,7 @@ from bayestwin.comparisons.derivation import refusals
 from bayestwin.comparisons.derivation.confirmation import find_mixture
 from bayestwin.comparisons.derivation.evidence import prior_mass
 from bayestwin.comparisons.derivation.marginals import Quantiles, marginal, quantiles
-from bayestwin.comparisons.derivation.mixture import Mixture
+from bayestwin.comparisons.derivation.mixture import GridPosterior
 from bayestwin.comparisons.derivation.named import Factor, Named, find_named
 from bayestwin.comparisons.derivation.refusals import NoExactRoute
 
@@ -57,13 +57,14 @@ class Exact(Mapping[Any, Any]):
         for _ in range(2):  # If our density proves not to be the library's, start again with that.
             with np.errstate(all="ignore"):
                 self._named = next(filter(None, (find_named(s, work) for s in self._surveys)), None)
-                self._route: Named | Mixture = self._named or self._find_mixture(work)
+                self._route: Named | GridPosterior = self._named or self._find_mixture(work)
             if density.confirm(density.positions(self.sample(4))):
                 break
 
     @property
     def moment_error(self) -> float:
-        """As `error`, for the means and sds of the variables in `solved`, and the log normaliser."""
+        """As `error`, for the means and sds of the variables in `solved`, and the log
+        normaliser."""
         return self._route.error
 
     @cached_property
@@ -238,15 +239,15 @@ class Exact(Mapping[Any, Any]):
         return claim
 
     @cached_property
-    def _mixture(self) -> Mixture | None:
+    def _mixture(self) -> GridPosterior | None:
         """Beside a named family, it gives the Deterministics and the predictions."""
-        if isinstance(self._route, Mixture):
+        if isinstance(self._route, GridPosterior):
             return self._route
         with isolated(), np.errstate(all="ignore"), suppress(NoExactRoute):
             return self._find_mixture(min(self._work, 10 * QUICK))
         return None
 
-    def _find_mixture(self, work: float) -> Mixture:
+    def _find_mixture(self, work: float) -> GridPosterior:
         for survey in self._surveys[:-1]:
             with suppress(NoExactRoute):
                 return find_mixture(survey, max(work / 10, min(work, 10 * QUICK)))

@@ -8,18 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
-from bayestwin.comparisons.density.modes import is_sound, whitening
+from bayestwin.comparisons.density.modes import is_sound, newton_step, whitening
 from bayestwin.comparisons.density.quadratic import Quadratic, confirmed, find_quadratic, implied
 from bayestwin.comparisons.density.survey import COUNT, Survey
 from bayestwin.comparisons.derivation.grid import DEPTH
-from bayestwin.comparisons.derivation.witness import keeps_digits
 from bayestwin.comparisons.derivation.span import Span, find_span
+from bayestwin.comparisons.derivation.witness import keeps_digits
 
 # A block is Gaussian if it is quadratic to this. At a node where round-off leaves it further than
 # UNSOUND from that, nothing is known.
 QUADRATIC, UNSOUND = 1e-8, 1e-2
 # A pass whose curvatures are within this factor of 1 has lost few digits.
 CONDITIONED, MOST_PASSES = 1e3, 5
+# So has one whose step, in sd, is no longer than this.
+LONG_STEP = 30
 # The short cut stands at a node where it fits to this.
 SHORT_CUT = 1e-9
 # Numbers held at once.
@@ -93,8 +95,8 @@ class Collapsed:
             self._centre, self._axes = nodes.centre[0, self.mask], nodes.axes[0]
         if self._points > len(nearby):
             x, axes = self._start(nearby.copy())
-            found = self.survey.surface.expansion(x, axes, np.ones(len(x)))
-            self._span = find_span(*found, self.survey.rng)
+            expansion = self.survey.surface.expansion(x, axes, np.ones(len(x)))
+            self._span = find_span(*expansion, self.survey.rng)
 
     def height(self, positions: Array) -> Array:
         return np.concatenate([nodes.height for nodes in self.nodes(positions)])
@@ -125,10 +127,10 @@ class Collapsed:
     def moments(self, nodes: Nodes, names: Sequence[str]) -> tuple[Array, Array]:
         """The mean and sd, at each node, of every number of some `linear` variables."""
         steps = np.concatenate([0 * nodes.centre[:, None], nodes.axes.mT], axis=1)
-        found = self.density.values(
+        by_name = self.density.values(
             (nodes.centre[:, None] + steps).reshape(-1, len(self.mask)), names
         )
-        values = np.concatenate([x.reshape(*steps.shape[:2], -1) for x in found.values()], axis=2)
+        values = np.concatenate([x.reshape(*steps.shape[:2], -1) for x in by_name.values()], axis=2)
         return values[:, 0], np.linalg.norm(values[:, 1:] - values[:, :1], axis=1)
 
     def unfit(self, positions: Array) -> Array:
@@ -204,8 +206,8 @@ class Collapsed:
         moving = todo
         for _ in range(MOST_PASSES):
             if len(moving):
-                found = surface.expansion(x[moving], axes[moving], np.ones(len(moving)))
-                moving = self._step(x, axes, moving, *found)
+                expansion = surface.expansion(x[moving], axes[moving], np.ones(len(moving)))
+                moving = self._step(x, axes, moving, *expansion)
         if len(todo):
             peak[todo], misfit[todo] = self._measure(x[todo], axes[todo])
         height = np.where(misfit < UNSOUND, peak + _log_volume(axes[:, self.mask]), -np.inf)
@@ -222,11 +224,13 @@ class Collapsed:
             change = np.linalg.solve(factor, np.eye(self.size)).mT
         except np.linalg.LinAlgError:
             change = whitening(precision, 1e-12)[0]
-        axes[rows] = axes[rows] @ change
+        move, axes[rows] = newton_step(axes[rows], change, slope)
+        x[rows] += move
         step = change.mT @ slope[..., None]
-        x[rows] += (axes[rows] @ step)[..., 0]
         largest = np.maximum(np.abs(precision), change**2).max(axis=(1, 2), initial=0)
-        return rows[(largest > CONDITIONED) | (np.abs(step).max(axis=(1, 2), initial=0) > 30)]
+        return rows[
+            (largest > CONDITIONED) | (np.abs(step).max(axis=(1, 2), initial=0) > LONG_STEP)
+        ]
 
     def _measure(self, x: Array, axes: Array) -> tuple[Array, Array]:
         """The height at each peak, and how far from Gaussian the density is at a fresh point."""

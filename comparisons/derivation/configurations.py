@@ -9,11 +9,12 @@ from numpy.polynomial import legendre
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import Density
-from bayestwin.comparisons.density.discrete import Range, ranges
+from bayestwin.comparisons.density.discrete import DiscreteRange, ranges
 
 MOST_CONFIGURATIONS = 20_000
-# Past the values that are listed, a range that goes on is summed in stretches that double in length,
-# each from this many values. A variance may need such a tail long after its mass is negligible.
+# Past the values that are listed, a range that goes on is summed in stretches that double in
+# length, each from this many values. A variance may need such a tail long after its mass is
+# negligible.
 TAIL_NODES, TAIL_STRETCHES = 8, 27
 # That sum is taken to be good to this fraction. For a tail that is smooth it is far better.
 TAIL_ERROR = 1e-4
@@ -50,13 +51,13 @@ def configurations(density: Density, seen: Array) -> Configurations | None:
     return Configurations(values, *logs, outlying.any(axis=1))
 
 
-def _listed(own: Range) -> Array:
+def _listed(own: DiscreteRange) -> Array:
     """A row for each value: itself, the values that it stands for, the multiple of its mass that
     may have been left out, and whether it is outlying."""
     return np.column_stack([own.values, np.outer(np.ones(len(own.values)), [1, 0, 0])])
 
 
-def _cut_short(own: Range) -> Array:
+def _cut_short(own: DiscreteRange) -> Array:
     """A tail that falls as a power holds up to as many times its first value's mass as there are
     values before it."""
     table = _listed(own)
@@ -64,7 +65,7 @@ def _cut_short(own: Range) -> Array:
     return table
 
 
-def _with_tails(own: Range) -> Array:
+def _with_tails(own: DiscreteRange) -> Array:
     offsets, counts = _tail_rule()
     beyond = np.where(np.arange(len(offsets)) < len(offsets) - TAIL_NODES, TAIL_ERROR, 1)
     tails = [
@@ -81,7 +82,7 @@ def _with_tails(own: Range) -> Array:
 def _tail_rule() -> tuple[Array, Array]:
     """Whole numbers from 1 up, and weights with which they sum any polynomial on each stretch."""
     offsets, counts, first = [], [], 1
-    for length in TAIL_NODES * 2 ** np.arange(TAIL_STRETCHES):
+    for length in (TAIL_NODES * 2**i for i in range(TAIL_STRETCHES)):
         steps = np.floor((legendre.leggauss(TAIL_NODES)[0] + 1) / 2 * length)
         steps = np.arange(length) if length == TAIL_NODES else steps
 

@@ -14,7 +14,7 @@ from bayestwin.comparisons.derivation.configurations import (
     configurations,
 )
 from bayestwin.comparisons.derivation.grid import DEPTH, TooLarge
-from bayestwin.comparisons.derivation.mixture import OVER_LOST, WORST, Mixture
+from bayestwin.comparisons.derivation.mixture import OVER_LOST, WORST, GridPosterior
 from bayestwin.comparisons.derivation.quadrature import (
     TOLERANCES,
     USUAL_NODES,
@@ -28,7 +28,8 @@ from bayestwin.comparisons.derivation.witness import Witness, call_witness, keep
 MOST_DIMENSIONS, MOST_ATTEMPTS = 3, 10
 # So many modes are carried from one attempt to the next.
 MOST_PEAKS = 300
-# Nodes that one grid may hold: each keeps a mean and an sd for every number, up to this many in all.
+# Nodes that one grid may hold: each keeps a mean and an sd for every number, up to this many in
+# all.
 MOST_NODES, MOST_KEPT = 2_000_000, 40_000_000
 # Discrete values that are not listed one by one may hold this share of the mass.
 UNLISTED = 1e-8
@@ -39,7 +40,7 @@ FEW = 1000
 CLIMBED, CLIMB = 24, 300
 
 
-def find_mixture(survey: Survey, work: float) -> Mixture:
+def find_mixture(survey: Survey, work: float) -> GridPosterior:
     """Computes about `work` numbers at most in each attempt. Raises NoExactRoute."""
     density = survey.density
     seen = held = peaks = survey.scattered[:0]
@@ -124,7 +125,7 @@ def _furthest(collapsed: Collapsed, witness: Witness) -> Array:
     return steps[np.argsort(-np.abs(steps).max(axis=1))[: 2 * (collapsed.dimension > 1)]]
 
 
-def _missed(plan: Plan, mixture: Mixture, witness: Witness, ways: Array) -> Array:
+def _missed(plan: Plan, mixture: GridPosterior, witness: Witness, ways: Array) -> Array:
     """Positions with mass that the mixture does not account for, the heaviest first."""
     collapsed, grid = plan.collapsed, mixture.grid
     heaviest = grid.frame.positions(grid.indices[[grid.log_weights.argmax()]])[0]
@@ -146,13 +147,13 @@ def _missed(plan: Plan, mixture: Mixture, witness: Witness, ways: Array) -> Arra
     return _unexplained(plan, mixture, np.array([m.position for m in modes])) if modes else missed
 
 
-def _located(plan: Plan, mixture: Mixture, points: Array) -> tuple[np.ndarray, Array]:
+def _located(plan: Plan, mixture: GridPosterior, points: Array) -> tuple[np.ndarray, Array]:
     """Each point's configuration, or −1, and its place on the grid."""
     numbers = plan.configurations.numbers_of(points[:, plan.collapsed.density.discrete])
     return numbers, np.nan_to_num(mixture.grid.frame.indices(numbers.clip(min=0), points))
 
 
-def _unexplained(plan: Plan, mixture: Mixture, points: Array) -> Array:
+def _unexplained(plan: Plan, mixture: GridPosterior, points: Array) -> Array:
     grid, own = mixture.grid, mixture.grid.moments
     numbers, indices = _located(plan, mixture, points)
     at = integrand_of(plan.collapsed, mixture.names)(points)
@@ -172,7 +173,7 @@ def _unexplained(plan: Plan, mixture: Mixture, points: Array) -> Array:
     return points[missed][np.argsort(-shares[missed])]
 
 
-def _unlisted(plan: Plan, mixture: Mixture) -> Array:
+def _unlisted(plan: Plan, mixture: GridPosterior) -> Array:
     """A position as far out as the discrete values have mass, if those listed do not reach it."""
     grid, listed = mixture.grid, plan.configurations
     numbers = grid.indices[:, 0].astype(int)
@@ -187,7 +188,7 @@ def _unlisted(plan: Plan, mixture: Mixture) -> Array:
     return grid.frame.positions(grid.indices[best])
 
 
-def _accepted(mixture: Mixture) -> Mixture:
+def _accepted(mixture: GridPosterior) -> GridPosterior:
     names = mixture.collapsed.rest or mixture.collapsed.block
     if mixture.error < WORST:
         return mixture

@@ -75,13 +75,15 @@ DIRICHLET = Family("Dirichlet", ("alpha",), lambda x: (np.log(x),), (1,), stats.
 def regress(statistics: Array, values: Array) -> tuple[Array, float]:
     """The slopes of each column of `values` on the statistics, with the intercepts in a last row,
     and the largest misfit of the first column for each unit that it lies below its peak."""
-    if len(values) < statistics.shape[1] + 3 or not np.isfinite(statistics).all():
+    if len(values) < statistics.shape[1] + 3 or not np.isfinite(np.c_[statistics, values]).all():
         return np.full((statistics.shape[1] + 1, values.shape[1]), np.nan), np.inf
     peak = values[:, 0].argmax()
     weights = 1 / (1 + values[peak, 0] - values[:, :1])
     design = np.column_stack([statistics - statistics[peak], np.ones(len(values))]) * weights
     scale = np.abs(design).max(axis=0) + 1e-300
     target = (values - values[peak]) * weights
+    if not np.isfinite(np.c_[design, target]).all():
+        return np.full((statistics.shape[1] + 1, values.shape[1]), np.nan), np.inf
     slopes = np.linalg.lstsq(design / scale, target, rcond=1e-14)[0] / scale[:, None]
     misfit = np.abs(design @ slopes - target)[:, 0].max()
     slopes[-1] += values[peak] - statistics[peak] @ slopes[:-1]

@@ -9,9 +9,9 @@ from numpy.polynomial import polynomial
 from scipy import optimize, special, stats
 
 from bayestwin.analytic.distribution import EPSILON, Array
-from bayestwin.comparisons.claims.marginals import TABLE_ERROR, Tabulated
+from bayestwin.comparisons.claims.marginals import TABLE_ERROR, TabulatedMarginal
 from bayestwin.comparisons.derivation.grid import NODES, ORDER, WEIGHTS, Grid
-from bayestwin.comparisons.derivation.mixture import OVER_CHANGE, SMOOTH, WORST, Mixture
+from bayestwin.comparisons.derivation.mixture import OVER_CHANGE, SMOOTH, WORST, GridPosterior
 
 # A quantile that is less sure than this, in sd, is not stated. One in an empty gap is such.
 VAGUE = 0.01
@@ -65,7 +65,7 @@ class Cumulative(ABC):
         return values[order[places.clip(max=len(order) - 1)]]
 
 
-class Normals(Cumulative):
+class NormalMixture(Cumulative):
     """A mixture of normals, of which some may have no variance."""
 
     def __init__(self, weights: Array, means: Array, sds: Array) -> None:
@@ -136,7 +136,7 @@ class Quantiles:
     error: float
 
 
-def quantiles(mixture: Mixture, column: int, probabilities: Array) -> Quantiles:
+def quantiles(mixture: GridPosterior, column: int, probabilities: Array) -> Quantiles:
     """One that the grid does not settle is NaN."""
     values, errors = _quantiles(mixture, column, probabilities, 0)
     # Lines that run beside a contour of the number cross it badly. Those of another axis may not.
@@ -155,7 +155,7 @@ def quantiles(mixture: Mixture, column: int, probabilities: Array) -> Quantiles:
 
 
 def _quantiles(
-    mixture: Mixture, column: int, probabilities: Array, choice: int
+    mixture: GridPosterior, column: int, probabilities: Array, choice: int
 ) -> tuple[Array, Array]:
     fine = _cumulative(mixture.grid, column, choice)
     if fine is None:
@@ -178,7 +178,7 @@ def _quantiles(
     return values, errors
 
 
-def marginal(mixture: Mixture, name: str, index: int) -> Any:
+def marginal(mixture: GridPosterior, name: str, index: int) -> Any:
     """None if the number is a constant, is partly discrete, or is not settled by the grid."""
     column, grid = mixture.columns[name][index], mixture.grid
     if name in mixture.collapsed.density.integers:
@@ -189,7 +189,7 @@ def marginal(mixture: Mixture, name: str, index: int) -> Any:
     own = _cumulative(grid, column)
     if own is None or own.atoms > ATOMS:
         return None
-    if isinstance(own, Normals) and len(own.values) == 1:
+    if isinstance(own, NormalMixture) and len(own.values) == 1:
         return stats.norm(*(x[column] for x in mixture.moments))
     coarse = _cumulative(mixture.grids[-2], column) if len(mixture.grids) > 1 else own
     tested = own.rough(np.linspace(0.03, 0.97, 12))[1:-1]
@@ -207,17 +207,17 @@ def _cumulative(grid: Grid, column: int, choice: int = 0) -> Cumulative | None:
     if not np.isfinite(means + sds).all():
         return None
     if sds.any() or not grid.frame.dimension or not np.ptp(means):
-        return Normals(weights, means, sds)
+        return NormalMixture(weights, means, sds)
     weights, values = grid.pieces(column, choice)
     return Pieces(weights, values) if np.isfinite(values).all(axis=1).any() else None
 
 
-def _tabulated(own: Cumulative, moments: Any, error: float) -> Tabulated:
+def _tabulated(own: Cumulative, moments: Any, error: float) -> TabulatedMarginal:
     x = np.unique(own.rough(special.ndtr(np.linspace(-6.5, 6.5, 66))))
     known = np.array([own.at(each) for each in x])
     unsure = np.ones(len(x) - 1, bool)
     while True:
-        table = Tabulated(x, known[:, 1], moments, known[:, 0], error)
+        table = TabulatedMarginal(x, known[:, 1], moments, known[:, 0], error)
         middles = ((x[:-1] + x[1:]) / 2)[unsure]
         middles = np.setdiff1d(middles, x)
         if not len(middles) or len(x) + len(middles) > MOST_TABULATED:

@@ -24,7 +24,7 @@ LAGGING, SMOOTH = 10, 1e-5
 
 
 @dataclass(frozen=True)
-class Mixture:
+class GridPosterior:
     """`names` are the variables whose moments it has, laid end to end in the grids' columns.
     `grids` are in order of refinement, and the last is the answer. The rule itself is not trusted
     beyond `floor`. There were so many `refinements` in all, and no more are to be had if this

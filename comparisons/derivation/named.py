@@ -15,9 +15,8 @@ from bayestwin.comparisons.density.modes import Surface
 from bayestwin.comparisons.density.probes import NEAR_ONE, NEAR_ZERO, log_density
 from bayestwin.comparisons.density.quadratic import (
     COARSEST,
-    REMOTE,
-    REMOTE_EACH,
     Quadratic,
+    family_misfit,
     find_quadratic,
 )
 from bayestwin.comparisons.density.survey import COUNT, Survey
@@ -28,6 +27,8 @@ from bayestwin.comparisons.derivation.witness import call_witness, keeps_digits
 EXACT, OVER_NOISE = 1e-9, 100
 # The worst round-off of thousands of points is allowed this many times that.
 OVER_MANY = 10
+# A density this far below typical, on a log scale, is 0 in double precision.
+UNDERFLOW = 700
 # Past this misfit a family is not worth confirming. It is confirmed out to FAR sd, or that rarity.
 ROUGH, FAR = 1e-4, 8.0
 TAILS = stats.norm.sf(np.linspace(3, FAR, 6))
@@ -191,9 +192,9 @@ def _fitted(family: Family, values: Array, heights: Array) -> tuple[list[Array],
 
 
 def _gaussian(survey: Survey, names: Sequence[str]) -> Factor | None:
-    if not (found := _quadratic(survey, names, survey.anchors)):
+    if not (fit := _quadratic(survey, names, survey.anchors)):
         return None
-    layout, joint = _layout(survey, names), Gaussian(found.mode.position, factor=found.mode.axes)
+    layout, joint = _layout(survey, names), Gaussian(fit.mode.position, factor=fit.mode.axes)
     if joint.rank < joint.dimension:
         return None
     # Round-off sets how the axes are turned. With Cholesky's, a seed gives one set of draws.
@@ -218,9 +219,9 @@ def _scaled(survey: Survey, names: Sequence[str], scale: str) -> Factor | None:
     modes = []
     for value in values:
         held = dict(survey.anchors, **{scale: np.full_like(survey.anchors[scale], value)})
-        if not (value > 0 and (found := _quadratic(survey, names, held))):
+        if not (value > 0 and (fit := _quadratic(survey, names, held))):
             return None
-        modes.append(found.mode)
+        modes.append(fit.mode)
     power = round(np.log2((modes[1].axes ** 2).sum() / (modes[0].axes ** 2).sum()))
     family = FAMILIES[2 if power == 1 else 1]
     masses = np.array([[mode.log_mass] for mode in modes])
@@ -288,13 +289,10 @@ def _confirmed(survey: Survey, factors: Sequence[Factor], work: float) -> Named 
     allowed = min(EXACT + OVER_NOISE * (noise + coarseness), ROUGH + min(10 * coarseness, COARSEST))
 
     def gaps_at(at: _Compared, may_underflow: bool) -> Array:
-        fall = typical - at.claimed
-        excess = (at.ratio - centre) / (1 + np.abs(fall))
-        # Where the family has next to no mass, the model may have less, but must not have more.
-        remote = may_underflow & (fall > REMOTE + REMOTE_EACH * len(density.start))
-        excess = np.where(np.isposinf(at.ratio), np.inf, excess)
-        excess = np.where(np.isneginf(at.claimed) & (at.model < typical + centre - 700), 0, excess)
-        return np.nan_to_num(np.abs(np.where(remote, excess.clip(min=0), excess)))
+        size = len(density.start) if may_underflow else np.inf
+        misfit = family_misfit(at.ratio - centre, typical - at.claimed, size)
+        is_empty = np.isneginf(at.claimed) & (at.model < typical + centre - UNDERFLOW)
+        return np.where(is_empty | np.isnan(misfit), 0, misfit)
 
     gap = max(gaps_at(own, False).max(), gaps_at(anchors, True).max())
     if not (np.isfinite(centre) and gap <= allowed):

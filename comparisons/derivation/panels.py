@@ -1,7 +1,7 @@
 """Adaptive quadrature in one or two dimensions, for a density with walls, kinks or narrow spikes.
 
-A line is cut into panels, and each panel is halved until a polynomial fits the density on it. In two
-dimensions that is done along the second axis at each node of the same rule along the first.
+A line is cut into panels, and each panel is halved until a polynomial fits the density on it.
+In two dimensions that is done along the second axis at each node of the same rule along the first.
 """
 
 from __future__ import annotations
@@ -146,7 +146,7 @@ class _Nodes:
         self._mixing = np.cos(np.arange(peak.means.shape[1]))
         self.largest = np.zeros(3)
 
-    def along(self, lines: Array) -> Along:
+    def along(self, lines: np.ndarray) -> Along:
         """Three things are integrated: the density; its product with the numbers' squares, for
         their variances; and with a bounded mixture of the numbers, to find any step in one."""
 
@@ -178,7 +178,7 @@ class _Nodes:
         inner: _Accepted,
         line_weights: Array,
         line_numbers: np.ndarray,
-        outer_ends: Array,
+        outer_ends: np.ndarray,
         inner_ends: Array,
     ) -> Panels:
         columns = (np.concatenate(x)[inner.nodes.ravel()] for x in zip(*self._parts, strict=True))

@@ -1,4 +1,5 @@
-"""One attempt at a posterior on a grid: find the modes, lay a frame, and refine until it settles."""
+"""One attempt at a posterior on a grid: find the modes, lay a frame, and refine until it
+settles."""
 
 from __future__ import annotations
 
@@ -16,7 +17,7 @@ from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.configurations import Configurations
 from bayestwin.comparisons.derivation.grid import DEPTH, Evaluated, Frame, Integrand, TooLarge
 from bayestwin.comparisons.derivation.lattice import Lattice, fill
-from bayestwin.comparisons.derivation.mixture import WORST, Mixture
+from bayestwin.comparisons.derivation.mixture import WORST, GridPosterior
 from bayestwin.comparisons.derivation.panels import subdivide
 
 # By the number of dimensions: the nodes that a lattice typically needs, and how much finer each is.
@@ -57,7 +58,7 @@ class Plan:
     most: float
 
 
-def attempt(plan: Plan, modes: Sequence[Mode], needs_panels: bool) -> Mixture | None:
+def attempt(plan: Plan, modes: Sequence[Mode], needs_panels: bool) -> GridPosterior | None:
     """The mixture with the least error, or None if no place to start was found. Raises TooLarge."""
     collapsed = plan.collapsed
     best = _best_point(plan, modes)
@@ -73,7 +74,7 @@ def attempt(plan: Plan, modes: Sequence[Mode], needs_panels: bool) -> Mixture | 
     usual = (
         OVER_USUAL * USUAL_NODES[collapsed.dimension] * max(len(plan.configurations.values) / 10, 1)
     )
-    tried: list[Mixture] = []
+    tried: list[GridPosterior] = []
     if modes and not needs_panels:
         with suppress(TooLarge):
             tried.append(
@@ -88,7 +89,9 @@ def attempt(plan: Plan, modes: Sequence[Mode], needs_panels: bool) -> Mixture | 
     return _by_lattice(plan, names, modes, patient=True)
 
 
-def _by_lattice(plan: Plan, names: Sequence[str], modes: Sequence[Mode], patient: bool) -> Mixture:
+def _by_lattice(
+    plan: Plan, names: Sequence[str], modes: Sequence[Mode], patient: bool
+) -> GridPosterior:
     """Unless it is `patient`, it stops once the lattices are seen to gain slowly."""
     mixture = None
     for mixture in _lattices(plan, names, modes):
@@ -110,7 +113,7 @@ def integrand_of(collapsed: Collapsed, names: Sequence[str]) -> Integrand:
     return integrand
 
 
-def _merit(mixture: Mixture) -> tuple[bool, int, float]:
+def _merit(mixture: GridPosterior) -> tuple[bool, int, float]:
     """The less the better: being usable comes first, then having every moment, then the error."""
     return not mixture.error < WORST, int((~mixture.settled).sum()), mixture.error
 
@@ -204,7 +207,7 @@ def _lattice_frame(plan: Plan, modes: Sequence[Mode]) -> Frame:
     return _frame(plan, main.position, axes, bend, FIRST_SPACING * narrowest)
 
 
-def _lattices(plan: Plan, names: Sequence[str], modes: Sequence[Mode]) -> Iterator[Mixture]:
+def _lattices(plan: Plan, names: Sequence[str], modes: Sequence[Mode]) -> Iterator[GridPosterior]:
     """Mixtures on finer and finer lattices, for as long as those are affordable."""
     collapsed, frame = plan.collapsed, _lattice_frame(plan, modes)
     integrand, finer = integrand_of(collapsed, names), FINER[collapsed.dimension]
@@ -226,13 +229,15 @@ def _lattices(plan: Plan, names: Sequence[str], modes: Sequence[Mode]) -> Iterat
         is_last = len(grids[-1].indices) * finer**frame.dimension > plan.most
         if len(grids) > 1 or not frame.dimension:
             is_last |= len(grids) == MOST_LATTICES
-            yield Mixture(collapsed, names, grids[-3:], is_finest=is_last, refinements=len(grids))
+            yield GridPosterior(
+                collapsed, names, grids[-3:], is_finest=is_last, refinements=len(grids)
+            )
         if is_last:
             return
         frame = replace(frame, spacing=frame.spacing / finer)
 
 
-def _is_finished(mixture: Mixture) -> bool:
+def _is_finished(mixture: GridPosterior) -> bool:
     """Whether a finer lattice would be no use, or cannot be had."""
     if mixture.is_finest or not mixture.grid.frame.dimension:
         return True
@@ -242,11 +247,11 @@ def _is_finished(mixture: Mixture) -> bool:
     return stalled or mixture.lost > 0.3
 
 
-def _is_slow(mixture: Mixture) -> bool:
+def _is_slow(mixture: GridPosterior) -> bool:
     return mixture.refinements > 3 and mixture.change * SLOW > mixture.earlier_change
 
 
-def _panels(plan: Plan, names: Sequence[str], modes: Sequence[Mode], best: Array) -> Mixture:
+def _panels(plan: Plan, names: Sequence[str], modes: Sequence[Mode], best: Array) -> GridPosterior:
     collapsed, moving = plan.collapsed, plan.collapsed.moving
     if modes:
         axes = _triangular(modes[0].axes, moving)
@@ -269,4 +274,4 @@ def _panels(plan: Plan, names: Sequence[str], modes: Sequence[Mode], best: Array
     grids = [
         subdivide(integrand, frame, list(breaks), peak, each, plan.most) for each in tolerances
     ]
-    return Mixture(collapsed, names, grids, OVER_TOLERANCE * tolerances[-1], is_finest=True)
+    return GridPosterior(collapsed, names, grids, OVER_TOLERANCE * tolerances[-1], is_finest=True)

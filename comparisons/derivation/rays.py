@@ -34,7 +34,8 @@ def along(start: Array, ways: Array) -> Array:
 
 
 def improper_along(collapsed: Collapsed, ways: Array) -> list[str]:
-    """The variables of a direction in which the integral is shown to be infinite, if there is one."""
+    """The variables of a direction in which the integral is shown to be infinite, if there is
+    one."""
     density, structure = collapsed.density, collapsed.density.structure
     if not structure.potentials and all(
         structure.prior_kind(n) == "normalised" for n in density.free

@@ -30,8 +30,8 @@ class Span:
         """The slope and precision at each node, from its row of heights at the probes."""
         size = self.probes.shape[1]
         rises = np.nan_to_num(heights[:, 1:] - heights[:, :1], posinf=0, neginf=0)
-        found = np.linalg.lstsq(self.design, rises.T)[0].T @ self.pairs
-        return found[:, :size], found[:, size:].reshape(-1, size, size)
+        combined = np.linalg.lstsq(self.design, rises.T)[0].T @ self.pairs
+        return combined[:, :size], combined[:, size:].reshape(-1, size, size)
 
 
 def find_span(slopes: Array, precisions: Array, rng: np.random.Generator) -> Span | None:

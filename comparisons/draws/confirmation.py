@@ -12,11 +12,11 @@ import numpy as np
 from scipy import stats
 
 from bayestwin.comparisons.checks import Check, Finding
-from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.draws.whitened import FAMILIES
 
-# The second stage's false-alarm rate. An error of the stated resolution is over six standard errors,
-# so it gets through this stage less than once in a thousand times.
+# The second stage's false-alarm rate. An error of the stated resolution is over six standard
+# errors, so it gets through this stage less than once in a thousand times.
 SECOND_RATE = 0.001
 
 
@@ -25,8 +25,8 @@ def blames_sampler(checks: Sequence[Check]) -> bool:
 
 
 def second_stage(
-    first: Run, checks: Sequence[Check], second: Run, second_checks: Sequence[Check]
-) -> tuple[Run, list[Check]]:
+    first: SamplerRun, checks: Sequence[Check], second: SamplerRun, second_checks: Sequence[Check]
+) -> tuple[SamplerRun, list[Check]]:
     """The run and the checks to report. If the fault does not recur, they are the second run's,
     since the first was picked out for being unusual."""
     failed = [check for check in checks if check.status == "fail"]
@@ -45,7 +45,7 @@ def doubted(check: Check) -> Check:
 
 
 def _retested(
-    first: Run, failed: Sequence[Check], second: Run, second_checks: Sequence[Check]
+    first: SamplerRun, failed: Sequence[Check], second: SamplerRun, second_checks: Sequence[Check]
 ) -> tuple[bool, Finding, float | None, float | None]:
     """Whether the fault recurs, which it was, and its size and limit in the second run."""
     topics = {check.topic for check in failed} - FAMILIES.keys()

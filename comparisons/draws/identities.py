@@ -137,10 +137,12 @@ def balance(density: Density, draws: Draws, most: float) -> Balance:
             change = density.unconstrained(moved) + sign * move.log_jacobian - heights[~early]
             allowed = inside[~early] & ((moved >= low) & (moved <= high)).all(axis=1)
             chances.append(np.where(allowed, expit(change), 0))
-        found = mean_of((chances[0] - chances[1]).reshape(shape))
+        estimate = mean_of((chances[0] - chances[1]).reshape(shape))
         # A rare move that never happened to occur leaves no trace in the error.
-        error = np.hypot(found.error, 2 / len(x))
-        return Balance(len(x), 0, move, found.value / error, found.degrees_of_freedom, len(moves))
+        error = np.hypot(estimate.error, 2 / len(x))
+        return Balance(
+            len(x), 0, move, estimate.value / error, estimate.degrees_of_freedom, len(moves)
+        )
 
     unscreened = np.flatnonzero(np.isnan(screen))[:UNSCREENED]
     worst = np.argsort(-np.nan_to_num(screen))[: TESTED if np.nanmax([0, *screen]) > 3 else 1]

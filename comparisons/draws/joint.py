@@ -1,8 +1,8 @@
 """Draws against a derived posterior as a whole, since right marginals can hide a wrong dependence.
 
-They are compared with independent draws of that posterior. Each number, and the model's log density,
-is turned into a normal score by its rank among those. The two sets must then agree on the mean of
-each score, of its square, and of the products of pairs.
+They are compared with independent draws of that posterior. Each number, and the model's log
+density, is turned into a normal score by its rank among those. The two sets must then agree on
+the mean of each score, of its square, and of the products of pairs.
 """
 
 from collections.abc import Sequence
@@ -49,10 +49,10 @@ def against_derived(
     if len(titles) < 2:
         return None
     statistics = _statistics(len(titles))
-    count = min(WORK / exact.cost_of_a_draw, MOST_HELD / len(statistics), MOST_DRAWS)
-    count = int(max(count, FEWEST_DRAWS))
+    affordable = min(WORK / exact.cost_of_a_draw, MOST_HELD / len(statistics))
+    count = int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS))
     draws = draws.thinned(max(count // draws.shape[0], 8))
-    reference = exact.sample(int(min(count, 4 * np.prod(draws.shape))), rng)
+    reference = exact.sample(min(count, 4 * int(np.prod(draws.shape))), rng)
     theirs, ours = (_columns(density, names, each) for each in (draws.rows(names), reference))
     if not (np.isfinite(theirs[:, -1]).all() and np.isfinite(ours[:, -1]).all()):
         theirs[:, -1] = ours[:, -1] = 0  # Another check says what an impossible draw means.

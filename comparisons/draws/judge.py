@@ -16,7 +16,7 @@ from bayestwin.comparisons.draws.confirmation import doubted
 from bayestwin.comparisons.draws.health import examine
 from bayestwin.comparisons.draws.joint import against_derived
 from bayestwin.comparisons.draws.moments import mixing_times
-from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.settings import IDENTITIES_SHARE, Settings
 
 # With more of a claim's mass than this lost at a bound, a sampler's error there could show.
@@ -27,7 +27,7 @@ MISSED_MODE = 0.01
 
 
 def judge(
-    run: Run,
+    run: SamplerRun,
     survey: Survey | None,
     by_density: DensityResult,
     settings: Settings,
@@ -74,7 +74,7 @@ def judge(
 
 
 def _against_model(
-    run: Run, draws: Draws, survey: Survey, deciding: bool, rate: float, trusted: bool
+    run: SamplerRun, draws: Draws, survey: Survey, deciding: bool, rate: float, trusted: bool
 ) -> Check:
     structure = survey.density.structure
     missing = [name for name in survey.density.free if name not in draws.posterior]

@@ -23,7 +23,7 @@ SMALL = 256
 
 
 @dataclass(frozen=True)
-class Run:
+class SamplerRun:
     """`draws` are those kept, while `test` has had them all and `stats` are for them all. `checks`
     are what was found in getting them. There is a `sampler` unless the draws were `given`."""
 
@@ -62,10 +62,10 @@ def from_user(
     entries: Sequence[Entry],
     settings: Settings,
     known_layout: bool = False,
-) -> Run:
+) -> SamplerRun:
     claimed, checks = _names(entries), []
     if not (density or claimed):
-        return Run(None, given=True)
+        return SamplerRun(None, given=True)
     draws = (
         _matched(given, density, claimed) if density else reading.select(given, claimed, claimed)
     )
@@ -79,10 +79,10 @@ def from_user(
     if density and set(density.free) <= set(draws.posterior):
         checks += recomputed(density, draws, [n for n in draws.posterior if n not in density.free])
         missing = [name for name in claimed if name not in draws.posterior]
-        found = density.computed(draws.rows(density.free), missing)
-        found = {name: x.reshape(*draws.shape, *x.shape[1:]) for name, x in found.items()}
-        draws = _finite(replace(draws, posterior={**draws.posterior, **found}), missing)
-    return Run(draws, tested(entries, settings, draws), checks, draws.stats, given=True)
+        computed = density.computed(draws.rows(density.free), missing)
+        computed = {name: x.reshape(*draws.shape, *x.shape[1:]) for name, x in computed.items()}
+        draws = _finite(replace(draws, posterior={**draws.posterior, **computed}), missing)
+    return SamplerRun(draws, tested(entries, settings, draws), checks, draws.stats, given=True)
 
 
 def from_sampler(
@@ -93,7 +93,7 @@ def from_sampler(
     for_repair: bool = False,
     progress: Callable[[str], None] = lambda _: None,
     may_derive: bool = True,
-) -> Run:
+) -> SamplerRun:
     """If `for_repair`, the claim is known to be wrong, and the draws may serve for the next one.
     A claim that was derived is not compared with derived draws, so `may_derive` is False for it."""
     claimed = _names(entries)
@@ -102,16 +102,18 @@ def from_sampler(
         names, seconds = recorded(density, claimed), settings.max_seconds
         sampler = Sampler(density, names, settings.sampler, rng, seconds, may_derive=may_derive)
     except NoSampler as error:
-        return Run(None, checks=[Check.of("draws", "skipped", error.finding)])
+        return SamplerRun(None, checks=[Check.of("draws", "skipped", error.finding)])
     except TimeoutError:
-        return Run(None, checks=[_out_of_time(settings)])
+        return SamplerRun(None, checks=[_out_of_time(settings)])
     progress("sampling")
     draws = flags = _finite(sampler.pilot, claimed)
     test, late = tested(entries, settings, draws), False
     if test and examine(draws, claimed, test.effective_size).worth_continuing:
         draws, flags, late = continued(sampler, test, settings, for_repair, progress)
         late &= not test.reached(settings)
-    return Run(draws, test, [sampler.check, *[_out_of_time(settings)] * late], flags.stats, sampler)
+    return SamplerRun(
+        draws, test, [sampler.check, *[_out_of_time(settings)] * late], flags.stats, sampler
+    )
 
 
 def recorded(density: Density, claimed: Sequence[str]) -> list[str]:

@@ -125,16 +125,16 @@ def _by_label(name: str, values: xr.DataArray, coordinates: Dimensions) -> Array
         )
     rest = [dim for dim in values.dims if dim not in leading]
     values = values.transpose(*leading, *(wanted if set(wanted) == set(rest) else rest))
-    found = values.to_numpy()
+    array = values.to_numpy()
     for axis, dim in enumerate(values.dims[len(leading) :], len(leading)):
         if has_model and dim in values.indexes:
-            found = found.take(_order(name, dim, values.indexes[dim], wanted.get(str(dim))), axis)
+            array = array.take(_order(name, dim, values.indexes[dim], wanted.get(str(dim))), axis)
     if leading == ["sample"] and {"chain", "draw"} <= set(values.coords):  # As arviz.extract gives.
         chain, draw = values["chain"].to_numpy(), values["draw"].to_numpy()
         counts = np.unique(chain, return_counts=True)[1]
         chains = len(counts) if np.ptp(counts) == 0 else 1
-        return found[np.lexsort((draw, chain))].reshape(chains, -1, *found.shape[1:])
-    return found if len(leading) == 2 else found[None]
+        return array[np.lexsort((draw, chain))].reshape(chains, -1, *array.shape[1:])
+    return array if len(leading) == 2 else array[None]
 
 
 def _order(name: str, dim: Any, own: pd.Index, labels: Any) -> np.ndarray:

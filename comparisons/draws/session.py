@@ -58,7 +58,7 @@ class Session:
 
     def log_likelihood(self, draws: Draws, name: str, data: Data = None) -> Array:
         """Each observation's log likelihood, as (chain, draw, observation)."""
-        found = self.density.structure.with_data(data).structure.pointwise(
+        terms = self.density.structure.with_data(data).structure.pointwise(
             draws.rows(self.density.free), name
         )
-        return found.reshape(*draws.shape, -1)
+        return terms.reshape(*draws.shape, -1)

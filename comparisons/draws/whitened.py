@@ -131,9 +131,9 @@ class MomentTest:
     @property
     def covariance_deviations(self) -> Array:
         """The deviations of the second moments as a matrix, with NaN where nothing is claimed."""
-        found, (rows, columns) = self.deviations, self.tally.pairs
-        matrix = np.where(np.eye(len(self.labels)), found[self.tally.part["square"]], np.nan)
-        matrix[rows, columns] = matrix[columns, rows] = found[self.tally.part["product"]]
+        deviations, (rows, columns) = self.deviations, self.tally.pairs
+        matrix = np.where(np.eye(len(self.labels)), deviations[self.tally.part["square"]], np.nan)
+        matrix[rows, columns] = matrix[columns, rows] = deviations[self.tally.part["product"]]
         return matrix
 
     @property
@@ -172,13 +172,13 @@ class MomentTest:
         reach = self._limit(max(self.tally.batches, MANY_BATCHES)) + stats.norm.ppf(POWER)
         return int((taus * [1, 2] * (reach / asked) ** 2).max())
 
+    def shortfall(self, settings: Settings) -> float:
+        """How many times coarser the resolution is than was asked for."""
+        own = self.resolution
+        return max(own.mean / settings.mean_resolution, own.variance / settings.variance_resolution)
+
     def reached(self, settings: Settings, slack: float = 0.0) -> bool:
-        found = self.resolution
-        shares = (
-            found.mean / settings.mean_resolution,
-            found.variance / settings.variance_resolution,
-        )
-        return max(shares) <= 1 - slack
+        return self.shortfall(settings) <= 1 - slack
 
     def checks(
         self, settings: Settings, confirmed: Sequence[bool], trusted: bool, given: bool = False

@@ -16,7 +16,7 @@ from bayestwin.comparisons.density import DensityResult
 from bayestwin.comparisons.density.compare import WIDEST
 from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation import Exact
-from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.draws.whitened import FAMILIES
 from bayestwin.comparisons.explain.causes import name_causes
 from bayestwin.comparisons.explain.constants import ModelConstants, read_constants
@@ -36,7 +36,7 @@ Remark = str | Suspect
 def explain(
     survey: Survey | None,
     by_density: DensityResult,
-    run: Run,
+    run: SamplerRun,
     checks: Sequence[Check],
     exact: Callable[[], Exact | None],
     is_derived: bool,

@@ -26,10 +26,10 @@ class ModelConstants:
 
 
 def read_constants(density: Density) -> ModelConstants:
-    found = ModelConstants(
+    constants = ModelConstants(
         observed={k: np.asarray(v, float) for k, v in density.structure.observed.items()}
     )
-    for name in [*density.free, *found.observed]:
+    for name in [*density.free, *constants.observed]:
         family = density.structure.family(name)
         if family not in ("Normal", "MvNormal", "Gamma", "Exponential", "InvGamma"):
             continue
@@ -37,16 +37,16 @@ def read_constants(density: Density) -> ModelConstants:
         first, last = parameters[0], parameters[-1]
         if "Normal" not in family:
             if last is not None and name in density.free:
-                found.scale[name] = last, -1 if family == "InvGamma" else 1
+                constants.scale[name] = last, -1 if family == "InvGamma" else 1
             continue
         if first is not None and first.any() and name in density.free:
-            found.mean[name] = first
+            constants.mean[name] = first
         if last is not None:
             joint = family == "MvNormal"
             sd = np.sqrt(np.diagonal(last, axis1=-2, axis2=-1)) if joint else last
             if np.allclose(sd, sd.flat[0], atol=0):
-                found.sd[name] = float(sd.flat[0])
+                constants.sd[name] = float(sd.flat[0])
             each = np.linalg.slogdet(last)[1] / (2 * sd.shape[-1]) if joint else np.log(sd)
-            size = np.prod(density.shapes.get(name, np.shape(found.observed.get(name, 0))))
-            found.log_peak[name] = -size * (np.mean(each) + np.log(2 * np.pi) / 2)
-    return found
+            size = np.prod(density.shapes.get(name, np.shape(constants.observed.get(name, 0))))
+            constants.log_peak[name] = -size * (np.mean(each) + np.log(2 * np.pi) / 2)
+    return constants

@@ -13,8 +13,8 @@ def right_answer(exact: Exact) -> Table:
     rows = [
         [label, mean, sd]
         for name in exact.solved
-        if (found := exact.moments(name))
-        for label, mean, sd in zip(labels(name, density.shapes[name]), *found, strict=True)
+        if (moments := exact.moments(name))
+        for label, mean, sd in zip(labels(name, density.shapes[name]), *moments, strict=True)
     ]
     caption = f"The model's own posterior, derived from its density by {exact.route}."
     formulas = [text for text in exact.formulas.values() if len(text) < LONGEST_FORMULA]

@@ -88,7 +88,7 @@ def describe(
     several, blur = len(labels) > 1, np.maximum(this.blur, other.blur)
     floor = 1e-6 * other.spread.max() or 1e-300
     mine, theirs = np.maximum(this.spread, floor), np.maximum(other.spread, floor)
-    found, right = [], []
+    differences, right = [], []
 
     gap = wrapped(this.centre - other.centre) if style == "angles" else this.centre - other.centre
     i = int(np.abs(gap / theirs).argmax())
@@ -101,7 +101,7 @@ def describe(
         extent = f"; all the {centre}s are off by the same amount" if level else ", the most of any"
         values = _pair(this.centre[i], other.centre[i], other)
         # Sizes are the roots of twice the divergence between Gaussians that differ so.
-        found.append(
+        differences.append(
             (
                 abs(gap[i]) / np.sqrt(mine[i] * theirs[i]),
                 f"the {centre} of {labels[i]} is {size} ({values}){extent * several}",
@@ -124,7 +124,7 @@ def describe(
             )
         elif several:
             text += ", the most of any"
-        found.append((abs(ratios[i] - 1 / ratios[i]) / 2**0.5, text))
+        differences.append((abs(ratios[i] - 1 / ratios[i]) / 2**0.5, text))
     elif blur[1] < VAGUE:
         right.append(spread + "s" * several)
 
@@ -137,10 +137,10 @@ def describe(
         text = (
             f"the correlation of {labels[i]} and {labels[j]} is too {_side(turn[j, i])} ({values})"
         )
-        found.append((abs(turn[j, i]), text))
+        differences.append((abs(turn[j, i]), text))
 
-    sentences = [f"In {this.owner}, {text}." for _, text in sorted(found, reverse=True)]
-    if found and right:
+    sentences = [f"In {this.owner}, {text}." for _, text in sorted(differences, reverse=True)]
+    if differences and right:
         verb = "agree" if several or len(right) > 1 else "agrees"
         sentences.append(f"The {' and '.join(right)} of {title} {verb}.")
     return sentences

@@ -21,13 +21,17 @@ IF_ESTIMATED = "If yours is a Monte Carlo estimate, give its standard error as l
 
 def explain_evidence(
     check: Check,
-    found: DensityResult,
+    by_density: DensityResult,
     survey: Survey | None,
     constants: ModelConstants,
     exact: Callable[[], Exact | None],
 ) -> list[str | Suspect]:
     true, claimed = check.facts["true"], check.facts["claimed"]
-    estimate = [IF_ESTIMATED] if abs(claimed - true) < NOISY and not found.claimed.error else []  # type: ignore[union-attr]
+    estimate = (
+        [IF_ESTIMATED]
+        if abs(claimed - true) < NOISY and not (by_density.claimed and by_density.claimed.error)
+        else []
+    )
     if check.topic == "bridge" or survey is None:
         return [
             f"The log evidence differs from its estimate by bridge sampling: {check.detail}.",
@@ -45,9 +49,11 @@ def explain_evidence(
     ):
         question = "was a normalising constant dropped?"
         return [Suspect(f"{sentence}. That is {abs(halves)} × ½ log 2π", question)]
-    if not found.comparisons and (derived := exact()) and derived.formulas:
-        found = compare_density(survey, parse(derived, survey.variables))
-    confirmed = [Mismatch(c, survey, constants, None) for c in found.comparisons if c.confirmed]
+    if not by_density.comparisons and (derived := exact()) and derived.formulas:
+        by_density = compare_density(survey, parse(derived, survey.variables))
+    confirmed = [
+        Mismatch(c, survey, constants, None) for c in by_density.comparisons if c.confirmed
+    ]
     for title, term in (*_gaussian(survey, constants, true), *_conjugate(confirmed, survey, true)):
         for times, slip in ((1, "was it dropped?"), (2, "is its sign wrong?")):
             if abs(gap + times * term) <= allowed:

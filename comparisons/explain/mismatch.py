@@ -18,7 +18,7 @@ from bayestwin.comparisons.claims.kinds.scipy_frozen import Frozen
 from bayestwin.comparisons.claims.marginals import Listed
 from bayestwin.comparisons.claims.protocol import Claimed
 from bayestwin.comparisons.density.compare import Comparison, moment_gap
-from bayestwin.comparisons.density.modes import Surface, whitening
+from bayestwin.comparisons.density.modes import Surface, newton_step, whitening
 from bayestwin.comparisons.density.probes import probe
 from bayestwin.comparisons.density.quadratic import implied
 from bayestwin.comparisons.density.survey import Survey
@@ -26,13 +26,15 @@ from bayestwin.comparisons.derivation import Exact
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.explain.constants import ModelConstants
-from bayestwin.comparisons.explain.sufficient import Fit, fit_family
+from bayestwin.comparisons.explain.sufficient import FamilyFit, fit_family
 
 # The fraction of a difference that a repair may leave; the second is for a Gaussian typed with at
 # most DIGITS digits. Where draws decide, they must pass at LEVEL, having failed CLEARLY times over.
 EXACT, ROUNDED, DIGITS = 1e-5, 2e-2, 3
 LEVEL, CLEARLY = 1e-3, 3
 MOST_EXPANDED = 45
+# A fitted family is the model's if their log densities differ by less than this.
+SAME_FAMILY = 1e-4
 Z = np.array([-1.3, 0.1, 1.2])
 
 
@@ -102,9 +104,9 @@ class Mismatch:
         with suppress(ValueError):
             if not (entry.given or self.claimed.circular) and (exact := self.exact()):
                 each = [one for p in entry.parts for one in exact.marginals(p.name, p.indices)]
-                found = Listed(each, self.claimed.discrete)
-                found.error = max(found.error, 30 * exact.moment_error, EXACT)
-                return found
+                marginals = Listed(each, self.claimed.discrete)
+                marginals.error = max(marginals.error, 30 * exact.moment_error, EXACT)
+                return marginals
         return None
 
     @cached_property
@@ -125,13 +127,13 @@ class Mismatch:
         if self.points is None:
             return {}
         probes = self.comparison.probes
-        found = probes.terms if probes else self.density.terms(self.points)
+        terms = probes.terms if probes else self.density.terms(self.points)
         rows = probes.usable if probes else slice(None)
-        pairs = zip(self.density.term_names, found.T, strict=False)
+        pairs = zip(self.density.term_names, terms.T, strict=False)
         return {name: column for name, column in pairs if np.ptp(column[rows]) > 0}
 
     @cached_property
-    def family(self) -> Fit | None:
+    def family(self) -> FamilyFit | None:
         """The exponential family that the model's density of the entry belongs to, if any."""
         probes = self.comparison.probes
         if not probes or probes.claimed.discrete:
@@ -150,7 +152,8 @@ class Mismatch:
             entry, rng = Entry(self.entry.parts, own), self.survey.rng
             drawn = own.sample(self.survey.many, rng)
             return (
-                probe(self.comparison.target, entry, probes.base, drawn, probes.values).gap < 1e-4
+                probe(self.comparison.target, entry, probes.base, drawn, probes.values).gap
+                < SAME_FAMILY
             )
         return False
 
@@ -164,9 +167,8 @@ class Mismatch:
         slope, precision = self._expansion(lambda x: sum(self.terms.values()) + excess)
         if not np.isfinite(precision).all() or np.linalg.eigvalsh(precision).min() <= 0:
             return False
-        change = whitening(precision, 1e-12)[0][0]
-        position = posterior.positions(change @ change.T @ slope[0])
-        mode = replace(posterior.mode, position=position, axes=posterior.mode.axes @ change)
+        move, axes = newton_step(posterior.mode.axes[None], whitening(precision, 1e-12)[0], slope)
+        mode = replace(posterior.mode, position=posterior.mode.position + move[0], axes=axes[0])
         slipped = implied(
             replace(posterior, mode=mode),
             lambda x: self.entry.pack(self.density.values(x, self.entry.names)),

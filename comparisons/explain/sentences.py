@@ -51,7 +51,8 @@ STATISTICS = {
 DRAWS_DECIDE = "so the draws decide"
 SETTLED = "none were made, because the density settles the claim"
 CHAIN_RULE = (
-    "For a step that integrates variables out, also claim their own conditional given all the rest. "
+    "For a step that integrates variables out, also claim their own conditional given all "
+    "the rest. "
     "The density can then settle both"
 )
 # A template takes the finding's facts, and the check's `value` and `limit`.
@@ -104,22 +105,26 @@ TEMPLATES = {
 }
 # Added to a diagnostic's detail when it is in doubt.
 REMEDIES = {
-    "rhat.largest": "It should be at most {limit:g}. The chains have not mixed: run them longer, or "
+    "rhat.largest": "It should be at most {limit:g}. The chains have not mixed: run them "
+    "longer, or "
     "look for a second mode",
     "ess.least": "It should be at least {limit:g}. Draw more, or improve the mixing",
     "divergences.share": "The sampler cannot reach part of the posterior: reparametrise, or take "
     "smaller steps",
     "depth.share": "Trajectories are being cut short: rescale or reparametrise the model",
-    "bfmi.least": "It should be at least {limit:g}. The sampler moves slowly between energy levels: "
+    "bfmi.least": "It should be at least {limit:g}. The sampler moves slowly between energy "
+    "levels: "
     "reparametrise heavy tails or funnels",
-    "weights.tail": "That tail is too heavy for error bars. Use a wider proposal, with heavier tails",
+    "weights.tail": "That tail is too heavy for error bars. Use a wider proposal, with "
+    "heavier tails",
 }
 TEMPLATES |= {
     "rhat.largest": "the largest is {value:.3f}, for {label}",
     "ess.least": "the effective sample size is at least {of_means:,.0f} for every mean and "
     "{of_variances:,.0f} for every variance",
     "bfmi.least": "the lowest of any chain is {value:.2f}",
-    "weights.tail": "they are worth {worth:,.0f} draws, and their tail has Pareto shape {value:.2f}",
+    "weights.tail": "they are worth {worth:,.0f} draws, and their tail has Pareto shape "
+    "{value:.2f}",
 }
 
 
@@ -135,7 +140,10 @@ def worded(check: Check) -> Check:
     if check.status == "doubt" and check.code in REMEDIES:
         detail += f". {REMEDIES[check.code].format(**facts)}"
     if given := check.facts.get("setting"):
-        detail = f"at {setting(given)}, one of {max(check.facts['settings'], 1):,} settings tried, {detail}"
+        detail = (
+            f"at {setting(given)}, one of {max(check.facts['settings'], 1):,} settings tried, "
+            f"{detail}"
+        )
     return replace(check, name=NAMES[check.topic].format(**facts), detail=detail)
 
 
@@ -170,7 +178,10 @@ def _allowed(check: Check) -> str:
 def _bound_on_mass(check: Check) -> str:
     if check.status != "pass" or not check.facts["mass"]:
         return ""
-    text = f". With 99.9% confidence, it is wrong on at most {rounded_up(check.facts['mass'])} of its mass"
+    text = (
+        f". With 99.9% confidence, it is wrong on at most {rounded_up(check.facts['mass'])} of "
+        "its mass"
+    )
     if untested := check.facts.get("untested"):
         text += f", apart from {rounded_up(untested)} at which a density had lost its digits"
     return text
@@ -215,15 +226,20 @@ def _evidence(check: Check) -> str:
 
 def _no_evidence(check: Check) -> str:
     reason = NO_EVIDENCE[check.code].format(", ".join(check.facts["names"]))
-    return f"{reason[0].lower()}{reason[1:]} Give a proper, normalised prior, or leave out log_evidence"
+    return (
+        f"{reason[0].lower()}{reason[1:]} Give a proper, normalised prior, or leave out "
+        "log_evidence"
+    )
 
 
 def _worst_statistic(check: Check) -> str:
     facts = check.facts
     among = f"; the worst of {facts['count']:,} tests" if facts["count"] > 1 else ""
     return (
-        f"with the draws standardised by the claim, {statistic_of(facts)} is {facts['observed']:.4g} "
-        f"and should be {facts['expected']:.4g} ({check.value:.3g} standard errors, where the limit "
+        f"with the draws standardised by the claim, {statistic_of(facts)} is "
+        f"{facts['observed']:.4g} "
+        f"and should be {facts['expected']:.4g} ({check.value:.3g} standard errors, where the "
+        "limit "
         f"is {check.limit:.3g}{among})"
     )
 
@@ -283,16 +299,23 @@ def _second_run(check: Check) -> str:
     if check.code == "confirmation.check":
         again = "it failed again" if check.status == "fail" else "it passed"
         first = worded(facts["first"])
-        return f"a first run failed the check of {first.name} ({first.detail}). In an independent run {again}, {ending}"
+        return (
+            f"a first run failed the check of {first.name} ({first.detail}). In an independent "
+            f"run {again}, {ending}"
+        )
     return (
-        f"in a first run, {statistic_of(facts)} was off by {facts['first']:.3g} standard errors. In "
+        f"in a first run, {statistic_of(facts)} was off by {facts['first']:.3g} standard "
+        "errors. In "
         f"an independent run it was off by {check.value:.3g} in that direction, where the limit is "
         f"{check.limit:.3g} at a rate of {facts['rate']:g}, {ending}"
     )
 
 
 def _no_reference(check: Check) -> str:
-    return f"there is nothing to compare the draws with. {check.facts['obstacle'] or 'Give a distribution'}"
+    return (
+        "there is nothing to compare the draws with. "
+        f"{check.facts['obstacle'] or 'Give a distribution'}"
+    )
 
 
 def _untestable(check: Check) -> str:
@@ -327,7 +350,10 @@ def _sampler(check: Check) -> str:
 
 def _no_sampler(check: Check) -> str:
     others = _passed_over(check.facts["passed_over"]) or "it has no gradient, and many numbers"
-    return f"none were made, because no sampler could run on this model ({others}). To test draws, give your own"
+    return (
+        f"none were made, because no sampler could run on this model ({others}). To test draws, "
+        "give your own"
+    )
 
 
 def _share_of_transitions(check: Check) -> str:

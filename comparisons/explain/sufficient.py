@@ -15,7 +15,7 @@ MISFIT = 1e-7
 
 
 @dataclass(frozen=True)
-class Parameter:
+class FamilyParameter:
     """`slopes` on its `statistics` at the probes: of the model, the claim, and the prior alone.
     Adding `offset` gives the parameter."""
 
@@ -28,11 +28,11 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Fit:
+class FamilyFit:
     """`claim_fits` says whether the claim is of the model's family too. `constants` are what the
     prior and the whole model add to their statistics' terms."""
 
-    parameters: Sequence[Parameter]
+    parameters: Sequence[FamilyParameter]
     family: Family | None
     claim_fits: bool
     constants: tuple[float, float]
@@ -46,7 +46,7 @@ class Fit:
         return self.family.frozen(*self.values) if self.family else None
 
 
-def fit_family(probes: Probes, prior: Array) -> Fit | None:
+def fit_family(probes: Probes, prior: Array) -> FamilyFit | None:
     """`prior` is the part of the model's log density at the probes that is the entry's prior."""
     rows = np.isfinite(probes.model) & np.isfinite(prior) & (probes.depth < 1e3)
     both = rows & np.isfinite(probes.claim)
@@ -60,10 +60,10 @@ def fit_family(probes: Probes, prior: Array) -> Fit | None:
             edges = np.cumsum([block.shape[1] for block in blocks])
             parts = np.split(np.c_[slopes[:, 0], own, slopes[:, 1]], edges)
             parameters = [
-                Parameter(name, block, offset, *part.T)
+                FamilyParameter(name, block, offset, *part.T)
                 for name, block, offset, part in zip(names, blocks, offsets, parts, strict=False)
             ]
-            return Fit(
+            return FamilyFit(
                 parameters,
                 family,
                 misfit < MISFIT + 100 * probes.noise,

@@ -31,7 +31,10 @@ def of_checks(checks: Sequence[Check], is_derived: bool = False) -> str:
         return "The formula matches the model's density, but the draws cannot confirm it."
     if {c.kind for c in checks if c.status == "fail" and c.cause == cause} == {"evidence"}:
         if density == {"pass"} and not is_derived:
-            return "The posterior matches the model's density, but the log evidence is not the model's."
+            return (
+                "The posterior matches the model's density, but the log evidence is not the "
+                "model's."
+            )
         return "The log evidence is not the model's."
     if cause == "mismatch":
         return f"The {claim} and the model are different distributions."
@@ -64,8 +67,14 @@ def _by_density(checks: Sequence[Check]) -> str:
     if not checks or any(check.status != "pass" for check in checks):
         return ""
     if checks[0].code == "density.derived":
-        return f"The posterior was derived from the model, to within {checks[0].facts['error']:.0e} sd."
-    text = f"The formula matches the model's log density to within {max(c.limit or 0 for c in checks):.0e}"
+        return (
+            f"The posterior was derived from the model, to within {checks[0].facts['error']:.0e} "
+            "sd."
+        )
+    text = (
+        "The formula matches the model's log density to within "
+        f"{max(c.limit or 0 for c in checks):.0e}"
+    )
     if settings := [c.facts["settings"] for c in checks if c.facts.get("settings")]:
         some = "at least " * (len(settings) > 1)
         return f"{text}, at {some}{min(settings):,} values of what it is conditional on."

@@ -50,7 +50,7 @@ class Score:
 
 
 def scores_of(sampler: str, target: str, runs: Sequence[Record]) -> list[Score]:
-    found = []
+    scores = []
     for draws in sorted({run["draws"] for run in runs}):
         keys = ("true", "claimed", "evaluations", "seconds")
         table = np.array([[run[key] for key in keys] for run in runs if run["draws"] == draws])
@@ -66,8 +66,8 @@ def scores_of(sampler: str, target: str, runs: Sequence[Record]) -> list[Score]:
         widest = seeds / stats.chi2.isf([0.025, 0.975], seeds)
         low, high = (true * factors.clip(*widest)) ** 0.5
         numbers = true**0.5, low, high, claimed**0.5, evaluations or np.nan, seconds
-        found.append(Score(sampler, target, draws, seeds, *numbers))
-    return found
+        scores.append(Score(sampler, target, draws, seeds, *numbers))
+    return scores
 
 
 def league(records: Mapping[tuple[str, str], Record], settings: Settings) -> Outcome:
@@ -127,7 +127,8 @@ def _ranking(
         rows.append((-len(own), np.nan_to_num(figures[0]), [*row, *map(_shown, figures[1:])]))
     caption = (
         "The league, by true error in the longest runs: geometric means over the targets that each "
-        "sampler finished. The error is that of whitened means and variances, in sd; n independent "
+        "sampler finished. The error is that of standardised means and variances, in sd; n "
+        "independent "
         "draws would give 1/√n. That n is then divided by the evaluations of the density, and "
         "by the seconds, warm-up included."
     )

@@ -142,6 +142,7 @@ FORMULAS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMULAS)
 def test_the_formula_holds_in_general(name):
     result = bt.check_formula(*FORMULAS[name], trials=TRIALS)

@@ -28,6 +28,7 @@ def test_both_twins_and_the_prose_follow_each_value_to_the_ends_of_its_range(nam
             assert decide(density_checks(case.model, case.claim, case.log_evidence))[0] == "agree"
 
 
+@pytest.mark.slow
 def test_a_run_uses_and_records_the_values(cli, tmp_path):
     changes = ["--set", "degree=2", "--set", "noise-variance = 4e-2"]
     assert cli("run", "olympic-polynomial", "--quick", *changes).returncode == 0

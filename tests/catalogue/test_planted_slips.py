@@ -220,6 +220,7 @@ class LazySession:
         return getattr(honest_run(self.name)[1], attribute)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_a_slip_in_the_formula_is_a_mismatch(plant, name):
     def verdict(case):
@@ -230,6 +231,7 @@ def test_a_slip_in_the_formula_is_a_mismatch(plant, name):
     assert verdict(build(name)) == ("disagree", "mismatch")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slip", FURTHER_SLIPS, ids=lambda slip: f"{slip[0]}, {slip[1]}")
 def test_a_slip_fails_the_further_check_that_covers_it(plant, slip):
     name, check_name, *change = slip
@@ -279,6 +281,7 @@ def test_a_missing_jacobian_is_caught_by_the_draws_alone(plant):
     assert (outcome.verdict, outcome.cause) == ("disagree", "unknown")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["intercept", "gp-noise-free"])
 def test_draws_with_a_tenth_too_little_variance_are_blamed_on_the_sampler(name):
     run, _ = honest_run(name)

@@ -133,6 +133,7 @@ def test_a_singular_predictive_is_tested_in_its_range_and_must_stay_there():
     assert bt.check(None, claim, draws={"f": leaked}).to_frame().status["range of f"] == "fail"
 
 
+@pytest.mark.slow
 def test_normal_inverse_gamma_on_the_users_scale():
     design, y = olympic_design(1)[:8], PACE[:8]
     with pm.Model() as model:
@@ -249,6 +250,7 @@ def test_scipys_normal_inverse_gamma_and_matrix_normal():
             assert density_verdict(model, claim) == verdict
 
 
+@pytest.mark.slow
 def test_five_hundred_dimensions_by_nuts():
     model, coarse = prior(pm.Normal, 1, 2, shape=500), {"mean_resolution": 0.1}
     found = bt.assert_agrees(model, {"x": stats.norm(1, 2)}, variance_resolution=0.2, **coarse)

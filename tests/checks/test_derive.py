@@ -64,6 +64,7 @@ def test_conjugate_pairs(formula):
     assert (exact.log_evidence is None) == ("Flat" in str(model["x"].owner.op.name).title())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "family"), list(enumerate(FAMILIES)))
 def test_the_generated_families(seed, family):
     error, allowed = derivation_error(trial(seed, family))

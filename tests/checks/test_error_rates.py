@@ -27,6 +27,7 @@ def checked(*runs):
     return check
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("correlation", [-0.5, 0.0, 0.9])
 def test_false_alarms_are_no_commoner_than_nominal(correlation):
     rng = np.random.default_rng(0)
@@ -49,6 +50,7 @@ def test_means_and_squares_each_get_their_own_error(correlation):
     assert estimate.error == pytest.approx(truth, rel=5 / np.sqrt(2 * estimate.degrees_of_freedom))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["mean", "variance"])
 def test_an_error_of_the_stated_resolution_is_caught(kind):
     rng, missed = np.random.default_rng(0), 0

@@ -1,5 +1,7 @@
 """Each form of claim has a right one that agrees, and a near miss that does not."""
 
+import json
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -187,7 +189,9 @@ def test_the_density_alone_settles_it(form):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_whole_check_agrees_and_can_be_saved(form, tmp_path):
     result = bt.assert_agrees(*form(0), **QUICK)
-    assert "agree" in result.save(tmp_path, save_draws=True).read_text("utf-8")
+    result.save(tmp_path, save_draws=True)
+    assert json.loads((tmp_path / "results.json").read_bytes())["verdict"] == "agree"
+    assert 'class="finding agree"' in (tmp_path / "index.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(("prior", "verdict"), [([1, 2, 3], "agree"), ([1, 2, 5], "disagree")])
@@ -223,6 +227,7 @@ def test_a_function_that_is_not_a_log_density(function, question):
     assert ("does not die away" in hints) == ("sign" in hints)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sd", "verdict"), [(0.5**0.5, "agree"), (0.85, "disagree")])
 def test_a_part_given_its_neighbour_alone_is_judged_by_draws(sd, verdict):
     with pm.Model() as model:

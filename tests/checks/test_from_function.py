@@ -35,7 +35,9 @@ def test_derive_with_every_kind_of_bound():
     def logp(w, p, below):
         return -((w - [1, 2]) ** 2).sum() / 2 + np.log(p - 1) + 2 * np.log(3 - p) + 2 * below
 
-    model = bt.from_function(logp, {"w": 2, "p": (), "below": ()}, {"p": (1, 3), "below": (None, 4)})
+    model = bt.from_function(
+        logp, {"w": 2, "p": (), "below": ()}, {"p": (1, 3), "below": (None, 4)}
+    )
     exact = bt.derive(model)
     assert exact.summary()["mean"].to_numpy() == pytest.approx([1, 2, 1.8, 3.5], abs=exact.error)
     assert exact.log_normaliser == pytest.approx(np.log(2 * np.pi * 4 / 3 / 2) + 8, abs=exact.error)
@@ -47,8 +49,13 @@ def test_a_marginal_that_cannot_be_derived_is_judged_by_metropolis_chains(scale,
         return -5 * np.log1p(x @ x / 6)
 
     model = bt.from_function(logp, {"x": (4,)})
-    result = bt.check(model, {"x[0]": stats.t(6, 0, scale)}, mean_resolution=0.2, variance_resolution=0.4)
-    assert (result.verdict, result.to_frame().detail["sampler"]) == (verdict, "many Metropolis chains")
+    result = bt.check(
+        model, {"x[0]": stats.t(6, 0, scale)}, mean_resolution=0.2, variance_resolution=0.4
+    )
+    assert (result.verdict, result.to_frame().detail["sampler"]) == (
+        verdict,
+        "many Metropolis chains",
+    )
 
 
 def test_check_formula():
@@ -72,7 +79,9 @@ def test_check_sampler(jacobian, verdict):
 
 def test_round_off_inside_the_function_accuses_nobody():
     y = 1e6 + np.array([0.3, -0.2, 0.5])
-    model = bt.from_function(lambda x: -(y @ y - 2 * (x + 1e6) * y.sum() + 3 * (x + 1e6) ** 2) / 2, {"x": ()})
+    model = bt.from_function(
+        lambda x: -(y @ y - 2 * (x + 1e6) * y.sum() + 3 * (x + 1e6) ** 2) / 2, {"x": ()}
+    )
     assert bt.check(model, {"x": stats.norm(0.2, 3**-0.5)}, sample=False).verdict != "disagree"
     assert bt.check(model, {"x": stats.norm(0.9, 3**-0.5)}, sample=False).verdict == "disagree"
 

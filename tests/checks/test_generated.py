@@ -1,6 +1,6 @@
 """A small run of the study in benchmarks/generated.py."""
 
-from hypothesis import example, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from generator import names_cause, names_planted, trial
@@ -10,6 +10,7 @@ FEW = settings(max_examples=len(FAMILIES), deadline=None, derandomize=True, data
 SEEDS, KINDS = st.integers(0, 10**6), st.sampled_from(list(FAMILIES))
 
 
+@pytest.mark.slow
 @FEW
 @given(SEEDS, KINDS)
 @example(1449, "pareto_uniform")  # These four are in single precision.
@@ -22,11 +23,13 @@ def test_a_right_claim_agrees(seed, family):
     assert result.verdict == "agree", f"{form}: {result}"
 
 
+@pytest.mark.slow
 @FEW
 @given(SEEDS, KINDS)
 @example(100_204, "normal_inverse_gamma")  # Draws cannot tell its wrong variance from the right sd.
 def test_a_slip_is_caught_and_no_other_cause_is_named(seed, family):
-    if planted := trial(seed, family).slipped():
-        slip, result = planted
-        assert result.verdict == "disagree", f"{slip}: {result}"
-        assert names_planted(result, slip) or not names_cause(result), f"{slip}: {result}"
+    planted = trial(seed, family).slipped()
+    assume(planted)  # Hypothesis fails the test if too few problems have a slip large enough.
+    slip, result = planted
+    assert result.verdict == "disagree", f"{slip}: {result}"
+    assert names_planted(result, slip) or not names_cause(result), f"{slip}: {result}"

@@ -102,7 +102,11 @@ def test_nonsense_changes_nothing_but_the_words(monkeypatch, cli, tmp_path):
     def observed():
         every = list(results())
         facts = [(r.verdict, r.cause, [(c.code, c.status) for c in r.checks]) for r in every]
-        return facts, [exit_status(f"lambda x: -x * x / {n}") for n in (2, 3)], list(map(str, every))
+        return (
+            facts,
+            [exit_status(f"lambda x: -x * x / {n}") for n in (2, 3)],
+            list(map(str, every)),
+        )
 
     facts, statuses, words = observed()
     assert {(verdict, cause) for verdict, cause, _ in facts} >= {

@@ -19,6 +19,7 @@ SETTINGS = Settings(mean_resolution=0.1, variance_resolution=0.2)
 SMALL = ["calibrate", NAME, "--quick", "--runs", 12, "--power-runs", 2, "--prior-runs", 12]
 
 
+@pytest.mark.slow
 def test_local_processes_and_dask_give_the_same_results(cli, browse, tmp_path):
     assert cli(*SMALL, "--out", "local").returncode == 0
     with LocalCluster(
@@ -36,6 +37,7 @@ def test_local_processes_and_dask_give_the_same_results(cli, browse, tmp_path):
     assert (seen.requests, seen.broken_images) == ([], 0)
 
 
+@pytest.mark.slow
 def test_an_interrupted_study_resumes(monkeypatch, tmp_path):
     jobs, ran = Study(NAME, partial(load, NAME), SETTINGS, 6, 0, 0).jobs(), []
 

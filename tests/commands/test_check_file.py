@@ -3,6 +3,7 @@
 import csv
 import json
 import runpy
+import sys
 
 import psutil
 import pytest
@@ -14,6 +15,7 @@ RIGHT = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["beta_binomial", "gamma_poisson", "gp_predictive"])
 def test_examples_agree(cli, root, tmp_path, name):
     done = cli("check", root / "examples" / f"{name}.py")
@@ -21,6 +23,7 @@ def test_examples_agree(cli, root, tmp_path, name):
     assert "density of" in (tmp_path / "report" / "index.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["gibbs_normal", "gibbs_mixture", "kalman_filter", "sympy_density"]
 )
@@ -30,11 +33,13 @@ def test_examples_that_the_density_settles(root, name):
     bt.assert_agrees(**given, sample=False)
 
 
+@pytest.mark.slow
 def test_the_laplace_example_finds_a_skewed_slope(root):
     found = runpy.run_path(root / "examples" / "laplace_distance.py")["distance"]
     assert found.value["mean of w[1]"] < -10 * found.error["mean of w[1]"]
 
 
+@pytest.mark.slow
 @pytest.mark.once
 @pytest.mark.parametrize(("noise", "status"), [("noise_sd**2 * np", 0), ("noise_sd * np", 1)])
 def test_a_file_with_a_formula(cli, root, tmp_path, noise, status):
@@ -44,6 +49,7 @@ def test_a_file_with_a_formula(cli, root, tmp_path, noise, status):
     assert (done.returncode, "only when `noise_sd` is 1" in done.stdout) == (status, bool(status))
 
 
+@pytest.mark.slow
 def test_the_regression_example_finds_its_slip(root):
     defined = runpy.run_path(root / "examples" / "regression_slip.py")
     assert "by 0.2: was a standard deviation used as a variance?" in defined["slipped"].hints[0]
@@ -140,6 +146,40 @@ def test_marking_a_class(cli, browse, tmp_path):
 
 
 @pytest.mark.once
+def test_right_answers_in_other_forms_are_marked_right(cli, tmp_path):
+    start = "import os\nfrom scipy import stats\nN = stats.norm()\n"
+    files = {
+        "key.py": f"{start}import pymc as pm\nwith pm.Model() as model: pm.Normal('mu', shape=2)\n"
+        "claim = {'mu': N}",
+        "each.py": start + "claim = {'mu[0]': N, 'mu[1]': N}",
+        "slice.py": start + "claim = {'mu[:]': N}",
+        "moves.py": start + "os.chdir('..')\nclaim = {'mu': N}",
+        "half.py": start + "claim = {'mu[0]': N}",
+        "none.py": "claim = None",
+    }
+    cli("check", *write(tmp_path, files), "--model", "key.py", "--quick")
+    cases = json.loads((tmp_path / "report" / "results.json").read_bytes())["cases"]
+    assert [c["verdict"] for c in cases] == ["agree"] * 3 + ["inconclusive"] * 2
+    assert "says nothing of mu[1]" in cases[3]["hints"][0]
+    assert "`claim` is None" in cases[4]["summary"]
+
+
+@pytest.mark.once
+def test_an_interrupt_keeps_the_files_that_were_finished(cli, monkeypatch, tmp_path):
+    def first_only(tasks, *_, **__):
+        name = next(iter(tasks))
+        yield name, tasks[name]()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(sys.modules["bayestwin.cli.check"], "each_alone", first_only)
+    text = "from scipy import stats\nclaim = {'x': stats.norm()}\n"
+    text += "draws = {'x': stats.norm.rvs(size=(4, 3000), random_state=0)}"
+    done = cli("check", *write(tmp_path, {"a.py": text, "b.py": text}), "--quick")
+    assert (done.returncode, (tmp_path / "report").exists()) == (130, False)
+    assert "a,agree" in (tmp_path / "report-interrupted" / "marks.csv").read_text("utf-8")
+
+
+@pytest.mark.once
 def test_conditionals_are_marked_by_the_density_alone(cli, tmp_path):
     key = "import pymc as pm\nwith pm.Model() as model: pm.Normal('b', pm.Normal('a'))"
     answer = "from scipy import stats\nclaim = dict(a=lambda b: stats.norm(b / 2, {}))".format
@@ -149,6 +189,7 @@ def test_conditionals_are_marked_by_the_density_alone(cli, tmp_path):
     assert [(c["verdict"], "draws" in c) for c in cases] == [("agree", False), ("disagree", False)]
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_several_files_make_one_report(cli, tmp_path):
     drawn = (
@@ -162,6 +203,7 @@ def test_several_files_make_one_report(cli, tmp_path):
     assert b"<svg" in (tmp_path / "report" / "figures" / "1-trace.svg").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_a_file_that_hangs_is_stopped_with_what_it_started(cli, tmp_path):
     hangs = (

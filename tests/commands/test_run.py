@@ -23,6 +23,7 @@ def results(folder):
     return json.loads((folder / "results.json").read_text())
 
 
+@pytest.mark.slow
 def test_every_case_agrees_and_the_report_stands_alone(command, browse, tmp_path):
     done = command("run", "--out", tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -47,6 +48,7 @@ def test_every_case_agrees_and_the_report_stands_alone(command, browse, tmp_path
             assert section.locator("img").count() >= 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FIRST)
 def test_draws_with_too_little_variance_are_the_samplers_fault(name):
     case = replace(catalogue.load(name), extras=None)
@@ -59,6 +61,7 @@ def test_draws_with_too_little_variance_are_the_samplers_fault(name):
     assert (sound.verdict, outcome.verdict, outcome.cause) == ("agree", "disagree", "sampler")
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_numbers(cli, tmp_path):
     for folder, seed in (("a", 7), ("b", 7), ("c", 8)):
         done = cli(
@@ -79,6 +82,7 @@ def test_other_seeds_agree(command, tmp_path, seed):
     assert command("run", *FIRST, "--seed", seed, "--out", tmp_path).returncode == 0
 
 
+@pytest.mark.slow
 def test_pymcs_own_nuts(cli, tmp_path):
     done = cli("run", "overdetermined-line", "--quick", "--sampler", "pymc")
     assert done.returncode == 0, done.stdout
@@ -110,6 +114,7 @@ def test_an_unknown_case_lists_the_known_ones(cli):
     assert all(name in done.stderr for name in CASES)
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_a_killed_worker_is_reported_while_the_other_cases_finish(cli, monkeypatch, tmp_path):
     def sabotaged(name, *arguments):
@@ -137,6 +142,7 @@ def test_an_error_in_a_case_is_reported_as_a_crash(cli, monkeypatch, tmp_path):
     assert "crashed" in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_an_interrupted_run_leaves_the_last_report_whole(start, tmp_path):
     publish.write_files(tmp_path, {"index.html": b"old", "results.json": b"{}"})

@@ -99,6 +99,7 @@ def test_a_notebook_shows_figures_and_results_in_a_real_kernel():
     assert result.data["text/plain"].startswith("disagree")
 
 
+@pytest.mark.slow
 @pytest.mark.once
 @pytest.mark.parametrize(
     ("step", "tuning", "draws", "verdict"),

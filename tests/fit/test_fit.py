@@ -47,6 +47,7 @@ def test_the_lectures_numbers_from_a_file(cli, olympic, browse, tmp_path):
         assert "1 of the rows is an outlier" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["polynomial", "gp"])
 def test_the_scale_of_y_does_not_matter(model):
     fits = {
@@ -123,6 +124,7 @@ def test_a_right_computation_of_a_poor_model_is_told_apart():
     assert list(seasonal.predictions.month) == list(monthly(96 + 19).month)
 
 
+@pytest.mark.slow
 def test_several_inputs_and_combined_kernels():
     a, b = np.random.default_rng(0).uniform(0, 10, (2, 60))
     data = pd.DataFrame(

@@ -82,7 +82,8 @@ def by_draws(**draws):
 
 
 def scalar(name, log_density, grid, slips=(), to_value=None, has_evidence=True):
-    """One unknown, whose right claim is its log density. With `to_value`, the grid is of its log."""
+    """One unknown, whose right claim is its log density. With `to_value`, the grid is of its
+    log."""
     values = grid if to_value is None else to_value(grid)
     logs = np.concatenate([log_density(part) for part in np.array_split(values, 20)])
     row, evidence = on_a_grid(grid, logs + (0 if to_value is None else grid), values)

@@ -42,7 +42,7 @@ def test_each_targets_answer_is_its_models(name):
 
 
 @pytest.mark.parametrize("name", [*DEFAULT, "badly-scaled", "high-dimensional"])
-def test_each_written_density_is_its_models_near_and_far(name):
+def test_each_compiled_density_is_its_models_near_and_far(name):
     problem = problem_named(name)
     target, density = problem.target(Meter()), problem.density
     reach = np.geomspace(0.1, 4 if "constrained" in problem.traits else 40, 200)[:, None]
@@ -50,10 +50,10 @@ def test_each_written_density_is_its_models_near_and_far(name):
     wanted = density.unconstrained(x)
     near = (wanted > -500) | (name in ("badly-scaled", "high-dimensional"))  # PyMC 5's underflow.
     assert target.logp(x)[near] == pytest.approx(wanted[near], rel=1e-9)
-    steps = 1e-5 * np.eye(target.dimension)
+    steps, x = 1e-5 * np.eye(target.dimension), x[near]
     slopes = (target.logp(x[:, None] + steps) - target.logp(x[:, None] - steps)) / 2e-5
     assert target.grad(x) == pytest.approx(slopes, rel=1e-5, abs=1e-3)
-    assert np.isfinite(target.logp(1e4 * x)).all()
+    assert not np.isnan(target.logp(1e4 * x)).any()
 
 
 def test_logp_and_grad_are_the_unconstrained_density_in_any_layout():

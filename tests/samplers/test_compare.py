@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
-from bayestwin.comparisons.backends.pymc.contenders import CONTENDERS, contender
+from bayestwin.comparisons.backends.pymc.contenders import CONTENDERS, contender, of_pymc
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.studies.league import scores_of
 from bayestwin.comparisons.studies.samplers.calls import call
 from bayestwin.comparisons.studies.samplers.errors import errors_of
-from bayestwin.comparisons.studies.samplers.targets import problem_named
+from bayestwin.comparisons.studies.samplers.targets import Meter, problem_named
 from bayestwin.workers import stoppable
 
 MINE = """
@@ -130,3 +130,12 @@ def test_bad_input_is_refused_before_any_run(cli, tmp_path, arguments, words):
     found = cli("compare", *arguments)
     assert (found.returncode, words in found.stderr) == (2, True)
     assert not (tmp_path / "league").exists()
+
+
+@pytest.mark.slow
+def test_pymcs_nuts_starts_each_chain_at_its_own_point(monkeypatch):
+    given = {}
+    monkeypatch.setattr(of_pymc.pm, "sample", lambda *_, **options: given.update(options) or 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        of_pymc.nuts(problem_named("normal").target(Meter()), 10, np.random.default_rng(0))
+    assert len({start["x"].tobytes() for start in given["initvals"]}) == 4

@@ -318,8 +318,10 @@ def test_a_step_function_in_the_summary():
     assert_row(bt.derive(model), "gt", [chance, (chance * (1 - chance)) ** 0.5, 0, 1, 1])
 
 
+@pytest.mark.slow
 def test_a_draw_that_the_derivation_cannot_explain_starts_it_again():
-    """No search could find so narrow a spike outside the prior's bulk, but the user's draws have."""
+    """No search could find so narrow a spike outside the prior's bulk, but the user's draws
+    have."""
     with pm.Model() as model:
         x = pm.Normal("x")
         spike = pm.logp(pm.Normal.dist(2.3, 1e-7), x) - pm.logp(pm.Normal.dist(), x)

@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import bayestwin as bt
+from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.backends.pymc import interpreter, rules
 from bayestwin.comparisons.backends.pymc.state import interpreted, isolated
-from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.checks import decide
 from bayestwin.comparisons.density import checks_of
 from bayestwin.comparisons.density.survey import Survey
@@ -61,7 +61,10 @@ EVERY = {
         [0.1, 1, 0.4],
     ),
     "Gamma": (lambda s: {"alpha": 3, "beta": s}, 0.7),
-    "GaussianRandomWalk": (lambda s: {"sigma": s, "init_dist": normal(), "shape": 3}, [0.1, 1, 0.4]),
+    "GaussianRandomWalk": (
+        lambda s: {"sigma": s, "init_dist": normal(), "shape": 3},
+        [0.1, 1, 0.4],
+    ),
     "Geometric": (lambda s: {"p": s / (1 + s)}, 2),
     "Gumbel": (lambda s: {"mu": 0.2, "beta": s}, 0.7),
     "HalfCauchy": (lambda s: {"beta": s}, 0.7),
@@ -127,7 +130,10 @@ EVERY = {
         [0.1, 1],
     ),
     "Rice": (lambda s: {"nu": 1.5, "sigma": s}, 0.7),
-    "Simulator": (lambda s: {"fn": lambda rng, a, size=None: rng.normal(a, 1, size), "params": [s]}, 0.7),
+    "Simulator": (
+        lambda s: {"fn": lambda rng, a, size=None: rng.normal(a, 1, size), "params": [s]},
+        0.7,
+    ),
     "SkewNormal": (lambda s: {"alpha": 2, "mu": 0.2, "sigma": s}, 0.7),
     "SkewStudentT": (lambda s: {"a": 3, "b": 4, "mu": 0.2, "sigma": s}, 0.7),
     "StickBreakingWeights": (lambda s: {"alpha": 1 + s, "K": 2}, SHARES),
@@ -214,7 +220,9 @@ def test_free(name):
         # This also confirms each family that is taken to be normalised.
         if exact.log_evidence is not None:
             evidence = stats.norm.logpdf(1, 0, 2**0.5)
-            assert exact.log_evidence == pytest.approx(evidence, abs=exact.moment_error + exact.prior.error)
+            assert exact.log_evidence == pytest.approx(
+                evidence, abs=exact.moment_error + exact.prior.error
+            )
 
 
 RULES = ["Exp", "Log", "Add", "Mul", "Sub", "Pow", "Switch", "GammaLn", "Sum", "Dot", "DimShuffle"]
@@ -232,7 +240,11 @@ def test_a_broken_rule_changes_no_verdict(monkeypatch, operation):
 
     def by_rule(node, *arguments):
         results, op = right(node, *arguments), getattr(node.op, "core_op", node.op)
-        if results and type(getattr(op, "scalar_op", op) if operation != "Sum" else op).__name__ == operation:
+        if (
+            results
+            and type(getattr(op, "scalar_op", op) if operation != "Sum" else op).__name__
+            == operation
+        ):
             broken.append(node)
             return [x * 1.001 + 0.001 if x.dtype.kind == "f" else x for x in results]
         return results

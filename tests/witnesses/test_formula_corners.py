@@ -1,4 +1,5 @@
-"""`check_formula` finds slips that show only for another sign, a zero, a tie, an order or a size."""
+"""`check_formula` finds slips that show only for another sign, a zero, a tie, an order or a
+size."""
 
 import numpy as np
 import pymc as pm

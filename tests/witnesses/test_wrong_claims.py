@@ -52,6 +52,7 @@ def test_a_gibbs_sampler_that_updates_every_site_from_the_old_state(together, ve
     assert bt.check(model, draws=as_chains({"s": (state + 1) // 2}), **QUICK).verdict == verdict
 
 
+@pytest.mark.slow
 def test_shuffled_draws_of_a_ring():
     with pm.Model() as model:
         x, y = pm.Normal("x", 0, 2), pm.Normal("y", 0, 2)

@@ -10,17 +10,16 @@ from llvmlite import ir
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import PointFunctions
 from bayestwin.comparisons.backends.pymc.density import PyMCDensity
-from bayestwin.comparisons.backends.pymc.kernels import Kernel, compile_kernel
 from bayestwin.comparisons.backends.pymc.native import compile_density
 
 
-def compiled_functions(density: PyMCDensity, kernel: Kernel | None = None) -> PointFunctions:
+def compiled_functions(density: PyMCDensity) -> PointFunctions:
     """Raises RuntimeError if Numba cannot compile the model."""
-    native = compile_kernel(kernel, density) if kernel else compile_density(density)
+    native = compile_density(density)
     at = native.function.address, native.numbers.ctypes.data
-    functions = [partial(function, *at) for function in (_logp, _grad, _logps, _grads)]
+    functions: list[Any] = [partial(function, *at) for function in (_logp, _grad, _logps, _grads)]
     for function in functions:
-        function.native = native  # type: ignore[attr-defined]  # It owns what the addresses point to.
+        function.native = native  # It owns what the addresses point to.
     functions[0](density.start), functions[1](density.start)
     return PointFunctions(*functions)
 
@@ -62,17 +61,17 @@ def _grad(function: int, numbers: int, x: Array) -> Array:
 
 @numba.njit(cache=True)
 def _logps(function: int, numbers: int, rows: Array) -> Array:
-    found = np.empty(len(rows))
+    heights = np.empty(len(rows))
     for i in range(len(rows)):
-        found[i] = _evaluate(function, numbers, rows[i])[-1]
-    return found
+        heights[i] = _evaluate(function, numbers, rows[i])[-1]
+    return heights
 
 
 @numba.njit(cache=True)
 def _grads(function: int, numbers: int, rows: Array) -> Array:
-    found = np.empty(rows.shape)
+    slopes = np.empty(rows.shape)
     for i in range(len(rows)):
         work = _evaluate(function, numbers, rows[i])
         for j in range(rows.shape[1]):
-            found[i, j] = work[j]
-    return found
+            slopes[i, j] = work[j]
+    return slopes

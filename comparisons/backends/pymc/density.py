@@ -68,13 +68,13 @@ class PyMCDensity(Density):
                 raise _cannot_evaluate(error) from error
         self.integers = [name for name in self.shapes if "float" not in model[name].type.dtype]
         # A model in single precision rounded its data and its constants on the way in.
-        constants = [
+        singles = [
             x.data
             for node in nodes
             for x in node.inputs
             if isinstance(x, Constant) and graphs.is_single(x)
         ]
-        rounded = any(map(was_single, [*constants, *self.structure.observed.values()]))
+        rounded = any(map(was_single, [*singles, *self.structure.observed.values()]))
         single = rounded or any(map(graphs.is_single, model.free_RVs))
         self.epsilon = float(np.finfo(np.float32 if single else float).eps)
 

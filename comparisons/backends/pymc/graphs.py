@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, FunctionGraph, Variable, ancestors, rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.scalar import Cast
 from pytensor.scan.op import Scan
-from pytensor.compile.builders import OpFromGraph
-from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RNGConsumerOp
+from pytensor.tensor.random.type import RandomType
 
 SINGLE = ("float16", "float32")
 

@@ -152,15 +152,15 @@ Uses = dict[tuple[Apply, int], Variable]
 
 def _numbers(program: Program) -> Uses:
     """Where a fixed value is data, and not a shape, an index or one of the `LITERALS`."""
-    found = {}
+    uses = {}
     for node in program.steps:
         for i, x in enumerate(node.inputs):
             if x in program.fixed and isinstance(x.type, pt.TensorType):
                 value = np.ravel(program.fixed[x])
                 literal = not value.size or (value[0] in LITERALS and (value == value[0]).all())
                 if not literal and (isinstance(node.op, Elemwise) or value.dtype.kind == "f"):
-                    found[node, i] = x
-    return found
+                    uses[node, i] = x
+    return uses
 
 
 def _distinct(numbers: Uses) -> list[Variable]:
@@ -306,10 +306,12 @@ def _described(thing: Any) -> Any:
     if kind.__module__.partition(".")[0] not in ("pytensor", "pymc"):
         raise LookupError(thing)
     names = [*getattr(thing, "__props__", ()), "scalar_op", "axis", "dtype", "acc_dtype", "info"]
-    found = [kind.__qualname__, *(_described(getattr(thing, name, None)) for name in names)]
+    description = [kind.__qualname__, *(_described(getattr(thing, name, None)) for name in names)]
     if inner := getattr(thing, "fgraph", None):
         nodes = nodes_of(inner.outputs)
-        found += _listing(nodes, inner.inputs, inner.outputs, lambda n, i: _described(n.inputs[i]))
+        description += _listing(
+            nodes, inner.inputs, inner.outputs, lambda n, i: _described(n.inputs[i])
+        )
     elif not (hasattr(thing, "__props__") or isinstance(thing, ScalarOp)):
         raise LookupError(thing)
-    return found
+    return description

@@ -152,15 +152,15 @@ def _scattered(op: Any, base: np.ndarray, value: Any, batched: bool, indices: li
     value = spread(value, batched, size)
     value = value.reshape(size, *(1,) * (where.ndim + 1 - value.ndim), *value.shape[1:])
     value = np.broadcast_to(value, (size, *where.shape)).reshape(size, -1)
-    found, where = base.reshape(size, count).copy(), where.ravel()
+    updated, where = base.reshape(size, count).copy(), where.ravel()
     if op.set_instead_of_inc:
-        found[:, where] = value
+        updated[:, where] = value
     elif getattr(op, "ignore_duplicates", False) or len(np.unique(where)) == len(where):
-        found[:, where] += value
+        updated[:, where] += value
     else:
-        ones = np.ones(len(where), found.dtype), (np.arange(len(where)), where)
-        found += value @ sparse.csc_array(ones, (len(where), count))
-    return found.reshape(base.shape)
+        ones = np.ones(len(where), updated.dtype), (np.arange(len(where)), where)
+        updated += value @ sparse.csc_array(ones, (len(where), count))
+    return updated.reshape(base.shape)
 
 
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -172,16 +172,16 @@ def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def _solved(op: Any, matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     columns = np.moveaxis(right, -op.b_ndim, 0)
-    found = np.full(columns.shape, np.nan)
+    solution = np.full(columns.shape, np.nan)
     with suppress(linalg.LinAlgError):
-        found = linalg.solve_triangular(
+        solution = linalg.solve_triangular(
             matrix.reshape(len(columns), -1),
             columns.reshape(len(columns), -1),
             lower=op.lower,
             unit_diagonal=op.unit_diagonal,
             check_finite=False,
         ).reshape(columns.shape)
-    return np.moveaxis(found, 0, -op.b_ndim)
+    return np.moveaxis(solution, 0, -op.b_ndim)
 
 
 def _cholesky(matrices: np.ndarray) -> np.ndarray:
@@ -198,12 +198,12 @@ def _cholesky(matrices: np.ndarray) -> np.ndarray:
 def _substituted(op: Any, matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """A triangular solve with a matrix for each point, a row at a time."""
     right, size = right[..., None] if op.b_ndim == 1 else right, matrix.shape[-1]
-    found = np.zeros(np.broadcast_shapes(matrix.shape[:-2], right.shape[:-2]) + right.shape[-2:])
+    solution = np.zeros(np.broadcast_shapes(matrix.shape[:-2], right.shape[:-2]) + right.shape[-2:])
     for i in range(size) if op.lower else reversed(range(size)):
         done = slice(i) if op.lower else slice(i + 1, size)
-        known = np.einsum("...j,...jk->...k", matrix[..., i, done], found[..., done, :])
-        found[..., i, :] = (right[..., i, :] - known) / matrix[..., i, i, None]
-    return found[..., 0] if op.b_ndim == 1 else found
+        known = np.einsum("...j,...jk->...k", matrix[..., i, done], solution[..., done, :])
+        solution[..., i, :] = (right[..., i, :] - known) / matrix[..., i, i, None]
+    return solution[..., 0] if op.b_ndim == 1 else solution
 
 
 def _elementwise(op: Any, dtype: str, arguments: list[Any]) -> np.ndarray:
@@ -216,8 +216,8 @@ def _elementwise(op: Any, dtype: str, arguments: list[Any]) -> np.ndarray:
         if len(arguments) != spec[1]:
             return np.asarray(reduce(function, arguments))
     function = function or np.frompyfunc(op.impl, len(arguments), 1)
-    found = np.asarray(function(*arguments))
-    return found if found.dtype == dtype else found.astype(dtype)
+    result = np.asarray(function(*arguments))
+    return result if result.dtype == dtype else result.astype(dtype)
 
 
 EXACT = ("Cast", "Identity", "Second", "Clip", "Switch", "Neg", "Abs", "Maximum", "Minimum")

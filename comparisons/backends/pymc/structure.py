@@ -36,6 +36,8 @@ NORMALISED = frozenset(
 BUILT_FROM_OTHERS = ("Mixture", "MarginalMixture", "Truncated", "RandomWalk")
 # These are normalised too, but are not left out of a model to be drawn afterwards.
 NOT_DRAWN = ("ZeroSumNormal", "Wishart")
+# A transform that forbids a sign or an order lets so many random values by once in 2⁶⁴ times.
+HUGE_VALUES = 64
 ARITHMETIC = ("Add", "Sub", "Mul", "Pow", "Sqr")
 WITH_POINT_MASSES = ("Censored", "DiracDelta", "_Hurdle")
 
@@ -118,7 +120,7 @@ class PyMCStructure(Structure):
         sums = self.density.at(points, key, lambda: [factors[index(n)].sum() for n in names])
         return impossible_if_nan(np.column_stack(sums))
 
-    def some_positions(self, points: Values, names: Sequence[str]) -> tuple[Array, Array]:
+    def some_positions(self, points: Values, names: Sequence[str]) -> tuple[np.ndarray, Array]:
         count = len(points[self.density.free[0]])
         inside, jacobian = np.ones(count, bool), np.zeros(count)
         for name in names:
@@ -211,9 +213,19 @@ class PyMCStructure(Structure):
         if hasattr(rv.type, "dims"):
             return getattr(transform, "name", "") in ("log", "logodds", "simplex", "zerosum")
         usual = _default_transform(rv.owner.op, rv)
+        if usual is None:
+            return self._reaches_everywhere(name)
         if type(transform) is not type(usual):
             return False
         bounds = [
             getattr(getattr(t, "args_fn", None), "__code__", None) for t in (transform, usual)
         ]
         return bounds[0] is bounds[1]
+
+    def _reaches_everywhere(self, name: str) -> bool:
+        """Whether a transform of the user's own takes huge values, of every sign and order."""
+        density, rng = self.density, np.random.default_rng(0)
+        points = density.values(np.tile(density.start, (HUGE_VALUES, 1)))
+        shape = points[name].shape
+        points[name] = rng.choice([-1, 1], shape) * 1e30 * rng.uniform(1, 2, shape)
+        return bool(self.some_positions(points, [name])[0].all())

@@ -74,16 +74,20 @@ class Symbolic:
             initval_strategies=model.rvs_to_initial_values,
         )
         kept = [x for rv, x in zip(model.free_RVs, starts, strict=True) if rv not in dropped]
-        found = Program(self._copy(as_tensors(kept)), (), snapshot, as_written)(
+        constrained_start = Program(self._copy(as_tensors(kept)), (), snapshot, as_written)(
             rng=np.random.default_rng(0)
         )
         forward = [self.unconstrained(name) for name in self.rvs]
-        found = Program(forward, list(self.values.values()), snapshot, as_written)(*found)
-        self.start = np.concatenate([x.ravel() for x in found]).astype(float)
+        constrained_start = Program(forward, list(self.values.values()), snapshot, as_written)(
+            *constrained_start
+        )
+        self.start = np.concatenate([x.ravel() for x in constrained_start]).astype(float)
         self.position = pt.tensor(dtype="float64", shape=self.start.shape)
-        edges = np.cumsum([0] + [x.size for x in found]).tolist()
+        edges = np.cumsum([0] + [x.size for x in constrained_start]).tolist()
         self.spans = {name: slice(*edges[i : i + 2]) for i, name in enumerate(self.rvs)}
-        self.position_shapes = {k: x.shape[1:] for k, x in zip(self.rvs, found, strict=True)}
+        self.position_shapes = {
+            k: x.shape[1:] for k, x in zip(self.rvs, constrained_start, strict=True)
+        }
 
     def valued(self, outputs: Sequence[Variable]) -> list[Variable]:
         """Parts of the model, in terms of `values` and `data`."""
@@ -95,17 +99,17 @@ class Symbolic:
     @cached_property
     def constrained(self) -> tuple[dict[Variable, Variable], Variable]:
         """Each of `values`, and the log Jacobians of them all, in terms of `position`."""
-        found: dict[Variable, Variable] = {}
+        by_input: dict[Variable, Variable] = {}
         jacobians = []
         for name, rv in self.rvs.items():
             value = self.position[self.spans[name]].reshape(self.position_shapes[name])
             jacobian = pt.constant(0.0, dtype="float64")
             if self.transforms[rv]:
-                value, jacobian = self._copy(self._backward(name, value), found)
+                value, jacobian = self._copy(self._backward(name, value), by_input)
             wanted = self.values[name].type
-            found[self.values[name]] = pt.specify_shape(value.astype(wanted.dtype), wanted.shape)
+            by_input[self.values[name]] = pt.specify_shape(value.astype(wanted.dtype), wanted.shape)
             jacobians.append(jacobian.sum())
-        return found, pt.stack(jacobians)
+        return by_input, pt.stack(jacobians)
 
     def unconstrained(self, name: str) -> Variable:
         """One span of `position`, in terms of `values`."""
@@ -123,6 +127,7 @@ class Symbolic:
     def _backward(self, name: str, position: Variable) -> list[Variable]:
         rv = self.rvs[name]
         transform, own = self.transforms[rv], labelled_like(position, self.model.rvs_to_values[rv])
+        assert transform
         pair = (transform.backward, transform.log_jac_det)
         return self.valued([function(own, *rv.owner.inputs) for function in pair])
 
@@ -137,10 +142,10 @@ class Symbolic:
         """None if some part of the model has none."""
         try:
             with interpreted():
-                found = pytensor.grad(self.total, self.position, disconnected_inputs="ignore")
+                gradient = pytensor.grad(self.total, self.position, disconnected_inputs="ignore")
         except Exception:  # Each operation has its own way of saying that it has none.
             return None
-        return self._copy([found])[0]
+        return self._copy([gradient])[0]
 
     def draw_of(self, name: str) -> Variable:
         """A random draw of one variable, given `values` and `data` for the others."""
@@ -158,8 +163,8 @@ class Symbolic:
         rvs = self._copy([self.model[name] for name in inputs], self._constants)
         typed = [blank(x, rv.type.dtype) for x, rv in zip(inputs.values(), rvs, strict=True)]
         given = {rv: labelled_like(x, rv) for rv, x in zip(rvs, typed, strict=True)}
-        found = conditional_logp(given, warn_rvs=False)
-        factors = as_tensors([found[x] for x in given.values()])
+        by_value = conditional_logp(given, warn_rvs=False)
+        factors = as_tensors([by_value[x] for x in given.values()])
         swapped = {
             x: new if new.type.dtype == x.type.dtype or graphs.is_single(x) else new.astype(x.dtype)
             for x, new in zip(typed, inputs.values(), strict=True)

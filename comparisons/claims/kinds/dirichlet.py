@@ -21,10 +21,10 @@ class Dirichlet(Claimed):
         inside = ((points > 0) & (points <= 1)).all(axis=1) & (
             np.abs(points.sum(axis=1) - 1) < 1e-10
         )
-        found = np.full(len(points), -np.inf)
+        heights = np.full(len(points), -np.inf)
         if inside.any():
-            found[inside] = stats.dirichlet.logpdf(points[inside].T, self.concentration)
-        return found
+            heights[inside] = stats.dirichlet.logpdf(points[inside].T, self.concentration)
+        return heights
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return rng.dirichlet(self.concentration, count)

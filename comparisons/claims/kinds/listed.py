@@ -12,7 +12,7 @@ from scipy.linalg import block_diag
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.claims.kinds import is_function, kind_of
 from bayestwin.comparisons.claims.kinds.scipy_frozen import takes_vectors
-from bayestwin.comparisons.claims.marginals import Listed, Tabulated
+from bayestwin.comparisons.claims.marginals import Listed, TabulatedMarginal
 from bayestwin.comparisons.claims.protocol import Claimed
 
 
@@ -115,7 +115,7 @@ def _is_single(given: Any) -> bool:
     """A distribution of one number that has no array form."""
     if _is_frozen(given):
         return takes_vectors(given) and not np.shape(given.support()[1])
-    return isinstance(given, Tabulated) or (
+    return isinstance(given, TabulatedMarginal) or (
         isinstance(given, stats.rv_discrete) and hasattr(given, "pk")
     )
 

@@ -28,9 +28,9 @@ class Counts(Claimed):
         return range(self.dimension - 1)
 
     def logpdf(self, points: Array) -> Array:
-        found, inside = np.full(len(points), -np.inf), ~self.outside_support(points)
-        found[inside] = self.given.logpmf(points[inside].astype(int))
-        return found
+        heights, inside = np.full(len(points), -np.inf), ~self.outside_support(points)
+        heights[inside] = self.given.logpmf(points[inside].astype(int))
+        return heights
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         chances = rng.dirichlet(self._weights, count) if self._mixed else self._weights

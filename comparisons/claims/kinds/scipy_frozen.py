@@ -6,11 +6,11 @@ import numpy as np
 from scipy import special, stats
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.claims.marginals import Marginals, Mass, Tabulated
+from bayestwin.comparisons.claims.marginals import MarginalsClaim, Mass, TabulatedMarginal
 from bayestwin.comparisons.claims.protocol import SINGLE_EPSILON, NotADistribution
 
 
-class Frozen(Marginals):
+class Frozen(MarginalsClaim):
     def __init__(self, family: Any, parameters: dict[str, Array], error: float = 0.0) -> None:
         self.family, self.parameters, self.dimension = family, parameters, len(parameters["loc"])
         self.discrete, self.error = isinstance(family, stats.rv_discrete), error
@@ -53,13 +53,15 @@ class Angle(Frozen):
     def support(self) -> tuple[Array, Array]:
         return np.array(-np.pi), np.array(np.pi)
 
-    def marginal(self, index: int) -> Tabulated:
+    def marginal(self, index: int) -> TabulatedMarginal:
         """Its `mean` is the mean direction, and its `std` the circular sd."""
         kappa, centre = self.parameters["kappa"][index], self.parameters["loc"][index]
         near = centre + np.linspace(-1, 1, 2001) * min(np.pi, 9 / kappa**0.5)
         x = np.unique(np.append(wrapped(near), np.linspace(-np.pi, np.pi, 201)).round(12))
         sd = np.sqrt(-2 * np.log(special.i1e(kappa) / special.i0e(kappa)))
-        return Tabulated(x, stats.vonmises.pdf(x, kappa, centre), (wrapped(centre), sd), error=1e-6)
+        return TabulatedMarginal(
+            x, stats.vonmises.pdf(x, kappa, centre), (wrapped(centre), sd), error=1e-6
+        )
 
 
 def wrapped(angles: Any) -> Any:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.claims.marginals import Marginals
+from bayestwin.comparisons.claims.marginals import MarginalsClaim
 
 
-class Variable(Marginals):
+class Variable(MarginalsClaim):
     def __init__(self, given: Any, shape: tuple[int, ...]) -> None:
         self.given, self.shape, self.dimension = given, shape, prod(shape)
         self.discrete = any(kind.__name__ == "DiscreteDistribution" for kind in type(given).mro())

@@ -25,10 +25,10 @@ class Wishart(Claimed):
         return np.flatnonzero(np.tri(self.size)).tolist()
 
     def logpdf(self, points: Array) -> Array:
-        found = np.full(len(points), -np.inf)
+        heights = np.full(len(points), -np.inf)
         if (inside := ~self.outside_support(points)).any():
-            found[inside] = self.given.logpdf(self._matrices(points[inside]).T)
-        return found
+            heights[inside] = self.given.logpdf(self._matrices(points[inside]).T)
+        return heights
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return self.snapped(self.given.rvs(count, random_state=rng).reshape(count, -1))

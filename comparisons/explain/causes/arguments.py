@@ -7,7 +7,7 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.claims.kinds.scipy_frozen import Frozen
-from bayestwin.comparisons.claims.marginals import Marginals
+from bayestwin.comparisons.claims.marginals import MarginalsClaim
 from bayestwin.comparisons.explain.mismatch import Mismatch
 from bayestwin.comparisons.explain.suspect import Suspect
 
@@ -31,13 +31,13 @@ def causes(mismatch: Mismatch) -> Iterator[Suspect]:
         return not np.isnan(repaired.support()).any() and mismatch.removed_by(repaired)
 
     if "p" in given and fits(p=1 - given["p"]):
-        found = f"Your formula for {title} fits with 1 − p in place of p"
-        yield Suspect(found, "were the two exchanged?")
+        observation = f"Your formula for {title} fits with 1 − p in place of p"
+        yield Suspect(observation, "were the two exchanged?")
     if claimed.discrete:
         return
     if name == "beta" and fits(a=given["b"], b=given["a"]):
-        found = f"Your formula for {title} fits with a and b exchanged"
-        yield Suspect(found, "were successes taken for failures?")
+        observation = f"Your formula for {title} fits with a and b exchanged"
+        yield Suspect(observation, "were successes taken for failures?")
     if "df" in given:
         for change, question in ((-1, "was n used for n − 1?"), (1, "was n − 1 used for n?")):
             if fits(df=given["df"] + change):
@@ -63,7 +63,7 @@ def causes(mismatch: Mismatch) -> Iterator[Suspect]:
             yield Suspect(f"Your formula is the distribution of {written.format(title)}", question)
 
 
-class _OfPower(Marginals):
+class _OfPower(MarginalsClaim):
     """The distribution of x, if `given` is that of x to this power."""
 
     def __init__(self, given: Frozen, power: float) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.derivation.families import regress
 from bayestwin.comparisons.explain.mismatch import Mismatch
-from bayestwin.comparisons.explain.sufficient import Parameter
+from bayestwin.comparisons.explain.sufficient import FamilyParameter
 from bayestwin.comparisons.explain.suspect import Suspect
 
 RANK = 3
@@ -44,7 +44,7 @@ def causes(mismatch: Mismatch) -> Iterator[Suspect]:
                 break
 
 
-def _is_even(mismatch: Mismatch, parameter: Parameter) -> bool:
+def _is_even(mismatch: Mismatch, parameter: FamilyParameter) -> bool:
     """Whether every observation adds the same to the parameter. If half of them are censored and
     add nothing, the sum is n/2 only by coincidence."""
     probes, fit, structure = mismatch.comparison.probes, mismatch.family, mismatch.density.structure
@@ -65,7 +65,9 @@ def _is_even(mismatch: Mismatch, parameter: Parameter) -> bool:
     return bool(slopes and np.ptp(slopes) <= EVEN * np.abs(slopes).max())
 
 
-def _slips(parameter: Parameter, counts: list[int], is_even: bool) -> Iterator[tuple[str, Array]]:
+def _slips(
+    parameter: FamilyParameter, counts: list[int], is_even: bool
+) -> Iterator[tuple[str, Array]]:
     """Each question, and what that slip would add to the parameter."""
     data, prior = parameter.model - parameter.prior, parameter.prior + parameter.offset
     for n in counts:
@@ -94,7 +96,7 @@ def _slips(parameter: Parameter, counts: list[int], is_even: bool) -> Iterator[t
     yield "is a sign wrong?", -2 * data
 
 
-def _finding(parameters: list[Parameter]) -> str:
+def _finding(parameters: list[FamilyParameter]) -> str:
     if all(parameter.model.size == 1 for parameter in parameters):
         return "In your formula, " + " and ".join(
             f"{'' if len(p.name) == 1 else 'the '}{p.name} is {p.claim[0] + p.offset:.6g} where "

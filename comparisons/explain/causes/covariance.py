@@ -65,12 +65,12 @@ def _scaling(mismatch: Mismatch, mean: Array, c: Array) -> Repairs:
     question = "was the data's scaling not undone?"
     for name, data in mismatch.constants.observed.items():
         if data.size > 1:
-            found = f"Your mean is the model's less the mean of {name}"
-            yield mean + data.mean(), c, Suspect(found, "was the data's centring not undone?")
+            observation = f"Your mean is the model's less the mean of {name}"
+            yield mean + data.mean(), c, Suspect(observation, "was the data's centring not undone?")
             for sd in (data.std(), data.std(ddof=1)):
-                found = f"Your sd is the model's divided by the sd of {name} ({sd:.4g})"
+                observation = f"Your sd is the model's divided by the sd of {name} ({sd:.4g})"
                 for moved in (mean, mean * sd, mean * sd + data.mean()):
-                    yield moved, c * sd**2, Suspect(found, question)
+                    yield moved, c * sd**2, Suspect(observation, question)
             # Within Monte Carlo error, a factor so near 1 would often fit by chance.
             if (n := len(data)) > 1 and mismatch.comparison.check.status == "fail":
                 yield (
@@ -120,19 +120,19 @@ def _matrices(mismatch: Mismatch, mean: Array, c: Array) -> Repairs:
     scales = np.outer(np.sqrt(np.diag(c)), np.sqrt(np.diag(c)))
     correlation, exact = c / scales, mismatch.comparison.exact
     if exact and np.allclose(correlation, np.eye(len(c))):
-        found = (
+        observation = (
             f"Your formula has the variances of {mismatch.entry.title} but none of its correlations"
         )
         theirs = exact.covariance / np.outer(exact.sd, exact.sd)
-        yield mean, theirs * scales, Suspect(found, "was only the diagonal kept?")
+        yield mean, theirs * scales, Suspect(observation, "was only the diagonal kept?")
     if (correlation > -1e-12).all():
         question = (
             "do the two kernels follow different conventions, with another factor in the exponent "
             "or length scale?"
         )
         for power in (4, 2, 1 / 2, 1 / 4):
-            found = f"The model's correlations are yours to the power {power:g}"
-            yield mean, np.abs(correlation) ** power * scales, Suspect(found, question)
+            observation = f"The model's correlations are yours to the power {power:g}"
+            yield mean, np.abs(correlation) ** power * scales, Suspect(observation, question)
     question = "was a Cholesky factor transposed?"
     # If c is LᵀL, its triangular factor taken from the bottom up is L.
     lower = np.linalg.cholesky(c[::-1, ::-1])[::-1, ::-1].T

@@ -52,10 +52,10 @@ class WeightedTerm:
                 ((n - 1) / n, "was n − 1 used for n?"),
                 (n / (n - 1), "was n used for n − 1?"),
             ]
-        found: dict[float, list[str]] = {}
+        by_weight: dict[float, list[str]] = {}
         for weight, question in known:
-            found.setdefault(float(f"{weight:.13g}") * (weight > NOTHING), []).append(question)
-        return {weight: " Or ".join(asked) for weight, asked in found.items() if weight != 1}
+            by_weight.setdefault(float(f"{weight:.13g}") * (weight > NOTHING), []).append(question)
+        return {weight: " Or ".join(asked) for weight, asked in by_weight.items() if weight != 1}
 
     def suspect(self, weight: float) -> Suspect:
         start = f"Your formula weights {self.title} by {weight:.4g}"
@@ -71,14 +71,14 @@ class WeightedTerm:
 def causes(mismatch: Mismatch) -> Iterator[Suspect]:
     singles, groups = _terms(mismatch)
     for terms in (groups, singles):
-        found = [
+        suspects = [
             term.suspect(weight)
             for term in terms
             for weight in term.slips
             if mismatch.reproduced_by((weight - 1) * term.column)
         ]
-        if found:
-            yield from found
+        if suspects:
+            yield from suspects
             return
     # The same confusion in every Gaussian term.
     gaussian = [term for term in singles if term.sd and term.sd != 1]

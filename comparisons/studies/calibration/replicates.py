@@ -14,7 +14,7 @@ from bayestwin.comparisons.density import DensityResult
 from bayestwin.comparisons.density.compare import undecided
 from bayestwin.comparisons.draws import Draws, identities, obtain
 from bayestwin.comparisons.draws.judge import judge
-from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.draws.sampler import PILOT, Sampler
 from bayestwin.comparisons.settings import DRAWS_SHARE, IDENTITIES_SHARE, Settings
 from bayestwin.comparisons.stages import obtain_draws, read_claim
@@ -38,7 +38,7 @@ class Job:
     errors: Sequence[Planted] = ()
 
 
-class Subject:
+class StudiedCase:
     """A case, read once for all its replicates. Its density check is off."""
 
     def __init__(self, build: Callable[[], Case]) -> None:
@@ -59,12 +59,12 @@ class Subject:
         return bool(structure.observed) and not structure.potentials and is_proper
 
 
-_subjects: dict[str, Subject] = {}
+_subjects: dict[str, StudiedCase] = {}
 
 
-def subject_of(name: str, build: Callable[[], Case]) -> Subject:
+def subject_of(name: str, build: Callable[[], Case]) -> StudiedCase:
     if name not in _subjects:
-        _subjects[name] = Subject(build)
+        _subjects[name] = StudiedCase(build)
     return _subjects[name]
 
 
@@ -76,28 +76,28 @@ def replicate(job: Job) -> dict[str, Any]:
         return {"short": _short, "full": _full, "prior": _prior}[job.kind](subject, job, rng)
 
 
-def _short(subject: Subject, job: Job, rng: np.random.Generator) -> dict[str, Any]:
+def _short(subject: StudiedCase, job: Job, rng: np.random.Generator) -> dict[str, Any]:
     names = obtain.recorded(subject.density, [name for e in subject.entries for name in e.names])
     draws = Sampler(subject.density, names, job.settings.sampler, rng).pilot
-    run = Run(draws, obtain.tested(subject.entries, job.settings, draws), stats=draws.stats)
+    run = SamplerRun(draws, obtain.tested(subject.entries, job.settings, draws), stats=draws.stats)
     return {"p": _p_value(subject, run)}
 
 
-def _full(subject: Subject, job: Job, rng: np.random.Generator) -> dict[str, Any]:
+def _full(subject: StudiedCase, job: Job, rng: np.random.Generator) -> dict[str, Any]:
     settings = replace(job.settings, max_seconds=np.inf)
     run = obtain_draws(replace(subject.read, settings=settings), subject.unchecked, rng)
     draws, test, entry = run.draws, run.test, plantable(subject.entries)
     assert draws and test
     verdict, _ = decide(judge(run, subject.survey, subject.unchecked, settings))
-    found: dict[str, Any] = {
+    record: dict[str, Any] = {
         "p": _p_value(subject, run),
         "verdict": verdict,
         "draws": test.tally.count,
     }
     if entry is None:
-        return found
+        return record
     values = entry.pack(draws.posterior)
-    found |= {"alarms": [verdict == "disagree", *alarms(entry, values)], "caught": []}
+    record |= {"alarms": [verdict == "disagree", *alarms(entry, values)], "caught": []}
     for kind, size in job.errors:
         size = getattr(test.resolution, kind) if size is None else size
         planted = plant(entry, values, kind, size, job.index % len(entry.whitened_labels))
@@ -107,11 +107,11 @@ def _full(subject: Subject, job: Job, rng: np.random.Generator) -> dict[str, Any
         # With no model, only the test of the claim can catch it.
         rerun = replace(run, draws=again, test=obtain.tested(subject.entries, settings, again))
         caught = decide(judge(rerun, None, subject.unchecked, settings))[0] == "disagree"
-        found["caught"].append([caught, *alarms(entry, planted)])
-    return found
+        record["caught"].append([caught, *alarms(entry, planted)])
+    return record
 
 
-def _p_value(subject: Subject, run: Run) -> float:
+def _p_value(subject: StudiedCase, run: SamplerRun) -> float:
     """The lowest false-alarm rate, for both tests of the draws, at which they would fail."""
     assert run.draws and run.test
     by_model = identities.balance(subject.density, run.draws, identities.SOME).p_value
@@ -119,7 +119,7 @@ def _p_value(subject: Subject, run: Run) -> float:
     return min(share * run.test.p_value / DRAWS_SHARE, share * by_model / IDENTITIES_SHARE, 1.0)
 
 
-def _prior(subject: Subject, job: Job, rng: np.random.Generator) -> dict[str, Any]:
+def _prior(subject: StudiedCase, job: Job, rng: np.random.Generator) -> dict[str, Any]:
     """If all is right, the true value's rank among the posterior draws is uniform."""
     density = subject.density
     truth = density.simulate(density.values(density.start[None]), density.free, rng)

@@ -28,7 +28,12 @@ from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.calibration.baselines import RULES
 from bayestwin.comparisons.studies.calibration.planting import KINDS, plantable
-from bayestwin.comparisons.studies.calibration.replicates import Job, Planted, Subject, subject_of
+from bayestwin.comparisons.studies.calibration.replicates import (
+    Job,
+    Planted,
+    StudiedCase,
+    subject_of,
+)
 
 NOMINAL = (0.01, 0.001)
 PROMISED_POWER = 0.99
@@ -52,7 +57,7 @@ class Study:
     curves: bool = True
 
     @property
-    def subject(self) -> Subject:
+    def subject(self) -> StudiedCase:
         return subject_of(self.name, self.build)
 
     @property
@@ -105,11 +110,11 @@ class Study:
             yield Check("power", "draws", "skipped", reason)
             return
         runs, errors = len(full), self.errors
-        caught = np.sum([found["caught"] for found in full], axis=0)
-        alarms = np.sum([found["alarms"] for found in full], axis=0)
+        caught = np.sum([record["caught"] for record in full], axis=0)
+        alarms = np.sum([record["alarms"] for record in full], axis=0)
         facts["power"] = {
             "runs": runs,
-            "agreed": sum(found["verdict"] == "agree" for found in full),
+            "agreed": sum(record["verdict"] == "agree" for record in full),
             "tests": TESTS,
             "false_alarms": alarms,
             "caught": [
@@ -135,7 +140,8 @@ class Study:
             )
         yield Note(
             f"Each of {runs} runs, of {np.mean([f['draws'] for f in full]):,.0f} draws on average, "
-            "had an error planted in one whitened coordinate. Other projects' rules saw the same "
+            "had an error planted in one standardised coordinate. Other projects' rules saw "
+            "the same "
             "draws. A rule that often fails right draws earns no credit for failing wrong ones.",
             "Power",
         )
@@ -169,7 +175,7 @@ class Study:
             yield Check(name, "draws", "skipped", reason)
             return
         titles = [label for free in density.free for label in labels(free, density.shapes[free])]
-        yield from rank_findings(name, titles, np.array([found["ranks"] for found in prior]))
+        yield from rank_findings(name, titles, np.array([record["ranks"] for record in prior]))
 
 
 def rank_findings(name: str, titles: Sequence[str], ranks: np.ndarray) -> Iterator[Check | Exhibit]:
@@ -203,7 +209,7 @@ def rank_findings(name: str, titles: Sequence[str], ranks: np.ndarray) -> Iterat
 
 
 def _false_alarms(short: Found, full: Found, facts: dict[str, Any]) -> Iterator[Check | Exhibit]:
-    p = np.array([found["p"] for found in (*short, *full)])
+    p = np.array([record["p"] for record in (*short, *full)])
     facts["false_alarms"] = []
     if not len(p):
         yield Check("false alarms", "draws", "skipped", "no runs were asked for")

@@ -62,7 +62,8 @@ def _counterexample(search: Search) -> tuple[Outcome, Setting]:
     search.progress("shrinking")
     tried, variation, formula = search.tried, search.variation, search.formula
     smallest = shrink(tried[-1][0], variation, search.verdict_at)
-    # Settings like the example never show a corner's slip, so any condition would seem to repair it.
+    # Settings like the example never show a corner's slip, so any condition would seem to repair
+    # it.
     condition = (
         ""
         if search.failed_corner
@@ -113,20 +114,20 @@ def _in_general(tried: Tried, coverage: Sequence[Check], variation: Variation) -
         for setting, check in worst.values()
     ]
     varied = _varied(tried, variation)
-    found = replace(
+    overall = replace(
         tried[0][1],
         checks=[*checks, *coverage],
         exhibits=[_table(variation.example, "tried", _ranges(tried, varied))],
     )
-    if found.verdict != "agree":
-        return found
+    if overall.verdict != "agree":
+        return overall
     coarsest = max(
         (outcome for _, outcome in tried),
         key=lambda outcome: outcome.sampling.resolution.variance if outcome.sampling else 0,
     )
     every = [check for _, outcome in tried for check in outcome.checks]
     meaning = f"Each of {len(tried)} settings of {', '.join(varied)} passed. {of_checks(every)}"
-    return replace(found, meaning=meaning, draws=coarsest.draws, sampling=coarsest.sampling)
+    return replace(overall, meaning=meaning, draws=coarsest.draws, sampling=coarsest.sampling)
 
 
 def _coverage(search: Search) -> Iterator[Check]:
@@ -171,15 +172,15 @@ def _badness(check: Check) -> tuple[int, float]:
 
 
 def _ranges(tried: Tried, varied: Sequence[str]) -> dict[str, str]:
-    found = {}
+    ranges = {}
     for name in varied:
-        found[name] = "several values"
+        ranges[name] = "several values"
         with suppress(TypeError, ValueError):
             values = [np.asarray(setting[name], float) for setting, _ in tried]
             flat, sizes = np.concatenate(values, axis=None), sorted(x.size for x in values)
-            found[name] = f"{np.nanmin(flat):.4g} to {np.nanmax(flat):.4g}"
-            found[name] += f"; {sizes[0]} to {sizes[-1]} numbers" * (sizes[0] < sizes[-1])
-    return found
+            ranges[name] = f"{np.nanmin(flat):.4g} to {np.nanmax(flat):.4g}"
+            ranges[name] += f"; {sizes[0]} to {sizes[-1]} numbers" * (sizes[0] < sizes[-1])
+    return ranges
 
 
 def _shown(setting: Setting) -> dict[str, str]:

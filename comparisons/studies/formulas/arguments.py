@@ -33,22 +33,22 @@ def numbers(value: Any) -> np.ndarray | None:
     if isinstance(value, bool) or not (isinstance(value, plain) or type(value) is np.ndarray):
         return None
     try:
-        found = np.asarray(value)
+        array = np.asarray(value)
     except ValueError:
         return None
-    return found if found.dtype.kind in "biuf" and np.isfinite(found).any() else None
+    return array if array.dtype.kind in "biuf" and np.isfinite(array).any() else None
 
 
 def flattened(arguments: Mapping[str, Any], whole: Container[str]) -> dict[str, Any]:
     """Each item of a dict becomes an argument, as `prior['sd']`, unless that dict is to stay
     `whole`."""
-    found: dict[str, Any] = {}
+    flat: dict[str, Any] = {}
     for name, value in arguments.items():
         if isinstance(value, dict) and name not in whole:
-            found |= flattened({f"{name}[{key!r}]": x for key, x in value.items()}, whole)
+            flat |= flattened({f"{name}[{key!r}]": x for key, x in value.items()}, whole)
         else:
-            found[name] = value
-    return found
+            flat[name] = value
+    return flat
 
 
 def nested(name: str, example: Any, flat: Mapping[str, Any]) -> Any:
@@ -101,8 +101,8 @@ def drawn(
         return _matrix(name, near.astype(float), domain.whole, rng)
     near = near.astype(float)
     if near.ndim and near.shape[-1] > 1 and _is_simplex(near):
-        found = rng.integers(1, 10, near.shape)
-        return found / found.sum(axis=-1, keepdims=True)
+        values = rng.integers(1, 10, near.shape)
+        return values / values.sum(axis=-1, keepdims=True)
     most = np.broadcast_to(most, near.shape)
     if near.ndim != 2 or domain.most != np.inf:
         return _column(near, domain, most, rng)
@@ -139,29 +139,29 @@ def _column(near: Array, domain: Domain, most: Any, rng: np.random.Generator) ->
     size, spread, factor = np.abs(known).max(), np.ptp(known), REACH ** rng.uniform(-1, 1)
     sign = 1 if known.min() >= 0 else -1 if known.max() <= 0 else 0
     if not size:  # Zeros say nothing of a scale, nor of a sign.
-        found = rng.uniform(0.3, REACH, near.shape)
-        found *= rng.choice([-1, 1], near.shape) if domain.signed else 1
+        values = rng.uniform(0.3, REACH, near.shape)
+        values *= rng.choice([-1, 1], near.shape) if domain.signed else 1
     elif spread and (not sign or np.abs(known).min() > REACH * spread):
         centre = known.mean() + spread * rng.choice([-1, 1]) * rng.uniform(0.3, 1.5)
-        found = centre + factor * spread * rng.uniform(-0.5, 0.5, near.shape)
+        values = centre + factor * spread * rng.uniform(-0.5, 0.5, near.shape)
     else:
         within = rng.uniform(0.1, 1.2, near.shape) if near.size > 1 else 1
-        found = sign * size * factor * within
+        values = sign * size * factor * within
     if domain.whole:
         # Counts may be 0 or 1 again, but a lone number or a constant must get away from those.
         least = np.abs(known).min().clip(max=1) if spread else 2
-        found = np.sign(found) * (least + np.floor(np.abs(found) + rng.random(near.shape) * 2))
+        values = np.sign(values) * (least + np.floor(np.abs(values) + rng.random(near.shape) * 2))
         inside = np.floor(rng.random(near.shape) * (np.minimum(most, 1e15) + 1))
     else:
-        found = np.where(np.abs(np.abs(found) - 1) < CLEAR, found * (1 + 3 * CLEAR), found)
+        values = np.where(np.abs(np.abs(values) - 1) < CLEAR, values * (1 + 3 * CLEAR), values)
         inside = rng.uniform(CLEAR / 2, 1 - CLEAR / 2, near.shape) * np.minimum(most, 1e15)
     if sign:
-        found = np.where(size > 0, sign * np.abs(found), found)
-    found = np.where(np.abs(found) < np.add(most, domain.whole), found, np.sign(found) * inside)
-    found = found if domain.whole else _typed(found)
+        values = np.where(size > 0, sign * np.abs(values), values)
+    values = np.where(np.abs(values) < np.add(most, domain.whole), values, np.sign(values) * inside)
+    values = values if domain.whole else _typed(values)
     if near.ndim == 1 and len(near) > 2 and spread and (np.diff(known) >= 0).all():
-        found = np.sort(found) if np.ptp(most) == 0 or np.isinf(most).all() else found
-    return np.where(np.isfinite(near), found, near)
+        values = np.sort(values) if np.ptp(most) == 0 or np.isinf(most).all() else values
+    return np.where(np.isfinite(near), values, near)
 
 
 def _typed(values: Array) -> Array:
@@ -185,10 +185,10 @@ def _matrix(name: str, near: Array, whole: bool, rng: np.random.Generator) -> Ar
     lower = np.tril(rng.choice([-2, -1, 1, 2], (size, size)), -1) + np.diag(
         rng.integers(2, 5, size) + size // 3
     )
-    found = (lower if factor else lower @ lower.T).astype(float)
+    matrix = (lower if factor else lower @ lower.T).astype(float)
     if whole:
-        return found
+        return matrix
     if re.search(r"(?i)corr", name) and not factor:
-        return found / np.sqrt(np.outer(np.diag(found), np.diag(found)))
-    scale = np.diag(near) / np.diag(found).mean() * REACH ** rng.uniform(-1, 1)
-    return found * (scale[:, None] if factor else np.sqrt(np.outer(scale, scale)))
+        return matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))
+    scale = np.diag(near) / np.diag(matrix).mean() * REACH ** rng.uniform(-1, 1)
+    return matrix * (scale[:, None] if factor else np.sqrt(np.outer(scale, scale)))

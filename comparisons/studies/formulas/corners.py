@@ -1,4 +1,5 @@
-"""Settings unlike the example in kind, where slips hide: other signs, zeros, ties, orders and sizes.
+"""Settings unlike the example in kind, where slips hide: other signs, zeros, ties, orders and
+sizes.
 
 Each corner changes one thing in a setting. The model decides whether that is allowed.
 """
@@ -54,8 +55,8 @@ def corners(variation: Variation) -> Iterator[Corner]:
         yield Corner("orders", group[0][0], partial(_shuffled, variation, group))
     for group in (group for group in columns if variation.is_resizable(group)):
         length = variation.length(variation.example, group)
-        for other in sorted({1, length - 1, length + 1, length + 3} - {0, length}):
-            yield Corner("columns", group[0][0], partial(_resized, variation, group, other))
+        for width in sorted({1, length - 1, length + 1, length + 3} - {0, length}):
+            yield Corner("columns", group[0][0], partial(_resized, variation, group, width))
         for row_group in (each for each in rows if variation.is_resizable(each)):
             yield Corner("wide", group[0][0], partial(_wide, variation, row_group, group))
     scalars = [name for name in variation.domains if not variation.arrays[name].ndim]

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from bayestwin.analytic.distribution import EPSILON
 from bayestwin.comparisons import stages
 from bayestwin.comparisons.backends import density_of
+from bayestwin.comparisons.backends.precision import disturbed
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.backends.sampling import CHAINS
@@ -22,16 +24,18 @@ from bayestwin.comparisons.claims.protocol import NotADistribution
 from bayestwin.comparisons.density.survey import REPEATED_EFFORT, Survey
 from bayestwin.comparisons.derivation import quickly
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.draws.obtain import Run, tested
+from bayestwin.comparisons.draws.obtain import SamplerRun, tested
 from bayestwin.comparisons.draws.whitened import MARGIN
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.stages import Subject, check_density, read_claim
-from bayestwin.comparisons.studies.formulas.arguments import nested
+from bayestwin.comparisons.studies.formulas.arguments import like, nested, numbers
 from bayestwin.comparisons.studies.formulas.variation import Setting
 
 PILOT = 1000
+# An evidence that moves by more than this with the last bits of its arguments is no answer.
+LARGEST_ROUND_OFF = 0.01
 
 
 @dataclass(frozen=True)
@@ -77,16 +81,37 @@ class Formula:
         be derived, and else against NUTS. None if the model refuses the setting."""
         if (density := self.density(setting)) is None:
             return None
-        found = _call("claim_of", self.claim_of, self.arguments(setting))
-        claim, evidence = found if isinstance(found, tuple) and len(found) == 2 else (found, None)
+        returned = _call("claim_of", self.claim_of, self.arguments(setting))
+        claim, evidence = (
+            returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, None)
+        )
         if claim is None and evidence is None:
             raise ValueError("claim_of returned None: end it with `return claim`.")
         case = Case(density, claim, evidence, tolerance=self.tolerance)
         try:
             outcome = _checked(case, settings, explained)
+            if {check.topic for check in outcome.checks if check.status == "fail"} == {"evidence"}:
+                case = replace(case, log_evidence_error=self._round_off(setting, evidence))
+                outcome = _checked(case, settings, explained)
         except ValueError as error:
             raise ValueError(f"At {as_text(setting)}: {error}") from error
         return replace(outcome, case=replace(case, model=density.model))
+
+    def _round_off(self, setting: Setting, evidence: Any) -> float:
+        """How far the formula's evidence moves when its arguments change in their last bits."""
+        moves = [0.0]
+        for units in (-3, -1, 2, 4):
+            nudged = {
+                name: like(value, disturbed(np.asarray(value), units * EPSILON))
+                if np.asarray(numbers(value)).dtype == np.float64
+                else value
+                for name, value in setting.items()
+            }
+            with suppress(ValueError, TypeError):
+                moved = _call("claim_of", self.claim_of, self.arguments(nudged))[1]
+                moves.append(abs(float(np.ravel(moved)[0] - np.ravel(evidence)[0])))
+        # A formula that jumps at an exact value, such as 0.5, is not showing round-off.
+        return max(move for move in moves if move < LARGEST_ROUND_OFF)
 
     def has_posterior(self, setting: Setting) -> bool:
         """Whether the posterior is sure to be proper. With a flat prior, a model accepts data that
@@ -118,7 +143,7 @@ def _checked(case: Case, settings: Settings, explained: bool) -> Outcome:
     if decide(checks)[0] == "disagree" or all(check.status != "skipped" for check in checks):
         if not explained:
             return Outcome("formula", settings, case, checks)
-        return stages.explained("formula", subject, by_density, Run(None), [], rng)
+        return stages.explained("formula", subject, by_density, SamplerRun(None), [], rng)
     draws = None if subject.derived_claim else _exact_draws(subject, settings)
     return run_case("formula", case, settings, draws, effort=REPEATED_EFFORT)
 
@@ -129,8 +154,8 @@ def _exact_draws(subject: Subject, settings: Settings) -> dict[str, Any] | None:
         return None
 
     def chains(length: int, seed: int) -> dict[str, Any]:
-        found = exact.sample(CHAINS * length, [settings.seed, seed])
-        return {name: x.reshape(CHAINS, length, *x.shape[1:]) for name, x in found.items()}
+        sampled = exact.sample(CHAINS * length, [settings.seed, seed])
+        return {name: x.reshape(CHAINS, length, *x.shape[1:]) for name, x in sampled.items()}
 
     entries = [entry for entry in subject.entries if entry.whitened_labels]
     test = tested(entries, settings, Draws(chains(PILOT, 0)))

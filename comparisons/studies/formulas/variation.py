@@ -38,8 +38,8 @@ class Variation:
         self, example: Setting, vary: Vary, build: Callable[[Setting], Density | None]
     ) -> None:
         self.example, self.vary, self._build = example, vary, build
-        found = {name: numbers(value) for name, value in example.items()}
-        self.arrays = {name: values for name, values in found.items() if values is not None}
+        arrays = {name: numbers(value) for name, value in example.items()}
+        self.arrays = {name: values for name, values in arrays.items() if values is not None}
         self._density = build(example)
         self.rows, self.columns = self._find_groups()
         self.groups = [*self.rows, *self.columns]
@@ -56,11 +56,11 @@ class Variation:
 
     def with_rows(self, setting: Setting, group: Group, rows: np.ndarray) -> Setting:
         """With these of a group's observations, which may repeat."""
-        found = dict(setting)
+        changed = dict(setting)
         for name, axis in group:
-            values = len(rows) if axis is None else resized(np.asarray(found[name]), axis, rows)
-            found[name] = like(self.example[name], values)
-        return found
+            values = len(rows) if axis is None else resized(np.asarray(changed[name]), axis, rows)
+            changed[name] = like(self.example[name], values)
+        return changed
 
     def draw(self, rng: np.random.Generator, share: float = 1.0, sized: bool = True) -> Setting:
         """The example, with each argument changed with probability `share`. Unless it is `sized`,
@@ -83,15 +83,15 @@ class Variation:
 
     def redrawn(self, setting: Setting, rng: np.random.Generator, share: float = 1.0) -> Setting:
         """With other values of the same shapes, for each argument with probability `share`."""
-        found = dict(setting)
+        changed = dict(setting)
         for name in sorted(self.domains, key=lambda name: isinstance(self.domains[name].most, str)):
             domain = self.domains[name]
             if isinstance(domain.most, str) or rng.random() < share:
-                most = found[domain.most] if isinstance(domain.most, str) else domain.most
+                most = changed[domain.most] if isinstance(domain.most, str) else domain.most
                 with suppress(ValueError):
-                    values = drawn(name, np.asarray(found[name]), domain, most, rng)
-                    found[name] = like(self.example[name], values)
-        return found
+                    values = drawn(name, np.asarray(changed[name]), domain, most, rng)
+                    changed[name] = like(self.example[name], values)
+        return changed
 
     def _other_length(self, before: int, rng: np.random.Generator) -> int:
         """Never so few that a formula which needs more rows than columns would break."""
@@ -143,6 +143,8 @@ class Variation:
                         adds_rows[subset[0]] = is_longer
                     elif len(subset) == 1 and is_same:
                         unused += subset  # Only the formula takes it, as it might n.
+            if own and not adds_rows[own[0][0]]:  # Short arrays often match a width by chance.
+                unused = [slot for slot in unused if slot[1] is None]
             groups += [own[0] + unused, *own[1:]] if own else []
         return (
             [group for group in groups if adds_rows[group[0]]],

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class About:
     """What a named target is, and the `traits` that could trouble a sampler. `traps` are the
-    tails of its first coordinate, "low" or "high", that right samplers seldom get into or out of."""
+    tails of its first coordinate, "low" or "high", that right samplers seldom get into or out
+    of."""
 
     text: str
     traits: tuple[str, ...] = ()

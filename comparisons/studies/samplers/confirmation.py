@@ -14,7 +14,7 @@ from scipy import stats
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.samplers import faults, looks
@@ -53,7 +53,7 @@ class Opinion:
 def confirm(
     sample: Callable[[int, Array], Call],
     problem: Problem,
-    run: Run,
+    run: SamplerRun,
     checks: Sequence[Check],
     settings: Settings,
     rng: np.random.Generator,
@@ -69,7 +69,7 @@ def confirm(
         length = max(enough, min(LENGTH_IN_TAU * tally.tau.max(), drawn))
     asked = int(max(length / (1 - DROPPED), EASY_SHORTEST if known_biased else SHORTEST))
 
-    def again(start: Array) -> Run:
+    def again(start: Array) -> SamplerRun:
         return looks.tallied(problem, sample(asked, start).without_start(DROPPED), settings)
 
     runs = map(again, rng.choice(problem.examples, STAGES[-1]))
@@ -83,19 +83,19 @@ def confirm(
         return Opinion(REPEATS)
     if known_biased:
         return _by_scatter(runs, run.test, index, EASY_STAGES, EASY_RATE)
-    found = _by_scatter(runs, run.test, index, STAGES, settings.false_alarm_rate)
+    opinion = _by_scatter(runs, run.test, index, STAGES, settings.false_alarm_rate)
     weighted = any(check.topic == "weights" for check in checks)
-    if found.confirmed and not weighted and _is_trapped(again, problem, run.test, index):
+    if opinion.confirmed and not weighted and _is_trapped(again, problem, run.test, index):
         reason = (
             "a chain that starts far out stays there. A right sampler that seldom enters or leaves "
             "a tail does the same: try smaller steps"
         )
-        return Opinion(found.runs, reason, scatter=np.inf)
-    return found
+        return Opinion(opinion.runs, reason, scatter=np.inf)
+    return opinion
 
 
 def _by_scatter(
-    runs: Iterable[Run], test: MomentTest, index: int, stages: Sequence[int], rate: float
+    runs: Iterable[SamplerRun], test: MomentTest, index: int, stages: Sequence[int], rate: float
 ) -> Opinion:
     """A one-sided t test of one statistic, with one value from each run."""
     expected, gaps, variances = test.tally.expected[index], [], []
@@ -126,7 +126,7 @@ def _by_scatter(
 
 
 def _is_trapped(
-    again: Callable[[Array], Run], problem: Problem, test: MomentTest, index: int
+    again: Callable[[Array], SamplerRun], problem: Problem, test: MomentTest, index: int
 ) -> bool:
     """A few random starts may all miss the rare places where a right sampler makes up its error."""
     scores = problem.scores(problem.density.values(problem.examples))

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.draws.moments import MIDDLE, TAIL
-from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.draws.whitened import FAMILIES, MomentTest
 from bayestwin.comparisons.explain.sentences import fault_in_draws
 from bayestwin.comparisons.settings import Settings
@@ -51,7 +51,7 @@ def described(test: MomentTest, checks: Sequence[Check], value: float | None = N
     }[test.statistic(index)["statistic"]]
 
 
-def doubt(check: Check, run: Run) -> str:
+def doubt(check: Check, run: SamplerRun) -> str:
     assert run.draws
     if check.topic == "resolution":
         return check.detail
@@ -59,7 +59,7 @@ def doubt(check: Check, run: Run) -> str:
     return f"in {chains:,} × {length:,} draws, {check.name}: {check.detail}"
 
 
-def out_of_reach(problem: Problem, run: Run, checks: Sequence[Check]) -> str:
+def out_of_reach(problem: Problem, run: SamplerRun, checks: Sequence[Check]) -> str:
     """Why a right sampler might give these draws too, if there is a reason."""
     assert run.test
     for check in checks:

@@ -11,7 +11,7 @@ from bayestwin.comparisons.density.compare import undecided
 from bayestwin.comparisons.draws import join, obtain
 from bayestwin.comparisons.draws.health import TRUSTED_ESS, TRUSTED_RHAT
 from bayestwin.comparisons.draws.judge import judge
-from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.explain.sentences import worded
 from bayestwin.comparisons.settings import Settings
@@ -29,8 +29,12 @@ MOST_NUMBERS = 16_000_000
 
 
 def tallied(
-    problem: Problem, made: Call, settings: Settings, earlier: Run | None = None, hidden: float = 1
-) -> Run:
+    problem: Problem,
+    made: Call,
+    settings: Settings,
+    earlier: SamplerRun | None = None,
+    hidden: float = 1,
+) -> SamplerRun:
     """The draws are added to an `earlier` run, if there is one."""
     entries, density = () if earlier else problem.entries, problem.density
     try:
@@ -48,10 +52,10 @@ def tallied(
             draws = join([before, draws])
     test.tally.hidden = hidden
     # Not as `given`: a chain that is stuck where it began may lie far out, and is not wrong for it.
-    return Run(draws, test, run.checks, draws.stats)
+    return SamplerRun(draws, test, run.checks, draws.stats)
 
 
-def judged(problem: Problem, run: Run, settings: Settings) -> list[Check]:
+def judged(problem: Problem, run: SamplerRun, settings: Settings) -> list[Check]:
     """The model is consulted if there are modes to miss, or the answer was derived."""
     unchecked = DensityResult([undecided(entry) for entry in problem.entries])
     survey = None if problem.is_named and "split" not in problem.traits else problem.survey
@@ -68,13 +72,12 @@ def timed(checks: Sequence[Check]) -> bool:
 
 
 def draws_needed(test: MomentTest, settings: Settings) -> float:
-    needed, found = test.draws_needed(settings), test.resolution
+    """The usual plan, lengthened for any dependence that no single run shows."""
+    needed = test.draws_needed(settings)
     if test.tally.batches < ENOUGH_BATCHES:
         return needed * test.tally.hidden
-    ratio = max(
-        found.mean / settings.mean_resolution, found.variance / settings.variance_resolution
-    )
-    return max(needed, min(test.tally.count * ratio**2, 2 * needed * test.tally.hidden))
+    by_resolution = test.tally.count * test.shortfall(settings) ** 2
+    return max(needed, min(by_resolution, 2 * needed * test.tally.hidden))
 
 
 def _past_rare_divergences(check: Check) -> Check:
@@ -84,7 +87,7 @@ def _past_rare_divergences(check: Check) -> Check:
     return replace(check, status="pass", limit=RARE)
 
 
-def _runaway(problem: Problem, run: Run) -> list[Check]:
+def _runaway(problem: Problem, run: SamplerRun) -> list[Check]:
     """Chains that have not mixed may wander or stick, but right ones never fall far."""
     assert run.draws
     density, few = problem.density, run.draws.thinned(WATCHED)

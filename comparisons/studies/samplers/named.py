@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from bayestwin.analytic import Gaussian, Matern32, fit_gp, fit_regression
-from bayestwin.comparisons.backends.pymc import kernels
 from bayestwin.comparisons.case import Claim
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, olympic_basis, olympic_design
 from bayestwin.models.gp import gp_model
@@ -16,11 +15,8 @@ from bayestwin.models.regression import regression_model
 
 
 class Twins(NamedTuple):
-    """With no `kernel`, the density that samplers call is compiled from the model."""
-
     model: pm.Model
     claim: Claim
-    kernel: kernels.Kernel | None = None
 
 
 def normal() -> Twins:
@@ -32,37 +28,36 @@ def correlated() -> Twins:
     covariance = np.array([[1.0, rho * sd], [rho * sd, sd**2]])
     with pm.Model() as model:
         pm.MvNormal("x", mean, covariance)
-    kernel = kernels.normal_about_a_curve, [*mean, rho * sd, 0, sd * (1 - rho**2) ** 0.5]
-    return Twins(model, {"x": Gaussian(mean, covariance)}, kernel)
+    return Twins(model, {"x": Gaussian(mean, covariance)})
 
 
 def skewed() -> Twins:
-    location, sd, tail = rows = np.array([[-0.8, 0.3], [0.6, 0.6], [1.0, 0.8]])
+    location, sd, tail = np.array([[-0.8, 0.3], [0.6, 0.6], [1.0, 0.8]])
     with pm.Model() as model:
         pm.ExGaussian("x", mu=location, sigma=sd, nu=tail)
     claim = {"x": stats.exponnorm(tail / sd, location, sd)}
-    return Twins(model, claim, (kernels.normals_with_tails, rows.T))
+    return Twins(model, claim)
 
 
 def heavy_tailed() -> Twins:
-    nu, location, scale = rows = np.array([[5, 5], [0.4, -0.7], [0.8, 0.8]])
+    nu, location, scale = np.array([[5, 5], [0.4, -0.7], [0.8, 0.8]])
     with pm.Model() as model:
         pm.StudentT("x", nu=nu, mu=location, sigma=scale)
-    return Twins(model, {"x": stats.t(nu, location, scale)}, (kernels.student_ts, rows.T))
+    return Twins(model, {"x": stats.t(nu, location, scale)})
 
 
 def bounded() -> Twins:
-    a, b = rows = np.array([[2.2, 4.0], [5.0, 1.8]])
+    a, b = np.array([[2.2, 4.0], [5.0, 1.8]])
     with pm.Model() as model:
         pm.Beta("p", a, b)
-    return Twins(model, {"p": stats.beta(a, b)}, (kernels.betas, rows.T))
+    return Twins(model, {"p": stats.beta(a, b)})
 
 
 def simplex() -> Twins:
     concentration = np.array([1.3, 1.6, 2.1])
     with pm.Model() as model:
         pm.Dirichlet("p", concentration)
-    return Twins(model, {"p": stats.dirichlet(concentration)}, (kernels.dirichlet, concentration))
+    return Twins(model, {"p": stats.dirichlet(concentration)})
 
 
 def banana() -> Twins:
@@ -70,7 +65,7 @@ def banana() -> Twins:
     with pm.Model() as model:
         pm.Normal("y", bend * pm.Normal("x") ** 2, sd)
     claim = {"x": stats.norm(), "y": lambda x: stats.norm(bend * x**2, sd)}
-    return Twins(model, claim, (kernels.normal_about_a_curve, [0, 0, 0, bend, sd]))
+    return Twins(model, claim)
 
 
 def lumpy() -> Twins:
@@ -79,7 +74,7 @@ def lumpy() -> Twins:
     with pm.Model() as model:
         pm.NormalMixture("x", w=rows[0, 0], mu=rows[:, 1], sigma=rows[:, 2])
     claim = {f"x[{i}]": _mixture(*row) for i, row in enumerate(rows)}
-    return Twins(model, claim, (kernels.pairs_of_normals, rows))
+    return Twins(model, claim)
 
 
 def badly_scaled() -> Twins:
@@ -133,4 +128,4 @@ def _normals(mean: ArrayLike, sd: ArrayLike) -> Twins:
     with pm.Model() as model:
         pm.Normal("x", np.array(mean), np.array(sd))
     claim = {"x": Gaussian(mean, factor=np.diag(sd))}
-    return Twins(model, claim, (kernels.normals, np.column_stack([mean, sd])))
+    return Twins(model, claim)

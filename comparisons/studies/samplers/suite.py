@@ -47,7 +47,7 @@ def run_trials(
 
 
 def conclude(trials: Sequence[Trial], settings: Settings) -> Outcome:
-    found = {
+    by_conclusion = {
         finding: [trial for trial in trials if trial.finding == finding]
         for finding in ("biased", "broken", "slow", "unsettled", "right")
     }
@@ -58,14 +58,21 @@ def conclude(trials: Sequence[Trial], settings: Settings) -> Outcome:
         "unsettled": "is not settled on",
         "right": "passes on",
     }
-    said = [f"{openings[k]} {_listed([t.problem.name for t in v])}" for k, v in found.items() if v]
+    said = [
+        f"{openings[k]} {_listed([t.problem.name for t in v])}"
+        for k, v in by_conclusion.items()
+        if v
+    ]
     meaning = f"The sampler {'. It '.join(said)}."
-    if len(found["right"]) == len(trials):
+    if len(by_conclusion["right"]) == len(trials):
         meaning += f" That rules out {coarsest([t.outcome for t in trials])}."
-    remarks = [*_in_common(found["biased"], found["right"]), *_jacobian(found["biased"])]
-    remarks += [f"On {t.problem.name}, {t.detail}." for t in found["biased"]]
+    remarks = [
+        *_in_common(by_conclusion["biased"], by_conclusion["right"]),
+        *_jacobian(by_conclusion["biased"]),
+    ]
+    remarks += [f"On {t.problem.name}, {t.detail}." for t in by_conclusion["biased"]]
     alike: dict[str, list[str]] = {}
-    for trial in (*found["broken"], *found["slow"], *found["unsettled"]):
+    for trial in (*by_conclusion["broken"], *by_conclusion["slow"], *by_conclusion["unsettled"]):
         alike.setdefault(trial.detail.rstrip("."), []).append(trial.problem.name)
     remarks += [f"On {_listed(names)}: {detail}." for detail, names in alike.items()]
     if any(trial.late or (trial.wanted and trial.finding != "right") for trial in trials):
@@ -94,8 +101,12 @@ class Overall(Outcome):
 
 def coarsest(outcomes: Sequence[Outcome]) -> Resolution | None:
     """What was ruled out on every target."""
-    found = [astuple(each.sampling.resolution) for each in outcomes if each.sampling]
-    return Resolution(*map(max, zip(*found, strict=True))) if len(found) == len(outcomes) else None
+    resolutions = [astuple(each.sampling.resolution) for each in outcomes if each.sampling]
+    return (
+        Resolution(*map(max, zip(*resolutions, strict=True)))
+        if len(resolutions) == len(outcomes)
+        else None
+    )
 
 
 def _in_common(biased: Sequence[Trial], right: Sequence[Trial]) -> list[str]:

@@ -14,8 +14,6 @@ from numpy.typing import ArrayLike
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.backends.protocol import PointFunctions
-from bayestwin.comparisons.backends.pymc.calling import compiled_functions
-from bayestwin.comparisons.backends.pymc.kernels import Kernel
 from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.case import Claim
 from bayestwin.comparisons.claims import parse
@@ -67,10 +65,7 @@ class Meter:
 class Problem:
     """With no `claim`, the answer is derived from the model. Raises ValueError if it cannot be."""
 
-    def __init__(
-        self, name: str, model: Any, claim: Claim | None = None, kernel: Kernel | None = None
-    ) -> None:
-        self._kernel = kernel
+    def __init__(self, name: str, model: Any, claim: Claim | None = None) -> None:
         self.name, self.model, self.density = name, model, density_of(model)
         self.survey = Survey(self.density, np.random.default_rng(0))
         self.is_named = claim is not None
@@ -87,22 +82,20 @@ class Problem:
 
     @cached_property
     def functions(self) -> PointFunctions:
-        if self._kernel:
-            return compiled_functions(self.density, self._kernel)  # type: ignore[arg-type]
         return self.density.functions()
 
     @cached_property
     def traits(self) -> tuple[str, ...]:
         if self.is_named:
             return TARGETS[self.name].traits
-        found = {
+        has_trait = {
             "non-Gaussian": not self.survey.quadratic,
             "constrained": any(map(self.density.transform, self.density.free)),
             "discrete": self.density.discrete.any(),
             "multimodal": not self.density.discrete.any() and len(self.survey.modes) > 1,
             "high-dimensional": len(self.start) >= 50,
         }
-        return tuple(trait for trait, has in found.items() if has)
+        return tuple(trait for trait, has in has_trait.items() if has)
 
     @cached_property
     def examples(self) -> Array:
@@ -164,14 +157,14 @@ def problems_of(targets: Any) -> list[Problem]:
         }
     if not targets:
         raise ValueError("targets is empty: give names or PyMC models, or leave it out.")
-    found = []
+    problems = []
     for name, given in targets.items():
         try:
-            found.append(
+            problems.append(
                 problem_named(given) if isinstance(given, str) else Problem(str(name), given)
             )
         except ValueError as error:
             if isinstance(given, str):
                 raise
             raise ValueError(f"The target {name!r} cannot be used. {error}") from error
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(problems))

@@ -11,7 +11,7 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.draws.obtain import Run
+from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.samplers import faults, looks
@@ -46,10 +46,10 @@ class Trial:
         self.detail = "there was no time to run it"
         self.wanted, self.late, self.without_jacobian = PILOT, False, False
         self.copies_rng = self.known_biased = False  # Another target may have shown these.
-        self.run: Run = Run(None)
+        self.run: SamplerRun = SamplerRun(None)
         self._rng = np.random.default_rng([settings.seed, zlib.crc32(problem.name.encode())])
         self._checks: list[Check] = []
-        self._continued: Run | None = None
+        self._continued: SamplerRun | None = None
         self._times: dict[int, float] = {}
         self._hidden, self._suspicions, self._closer_looks, self._short = 1.0, 0, 0, ""
 

@@ -26,15 +26,15 @@ ALIASES = {name.removeprefix("pymc-"): name for name in CONTENDERS} | {"pymc": "
 
 def full_name(name: str) -> str:
     """Raises ValueError unless it is a built-in sampler whose library is installed."""
-    found = ALIASES.get(name.lower(), name.lower())
-    if found not in CONTENDERS:
+    full = ALIASES.get(name.lower(), name.lower())
+    if full not in CONTENDERS:
         raise ValueError(
             f"There is no sampler named {name!r}. Choose from {', '.join(CONTENDERS)}, or give "
             "your own as file.py:function."
         )
-    if not find_spec(library := CONTENDERS[found][2]):
+    if not find_spec(library := CONTENDERS[full][2]):
         raise ValueError(f'{library} is not installed: pip install "bayestwin[{library}]".')
-    return found
+    return full
 
 
 def contender(name: str) -> Any:

@@ -76,8 +76,8 @@ def _compiled(kernel_of: Callable[..., Kernel], model: Any) -> Kernel:
 
 def _chains(kernel_of: Callable[..., Kernel], target: Any, draws: int, rng: Generator) -> Array:
     warm, block = _compiled(kernel_of, target.model)
-    found = np.empty((CHAINS, draws, target.dimension))
-    for chain in found:
+    all_chains = np.empty((CHAINS, draws, target.dimension))
+    for chain in all_chains:
         start = target.start + rng.uniform(-1, 1, target.dimension)
         state, cost = warm(jax.random.PRNGKey(rng.integers(2**31)), start)
         target.count(cost)
@@ -85,4 +85,4 @@ def _chains(kernel_of: Callable[..., Kernel], target: Any, draws: int, rng: Gene
             state, (positions, costs) = block(state, jax.random.PRNGKey(rng.integers(2**31)))
             part[:] = np.asarray(positions)[: len(part)]
             target.count(np.asarray(costs)[: len(part)].sum())
-    return found
+    return all_chains

@@ -74,9 +74,9 @@ def methods(density: PyMCDensity) -> Iterator[Method]:
         positions = np.empty((CHAINS, request.draws, len(discrete)))
         for name, mask in masks.items():
             positions[..., mask] = trace.posterior[name]
-        found = trace.sample_stats
+        recorded = trace.sample_stats
         return Chains(
-            positions, {name: found[name].to_numpy() for name in STATISTICS if name in found}
+            positions, {name: recorded[name].to_numpy() for name in STATISTICS if name in recorded}
         )
 
     titles = {"real": "NUTS", "whole": "Metropolis"}
