@@ -14,6 +14,7 @@ ROUND_TRIP, ROUND_TRIP_AT_ZERO = 1e-5, 1e-12
 def was_single(numbers: Any) -> bool:
     """Whether numbers were rounded to single precision: they fit in it, and need most of it."""
     numbers = np.asarray(numbers, dtype=float)
+    numbers = numbers[np.isfinite(numbers)]
     long = (numbers * 2**8 % 1).any() and (np.frexp(numbers)[0] * 2**16 % 1).any()
     return bool(long and (numbers == numbers.astype(np.float32)).all())
 

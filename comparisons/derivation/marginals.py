@@ -15,6 +15,8 @@ from bayestwin.comparisons.derivation.mixture import OVER_CHANGE, SMOOTH, WORST,
 
 # A quantile that is less sure than this, in sd, is not stated. One in an empty gap is such.
 VAGUE = 0.01
+# Grids are compared this many times that far to either side of a quantile.
+NEARBY = 7
 # An error in probability moves a normal's 2.5% point by 17 times as many sd, so a quantile may
 # well be this many times less sure than a mean.
 OVER_MOMENTS = 30
@@ -139,14 +141,16 @@ class Quantiles:
 def quantiles(mixture: GridPosterior, column: int, probabilities: Array) -> Quantiles:
     """One that the grid does not settle is NaN."""
     values, errors = _quantiles(mixture, column, probabilities, 0)
-    # Lines that run beside a contour of the number cross it badly. Those of another axis may not.
-    for choice in range(1, mixture.grid.frame.dimension):
-        if (
-            errors.max() > max(SMOOTH, OVER_MOMENTS * mixture.error)
-            and not mixture.grid.sds[:, column].any()
-        ):
-            others, own = _quantiles(mixture, column, probabilities, choice)
+    aim, grids = max(SMOOTH / 10, OVER_MOMENTS * mixture.error), mixture.with_finer_grids()
+    # Lines that run beside a contour of the number cross it badly, and those of another axis may
+    # not. A quantile can also need a finer grid than a mean does.
+    choices = 1 if mixture.grid.sds[:, column].any() else mixture.grid.frame.dimension
+    for each, choice in ((each, choice) for each in grids for choice in range(choices)):
+        if each is not mixture or choice:
+            others, own = _quantiles(each, column, probabilities, choice)
             values, errors = np.where(own < errors, others, values), np.fmin(own, errors)
+        if errors.max() <= aim:
+            break
     # A Deterministic may be far rougher than the density, and should not spoil the whole error.
     sure = errors <= (
         VAGUE if mixture.is_free[column] else max(WORST, OVER_MOMENTS * mixture.error)
@@ -158,7 +162,8 @@ def _quantiles(
     mixture: GridPosterior, column: int, probabilities: Array, choice: int
 ) -> tuple[Array, Array]:
     fine = _cumulative(mixture.grid, column, choice)
-    if fine is None:
+    # On the lines of a later choice, a number may be constant though it is not discrete.
+    if fine is None or (choice and fine.atoms > ATOMS):
         return np.full(len(probabilities), np.nan), np.full(len(probabilities), np.inf)
     # A probability may equal a sum of atoms' exactly, and round-off must not decide that.
     levels = probabilities - (1e-11 if fine.atoms > 1 - ATOMS else 0)
@@ -171,8 +176,11 @@ def _quantiles(
     errors, step = np.full(len(values), np.inf), VAGUE * min(unit, np.ptp(values) / 4 or unit)
     for i, (level, value) in enumerate(zip(levels, values, strict=True) if coarse else ()):
         assert coarse
-        # Both the grids' difference and the error in the mass are turned into a distance.
-        unsure = OVER_CHANGE * abs(coarse.at(value)[0] - fine.at(value)[0]) + mixture.mass_error
+        # Two grids can agree at one point by luck, so they are compared on either side too.
+        nearby = value + NEARBY * step * np.array([-1, 0, 1])
+        moved = max(abs(coarse.at(x)[0] - fine.at(x)[0]) for x in nearby)
+        unsure = OVER_CHANGE * moved + mixture.mass_error
+        # That error in probability is turned into a distance.
         sides = [fine.at(value + sign * step)[0] - level for sign in (-1, 1)]
         errors[i] = unsure * step / max(min(-sides[0], sides[1]), 1e-300) / unit
     return values, errors

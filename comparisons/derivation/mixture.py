@@ -3,8 +3,8 @@ not Gaussian."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 
@@ -28,7 +28,7 @@ class GridPosterior:
     """`names` are the variables whose moments it has, laid end to end in the grids' columns.
     `grids` are in order of refinement, and the last is the answer. The rule itself is not trusted
     beyond `floor`. There were so many `refinements` in all, and no more are to be had if this
-    `is_finest`."""
+    `is_finest`. `refine` gives a much finer grid, if one is affordable."""
 
     collapsed: Collapsed
     names: Sequence[str]
@@ -36,6 +36,8 @@ class GridPosterior:
     floor: float = LEAST
     is_finest: bool = False
     refinements: int = 1
+    refine: Callable[[Grid], Grid | None] = lambda grid: None
+    _finer: list[GridPosterior | None] = field(default_factory=list)
 
     @property
     def grid(self) -> Grid:
@@ -110,6 +112,16 @@ class GridPosterior:
         digits = (EPSILON * np.abs(own.mean[varies]) / own.sd[varies]).max(initial=0)
         error = self.floor + OVER_CHANGE * (change + digits) + OVER_LOST * (self.lost + self.misfit)
         return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+
+    def with_finer_grids(self) -> Iterator[GridPosterior]:
+        """Itself, and then the same on ever finer grids, which are made only if they are asked
+        for."""
+        yield self
+        if not self._finer:
+            grid = self.refine(self.grid)
+            self._finer.append(grid and replace(self, grids=[self.grid, grid], _finer=[]))
+        if finer := self._finer[0]:
+            yield from finer.with_finer_grids()
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Positions: of the rest by rejection, box by box, and then of the block given those."""

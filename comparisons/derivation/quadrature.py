@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,8 @@ AROUND_MODE, MOST_MARKED = np.array([-8, -4, -1.5, 0, 1.5, 4, 8]), {1: 200, 2: 6
 LEANING = 0.6
 # Deterministics up to this size get moments.
 SMALL = 256
+# A lattice that is made only for quantiles has at most so many nodes, and a second's work.
+FINEST_NODES, FINEST_WORK = 100_000, 3e8
 
 
 @dataclass(frozen=True)
@@ -215,13 +218,20 @@ def _lattices(plan: Plan, names: Sequence[str], modes: Sequence[Mode]) -> Iterat
     numbers = _numbers(plan, known)
     known, numbers = known[numbers >= 0], numbers[numbers >= 0]
     grids: list[Lattice] = []
+
+    def refine(grid: Any) -> Lattice | None:
+        most = min(plan.most, FINEST_NODES, FINEST_WORK / collapsed.work)
+        if not frame.dimension or len(grid.indices) * 2**frame.dimension > most:
+            return None
+        halved = replace(grid.frame, spacing=grid.frame.spacing / 2)
+        with suppress(TooLarge):
+            return fill(integrand, halved, _carried_over(grid, halved), 2 * most)
+        return None
+
     while len(grids) < MOST_LATTICES:
         seeds = frame.indices(numbers, known)
         if grids:
-            counted = grids[-1].indices[grids[-1].counted]
-            seeds = np.vstack(
-                [seeds, frame.indices(counted[:, 0], grids[-1].frame.positions(counted))]
-            )
+            seeds = np.vstack([seeds, _carried_over(grids[-1], frame)])
         try:
             grids.append(fill(integrand, frame, seeds, plan.most))
         except TooLarge:
@@ -230,11 +240,22 @@ def _lattices(plan: Plan, names: Sequence[str], modes: Sequence[Mode]) -> Iterat
         if len(grids) > 1 or not frame.dimension:
             is_last |= len(grids) == MOST_LATTICES
             yield GridPosterior(
-                collapsed, names, grids[-3:], is_finest=is_last, refinements=len(grids)
+                collapsed,
+                names,
+                grids[-3:],
+                is_finest=is_last,
+                refinements=len(grids),
+                refine=refine,
             )
         if is_last:
             return
         frame = replace(frame, spacing=frame.spacing / finer)
+
+
+def _carried_over(lattice: Lattice, frame: Frame) -> Array:
+    """The nodes that count, as places in another frame."""
+    counted = lattice.indices[lattice.counted]
+    return frame.indices(counted[:, 0], lattice.frame.positions(counted))
 
 
 def _is_finished(mixture: GridPosterior) -> bool:

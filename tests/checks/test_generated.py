@@ -1,5 +1,6 @@
 """A small run of the study in benchmarks/generated.py."""
 
+import pytest
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 

@@ -6,7 +6,7 @@ Ours is rebuilt in double precision and run by our own rules for many points at 
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,11 +24,14 @@ if TYPE_CHECKING:
 # Two values are the same if they differ by this fraction, which no density check could see, or by
 # this many times what one disturbance of every result in its last bits does to PyMC's.
 SAME, ROUND_OFF_MARGIN = 1e-9, 100
+# The sizes of those disturbances, in units of round-off.
+SHAKES = (2, 3, 5)
 
 
 class Reference:
     def __init__(self, density: PyMCDensity) -> None:
         model, self._snapshot = density.model, density.snapshot
+        self._shaken_programs: dict[int, Program] = {}
         self._variables = list(density.shapes)
         own = [model.rvs_to_values[model[name]] for name in density.free]
         self._inputs = [graphs.blank(x) for x in own]
@@ -56,19 +59,27 @@ class Reference:
             for name, span in density.spans.items()
         ]
         theirs = [x.astype(float) for x in self._program(*inputs)]
-        if all(_same(a, b, 0.0) for a, b in zip(ours, theirs, strict=True)):
-            return []
-        shaken = self._shaken(*inputs)
         names = [*density.term_names, *self._variables]
-        return [
-            name
-            for name, own, value, moved in zip(names, ours, theirs, shaken, strict=True)
-            if not _same(own, value, ROUND_OFF_MARGIN * self._round_off(value, moved))
-        ]
+        differing = [i for i in range(len(names)) if not _same(ours[i], theirs[i], 0.0)]
+        # The round-off of constants is the same at every point, and one shake can cancel itself.
+        for units in SHAKES:
+            shaken = self._shaken(units)(*inputs) if differing else []
+            differing = [
+                i
+                for i in differing
+                if not _same(
+                    ours[i], theirs[i], ROUND_OFF_MARGIN * self._round_off(theirs[i], shaken[i])
+                )
+            ]
+        return [names[i] for i in differing]
 
-    @cached_property
-    def _shaken(self) -> Program:
-        return Program(self._outputs, self._inputs, self._snapshot, plain=True, shake=_shake)
+    def _shaken(self, units: int) -> Program:
+        if units not in self._shaken_programs:
+            shake = partial(_shake, units)
+            self._shaken_programs[units] = Program(
+                self._outputs, self._inputs, self._snapshot, True, shake
+            )
+        return self._shaken_programs[units]
 
     @staticmethod
     def _round_off(value: Array, moved: Array) -> Array:
@@ -84,6 +95,7 @@ def _same(ours: Array, theirs: Array, round_off: Array | float) -> bool:
     if ours.shape != theirs.shape:
         return False
     close = np.abs(ours - theirs) <= SAME * (1 + np.abs(theirs)) + round_off
+    close |= np.isneginf(ours) & (round_off > 1)  # PyMC's own has no digits left there.
     return bool(
         (close | (~np.isfinite(theirs) & ~_is_ordinary(ours)) | _is_lost(ours, theirs)).all()
     )
@@ -99,9 +111,9 @@ def _is_lost(ours: Array, theirs: Array) -> np.ndarray:
     return np.isneginf(ours) & ~(np.abs(theirs) < 1e6)
 
 
-def _shake(value: Any) -> Any:
-    """Move a result by the round-off of its own type."""
+def _shake(units: int, value: Any) -> Any:
+    """Move a result by so many units of the round-off of its own type."""
     value = np.asarray(value)
     if value.dtype.kind != "f":
         return value
-    return disturbed(value, 2 * float(np.finfo(value.dtype).eps)).astype(value.dtype)
+    return disturbed(value, units * float(np.finfo(value.dtype).eps)).astype(value.dtype)

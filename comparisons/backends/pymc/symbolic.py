@@ -82,6 +82,7 @@ class Symbolic:
             *constrained_start
         )
         self.start = np.concatenate([x.ravel() for x in constrained_start]).astype(float)
+        self.start[~np.isfinite(self.start)] = 0  # PyMC's formula for a typical value may overflow.
         self.position = pt.tensor(dtype="float64", shape=self.start.shape)
         edges = np.cumsum([0] + [x.size for x in constrained_start]).tolist()
         self.spans = {name: slice(*edges[i : i + 2]) for i, name in enumerate(self.rvs)}
