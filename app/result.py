@@ -105,18 +105,26 @@ class Result:
             _wrap(f"{self.verdict}{f' ({self.cause})' if self.cause else ''}: ", outcome.summary, 2)
         ]
         lines += [_wrap("  - ", hint, 4) for hint in outcome.hints]
-        for status, heading in HEADINGS.items():
-            if names := [check.name for check in self.checks if check.status == status]:
+        # A skipped check of the claim or of the draws as a whole gets a line, with its reason.
+        explained = [
+            c
+            for c in self.checks
+            if c.status == "skipped" and (c.kind == "density" or c.topic == "draws")
+        ]
+        for status, heading in self._headings.items():
+            if names := [c.name for c in self.checks if c.status == status and c not in explained]:
                 lines.append(_wrap(f"  {heading}: ", ", ".join(names), 4))
         for check in self.checks:
             # A sampler that was passed over, or a first run that failed, is no secret.
             is_news = check.topic == "confirmation" or (check.topic == "sampler" and check.value)
             if is_news and check.status == "pass":
                 lines.append(_wrap("  ", check.sentence, 4))
-        skipped = (c for c in self.checks if c.status == "skipped" and c.kind == "density")
-        return "\n".join(
-            lines + [_wrap("  Skipped ", f"{c.name}: {c.detail}.", 4) for c in skipped]
-        )
+        lines += [_wrap("  Skipped ", f"{c.name}: {c.detail}.", 4) for c in explained]
+        return "\n".join(lines)
+
+    @property
+    def _headings(self) -> Mapping[str, str]:
+        return HEADINGS
 
     def _repr_html_(self) -> str:
         from bayestwin.reports.markup import render

@@ -33,6 +33,11 @@ class SamplerResult(Result):
     targets: Mapping[str, TargetResult]
 
     @property
+    def _headings(self) -> Mapping[str, str]:
+        """What follows each heading is a list of targets here, and not of checks."""
+        return {status: f"{heading} on" for status, heading in super()._headings.items()}
+
+    @property
     def resolution(self) -> Resolution | None:
         """The smallest errors that the draws would have shown on every target."""
         return coarsest([result._outcome for result in self.targets.values()])

@@ -1,15 +1,20 @@
 """One check, from a case to its verdict. Each stage is a folder, and uses only those above it.
 
-    backends/    A model's log density. A new kind of model is a subclass of `protocol.Density` in a
-                 new file there. A new sampler for PyMC models is a new file in `pymc/samplers/`.
+    backends/    A model's log density. A new kind of model, such as one from another library, is a
+                 subclass of `protocol.Density` in a new file there. A new sampler for the checks
+                 to use is a new file in `pymc/samplers/`. Those in `pymc/contenders/` are only
+                 ranked, by `bayestwin compare`.
     claims/      What the user asserts. A new kind of claim is a new file in `kinds/`.
     density/     The claim against the log density.
     derivation/  The posterior from the model alone.
     draws/       Making and reading draws, their diagnostics, and the claim against them.
-    explain/     From findings to sentences. A new hint is a new file in `causes/`.
+    explain/     From findings to sentences. A hint that names the cause of a mismatch is a
+                 new file in `causes/`.
 
 The stages pass each other `Check`s, whose findings are codes and numbers. The verdict follows from
 their statuses alone, by `checks.decide`. `stages.py` has the steps that are called below.
+
+A new statistical model for the lectures changes none of this: see docs/adding-a-model.md.
 """
 
 import zlib

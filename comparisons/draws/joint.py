@@ -78,6 +78,7 @@ def against_derived(
         tests=len(statistics),
         statistic=_kind(worst),
         labels=[[None, *titles, None][i] for i in sorted({worst.first, worst.second} - {0})],
+        correlations=[_correlation(each, worst) for each in scores],
         too_high=bool(gaps[index] > 0),
         shown=float((limit + stats.norm.ppf(POWER)) * np.median((errors / units)[is_pair])),
         rounded=rounded,
@@ -98,6 +99,11 @@ def _kind(statistic: Statistic) -> str:
     if statistic.first in (0, statistic.second):
         return "spread" if statistic.first else "mean"
     return "sizes" if statistic.of_sizes else "correlation"
+
+
+def _correlation(scores: Array, statistic: Statistic) -> float:
+    pair = scores[:, [statistic.first - 1, statistic.second - 1]]
+    return float(np.corrcoef(pair.T)[0, 1]) if np.ptp(pair, axis=0).all() else 0.0
 
 
 def _columns(density: Density, names: Sequence[str], points: dict[str, Array]) -> Array:

@@ -73,7 +73,7 @@ def explain(
     if not by_density.mismatched:
         whole = [c.sentence for c in failed if c.topic in ("range", "joint", "confirmation")]
         rest = [c.sentence for c in failed if c.topic in FAMILIES and not described]
-        described += [*rest, *whole, *foreign]
+        described += [*rest, *whole, *foreign, *_side_effects(failed)]
     for check in failed:
         if check.kind == "evidence":
             described += explain_evidence(check, by_density, survey, constants, exact)
@@ -96,6 +96,15 @@ JITTER = Suspect(
 )
 
 
+def _side_effects(failed: Sequence[Check]) -> Iterator[str]:
+    topics = {check.topic for check in failed}
+    if "means" in topics and topics & {"covariance", "pooled", "tails"}:
+        yield (
+            "Spreads and tails are checked about the claimed mean, so a wrong mean can fail those "
+            "checks too."
+        )
+
+
 def _oddities(density: Density) -> Iterator[str]:
     """Things that the model does and its author is unlikely to have meant."""
     structure = density.structure
@@ -110,7 +119,7 @@ def _oddities(density: Density) -> Iterator[str]:
     if kind := structure.overflowed_type:
         yield (
             f"Arithmetic on {kind} numbers overflows in the model, so PyMC's values wrap around, "
-            "and this check uses PyMC's values. Convert those numbers to floats."
+            "and this check uses those. Convert the numbers to floats before changing the formula."
         )
 
 

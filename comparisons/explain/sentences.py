@@ -48,7 +48,7 @@ STATISTICS = {
     "high": f"the share of {{}} above its {1 - TAIL:.0%} point",
     "middle": f"the share of {{}} in its middle {MIDDLE:.0%}",
 }
-DRAWS_DECIDE = "so the draws decide"
+DRAWS_DECIDE = "so only the draws can test it"
 SETTLED = "none were made, because the density settles the claim"
 CHAIN_RULE = (
     "For a step that integrates variables out, also claim their own conditional given all "
@@ -82,7 +82,7 @@ TEMPLATES = {
     "variables",
     "confirmation.unsound": "the sampler failed a test, and a second run was too short or too "
     "unhealthy to confirm that. Allow more time, or reparametrise the model",
-    "draws.not_asked": "none were made, because of sample=False",
+    "draws.not_asked": "none were made, because sample=False was given",
     "draws.settled": SETTLED,
     "draws.discrete": f"{SETTLED}, and NUTS cannot move discrete variables",
     "draws.wishart": f"{SETTLED}, and NUTS for a Wishart takes minutes to compile",
@@ -108,7 +108,7 @@ REMEDIES = {
     "rhat.largest": "It should be at most {limit:g}. The chains have not mixed: run them "
     "longer, or "
     "look for a second mode",
-    "ess.least": "It should be at least {limit:g}. Draw more, or improve the mixing",
+    "ess.least": "At least {limit:g} is needed. Draw more, or improve the mixing",
     "divergences.share": "The sampler cannot reach part of the posterior: reparametrise, or take "
     "smaller steps",
     "depth.share": "Trajectories are being cut short: rescale or reparametrise the model",
@@ -120,8 +120,8 @@ REMEDIES = {
 }
 TEMPLATES |= {
     "rhat.largest": "the largest is {value:.3f}, for {label}",
-    "ess.least": "the effective sample size is at least {of_means:,.0f} for every mean and "
-    "{of_variances:,.0f} for every variance",
+    "ess.least": "the lowest effective sample size is {of_means:,.0f} for a mean and "
+    "{of_variances:,.0f} for a variance",
     "bfmi.least": "the lowest of any chain is {value:.2f}",
     "weights.tail": "they are worth {worth:,.0f} draws, and their tail has Pareto shape "
     "{value:.2f}",
@@ -167,7 +167,10 @@ def fault_in_draws(check: Check) -> str:
         "correlation": f"the correlation of {' and '.join(names)}",
         "sizes": f"the tendency of {' and '.join(names)} to be extreme together",
     }[facts["statistic"]]
-    return f"{subject} is {'higher' if is_high else 'lower'} in the draws than the model allows"
+    text = f"{subject} is {'higher' if is_high else 'lower'} in the draws than the model allows"
+    if check.topic == "joint" and facts["statistic"] == "correlation":
+        text += ", about {:.2f} against {:.2f}".format(*facts["correlations"])
+    return text
 
 
 def _allowed(check: Check) -> str:
@@ -264,7 +267,9 @@ def _resolution(check: Check) -> str:
     else:
         more = int(float(f"{facts['more']:.2g}"))
         remedy = f"Reaching {asked} needs about {more:,} more draws"
-    return f"{facts['count']:,} draws would show only {facts['resolution']}. {remedy}"
+    return (
+        f"{facts['count']:,} draws could miss anything smaller than {facts['resolution']}. {remedy}"
+    )
 
 
 def _against_model(check: Check) -> str:

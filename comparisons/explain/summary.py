@@ -16,7 +16,7 @@ def of_crash(error: str) -> str:
 def of_checks(checks: Sequence[Check], is_derived: bool = False) -> str:
     """If `is_derived`, the claim is the posterior that was derived from the model."""
     verdict, cause = decide(checks)
-    claim = "derived posterior" if is_derived else "formula"
+    claim = "posterior derived from the model" if is_derived else "formula"
     density = {check.status for check in checks if check.kind == "density"}
     if verdict == "agree":
         return _agreement(checks, claim)
@@ -28,7 +28,7 @@ def of_checks(checks: Sequence[Check], is_derived: bool = False) -> str:
             return "The posterior is right, but the log evidence could not be checked."
         if is_derived:
             return "The posterior was derived, but the draws could neither confirm nor refute it."
-        return "The formula matches the model's density, but the draws cannot confirm it."
+        return "The formula matches the model's density, but the draws cannot yet be judged."
     if {c.kind for c in checks if c.status == "fail" and c.cause == cause} == {"evidence"}:
         if density == {"pass"} and not is_derived:
             return (
@@ -39,7 +39,10 @@ def of_checks(checks: Sequence[Check], is_derived: bool = False) -> str:
     if cause == "mismatch":
         return f"The {claim} and the model are different distributions."
     if cause == "unknown":
-        return f"The draws and the {claim} differ, and no density check could say which is wrong."
+        return (
+            f"The draws and the {claim} differ, and either could be wrong. To find out which, give "
+            "a model and claim all its free variables together."
+        )
     if density == {"pass"} and not is_derived:
         return "The formula matches the model's density, so the draws are what is wrong."
     return "The draws do not come from the model's posterior."
@@ -81,7 +84,10 @@ def _by_density(checks: Sequence[Check]) -> str:
     masses = [check.facts.get("mass", 0.0) for check in checks]
     if None in masses or not any(masses):
         return f"{text}."
-    text += f", so it can be wrong on at most {rounded_up(max(masses))} of its probability"
+    text += (
+        " at every point tested. Any region where it is wrong holds under "
+        f"{rounded_up(max(masses))} of its probability"
+    )
     if (untested := max(check.facts.get("untested", 0) for check in checks)) > UNTESTED:
         return f"{text}, apart from {untested:.0%} that lies too near a bound to be tested."
     return f"{text}."

@@ -93,6 +93,7 @@ def test_a_twin_with_no_joint_density_asks_for_jitter():
         gp_model([0.0], [1.0], [2.0, 2.0, 2.0], an.Matern32().describe(), noise_variance=0.1)
 
 
+@pytest.mark.slow
 def test_a_grid_on_a_bounded_range_agrees_with_nuts():
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 2.0, 0.5), observed=[3, 5, 4])

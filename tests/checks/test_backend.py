@@ -98,7 +98,7 @@ def test_the_interpreter_matches_pymc(define):
     assert density.positions(density.values(positions)) == pytest.approx(positions)
 
 
-@pytest.mark.parametrize("define", [regression, process])
+@pytest.mark.parametrize("define", [regression, pytest.param(process, marks=pytest.mark.slow)])
 def test_compiled_code_matches_the_interpreter(define):
     with isolated():
         density = PyMCDensity(built(define))

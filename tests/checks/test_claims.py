@@ -105,7 +105,7 @@ def test_where_no_density_exists_the_draws_decide_and_the_result_says_so():
     draws = {"x": np.random.default_rng(0).dirichlet([2, 3, 4], SHAPE)}
     result = bt.assert_agrees(model, {"x": stats.beta([2, 3, 4], [7, 6, 5])}, draws=draws)
     assert result.to_frame().status["density of x"] == "skipped"
-    assert "the draws decide" in " ".join(str(result).split())
+    assert "only the draws can test it" in " ".join(str(result).split())
     assert bt.check(model, {"x": stats.beta([2, 3, 4], [7, 6, 6])}, draws=draws).cause == "unknown"
 
 

@@ -71,6 +71,7 @@ def test_the_generated_families(seed, family):
     assert error <= allowed < 1e-2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [pytest.param(n, marks=[pytest.mark.slow] * (n == "Gaussian process")) for n in REFERENCES],
@@ -81,6 +82,7 @@ def test_against_an_independent_quadrature(name):
     assert true_error(exact, reference) <= exact.error < 1e-5
 
 
+@pytest.mark.slow
 def test_exact_draws_pass_the_models_own_identities():
     model = REFERENCES["eight schools, centred"]()[0]
     draws = {

@@ -192,6 +192,7 @@ def test_settings_that_the_model_refuses_are_counted():
     assert (result.verdict, "vary=" in result.hints[0]) == ("inconclusive", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("power", "verdict"), [(1, "agree"), (2, "disagree")])
 def test_a_marginal_is_judged_by_exact_draws(power, verdict):
     def model_of(y, a, b):

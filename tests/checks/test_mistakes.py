@@ -61,6 +61,7 @@ def test_biased_sampler_with_healthy_rhat():
         assert any("every variance of x is" in hint for hint in result.hints)
 
 
+@pytest.mark.slow
 def test_transpose_inverse_and_rank():
     covariance = np.array([[1.0, 0.8], [0.8, 1.0]])
     lower = np.linalg.cholesky(covariance)
@@ -90,6 +91,7 @@ def test_latent_against_noisy():
     assert "was the noise added twice" in hints[1]
 
 
+@pytest.mark.slow
 def test_broadcasting():
     def model(y, shape=None):
         with pm.Model() as built:
@@ -106,6 +108,7 @@ def test_broadcasting():
         bt.check(model([[-1.0], [1.0]]), claim)
 
 
+@pytest.mark.slow
 def test_round_off():
     x, new = np.linspace(0, 1, 20), np.array([0.11, 0.52, 0.93])
     everywhere = np.append(x, new)
@@ -147,6 +150,7 @@ def test_prior_mean_dropped():
     assert "was the prior mean dropped?" in hints[1]
 
 
+@pytest.mark.slow
 def test_missing_jacobian():
     with pm.Model() as model:
         pm.Binomial("k", 9, pm.Uniform("p"), observed=6)
@@ -168,6 +172,7 @@ def test_kernel_convention():
     assert "0.607, against 0.135" in hints
 
 
+@pytest.mark.slow
 def test_wrong_term():
     design = np.column_stack([np.ones(4), np.arange(4.0)])
     y = np.array([1.0, 2.5, 2.9, 4.4])
@@ -185,6 +190,7 @@ def test_wrong_term():
     assert hints[3].count("the prior on w by 3 and the likelihood by 0.2: was a standard dev") == 1
 
 
+@pytest.mark.slow
 def test_rate_against_scale():
     with pm.Model() as model:
         pm.Poisson("count", pm.Gamma("rate", 1, 2), observed=5)

@@ -50,6 +50,7 @@ def test_small_literals_lose_no_digits(a, b):
     assert verdict(model, {"r": right}, log_evidence=evidence + 1e-5) == "disagree"
 
 
+@pytest.mark.slow
 def test_single_precision_is_held_to_its_own_digits():
     y = np.random.default_rng(0).normal(3.3, 0.7, 200)
     with pytensor.config.change_flags(floatX="float32"):
@@ -79,6 +80,7 @@ def test_digits_lost_in_a_tail_accuse_nobody(alpha):
     assert verdict(model, {"x": stats.skewnorm(alpha, -0.8, 1.601)}) == "disagree"
 
 
+@pytest.mark.slow
 def test_a_term_is_not_taken_to_be_normalised():
     with pm.Model() as model:
         path = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
@@ -127,12 +129,14 @@ def line(years, sd=0.2):
     ).posterior
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [1896, 100_000])
 def test_a_line_through_raw_years(first):
     model, posterior = line(first + 4 * np.arange(30))
     bt.assert_agrees(model, {"w": posterior}, **COARSE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_the_draws_for_a_wrong_claim_serve_for_its_repair(seed):
     model, right = line(np.arange(30) - 5)
@@ -158,6 +162,7 @@ def test_a_sampler_that_fails_is_passed_over(monkeypatch, broken, ran):
     assert f"Sampler: {ran}" in str(result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "labels",
     [
@@ -186,6 +191,7 @@ def test_awkward_names(name, tmp_path):
     bt.assert_agrees(model, {name: stats.norm()}, draws=tmp_path / "check.nc", **COARSE)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_labelled_tensors():
     import pymc.dims as pmd
@@ -229,6 +235,7 @@ def test_a_likelihood_with_no_gradient():
     bt.assert_agrees(model, {"x": right}, draws={"x": right.rvs((4, 3000), 0)}, **COARSE)
 
 
+@pytest.mark.slow
 def test_checks_on_threads_leave_no_setting_changed():
     def settings():
         config, levels = pytensor.config, [logging.getLogger(n).level for n in ("pymc", "pytensor")]
@@ -249,6 +256,7 @@ def test_checks_on_threads_leave_no_setting_changed():
     assert settings() == before
 
 
+@pytest.mark.slow
 def test_checks_keep_no_memory():
     def held(sd):
         bt.assert_agrees(prior(pm.Normal, 0, sd), {"x": stats.norm(0, sd)}, **COARSE)

@@ -61,6 +61,7 @@ def test_the_scale_of_y_does_not_matter(model):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scale", "noise", "options"),
     [

@@ -41,6 +41,7 @@ def test_each_targets_answer_is_its_models(name):
     assert abs(problem.scores(problem.density.values(problem.examples)).std() - 1) < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*DEFAULT, "badly-scaled", "high-dimensional"])
 def test_each_compiled_density_is_its_models_near_and_far(name):
     problem = problem_named(name)

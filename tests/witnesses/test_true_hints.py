@@ -55,6 +55,7 @@ def test_a_scale_given_as_loc_gets_the_repair_that_works(family, claim, remedy):
     assert ("1/rate" in said) == (family is pm.Gamma)
 
 
+@pytest.mark.slow
 def test_a_collapsed_step_gets_a_remedy_that_works():
     with pm.Model() as model:
         pm.Normal(

@@ -139,7 +139,7 @@ def test_a_spike_in_the_prior():
 def test_a_pass_states_its_bound_on_the_mass():
     with pm.Model() as model:
         pm.Normal("x")
-    assert "wrong on at most 0.18% of its" in " ".join(
+    assert "wrong holds under 0.18% of its" in " ".join(
         str(bt.check(model, {"x": stats.norm()}, sample=False)).split()
     )
 

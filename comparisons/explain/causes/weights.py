@@ -94,7 +94,9 @@ def causes(mismatch: Mismatch) -> Iterator[Suspect]:
 
 def _fitted(mismatch: Mismatch, terms: Sequence[WeightedTerm]) -> Iterator[Suspect]:
     """A weight that no known slip gives is stated, with no guess at its cause."""
-    if (probes := mismatch.comparison.probes) and not mismatch.rounded:
+    probes = mismatch.comparison.probes
+    # With only two values, as a coin has, some weight would fit any error at all.
+    if probes and not mismatch.rounded and len(np.unique(probes.values[probes.usable], axis=0)) > 2:
         for term in terms:
             excess, column = (
                 (x - x[probes.usable].mean())[probes.usable]

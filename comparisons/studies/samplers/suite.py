@@ -59,7 +59,7 @@ def conclude(trials: Sequence[Trial], settings: Settings) -> Outcome:
         "right": "passes on",
     }
     said = [
-        f"{openings[k]} {_listed([t.problem.name for t in v])}"
+        f"{openings[k]} {_listed([t.problem.title for t in v])}"
         for k, v in by_conclusion.items()
         if v
     ]
@@ -70,10 +70,10 @@ def conclude(trials: Sequence[Trial], settings: Settings) -> Outcome:
         *_in_common(by_conclusion["biased"], by_conclusion["right"]),
         *_jacobian(by_conclusion["biased"]),
     ]
-    remarks += [f"On {t.problem.name}, {t.detail}." for t in by_conclusion["biased"]]
+    remarks += [f"On {t.problem.title}, {t.detail}." for t in by_conclusion["biased"]]
     alike: dict[str, list[str]] = {}
     for trial in (*by_conclusion["broken"], *by_conclusion["slow"], *by_conclusion["unsettled"]):
-        alike.setdefault(trial.detail.rstrip("."), []).append(trial.problem.name)
+        alike.setdefault(trial.detail.rstrip("."), []).append(trial.problem.title)
     remarks += [f"On {_listed(names)}: {detail}." for detail, names in alike.items()]
     if any(trial.late or (trial.wanted and trial.finding != "right") for trial in trials):
         remarks.append(

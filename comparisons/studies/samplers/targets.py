@@ -69,6 +69,7 @@ class Problem:
         self.name, self.model, self.density = name, model, density_of(model)
         self.survey = Survey(self.density, np.random.default_rng(0))
         self.is_named = claim is not None
+        self.title = name if self.is_named else f"your target {name!r}"
         self.traps = TARGETS[name].traps if self.is_named else ()
         self.claim = claim or self.exact
         self.entries = [e for e in parse(self.claim, self.survey.variables) if e.whitened_labels]
