@@ -84,7 +84,8 @@ def errors():
     for name, build in REFERENCES.items():
         model, reference = build()
         seconds, exact = timed(lambda model=model: bt.derive(model))
-        print(f"{name} | {true_error(exact, reference):.0e} | {exact.error:.0e} | {seconds:.1f} s")
+        stated = f"{exact.moment_error:.0e} | {exact.error:.0e}"
+        print(f"{name} | {true_error(exact, reference):.0e} | {stated} | {seconds:.1f} s")
 
 
 STUDIES = {

@@ -267,9 +267,8 @@ def _resolution(check: Check) -> str:
     else:
         more = int(float(f"{facts['more']:.2g}"))
         remedy = f"Reaching {asked} needs about {more:,} more draws"
-    return (
-        f"{facts['count']:,} draws could miss anything smaller than {facts['resolution']}. {remedy}"
-    )
+    smallest = f"The smallest that they would show is {facts['resolution']}"
+    return f"{facts['count']:,} draws could miss small errors. {smallest}. {remedy}"
 
 
 def _against_model(check: Check) -> str:

@@ -72,14 +72,12 @@ def test_the_generated_families(seed, family):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=[pytest.mark.slow] * (n == "Gaussian process")) for n in REFERENCES],
-)
+@pytest.mark.parametrize("name", REFERENCES)
 def test_against_an_independent_quadrature(name):
     model, reference = REFERENCES[name]()
     exact = bt.derive(model)
-    assert true_error(exact, reference) <= exact.error < 1e-5
+    assert true_error(exact, reference) <= exact.moment_error < 1e-5
+    assert exact.moment_error <= exact.error, "which also covers the quantiles"
 
 
 @pytest.mark.slow

@@ -155,7 +155,8 @@ def _numbers(program: Program) -> Uses:
     uses = {}
     for node in program.steps:
         for i, x in enumerate(node.inputs):
-            if x in program.fixed and isinstance(x.type, pt.TensorType):
+            is_dense = x in program.fixed and not sparse.issparse(program.fixed[x])
+            if is_dense and isinstance(x.type, pt.TensorType):
                 value = np.ravel(program.fixed[x])
                 literal = not value.size or (value[0] in LITERALS and (value == value[0]).all())
                 if not literal and (isinstance(node.op, Elemwise) or value.dtype.kind == "f"):
@@ -185,10 +186,10 @@ def _graph(program: Program, numbers: Uses, position: Variable, flat: Variable) 
 
 
 def _literal(program: Program, x: Variable) -> Variable:
+    if sparse.issparse(program.fixed[x]):  # First, since its type is a kind of TensorType.
+        return pytensor.sparse.as_sparse_variable(program.fixed[x])
     if isinstance(x.type, pt.TensorType):
         return pt.constant(np.asarray(program.fixed[x], x.dtype), dtype=x.dtype)
-    if sparse.issparse(program.fixed[x]):
-        return pytensor.sparse.as_sparse_variable(program.fixed[x])
     return x.type.make_constant(program.fixed[x])
 
 
