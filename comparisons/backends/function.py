@@ -96,7 +96,7 @@ class FunctionDensity(Density):
     @np.errstate(all="ignore")
     def terms(self, points: Values) -> Array:
         """The function is never called outside its bounds."""
-        inside = np.isfinite(self.positions(points)).all(axis=1)
+        inside = np.asarray(np.isfinite(self.positions(points)).all(axis=1))
         if self._is_perturbed:
             points = {name: disturbed(x, self.epsilon) for name, x in points.items()}
             inside &= np.isfinite(self.positions(points)).all(axis=1)

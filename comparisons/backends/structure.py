@@ -75,7 +75,8 @@ class Structure:
         density = self.density
         positions = density.positions(points)
         jacobians = density.jacobians(positions)[:, np.isin(density.free, names)]
-        return np.isfinite(positions[:, density.mask(names)]).all(axis=1), jacobians.sum(axis=1)
+        inside = np.isfinite(positions[:, density.mask(names)]).all(axis=1)
+        return np.asarray(inside), jacobians.sum(axis=1)
 
     def pointwise(self, points: Values, name: str) -> Array:
         """One term before it is summed: for an observed variable, each observation's share."""

@@ -95,7 +95,7 @@ def _allowed(density: Density, name: str, settings: Array, values: Array) -> np.
             rows[:, column] = np.tile(values, len(settings))
             columns.append(_own_term(density, rows, name))
         terms = np.column_stack(columns)
-    return np.isfinite(terms).reshape(len(settings), len(values), -1).any(axis=0).T
+    return np.asarray(np.isfinite(terms).reshape(len(settings), len(values), -1).any(axis=0)).T
 
 
 def _own_term(density: Density, positions: Array, name: str) -> Array:

@@ -191,7 +191,7 @@ def probe(target: Marginalised, entry: Entry, base: Values, drawn: Array, others
     if not claimed.discrete:
         at_bound = (np.abs(values) < NEAR_ZERO) | (np.abs(values - 1) <= NEAR_ONE)
         # A number that is the same everywhere, as on a correlation matrix's diagonal, is no bound.
-        sound = ~(at_bound & ~at_bound.all(axis=0, keepdims=True)).any(axis=1)
+        sound &= ~(at_bound & ~at_bound.all(axis=0, keepdims=True)).any(axis=1)
         # Where the claim's support ends within rounding of a point, either side may have it.
         if (lopsided := np.isfinite(claim) != np.isfinite(terms).all(axis=1)).any():
             below, above = (

@@ -221,7 +221,7 @@ class Collapsed:
         rows, slope, precision = rows[sound], slope[sound], precision[sound]
         try:
             factor = np.linalg.cholesky(precision)
-            change = np.linalg.solve(factor, np.eye(self.size)).mT
+            change = np.asarray(np.linalg.solve(factor, np.eye(self.size)), float).mT
         except np.linalg.LinAlgError:
             change = whitening(precision, 1e-12)[0]
         move, axes[rows] = newton_step(axes[rows], change, slope)

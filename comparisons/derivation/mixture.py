@@ -119,7 +119,7 @@ class GridPosterior:
         yield self
         if not self._finer:
             grid = self.refine(self.grid)
-            self._finer.append(grid and replace(self, grids=[self.grid, grid], _finer=[]))
+            self._finer.append(replace(self, grids=[self.grid, grid], _finer=[]) if grid else None)
         if finer := self._finer[0]:
             yield from finer.with_finer_grids()
 

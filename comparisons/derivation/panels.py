@@ -80,7 +80,7 @@ class Panels(Grid):
         if self.frame.dimension == 2 and not np.ptp(rows[1][heavy], axis=1).any():
             first = np.unique(self.outer, return_index=True)[1]  # It changes along the first axis.
             rows = (
-                np.bincount(self.outer, weights).reshape(-1, ORDER),
+                np.bincount(self.outer, weights).astype(float).reshape(-1, ORDER),
                 values[first].reshape(-1, ORDER),
             )
             heavy = rows[0].sum(axis=1) > 1e-16

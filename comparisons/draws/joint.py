@@ -103,7 +103,7 @@ def _kind(statistic: Statistic) -> str:
 
 def _correlation(scores: Array, statistic: Statistic) -> float:
     pair = scores[:, [statistic.first - 1, statistic.second - 1]]
-    return float(np.corrcoef(pair.T)[0, 1]) if np.ptp(pair, axis=0).all() else 0.0
+    return float(np.asarray(np.corrcoef(pair.T))[0, 1]) if np.ptp(pair, axis=0).all() else 0.0
 
 
 def _columns(density: Density, names: Sequence[str], points: dict[str, Array]) -> Array:
