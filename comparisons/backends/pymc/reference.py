@@ -10,7 +10,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pymc as pm
 import pytensor
+from pymc.logprob.transforms import Transform
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.precision import disturbed
@@ -30,7 +32,7 @@ SHAKES = (2, 3, 5)
 
 class Reference:
     def __init__(self, density: PyMCDensity) -> None:
-        model, self._snapshot = density.model, density.snapshot
+        model, self._snapshot = _with_matching_types(density.model), density.snapshot
         self._shaken_programs: dict[int, Program] = {}
         self._variables = list(density.shapes)
         own = [model.rvs_to_values[model[name]] for name in density.free]
@@ -88,6 +90,38 @@ class Reference:
         size = 1 + np.nan_to_num(np.abs(value), posinf=0)
         usual = (change / size)[np.isfinite(change) & np.isfinite(value)]
         return np.maximum(change, size * (np.median(usual) if usual.size else 0))
+
+
+class _Cast(Transform):
+    """A transform whose values are rounded to the type of their variable."""
+
+    def __init__(self, inner: Transform, dtype: str) -> None:
+        self._inner, self._dtype = inner, dtype
+        self.name, self.ndim_supp = getattr(inner, "name", ""), inner.ndim_supp
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return self._inner.forward(value, *inputs)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return pytensor.tensor.cast(self._inner.backward(value, *inputs), self._dtype)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return self._inner.log_jac_det(value, *inputs)
+
+
+def _with_matching_types(model: pm.Model) -> pm.Model:
+    """A bound in double precision can give a variable in single precision a value in double.
+    PyMC 5 then fails to build the log density. The user's model is left as it is."""
+    casts = {
+        variable: _Cast(transform, variable.dtype)
+        for variable, transform in model.rvs_to_transforms.items()
+        if transform and variable.dtype != model.rvs_to_values[variable].dtype
+    }
+    if not casts:
+        return model
+    copy = object.__new__(type(model))
+    vars(copy).update(vars(model), rvs_to_transforms={**model.rvs_to_transforms, **casts})
+    return copy
 
 
 def _same(ours: Array, theirs: Array, round_off: Array | float) -> bool:

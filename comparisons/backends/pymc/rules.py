@@ -45,7 +45,12 @@ def without_cancelled(node: Apply, value: Any) -> Any:
 
 def rounds(node: Apply) -> bool:
     """Whether an operation's result has round-off of its own."""
-    return isinstance(node.op, Elemwise) and type(node.op.scalar_op).__name__ not in EXACT
+    if not isinstance(node.op, Elemwise):
+        return False
+    name = type(node.op.scalar_op).__name__
+    if name == "Cast":
+        return (node.inputs[0].dtype, node.outputs[0].dtype) == ("float64", "float32")
+    return name not in EXACT
 
 
 def spread(value: Any, batched: bool, size: int) -> np.ndarray:
@@ -220,7 +225,7 @@ def _elementwise(op: Any, dtype: str, arguments: list[Any]) -> np.ndarray:
     return result if result.dtype == dtype else result.astype(dtype)
 
 
-EXACT = ("Cast", "Identity", "Second", "Clip", "Switch", "Neg", "Abs", "Maximum", "Minimum")
+EXACT = ("Identity", "Second", "Clip", "Switch", "Neg", "Abs", "Maximum", "Minimum")
 MATRICES: dict[str, Callable[..., Any]] = {
     "Cholesky": _cholesky,
     "Det": np.linalg.det,
