@@ -14,7 +14,8 @@ SEEDS, KINDS = st.integers(0, 10**6), st.sampled_from(list(FAMILIES))
 @pytest.mark.slow
 @FEW
 @given(SEEDS, KINDS)
-@example(1449, "pareto_uniform")  # These four are in single precision.
+@example(1449, "pareto_uniform")  # These five are in single precision.
+@example(337, "wishart_precision")
 @example(1662, "pareto_uniform")
 @example(1375, "change_point")
 @example(101_022, "wishart_precision")

@@ -85,11 +85,13 @@ class Reference:
 
     @staticmethod
     def _round_off(value: Array, moved: Array) -> Array:
-        """One disturbance may happen to cancel, so no point is allowed less than is usual."""
+        """One disturbance may happen to cancel, so no point is allowed less than is usual. Nor
+        is it allowed less than its last bit: a large float is whole, and so is not disturbed."""
         change = np.where(np.isfinite(value), np.nan_to_num(np.abs(moved - value), nan=np.inf), 0)
         size = 1 + np.nan_to_num(np.abs(value), posinf=0)
         usual = (change / size)[np.isfinite(change) & np.isfinite(value)]
-        return np.maximum(change, size * (np.median(usual) if usual.size else 0))
+        last_bit = np.finfo(moved.dtype).eps if moved.dtype.kind == "f" else 0
+        return np.maximum(change, size * max(np.median(usual) if usual.size else 0, last_bit))
 
 
 class _Cast(Transform):
