@@ -47,7 +47,7 @@ def one(seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--first", type=int, default=100_000)
-    parser.add_argument("--count", type=int, default=612)
+    parser.add_argument("--count", type=int, default=629)
     parser.add_argument("--workers", type=int, default=2)
     given, counts, seconds = parser.parse_args(), Counter(), Counter()
     with ProcessPoolExecutor(given.workers) as pool:

@@ -21,10 +21,6 @@ def problem(name):
     import numpy as np
     import pymc as pm
 
-    from generator.references import REFERENCES
-
-    if name in REFERENCES:
-        return REFERENCES[name]()[0]
     with pm.Model() as model:
         if name == "gamma":
             pm.Poisson("y", pm.Gamma("rate", 2, 0.5), observed=[3, 5, 4])
