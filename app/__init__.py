@@ -26,14 +26,19 @@ __all__ = [
     "report",
 ]
 _HOMES = {
+    "Exact": "comparisons.derivation",
+    "Fit": "fitting",
+    "Result": "result",
     "assert_agrees": "checking",
     "check": "checking",
     "check_formula": "checking",
-    "Result": "result",
+    "check_sampler": "sampling",
+    "check_step": "stepping",
+    "derive": "comparisons.derivation",
+    "fit": "fitting",
+    "from_function": "comparisons.backends.function",
+    "report": "reporting",
 }
-_HOMES |= {"fit": "fitting", "Fit": "fitting", "report": "reporting"}
-_HOMES |= {"derive": "comparisons.derivation", "Exact": "comparisons.derivation"}
-_HOMES |= {"check_sampler": "sampling", "from_function": "comparisons.backends.function"}
 
 
 def __getattr__(name: str) -> Any:

@@ -113,4 +113,20 @@ class Note:
     heading: str = ""
 
 
-Exhibit = Picture | Table | Note
+@dataclass(frozen=True)
+class Listing:
+    """A program's text. `language` is "python", "stan" or "text"."""
+
+    title: str
+    code: str
+    language: str = "python"
+
+
+@dataclass(frozen=True)
+class Listings:
+    """Programs side by side."""
+
+    parts: Sequence[Listing]
+
+
+Exhibit = Picture | Table | Note | Listings

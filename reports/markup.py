@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from latex2mathml.converter import convert
 from markupsafe import Markup
 from pygments.formatters import HtmlFormatter
-from pygments.lexers import PythonLexer
+from pygments.lexers import get_lexer_by_name
 
 
 def render(template: str, **context: Any) -> Markup:
@@ -37,9 +37,9 @@ def _is_balanced(latex: str) -> bool:
     return all(latex.count(opening) == latex.count(closing) for opening, closing in pairs)
 
 
-def highlight(code: str) -> Markup:
+def highlight(code: str, language: str = "python") -> Markup:
     """Each line carries its indent, under which it continues if it has to wrap."""
-    marked = pygments.highlight(code, PythonLexer(), HtmlFormatter(nowrap=True))
+    marked = pygments.highlight(code, get_lexer_by_name(language), HtmlFormatter(nowrap=True))
     lines = "".join(
         f'<span class="line" style="--indent:{_indent(line)}ch">{line}\n</span>'
         for line in marked.split("\n")[:-1]
@@ -76,6 +76,7 @@ def _environment() -> Environment:
     environment.filters.update(
         mathml=mathml,
         source=source,
+        highlight=highlight,
         cell=cell,
         kind=lambda thing: type(thing).__name__,
     )
