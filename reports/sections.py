@@ -8,8 +8,10 @@ from dataclasses import asdict, dataclass, replace
 from itertools import product
 from typing import Any
 
+import pymc as pm
 from markupsafe import Markup
 
+from bayestwin.comparisons.backends.pymc.description import description
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Cause, Verdict
 from bayestwin.comparisons.claims import labels
@@ -134,7 +136,8 @@ def crashed(name: str, settings: Settings, error: str) -> Section:
 
 
 def described(model: Any) -> str:
-    return model.str_repr() if hasattr(model, "str_repr") else repr(model)
+    """A model as text for a reader. One that is not PyMC's describes itself."""
+    return description(model) if isinstance(model, pm.Model) else repr(model)
 
 
 def netcdf(draws: Draws) -> bytes:

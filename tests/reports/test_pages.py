@@ -69,7 +69,10 @@ def test_the_first_screen_gives_the_finding_and_what_to_try(browse, tmp_path, st
     if state == "mismatch":
         text = seen.page.inner_text("main")
         assert "exact" not in text.lower()
-        assert all(part in text for part in ("your mean", "mu ~ Normal(0, 1)", "mu[1], site south"))
+        assert all(
+            part in text
+            for part in ("your mean", "mu ~ Normal(mu=0, sigma=1)", "mu[1], site south")
+        )
 
 
 @pytest.mark.once
