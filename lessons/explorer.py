@@ -14,6 +14,7 @@ from bayestwin.reports.markup import render
 
 DRAWS, STRIDE = 3000, 20
 BEND = 0.5
+UNADJUSTED = "Langevin, with no accept step"
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,23 @@ def build_explorer() -> dict[str, bytes]:
         }
         for name, shape in shapes.items()
     }
-    page = render("explorer.html", recorded={"stride": STRIDE, "targets": targets}, draws=DRAWS)
+    recorded = {"stride": STRIDE, "targets": targets}
+    page = render("explorer.html", recorded=recorded, draws=DRAWS, conclusion=_conclusion(targets))
     return {"explorer.html": page.encode()}
+
+
+def _conclusion(targets: dict[str, Any]) -> str:
+    unadjusted: list[float] = []
+    others: list[float] = []
+    for target in targets.values():
+        for name, run in target["runs"].items():
+            for *_, (error, mcse) in run["errors"].values():
+                (unadjusted if name == UNADJUSTED else others).append(abs(error / mcse))
+    return (
+        f"After {DRAWS:,} draws, Metropolis, HMC and NUTS are within two standard errors of the "
+        f"truth in {sum(size <= 2 for size in others)} of their {len(others)} estimates, while the "
+        f"Langevin sampler, which has no accept step, is off by as many as {max(unadjusted):.0f}."
+    )
 
 
 def _runs(shape: Shape) -> dict[str, Any]:
@@ -69,7 +85,7 @@ def _runs(shape: Shape) -> dict[str, Any]:
         "Random-walk Metropolis": (samplers.metropolis, {"size": 2 * width}),
         "HMC": (samplers.hmc, {"size": 0.5 * width, "steps": round(3.4 / width)}),
         "NUTS": (samplers.nuts, {"size": 0.6 * width}),
-        "Langevin, with no accept step": (samplers.langevin, {"size": width}),
+        UNADJUSTED: (samplers.langevin, {"size": width}),
     }
     runs = {}
     for name, (step, tuning) in tunings.items():

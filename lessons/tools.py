@@ -1,11 +1,12 @@
 """What the lessons import, so that their cells can be about the statistics."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -16,6 +17,7 @@ from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, mauna_loa
 from bayestwin.comparisons.draws.sampler import first_run
 from bayestwin.comparisons.settings import QUICK as COARSE
+from bayestwin.lessons.exercises import EXERCISES, Exercise
 from bayestwin.reports.drawing import COLOURS, STYLE, data_uri, legend_below
 
 __all__ = [
@@ -90,27 +92,47 @@ def show(figure: Figure, caption: str) -> Markup:
 
 @dataclass(frozen=True, repr=False)
 class Mark:
-    """An exercise's verdict, with only the hints that were asked for."""
+    """An attempt's verdict, with only the hints that were asked for."""
 
     verdict: str
+    solved: bool
     lines: list[str]
 
+    @property
+    def heading(self) -> str:
+        return "Solved." if self.solved else "Not solved yet."
+
     def __repr__(self) -> str:
-        return "\n".join([self.verdict, *self.lines])
+        return "\n".join([self.heading, *self.lines])
 
     def _repr_html_(self) -> str:
-        said = Markup().join(Markup("<p>{}</p>").format(line) for line in self.lines)
-        return Markup('<div class="mark"><strong>{}</strong>{}</div>').format(self.verdict, said)
+        said = Markup().join(Markup("<p>{}</p>").format(_with_code(line)) for line in self.lines)
+        return Markup('<div class="mark"><strong>{}</strong>{}</div>').format(self.heading, said)
 
 
-def mark(result: Any, hints: int = 0) -> Mark:
-    """Say whether an exercise is solved. The result's own display would give the answer away."""
-    if result.verdict == "agree":
-        return Mark(result.verdict, [f"Solved. {result._outcome.summary}"])
-    given = [f"Hint {i}: {hint}" for i, hint in enumerate(result.hints[: max(hints, 0)], 1)]
-    more = len(result.hints) > len(given)
-    offer = f"Set hints={len(given) + 1} for a hint." if more else "There are no more hints."
-    return Mark(result.verdict, ["Not solved yet.", *given, offer])
+def mark(result: Any, hints: int = 0, *, exercise: str | None = None) -> Mark:
+    """Say whether an exercise is solved. The result's own display would give the answer away.
+
+    `hints` is how many hints to show. They are those of the course's `exercise` of that name, or
+    if none is named, the check's own.
+    """
+    if exercise is not None and exercise not in EXERCISES:
+        raise ValueError(f"There is no exercise {exercise!r}: choose from {', '.join(EXERCISES)}.")
+    task = EXERCISES[exercise] if exercise else Exercise(tuple(result.hints))
+    if result.verdict != "agree":
+        reason = f"The check's verdict is `{result.verdict}`."
+    elif broken := task.broken_rule(result):
+        reason = broken
+    else:
+        return Mark(result.verdict, True, [result._outcome.summary])
+    given = [f"Hint {i}: {hint}" for i, hint in enumerate(task.hints[: max(hints, 0)], 1)]
+    more = len(task.hints) > len(given)
+    offer = f"Set `hints={len(given) + 1}` for a hint." if more else "There are no more hints."
+    return Mark(result.verdict, False, [reason, *given, offer])
+
+
+def _with_code(line: str) -> Markup:
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(line))))
 
 
 class _Shown(Markup):

@@ -4,6 +4,7 @@ const { stride, targets } = JSON.parse(byId("recorded").textContent);
 const [sampler, target, quantity, count, play] =
   ["sampler", "target", "quantity", "count", "play"].map(byId);
 const LEFT = 58, RIGHT = 378, TOP = 28, BOTTOM = 355;
+const MARGIN = 1.2; // How far the axes reach past the outer contour.
 let timer = null;
 
 // Axes with ticks at the given values. Returns their markup, and a map from data to pixels.
@@ -13,17 +14,19 @@ function axes(xTicks, yTicks, xLabel, yLabel) {
   const x = scale(xTicks, LEFT, RIGHT), y = scale(yTicks, BOTTOM, TOP);
   const frame = `<path class="axis" d="M${LEFT} ${TOP}V${BOTTOM}H${RIGHT}"/>`
     + xTicks.map((t) => `<text x="${x(t)}" y="${BOTTOM + 17}">${t}</text>`).join("")
-    + yTicks.map((t) => `<text x="${LEFT - 20}" y="${y(t) + 4}">${t}</text>`).join("")
+    + yTicks.map((t) => `<text class="y" x="${LEFT - 5}" y="${y(t) + 4}">${t}</text>`).join("")
     + `<text x="${(LEFT + RIGHT) / 2}" y="394">${xLabel}</text>`
     + `<text transform="translate(12 ${(TOP + BOTTOM) / 2}) rotate(-90)">${yLabel}</text>`;
   return [frame, ([a, b]) => `${x(a).toFixed(1)} ${y(b).toFixed(1)}`];
 }
 
-// Five round ticks about zero, far enough apart that every value is on the scale.
+// Round ticks from just below the least value to just above the greatest.
 function ticksFor(values) {
-  const half = Math.max(...values.map(Math.abs)) / 2, unit = 10 ** Math.floor(Math.log10(half));
-  const step = unit * [1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10].find((n) => n * unit >= half);
-  return [-2, -1, 0, 1, 2].map((i) => Number((i * step).toPrecision(3)));
+  const low = Math.min(...values), high = Math.max(...values);
+  const rough = (high - low) / 7, unit = 10 ** Math.floor(Math.log10(rough));
+  const step = unit * [1, 2, 2.5, 5, 10].find((n) => n * unit >= rough);
+  const start = Math.floor(low / step), steps = Math.ceil(high / step) - start;
+  return Array.from({ length: steps + 1 }, (_, i) => Number(((start + i) * step).toPrecision(4)));
 }
 
 const path = (kind, points, at) => `<path class="${kind}" d="M${points.map(at).join("L")}"/>`;
@@ -31,19 +34,25 @@ const legend = (entries) => entries.map(([kind, text], i) =>
   `<path class="${kind}" d="M${LEFT + 130 * i} ${kind === "band" ? "6h18v8h-18z" : "10h18"}"/>`
   + `<text class="start" x="${LEFT + 130 * i + 24}" y="14">${text}</text>`).join("");
 
-function drawPlane({ contours, runs }, draws) {
-  const ticks = ticksFor([contours, Object.values(runs).map((run) => run.draws)].flat(3));
-  const [frame, at] = axes(ticks, ticks, "x", "y");
+// The axes fit the target, so that one long excursion does not shrink it.
+function drawPlane(contours, draws) {
+  const ticks = [0, 1].map((i) => ticksFor(contours.flat().map((point) => MARGIN * point[i])));
+  const [frame, at] = axes(...ticks, "x", "y");
+  const clamp = (value, i) => Math.min(Math.max(value, ticks[i][0]), ticks[i].at(-1));
+  const shown = draws.map((point) => point.map(clamp));
+  const beyond = draws.filter((point) => point.some((v, i) => v !== clamp(v, i))).length;
+  const note = `<text class="start" id="beyond" x="${LEFT + 8}" y="${BOTTOM - 8}">`
+    + `${beyond} beyond the axes, drawn at the edge</text>`;
   byId("plane").innerHTML = frame
-    + `<path class="dots" d="${draws.map((point) => `M${at(point)}h0`).join("")}"/>`
+    + `<path class="dots" d="${shown.map((point) => `M${at(point)}h0`).join("")}"/>`
     + contours.map((ring) => path("exact", ring, at)).join("")
-    + path("sampled", draws.slice(-stride), at)
-    + legend([["exact", "exact"], ["sampled", "sampled"]]);
+    + path("sampled", shown.slice(-stride), at)
+    + legend([["exact", "exact"], ["sampled", "sampled"]]) + (beyond ? note : "");
 }
 
 function drawErrors(wholeRun, errors) {
   const most = Number(count.max);
-  const ticks = ticksFor(wholeRun.flatMap(([error, mcse]) => [error, 2 * mcse]));
+  const ticks = ticksFor(wholeRun.flatMap(([error, mcse]) => [error, 2 * mcse, -2 * mcse]));
   const [frame, at] = axes([0, most / 3, (2 * most) / 3, most], ticks,
     "draws", `error in the mean of ${quantity.value}`);
   const along = (value) => errors.map((pair, i) => [(i + 1) * stride, value(...pair)]);
@@ -57,7 +66,7 @@ function update() {
   const run = targets[target.value].runs[sampler.value], wholeRun = run.errors[quantity.value];
   const n = Number(count.value), errors = wholeRun.slice(0, n / stride);
   const [error, mcse] = errors.at(-1);
-  drawPlane(targets[target.value], run.draws.slice(0, n));
+  drawPlane(targets[target.value].contours, run.draws.slice(0, n));
   drawErrors(wholeRun, errors);
   byId("reading").textContent = `After ${n} draws and about ${Math.round(n * run.cost)} `
     + `evaluations, the true error is ${error.toFixed(3)} and the claimed MCSE is `
@@ -97,6 +106,7 @@ const KEYS = {
 addEventListener("keydown", (event) => {
   if (!KEYS[event.key] || event.ctrlKey || event.altKey || event.metaKey) return;
   event.preventDefault();
+  if (event.repeat) return; // A key that is held down acts once.
   KEYS[event.key]();
   update();
 });

@@ -1,5 +1,6 @@
-"""Building the course runs every lesson, with its assertions, exercises and solutions."""
+"""The course's sources, marks, notebooks and samplers. No lesson is run here."""
 
+import ast
 import re
 
 import nbclient
@@ -9,80 +10,84 @@ import pytest
 
 import bayestwin as bt
 from bayestwin.analytic import Gaussian
-from bayestwin.lessons import course, samplers
+from bayestwin.lessons import course, pages, running, samplers
+from bayestwin.lessons.exercises import EXERCISES
 from bayestwin.lessons.tools import COARSE, mark
 
-UNSOLVED = re.compile(r"(disagree|inconclusive) Not solved yet\. Set hints=1 for a hint\.")
+
+def exercises_in(cells, kind):
+    marked = [cell.text for cell in cells if cell.kind == kind]
+    return [re.search(r'mark\(attempt, exercise="(.+?)"', text)[1] for text in marked]
 
 
-def saved_by(page):
-    with page.expect_download() as started:
-        page.locator("a[download]").first.click()
-    assert started.value.suggested_filename.endswith(".ipynb")
-    return started.value.path().read_bytes()
+def quotations_in(cells):
+    """The messages of the claims' assertions."""
+    trees = [ast.parse(cell.text) for cell in cells if cell.kind == "claims"]
+    return [n.msg.value for tree in trees for n in ast.walk(tree) if isinstance(n, ast.Assert)]
 
 
 @pytest.mark.once
-def test_the_index_saves_a_notebook_and_says_how_to_run_it(browse, tmp_path):
-    (tmp_path / "index.html").write_bytes(course.build_index()["index.html"])
-    page = browse(tmp_path / "index.html").page
-    notebook = nbformat.reads(saved_by(page).decode(), 4)
-    assert notebook.cells[0].source.startswith("# The Bayes update")
-    assert "jupyter lab 1-bayes-update.ipynb" in page.inner_text("main")
+@pytest.mark.parametrize("name", course.NAMES)
+def test_a_lesson_opens_with_one_sentence_and_its_claims_quote_its_words(name):
+    for cells in (course.cells_of(name), course.solutions_of(name)):
+        shown = " ".join(" ".join(c.text for c in cells if c.kind != "claims").split())
+        assert [words for words in quotations_in(cells) if words not in shown] == []
+    conclusion = course.conclusion_of(name)
+    assert conclusion.endswith(".")
+    assert ". " not in conclusion
+    assert any(words in conclusion for words in quotations_in(course.cells_of(name)))
 
 
+@pytest.mark.once
+def test_every_exercise_has_a_solution_and_hints_of_its_own():
+    named = []
+    for name in course.NAMES:
+        exercises = exercises_in(course.cells_of(name), "exercise")
+        assert exercises == exercises_in(course.solutions_of(name), "code") != []
+        named += exercises
+    assert sorted(named) == sorted(EXERCISES)
+    hints = [hint for exercise in EXERCISES.values() for hint in exercise.hints]
+    assert len(set(hints)) == len(hints)
+    assert min(len(exercise.hints) for exercise in EXERCISES.values()) >= 2
+
+
+@pytest.mark.once
 def test_a_mark_gives_only_the_hints_that_are_asked_for():
-    draws = {"x<b>": np.random.default_rng(0).normal(size=(4, 3000))}
+    draws = {"x<b>": np.random.default_rng(0).normal(size=(4, 4000))}
     right, wrong = (bt.check(None, {"x<b>": Gaussian(m, 1)}, draws=draws, **COARSE) for m in (0, 1))
-    assert repr(mark(right)).startswith("agree\nSolved.")
-    assert UNSOLVED.fullmatch(" ".join(repr(mark(wrong)).split()))
+    assert repr(mark(right)).startswith("Solved.")
+    assert repr(mark(wrong)).splitlines() == [
+        "Not solved yet.",
+        "The check's verdict is `disagree`.",
+        "Set `hints=1` for a hint.",
+    ]
     assert wrong.hints[0] in repr(mark(wrong, hints=1))
-    assert repr(mark(wrong, hints=9)).endswith("no more hints.")
+    assert repr(mark(wrong, hints=99)).endswith("no more hints.")
     assert "x&lt;b&gt;" in mark(wrong, hints=1)._repr_html_()
 
-
-@pytest.mark.slow
-def test_teach_writes_every_page(command, browse, tmp_path):
-    done = command("teach", "--out", tmp_path)
-    assert done.returncode == 0, done.stderr
-    pages = sorted(tmp_path.rglob("*.html"))
-    assert len(pages) - 2 == len(list(tmp_path.rglob("*.ipynb"))) == 2 * len(course.NAMES) > 0
-    for page in pages:
-        for width in (390, 1280):
-            seen = browse(page, width)
-            assert seen.faults == [], page
-        assert seen.page.locator("a[href*='solutions/']").count() == 0
-        marks = seen.page.locator(".exercise + .scroll").all_inner_texts()
-        assert len(marks) == seen.page.locator(".exercise").count()
-        assert all(UNSOLVED.fullmatch(" ".join(text.split())) for text in marks), marks
-        if page.stem in course.NAMES:
-            assert saved_by(seen.page) == page.with_suffix(".ipynb").read_bytes()
-    for name in course.NAMES:
-        lesson = course.read(course.HOME / f"{name}.md")
-        solved = [
-            c for c in course.read(course.HOME / "solutions" / f"{name}.md") if c.kind == "code"
-        ]
-        assert len(solved) == sum(cell.kind == "exercise" for cell in lesson) > 0
-        assert any("assert " in cell.text for cell in lesson if cell.kind == "code")
-        assert not {cell.text for cell in solved} & {cell.text for cell in lesson}
-        # The notebooks hold just the cells that the build has run.
-        for folder, cells in (("", lesson), ("solutions", lesson + solved)):
-            notebook = nbformat.read(tmp_path / folder / f"{name}.ipynb", 4)
-            nbformat.validate(notebook)
-            assert [cell.source for cell in notebook.cells if cell.cell_type == "code"] == [
-                cell.text for cell in cells if cell.kind != "prose"
-            ]
+    first, second, _ = EXERCISES["narrow ridge"].hints
+    said = repr(mark(wrong, exercise="narrow ridge", hints=1))
+    assert (first in said, second in said, wrong.hints[0] in said) == (True, False, False)
+    too_many = mark(right, exercise="narrow ridge")
+    assert (too_many.verdict, too_many.solved) == ("agree", False)
+    assert "only four chains of length 3,000" in repr(too_many)
+    with pytest.raises(ValueError, match="no exercise 'ridge': choose from shifted prior"):
+        mark(right, exercise="ridge")
 
 
+@pytest.mark.once
 @pytest.mark.parametrize(
-    ("kind", "must_agree", "verdict"), [("exercise", False, "agree"), ("code", True, "disagree")]
+    ("kind", "code", "are_solutions", "message"),
+    [
+        ("exercise", "Mark(solved=True)", False, "solved as it is set"),
+        ("code", "Mark(solved=False)", True, "does not solve"),
+        ("claims", "assert 1 > 2, 'one is more'", False, "one is more"),
+    ],
 )
-def test_the_build_refuses_an_exercise_that_passes_or_a_solution_that_fails(
-    kind, must_agree, verdict
-):
-    cell = course.Cell(kind, f"import types\ntypes.SimpleNamespace(verdict={verdict!r})")
-    with pytest.raises(AssertionError, match=verdict):
-        course._run("lesson", [cell], {}, must_agree)
+def test_the_build_stops_at_a_false_claim_or_a_wrong_mark(kind, code, are_solutions, message):
+    cell = course.Cell(kind, f"from types import SimpleNamespace as Mark\n{code}")
+    with pytest.raises(AssertionError, match=message):
+        running.run_cells("lesson", [cell], {}, are_solutions)
 
 
 @pytest.mark.slow
@@ -93,7 +98,7 @@ def test_a_notebook_shows_figures_and_results_in_a_real_kernel():
         "import bayestwin as bt, scipy.stats as s\n"
         "bt.check(None, {'x': s.norm()}, draws={'x': s.norm(9).rvs((4, 2000), random_state=0)})",
     ]
-    notebook = nbformat.reads(course._notebook([course.Cell("code", c) for c in cells]), 4)
+    notebook = nbformat.reads(pages.notebook([course.Cell("code", c) for c in cells]), 4)
     (figure,), (result,) = (cell.outputs for cell in nbclient.execute(notebook).cells)
     assert "<img" in figure.data["text/html"]
     assert result.data["text/plain"].startswith("disagree")

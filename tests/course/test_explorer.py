@@ -11,8 +11,9 @@ from bayestwin.lessons.explorer import _banana, _bend, build_explorer
 pytestmark = pytest.mark.once
 # Where the last point of the true error is drawn, as a number on the printed scale.
 DRAWN_ERROR = """() => {
-    const ticks = [...document.querySelectorAll("#errors text")].slice(4, 9);
-    const [low, high] = [ticks[0], ticks[4]].map(t => [+t.textContent, t.getAttribute("y") - 4]);
+    const ticks = [...document.querySelectorAll("#errors text.y")];
+    const [low, high] = [ticks[0], ticks.at(-1)]
+        .map(t => [+t.textContent, t.getAttribute("y") - 4]);
     const y = document.querySelector("#errors .sampled").getAttribute("d").split(" ").at(-1);
     return [low[0] + (high[0] - low[0]) * (y - low[1]) / (high[1] - low[1]), high[0]];
 }"""
@@ -22,6 +23,12 @@ ON_THE_SCALE = """() => [...document.querySelectorAll(".charts svg")].every(svg 
         b.x >= frame.x && b.x + b.width <= frame.x + frame.width + 0.1
         && b.y >= frame.y && b.y + b.height <= frame.y + frame.height + 0.1);
 })"""
+
+FILLED = """() => {
+    const frame = document.querySelector("#plane .axis").getBBox();
+    const outer = document.querySelectorAll("#plane .exact")[2].getBBox();
+    return Math.min(outer.width / frame.width, outer.height / frame.height);
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +87,7 @@ def test_the_keyboard_and_back(explorer, browse, width):
 def test_every_run_is_drawn_where_it_is_printed(explorer, browse):
     seen = browse(explorer)
     page, names = seen.page, ("#target", "#sampler", "#quantity")
+    targets = json.loads(page.text_content("#recorded"))["targets"]
     for choice in product(*(page.locator(f"{name} option").all_inner_texts() for name in names)):
         for name, value in zip(names, choice, strict=True):
             page.select_option(name, value)
@@ -88,4 +96,28 @@ def test_every_run_is_drawn_where_it_is_printed(explorer, browse):
             drawn, top = page.evaluate(DRAWN_ERROR)
             assert drawn == pytest.approx(printed_error(page), abs=1e-3 * (1 + top)), choice
         assert page.evaluate(ON_THE_SCALE), choice
+        assert page.evaluate(FILLED) > 0.6, choice
+        draws = np.array(targets[choice[0]]["runs"][choice[1]]["draws"])
+        note = "".join(page.locator("#beyond").all_text_contents()) or "0"
+        assert int(note.split()[0]) == (np.abs(draws) > 4).any(axis=1).sum(), choice
     assert seen.errors == []
+
+
+def test_a_small_window_a_held_key_and_the_opening_sentence(explorer, browse):
+    page = browse(explorer).page
+    page.set_viewport_size({"width": 640, "height": 300})
+    for chart in ("#plane", "#errors"):
+        assert page.locator(f"{chart} .axis").bounding_box()["height"] > 200
+    for _ in range(4):  # After the first, these are the repeats of a key that is held down.
+        page.keyboard.down("Space")
+        assert page.inner_text("#play") == "Pause"
+
+    targets = json.loads(page.text_content("#recorded"))["targets"].values()
+    honest, biased = [], []
+    for name, run in (item for target in targets for item in target["runs"].items()):
+        sizes = [abs(errors[-1][0] / errors[-1][1]) for errors in run["errors"].values()]
+        (biased if "Langevin" in name else honest).extend(sizes)
+    opening = page.inner_text("h1 + p")
+    assert f"in {sum(size <= 2 for size in honest)} of their 18 estimates" in opening
+    assert f"as many as {max(biased):.0f}." in opening
+    assert max(honest) < 4 < max(biased)

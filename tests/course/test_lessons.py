@@ -1,0 +1,115 @@
+"""Each lesson is built once. That runs its claims, fails each exercise as it is set, and passes
+each solution. Then its pages are opened, and its exercises are tried with wrong answers."""
+
+import re
+from concurrent.futures import Future
+from contextlib import nullcontext
+from functools import partial
+from types import SimpleNamespace
+
+import nbformat
+import pytest
+
+from bayestwin.cli import teach
+from bayestwin.lessons import building, course, explorer, pages, running
+from bayestwin.lessons.exercises import EXERCISES
+
+UNSOLVED = re.compile(
+    r"Not solved yet\. The check's verdict is (disagree|inconclusive)\. Set hints=1 for a hint\."
+)
+
+# For each exercise: the part of its cell to replace, and what a student might put there without
+# doing the task. Most are values or settings copied from the page.
+SHORTCUTS = {
+    "shifted prior": [("stats.norm(mean, np.sqrt(variance))", "posterior")],
+    "run length": [
+        ("500", "total"),
+        ("500", "for_means"),
+        ("500", "for_squares"),
+        ("500", "(10 / 0.03) ** 2 * total / for_means / 4"),
+        ("500", "2 * (10 / 0.06) ** 2"),  # An ESS taken for a length, which is too long.
+    ],
+    "narrow ridge": [
+        ("size=0.005, steps=2", "size=0.03, steps=9"),
+        ("size=0.005, steps=2", "size=0.9, steps=2, scale=scale"),
+        ("size=0.005, steps=2", "size=best_size, steps=2"),
+    ],
+    "accept step": [("np.zeros(len(x))", "target.logp(new) - target.logp(x)")],
+    "evidence": [
+        ("log_evidence=log_evidence", "log_evidence=fit.log_evidence"),
+        ("log_evidence=log_evidence", "log_evidence=bayes(3).log_evidence"),
+    ],
+    "units": [("z.covariance)", "scale * z.covariance)"), ("z.covariance)", "prior[4:, 4:])")],
+    "coin": [("beta(6, 3)", "beta(6, 9)")],
+    "counts": [("2 + counts.sum(), scale=0.5 + len(counts)", "2, scale=1 / 0.5")],
+    "line": [("(mean, covariance)", "(fit.posterior.mean, fit.posterior.covariance)")],
+    "next point": [("np.sqrt(variance)", "0.4")],
+    "unequal errors": [("np.sum(1 / errors**2)", "len(y) / errors.mean() ** 2")],
+    "funnel": [
+        ('    pm.Normal("x", 0, pm.math.exp(v / 2), shape=5)', '    pm.Normal("x", shape=5)')
+    ],
+}
+
+
+def at_once(function, *arguments):
+    done = Future()
+    done.set_result(function(*arguments))
+    return done
+
+
+def saved_by(page):
+    with page.expect_download() as started:
+        page.locator("a[download]").first.click()
+    return started.value.suggested_filename, started.value.path().read_bytes()
+
+
+def check_page(browse, out, name, solutions):
+    path, notebook = (
+        out / file(name, solutions) for file in (pages.page_file, pages.notebook_file)
+    )
+    for width in (390, 1280):
+        seen = browse(path, width)
+        assert seen.faults == []
+    page = seen.page
+    assert page.locator("a[href*='solutions/']").count() == 0
+    assert page.inner_text("h1 + p").endswith(".")
+    assert saved_by(page) == (notebook.name, notebook.read_bytes())
+    marks = [" ".join(text.split()) for text in page.locator(".mark").all_inner_texts()]
+    assert len(marks) == sum(cell.kind == "exercise" for cell in course.cells_of(name))
+    assert all(m.startswith("Solved.") if solutions else UNSOLVED.fullmatch(m) for m in marks)
+
+    # The notebook holds just the cells that the pages show.
+    read = nbformat.read(notebook, 4)
+    nbformat.validate(read)
+    cells = course.cells_of(name) + (course.solutions_of(name) if solutions else [])
+    assert [cell.source for cell in read.cells if cell.cell_type == "code"] == [
+        cell.text for cell in cells if cell.kind in ("code", "exercise")
+    ]
+
+
+@pytest.mark.once
+def test_every_exercise_has_a_shortcut_to_try():
+    assert SHORTCUTS.keys() == EXERCISES.keys()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", course.NAMES)
+def test_a_lesson(name, cli, monkeypatch, request, tmp_path):
+    variables = {"__name__": "lesson"}
+    monkeypatch.setattr(teach, "processes", lambda _: nullcontext(SimpleNamespace(submit=at_once)))
+    monkeypatch.setattr(building, "run_lesson", partial(running.run_lesson, namespace=variables))
+    monkeypatch.setattr(explorer, "build_explorer", lambda: {"explorer.html": b"Tested apart."})
+    done = cli("teach", name)
+    assert done.returncode == 0, done.stderr
+
+    for cell in course.cells_of(name):
+        if cell.kind == "exercise":
+            for old, new in SHORTCUTS[re.search('exercise="(.+?)"', cell.text)[1]]:
+                assert cell.text.count(old) == 1
+                _, marked = running.execute(cell.text.replace(old, new), name, dict(variables))
+                assert not marked.solved, new
+
+    # Asked for last, so that the lesson is tested even where there is no browser.
+    browse = request.getfixturevalue("browse")
+    for solutions in (False, True):
+        check_page(browse, tmp_path / "course", name, solutions)
