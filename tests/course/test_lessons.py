@@ -18,6 +18,13 @@ UNSOLVED = re.compile(
     r"Not solved yet\. The check's verdict is (disagree|inconclusive)\. Set hints=1 for a hint\."
 )
 
+# A lesson with no PyMC model need not run on both versions of PyMC.
+LESSONS = [
+    name
+    if any("import pymc" in cell.text for cell in course.cells_of(name))
+    else pytest.param(name, marks=pytest.mark.once)
+    for name in course.NAMES
+]
 # For each exercise: the part of its cell to replace, and what a student might put there without
 # doing the task. Most are values or settings copied from the page.
 SHORTCUTS = {
@@ -93,7 +100,7 @@ def test_every_exercise_has_a_shortcut_to_try():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", course.NAMES)
+@pytest.mark.parametrize("name", LESSONS)
 def test_a_lesson(name, cli, monkeypatch, request, tmp_path):
     variables = {"__name__": "lesson"}
     monkeypatch.setattr(teach, "processes", lambda _: nullcontext(SimpleNamespace(submit=at_once)))
