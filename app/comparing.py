@@ -19,6 +19,8 @@ LADDER = (1 / 16, 1 / 4, 1)
 # Seconds for importing or compiling, and for a sampler to stop by itself before it is killed.
 PREPARING, GRACE = 600.0, 2.0
 REHEARSAL = 100
+# `pm.sample` compiles a few functions in every call, and then times the sampling by itself.
+TIMED_BY_PYMC = ("pymc-nuts", "pymc-metropolis", "pymc-slice")
 
 
 @dataclass(frozen=True)
@@ -132,16 +134,22 @@ def _call(match: Match, draws: int, index: int, probe: bool = False) -> Any:
 
     sampler, problem = _sampler(match.sampler, match.source), _problem(match.target, match.source)
     rng = np.random.default_rng([match.seed, zlib.crc32(problem.name.encode()), draws, index])
+    sampling_times: list[float] = []
+
+    def timed(*arguments: Any) -> Any:
+        trace = sampler(*arguments)
+        sampling_times.append(trace.posterior.attrs["sampling_time"])
+        return trace
+
+    run = timed if match.sampler in TIMED_BY_PYMC else sampler
     try:
         with isolated():
-            made = call(
-                sampler, problem, draws, rng, time.monotonic() + match.max_seconds, probe=probe
-            )
+            made = call(run, problem, draws, rng, time.monotonic() + match.max_seconds, probe=probe)
     except OutOfTime:
         raise ValueError(_too_slow(match)) from None
     if made.shortfall:
         raise ValueError(made.shortfall)
-    return made
+    return replace(made, seconds=sampling_times[0]) if sampling_times else made
 
 
 def _too_slow(match: Match) -> str:

@@ -3,68 +3,70 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims import labels
-from bayestwin.comparisons.derivation import Exact
-from bayestwin.comparisons.exhibits import Exhibit, Line, Note, Panel, Picture, Points, Table
+from bayestwin.comparisons.derivation import NO_EVIDENCE, Exact
+from bayestwin.comparisons.exhibits import Exhibit, Note, Panel, Picture, Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
+from bayestwin.reports.comparison import curve, shown_of
 
-MOST_PANELS = 6
+MOST_PANELS, MOST_ROWS = 12, 100
 
 
 def as_outcome(name: str, case: Case, exact: Exact) -> Outcome:
     """A derivation with nothing to compare it with."""
     summary = exact.summary().reset_index()
-    account = (
-        f"it was derived from the density by {exact.route}, to within {exact.error:.0e} sd, and an "
-        "independent search found no mass that it misses"
-    )
+    account = "an independent search found no part of the posterior that it misses"
     checks = [
         Check("derivation", "density", "pass", account, exact.error),
-        Check(
-            "draws",
-            "draws",
-            "skipped",
-            "none were made. bt.check(model) compares it with a sampler",
-        ),
+        Check("draws", "draws", "skipped", "none were made. `bt.check(model)` runs a sampler too"),
     ]
-    caption = "The posterior." + f" results.json has all {len(summary)} rows." * (
-        len(summary) > 100
-    )
+    rows = summary.to_numpy()[:MOST_ROWS].tolist()
+    caption = "The posterior's means, sds and quantiles."
+    if left_out := shown_of(len(rows), len(summary)):
+        caption += f"{left_out} All are in `results.json`."
     exhibits: list[Exhibit] = [
+        Note(_evidence(exact), "The posterior"),
         *map(Note, exact.formulas.values()),
-        Table(caption, list(summary), summary.to_numpy()[:100].tolist()),
+        Table(caption, list(summary), rows),
+        *_marginals(exact),
     ]
-    if panels := list(_marginals(exact))[:MOST_PANELS]:
-        exhibits.append(Picture("Exact marginal distributions.", panels))
     facts = {key: getattr(exact, key) for key in ("route", "error", "log_evidence")}
     facts |= {"formulas": list(exact.formulas.values()), "summary": summary.to_dict("records")}
-    evidence = (
-        "" if exact.log_evidence is None else f" Its log evidence is {exact.log_evidence:.8g}."
-    )
     meaning = (
-        f"This is the model's own posterior: {account}.{evidence} That is no evidence that "
-        "the model was typed as meant."
+        f"The model's posterior was derived by {exact.route}, to within {exact.error:.0e} sd. That "
+        "does not show that the model was typed as meant."
     )
     case = replace(case, claim=exact, log_evidence=None, facts={"derived": facts})
-    return Outcome(name, Settings(), case, checks, exhibits=exhibits, meaning=meaning)
+    return Outcome(
+        name, Settings(), case, checks, exhibits=exhibits, meaning=meaning, density=exact.density
+    )
 
 
-def _marginals(exact: Exact) -> Iterator[Panel]:
-    """The first two numbers of each variable."""
-    for name, shape in exact.density.shapes.items():
-        with suppress(ValueError):
-            titles = labels(name, shape)[:2]
-            each = exact.marginals(name, np.arange(len(titles)))
-            for title, one in zip(titles, each, strict=True):
-                x = np.linspace(one.ppf(0.001), one.ppf(0.995), 200)
-                if name in exact.density.integers:
-                    x = np.unique(x.round())
-                    yield Panel(title, "probability", [Points(x, one.pmf(x), "exact")])
-                else:
-                    yield Panel(title, "density", [Line(x, one.pdf(x))])
+def _evidence(exact: Exact) -> str:
+    if obstacle := exact.prior.obstacle:
+        return NO_EVIDENCE[obstacle.code].format(", ".join(obstacle["names"]))
+    return f"The log evidence is {exact.log_evidence:.8g}."
+
+
+def _marginals(exact: Exact) -> Iterator[Picture]:
+    """If there are too many, the first numbers of each variable."""
+    shapes, panels = exact.density.shapes, []
+    sizes = {name: prod(shape) for name, shape in shapes.items()}
+    in_turn = [(name, i) for i in range(MOST_PANELS) for name in sizes if i < sizes[name]]
+    for name, index in sorted(in_turn[:MOST_PANELS], key=lambda x: list(sizes).index(x[0])):
+        is_discrete = name in exact.density.integers
+        with suppress(ValueError):  # Not every variable has a marginal.
+            (marginal,) = exact.marginals(name, np.array([index]))
+            quantity = "probability" if is_discrete else "density"
+            title = labels(name, shapes[name])[index]
+            panels.append(Panel(title, quantity, [curve(marginal, is_discrete)]))
+    if panels:
+        left_out = shown_of(len(panels), sum(sizes.values()))
+        yield Picture(f"Marginal posteriors.{left_out}", panels)

@@ -1,54 +1,118 @@
-"""Claimed against sampled, for any claim: a table, densities over the draws, and the covariance.
+"""A claim beside the draws and the derived posterior: a table, and densities over one another.
 
 `whose` is the word for the claim's side, as in "exact mean" and "your mean".
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
-import matplotlib as mpl
 import numpy as np
-from matplotlib.figure import Figure
 from scipy import stats
 
-from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.claims import Entry, labels
+from bayestwin.comparisons.derivation import Exact
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.estimates import Row
-from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.exhibits import (
     Ellipses,
+    Exhibit,
     Histogram,
     Layer,
     Line,
+    Note,
     Panel,
     Picture,
     Points,
+    Role,
     Table,
 )
-from bayestwin.reports.drawing import STYLE, blank, plain
 
-MOST_ROWS = 6
+MOST_ROWS, MOST_PANELS = 6, 3
+# A curve is drawn between these quantiles.
+ENDS = np.array([0.001, 0.999])
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    """One number of a claim's entry."""
+
+    entry: Entry
+    index: int
+
+    @property
+    def label(self) -> str:
+        return self.entry.labels[self.index]
+
+    @property
+    def place(self) -> tuple[str, int]:
+        """Its variable, and its index in that when flattened."""
+        every = [(part.name, int(i)) for part in self.entry.parts for i in part.indices.flat]
+        return every[self.index]
+
+
+def against_draws(
+    entries: Sequence[Entry],
+    rows: Sequence[Sequence[Row]],
+    draws: Draws,
+    derived: Exact | None,
+    whose: str,
+) -> Iterator[Exhibit]:
+    """`rows` are those of each entry that is not a conditional."""
+    subject = "Your formula" if whose == "your" else f"The {whose} distribution"
+    yield Note("", f"{subject} against the draws")
+    if plain := [entry for entry in entries if not entry.given]:
+        yield _table(rows, whose)
+        yield from _densities(plain, draws, derived, whose)
+    if given := [entry for entry in entries if entry.given]:
+        yield _conditionals(given, draws)
+
+
+def without_draws(entries: Sequence[Entry], derived: Exact | None, whose: str) -> Iterator[Exhibit]:
+    """What the claim says, and the derived posterior beside it if that is given."""
+    if not (plain := [e for e in entries if not e.given and e.distribution.normalised]):
+        return
+    if derived:
+        yield from _densities(plain, None, derived, whose)
+    rows = []
+    for entry in plain:
+        mean, covariance = entry.distribution.moments
+        some = spread_out(len(mean), MOST_ROWS)
+        rows += [[entry.labels[i], mean[i], covariance[i, i] ** 0.5] for i in some]
+    caption = "What is claimed." + shown_of(len(rows), sum(len(entry.labels) for entry in plain))
+    yield Table(caption, ["variable", f"{whose} mean", f"{whose} sd"], rows)
 
 
 def spread_out(count: int, most: int) -> list[int]:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
-def table(rows_by_entry: Sequence[Sequence[Row]], whose: str, places: Mapping[str, str]) -> Table:
-    """`places` says where some coordinates lie. One that is claimed twice alike has one row."""
+def shown_of(shown: int, count: int, noun: str = "numbers") -> str:
+    """A sentence for the end of a caption, if anything was left out."""
+    return f" It shows {shown:,} of the {count:,} {noun}." if shown < count else ""
+
+
+def _table(rows_by_entry: Sequence[Sequence[Row]], whose: str) -> Table:
+    """A coordinate that is claimed twice alike has one row."""
     shown: list[Row] = []
     for rows in rows_by_entry:
         some = (rows[i] for i in spread_out(len(rows), MOST_ROWS))
         shown += [row for row in some if not any(_repeats(row, other) for other in shown)]
-    caption = "Means and sds. Monte Carlo standard errors (se) follow ±."
-    if max(map(len, rows_by_entry)) > MOST_ROWS:
-        caption += f" These are {len(shown)} of the rows; results.json has them all."
+    caption = (
+        "Means and sds. Monte Carlo standard errors (se) follow ±. “Off by” is the sampled value "
+        f"minus {_the(whose)} value, so + means that the draws are higher."
+    )
+    names = {row.name for rows in rows_by_entry for row in rows}
+    if left_out := shown_of(len({row.name for row in shown}), len(names)):
+        caption += f"{left_out} All are in `results.json`."
     sides = [[f"{whose} {it}", f"sampled {it}", f"{it} off by (se)"] for it in ("mean", "sd")]
     return Table(
         caption,
         ["variable", *sides[0], *sides[1]],
         [
             [
-                _placed(row.name, places),
+                row.name,
                 *_beside(row.exact_mean, row.sampled_mean, row.mean_error),
                 *_beside(row.exact_sd, row.sampled_sd, row.sd_error),
             ]
@@ -57,74 +121,92 @@ def table(rows_by_entry: Sequence[Sequence[Row]], whose: str, places: Mapping[st
     )
 
 
-def claimed(entries: Sequence[Entry], whose: str) -> Table:
-    """What the claim says, where there are no draws to set beside it."""
-    rows = []
-    for entry in entries:
-        mean, covariance = entry.distribution.moments
-        some = spread_out(len(mean), MOST_ROWS)
-        rows += [[entry.labels[i], mean[i], covariance[i, i] ** 0.5] for i in some]
-    return Table("What is claimed.", ["variable", f"{whose} mean", f"{whose} sd"], rows)
-
-
-def conditionals(entries: Sequence[Entry], draws: Draws) -> Picture:
+def _conditionals(entries: Sequence[Entry], draws: Draws) -> Picture:
     """A conditional is another distribution at each draw, so it is its scores that are shown."""
     few, z, panels = draws.thinned(500), np.linspace(-4, 4, 200), []
-    for entry in entries[:3]:
+    for entry in entries[:MOST_PANELS]:
         scores = entry.whitened(few.rows([*entry.names, *entry.given]))[0][:, 0]
         expected = Line(z, stats.norm.pdf(z), label="if it is right")
         label = f"{entry.whitened_labels[0]} given {', '.join(entry.given)}, standardised"
         panels.append(Panel(label, "density", [Histogram(scores, label="sampled"), expected]))
-    return Picture(
-        "Each draw is standardised by the conditional at its own values of what is given. If "
-        "that is "
-        "right, the result is standard normal.",
-        panels,
-    )
-
-
-def densities(
-    entries: Sequence[Entry], draws: Draws, whose: str, places: Mapping[str, str]
-) -> Picture:
-    """A coordinate of each of the first variables claimed, and the most correlated pair."""
-    few = draws.thinned(5000)
-    values = [entry.pack(few.posterior).reshape(-1, len(entry.labels)) for entry in entries]
-    varying: dict[str, tuple[Entry, int, np.ndarray]] = {}
-    for entry, rows in zip(entries, values, strict=True):
-        for i in np.flatnonzero(np.diag(entry.distribution.moments[1]) != 0).tolist():
-            varying.setdefault(entry.labels[i], (entry, i, rows[:, i]))
-    firsts: dict[str, str] = {}
-    for label in varying:
-        firsts.setdefault(label.partition("[")[0], label)
-    chosen = list(firsts.values())[:3] if len(firsts) > 1 else [*varying][:1] + [*varying][1:][-1:]
-    panels = [_marginal(_placed(label, places), *varying[label], whose) for label in chosen]
     caption = (
-        f"{'Your' if whose == 'your' else f'The {whose}'} density over a histogram of the draws"
+        "Each draw is standardised by the conditional at its own values of what is given. If that "
+        "is right, the result is standard normal."
     )
-    for entry, rows in zip(entries, values, strict=True):
-        if pair := _pair(entry, rows, whose, places):
-            caption += ", and its 1, 2 and 3 sd ellipses for the most correlated pair"
-            return Picture(f"{caption}.", [*panels, pair])
-    return Picture(f"{caption}.", panels)
+    return Picture(caption + shown_of(len(panels), len(entries), "conditionals"), panels)
 
 
-def covariance_figure(sampling: MomentTest, whose: str) -> Figure:
-    labels, limit = sampling.labels, min(sampling.limit, 8)
-    with mpl.rc_context(STYLE):
-        figure, axes = blank()
-        axes.set_position((0.2, 0.24, 0.56, 0.72))
-        image = axes.imshow(sampling.covariance_deviations, cmap="PRGn", vmin=-limit, vmax=limit)
-        ticks = spread_out(len(labels), 7 if len(labels) > 10 else 10)
-        names = [plain(labels[i]) for i in ticks]
-        axes.set_xticks(ticks, names, rotation=45, ha="right", rotation_mode="anchor")
-        axes.set_yticks(ticks, names)
-        bar = figure.add_axes((0.79, 0.24, 0.035, 0.72))
-        figure.colorbar(image, bar, label=f"sampled − {whose} value (se)")
-    return figure
+def _densities(
+    entries: Sequence[Entry], draws: Draws | None, derived: Exact | None, whose: str
+) -> Iterator[Picture]:
+    """A few marginals, and with draws the most correlated pair."""
+    varying: dict[str, Coordinate] = {}
+    for entry in entries:
+        for i in np.flatnonzero(np.diag(entry.distribution.moments[1]) != 0).tolist():
+            varying.setdefault(entry.labels[i], Coordinate(entry, i))
+    chosen = _chosen(list(varying.values()), derived)
+    true = [_derived_marginal(each, derived) for each in chosen]
+    if not (chosen and (draws or any(true))):
+        return
+    few = draws.thinned(5000) if draws else None
+    panels = [_marginal(each, few, one, whose) for each, one in zip(chosen, true, strict=True)]
+    caption = f"{_the(whose).capitalize()} distribution"
+    if any(true):
+        caption += " beside the posterior derived from the model"
+    if few:
+        caption += f"{',' * any(true)} over a histogram of the draws"
+    caption += f".{shown_of(len(panels), len(varying), 'marginals')}"
+    pairs = (_pair(entry, _values(entry, few), whose) for entry in entries) if few else ()
+    if pair := next(filter(None, pairs), None):
+        panels.append(pair)
+        caption += " The ellipses are at 1, 2 and 3 sd, for the most correlated pair."
+    yield Picture(caption, panels)
 
 
-def _placed(label: str, places: Mapping[str, str]) -> str:
-    return f"{label}, {places[label]}" if label in places else label
+def _chosen(varying: Sequence[Coordinate], derived: Exact | None) -> list[Coordinate]:
+    """One number of each variable, or two of the only one. Those that are furthest from the derived
+    posterior come first, if it is given."""
+    if derived:
+        varying = _furthest_first(varying, derived)
+    firsts: dict[str, Coordinate] = {}
+    for each in varying:
+        firsts.setdefault(each.label.partition("[")[0], each)
+    if len(firsts) > 1:
+        return list(firsts.values())[:MOST_PANELS]
+    return list(varying[:2]) if derived else [*varying[:1], *varying[1:][-1:]]
+
+
+def _furthest_first(varying: Sequence[Coordinate], derived: Exact) -> list[Coordinate]:
+    true = {}
+    for name in {name for each in varying for name in each.entry.names}:
+        if moments := derived.moments(name):
+            true |= zip(
+                labels(name, derived.density.shapes[name]), np.transpose(moments), strict=True
+            )
+
+    def gap(each: Coordinate) -> float:
+        means, covariance = each.entry.distribution.moments
+        own = means[each.index], covariance[each.index, each.index] ** 0.5
+        mean, sd = true.get(each.label, own)
+        with np.errstate(all="ignore"):
+            return float(np.nan_to_num(np.hypot(own[0] - mean, own[1] - sd) / sd).round(6))
+
+    return sorted(varying, key=gap, reverse=True)
+
+
+def _derived_marginal(coordinate: Coordinate, derived: Exact | None) -> Any:
+    name, index = coordinate.place
+    with suppress(ValueError):  # Not every variable has one.
+        return derived.marginals(name, np.array([index]))[0] if derived else None
+    return None
+
+
+def _values(entry: Entry, draws: Draws) -> np.ndarray:
+    return entry.pack(draws.posterior).reshape(-1, len(entry.labels))
+
+
+def _the(whose: str) -> str:
+    return whose if whose == "your" else f"the {whose}"
 
 
 def _repeats(row: Row, other: Row) -> bool:
@@ -146,18 +228,30 @@ def _beside(exact: float, sampled: float, error: float) -> list[str]:
     return [shown[0], beside, off] if np.isfinite(exact) else ["–", beside, "–"]
 
 
-def _marginal(label: str, entry: Entry, index: int, values: np.ndarray, whose: str) -> Panel:
-    marginal = entry.distribution.marginal(index)
-    x = np.linspace(marginal.ppf(0.001), marginal.ppf(0.999), 200)
-    if entry.distribution.discrete:
-        whole = np.unique(x.round())
-        masses = Points(whole, marginal.pdf(whole), "exact", f"{whose} probability")
-        return Panel(label, "probability", [Histogram(values, label="sampled"), masses])
-    curve = Line(x, marginal.pdf(x), label=f"{whose} density")
-    return Panel(label, "density", [Histogram(values, label="sampled"), curve])
+def _marginal(coordinate: Coordinate, draws: Draws | None, true: Any, whose: str) -> Panel:
+    entry, index = coordinate.entry, coordinate.index
+    is_discrete = entry.distribution.discrete
+    quantity = "probability" if is_discrete else "density"
+    layers: list[Layer] = []
+    if draws:
+        layers.append(Histogram(_values(entry, draws)[:, index], label="sampled"))
+    layers.append(curve(entry.distribution.marginal(index), is_discrete, f"{whose} {quantity}"))
+    if true:
+        layers.append(curve(true, is_discrete, "derived from the model", "other"))
+    return Panel(coordinate.label, quantity, layers)
 
 
-def _pair(entry: Entry, rows: np.ndarray, whose: str, places: Mapping[str, str]) -> Panel | None:
+def curve(marginal: Any, is_discrete: bool, label: str = "", role: Role = "exact") -> Layer:
+    """A density or probabilities. A second curve is dashed, so that both show in grey."""
+    x = np.linspace(*marginal.ppf(ENDS), 200)
+    if is_discrete:
+        x = np.unique(x.round())
+        mass = marginal.pmf if hasattr(marginal, "pmf") else marginal.pdf
+        return Points(x, mass(x), role, label)
+    return Line(x, marginal.pdf(x), role, label, dashed=role != "exact")
+
+
+def _pair(entry: Entry, rows: np.ndarray, whose: str) -> Panel | None:
     mean, covariance = entry.distribution.moments
     with np.errstate(all="ignore"):
         sd = np.sqrt(np.diag(covariance))
@@ -172,4 +266,4 @@ def _pair(entry: Entry, rows: np.ndarray, whose: str, places: Mapping[str, str])
         Points(some[:, i], some[:, j], "sampled", "sampled"),
         Ellipses(mean[[i, j]], covariance[np.ix_([i, j], [i, j])], label=f"{whose} ellipses"),
     ]
-    return Panel(_placed(entry.labels[i], places), _placed(entry.labels[j], places), layers)
+    return Panel(entry.labels[i], entry.labels[j], layers)

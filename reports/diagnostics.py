@@ -15,8 +15,9 @@ from matplotlib.figure import Figure
 from bayestwin.comparisons.claims import Entry
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.exhibits import Table
-from bayestwin.reports.comparison import MOST_ROWS, spread_out
+from bayestwin.reports.comparison import MOST_ROWS, shown_of, spread_out
 from bayestwin.reports.drawing import STYLE, legend_below, plain
+from bayestwin.reports.places import Places, placed
 
 SUMMARISED, PLOTTED = 1000, 250
 # Chains are all "sampled", so they keep to its side of the palette.
@@ -46,7 +47,7 @@ class Diagnostics:
     plots: Sequence[Plot]
 
 
-def diagnose(entries: Sequence[Entry], draws: Draws) -> Diagnostics:
+def diagnose(entries: Sequence[Entry], draws: Draws, places: Places) -> Diagnostics:
     first = draws.take(slice(SUMMARISED))
     series = {
         label: values
@@ -60,11 +61,12 @@ def diagnose(entries: Sequence[Entry], draws: Draws) -> Diagnostics:
         chosen = Draws({label: series[label] for label in labels})
         frame = arviz_stats.summary(chosen.to_datatree(), round_to="none")
         summary = Table(
-            f"Summary by ArviZ. It is of the first {first.shape[1]:,} draws of each chain.",
+            f"Summary by ArviZ. It is of the first {first.shape[1]:,} draws of each chain."
+            + shown_of(len(labels), len(series)),
             ["variable", *frame.columns],
             [
                 [
-                    name,
+                    placed(name, places),
                     *(
                         f"{float(v):,.0f}" if k.startswith("ess") else f"{float(v):.4g}"
                         for k, v in row.items()
@@ -74,9 +76,12 @@ def diagnose(entries: Sequence[Entry], draws: Draws) -> Diagnostics:
             ],
         )
         label = max(labels, key=lambda name: np.ptp(series[name]) > 0)
-        one = Draws({plain(label): series[label]}, first.stats)
+        one = Draws({plain(placed(label, places), 46): series[label]}, first.stats)
         short = one.take(slice(PLOTTED))
-        trace = f"the first {short.shape[1]} draws of {label}, in a colour for each chain."
+        trace = (
+            f"the first {short.shape[1]} draws of {placed(label, places)}, in a colour for each "
+            "chain."
+        )
         plots = [_plot("trace", trace, short)]
         if first.shape[0] > 1 and np.ptp(series[label]) > 0:
             plots.append(_plot("rank", RANK, one.thinned(PLOTTED)))

@@ -50,7 +50,7 @@ STYLE: Any = {
     "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
 }
 MOST_POINTS = 4000
-LETTERS_AN_INCH = 15
+LETTERS_AN_INCH, DIGITS_AN_INCH = 15, 12.5
 
 
 def draw(panel: Panel, wide: bool = False) -> Figure:
@@ -72,15 +72,30 @@ def draw(panel: Panel, wide: bool = False) -> Figure:
                 if (decades := np.ptp(np.log10(limits or axis.get_view_interval()))) <= 2:
                     subs = (1, 3) if decades > 1.2 else (1, 2, 5)
                     axis.set_major_locator(ticker.LogLocator(subs=subs))
-                    axis.set_major_formatter("{x:,g}")
+                    axis.set_major_formatter("{x:,.10g}")
             elif isinstance(axis.get_major_locator(), dates.AutoDateLocator):
                 axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
             else:
                 axis.set_major_locator(ticker.MaxNLocator(8 if wide else 5, steps=[1, 2, 5, 10]))
             if limits:
                 axes.set(**{f"{name}lim": limits})
+        if not isinstance(axes.xaxis.get_major_locator(), dates.AutoDateLocator):
+            _thin_labels(figure, axes)
         legend_below(figure, *axes.get_legend_handles_labels())
     return figure
+
+
+def _thin_labels(figure: Figure, axes: Axes) -> None:
+    """Keep only every second or third tick of the x axis, if their labels would run together."""
+    low, high = sorted(axes.get_xlim())
+    ticks = np.array([x for x in axes.get_xticks() if low <= x <= high])
+    texts = axes.xaxis.get_major_formatter().format_ticks(list(ticks))
+    if len(ticks) < 3 or "$" in texts[0]:  # Powers of ten are short.
+        return
+    inches = axes.transData.transform(np.c_[ticks, ticks])[:, 0] / figure.dpi
+    needed = (max(map(len, texts)) + 1) / DIGITS_AN_INCH
+    if (step := int(np.ceil(needed / np.abs(np.diff(inches)).min()))) > 1:
+        axes.set_xticks(ticks[:: min(step, len(ticks) - 1)])
 
 
 def blank(wide: bool = False) -> tuple[Figure, Axes]:
@@ -122,8 +137,10 @@ def data_uri(figure: Figure) -> str:
 
 
 def plain(text: str, width: int = 60) -> str:
-    """Wrap text, and keep Matplotlib from reading a pair of dollar signs as mathematics."""
-    return textwrap.fill(text, width, max_lines=3).replace("$", r"\$")
+    """Wrap text, and keep Matplotlib from reading a pair of dollar signs as mathematics, or from
+    leaving out of a legend what starts with an underscore."""
+    wrapped = textwrap.fill(text, width, max_lines=3).replace("$", r"\$")
+    return f" {wrapped}" if wrapped.startswith("_") else wrapped
 
 
 def _bins(values: np.ndarray) -> np.ndarray:

@@ -82,7 +82,7 @@ def to_latex(table: Table) -> bytes:
 
 def _inert(value: Any) -> Any:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    risky = isinstance(value, str) and value.startswith(tuple("=+-@\t\r"))
+    risky = isinstance(value, str) and value.lstrip(" \n").startswith(tuple("=+-@\t\r"))
     return f"'{value}" if risky and not NUMBER.fullmatch(value) else value
 
 

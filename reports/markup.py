@@ -1,4 +1,4 @@
-"""Templates, and the three things that go into them as markup: mathematics, code and exhibits."""
+"""Templates, and what goes into them as markup: mathematics, code, prose and links."""
 
 import inspect
 import re
@@ -6,13 +6,20 @@ import textwrap
 from functools import cache
 from numbers import Integral, Real
 from typing import Any
+from urllib.parse import quote
 
 import pygments
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from latex2mathml.converter import convert
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
+
+from bayestwin.comparisons.exhibits import Table
+from bayestwin.reports.columns import NARROWEST_TEXT, printed_parts, text_columns
+
+# Each of this style's colours has a contrast of at least 4.5 to 1 with the page.
+CODE_STYLE = "xcode"
 
 
 def render(template: str, **context: Any) -> Markup:
@@ -57,6 +64,29 @@ def source(thing: Any) -> Markup:
     return highlight(thing if isinstance(thing, str) else textwrap.dedent(inspect.getsource(thing)))
 
 
+def prose(text: str) -> Markup:
+    """Text as it was typed, except that what is between backticks is set as code."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text)))
+
+
+def link(path: str, text: str = "") -> Markup:
+    """To a file beside the page."""
+    return Markup('<a href="{}">{}</a>').format(quote(path), text or path)
+
+
+def breakable(text: str) -> Markup:
+    """A word too long for its column may break, rather than push other columns out of sight."""
+    pieces = re.split(rf"(\S{{{NARROWEST_TEXT}}})(?=\S{{{NARROWEST_TEXT // 2}}})", text)
+    return Markup("").join(
+        escape(piece) + Markup("<wbr>") * (i % 2) for i, piece in enumerate(pieces)
+    )
+
+
+def as_text(table: Table) -> Table:
+    rows = [[cell(value) for value in row] for row in table.rows]
+    return Table(table.caption, [cell(column) for column in table.columns], rows)
+
+
 def cell(value: Any) -> str:
     if isinstance(value, Real) and not isinstance(value, Integral):
         return f"{float(value):.6g}".replace("nan", "–")
@@ -77,10 +107,15 @@ def _environment() -> Environment:
         mathml=mathml,
         source=source,
         highlight=highlight,
-        cell=cell,
+        prose=prose,
+        link=link,
+        breakable=breakable,
+        as_text=as_text,
+        text_columns=text_columns,
+        printed_parts=printed_parts,
         kind=lambda thing: type(thing).__name__,
     )
     environment.globals["code_style"] = Markup(
-        HtmlFormatter(style="friendly", nobackground=True).get_style_defs(".code")
+        HtmlFormatter(style=CODE_STYLE, nobackground=True).get_style_defs(".code")
     )
     return environment

@@ -4,7 +4,7 @@ import json
 import math
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ from bayestwin.comparisons.catalogue import CASES
 from bayestwin.comparisons.checks import worst
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.settings import Settings
+from bayestwin.reports import conclusions
 from bayestwin.reports.export import slug, to_csv, to_latex
-from bayestwin.reports.markup import render
+from bayestwin.reports.markup import link, prose, render
 from bayestwin.reports.publish import write_files
 from bayestwin.reports.sections import Section
 
@@ -62,16 +63,45 @@ def write_report(
     if any(section.figures for section in sections):
         table = verdicts(sections)
         beside |= {"tables/summary.csv": to_csv(table), "tables/summary.tex": to_latex(table)}
+    linked = {
+        anchor: _with_links(section, anchor, [*own[anchor], *(files or {}), "results.json"])
+        for anchor, section in anchored.items()
+    }
+    is_marked = any("rounded" in section.record for section in sections)
+    tested = [section for section in sections if section.can_raise_false_alarm]
     page = render(
         "report.html",
-        title=title,
-        sections=anchored,
+        heading=title or ("Marks" if is_marked and len(sections) > 1 else _heading(sections)),
+        has_title=bool(title),
+        label=results["verdict"] if len(sections) > 1 else sections[0].label,
+        opening=conclusions.opening(sections, "answers" if is_marked else "cases"),
+        headline=conclusions.headline,
+        sections=linked,
         results=results,
         about=CASES,
-        beside=[name for name in beside if not name.startswith(("figures/", "tables/"))],
+        false_alarm_rate=sum(section.record["false_alarm_rate"] for section in tested),
+        beside=["results.json", *(n for n in beside if not n.startswith(("figures/", "tables/")))],
+        has_exports=any(section.figures for section in sections),
+        has_one_seed=len({section.record["settings"]["seed"] for section in sections}) == 1,
     )
     write_files(out, {**beside, "results.json": to_json(results), "index.html": page.encode()})
     return out / "index.html"
+
+
+def _heading(sections: Sequence[Section]) -> str:
+    if len(sections) == 1:
+        return sections[0].record.get("title", f"bayestwin: {sections[0].name}")
+    is_catalogue = all("parameters" in section.record for section in sections)
+    return "Closed form against MCMC" if is_catalogue else f"bayestwin: {len(sections)} cases"
+
+
+def _with_links(section: Section, anchor: str, paths: Sequence[str]) -> Section:
+    """Where the text names one of these files as code, the name links to the file."""
+    html = section.html
+    for path in paths:
+        name = prose(f"`{path.removeprefix(f'{anchor}/')}`")
+        html = html.replace(name, link(path, name))
+    return replace(section, html=html)
 
 
 def verdicts(sections: Sequence[Section]) -> Table:

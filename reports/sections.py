@@ -5,43 +5,50 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from itertools import product
 from typing import Any
 
+import numpy as np
 import pymc as pm
 from markupsafe import Markup
 
 from bayestwin.comparisons.backends.pymc.description import description
+from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Cause, Verdict
-from bayestwin.comparisons.claims import labels
-from bayestwin.comparisons.derivation import Exact
+from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.derivation import Exact, quickly
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.estimates import estimates
 from bayestwin.comparisons.draws.whitened import Resolution
-from bayestwin.comparisons.exhibits import Exhibit, Table
+from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
-from bayestwin.reports import comparison
+from bayestwin.reports import comparison, conclusions
 from bayestwin.reports.diagnostics import diagnose
 from bayestwin.reports.export import slug
 from bayestwin.reports.gallery import Gallery
+from bayestwin.reports.heat_map import heat_map
 from bayestwin.reports.markup import render
+from bayestwin.reports.places import places_of, with_places
 from bayestwin.reports.publish import draws_file
 
 
 @dataclass(frozen=True)
 class Section:
     """A finished case, light enough to pass between processes. `files` go beside the report, and
-    in their names {} stands for the case. `figures` is the format of those among them."""
+    in their names {} stands for the case. `figures` is the format of those among them. `label`
+    is on its badge, and `density_bound` and `resolution` are the evidence that a summary cites."""
 
     name: str
     verdict: Verdict
     cause: Cause | None
+    label: str
     summary: str
     hints: Sequence[str]
     crashed: bool
+    density_bound: float | None
     resolution: Resolution | None
+    can_raise_false_alarm: bool
     html: Markup
     record: Mapping[str, Any]
     files: Mapping[str, bytes]
@@ -69,28 +76,22 @@ def section(
         ],
         **case.facts,
     }
-    sampled, whose = None, _whose(outcome, case)
+    whose, places = _whose(outcome, case), places_of(outcome)
+    derived = derived_after_mismatch(outcome)
+    exhibits, covariance, diagnosed = list(outcome.exhibits), None, None
     if sampling:
         record["draws"] = sampling.tally.count
         record["resolution"] = asdict(sampling.resolution)
     if sampling and draws:
-        plain, given = sampling.entries, [entry for entry in sampling.tested if entry.given]
-        rows = [estimates(entry, draws) for entry in plain]
+        rows = [estimates(entry, draws) for entry in sampling.entries]
         record["estimates"] = [asdict(row) for own in rows for row in own]
-        places = _places(case, draws)
-        shown: list[Exhibit] = []
-        if plain:
-            shown.append(comparison.table(rows, whose, places))
-            shown.append(comparison.densities(plain, draws, whose, places))
-        sampled = {
-            "exhibits": [*shown, *([comparison.conditionals(given, draws)] if given else [])],
-            "covariance": len(sampling.labels) > 1
-            and comparison.covariance_figure(sampling, whose),
-            "limit": sampling.limit,
-            "diagnostics": diagnostics and diagnose(sampling.tested, draws),
-        }
-    elif plain := [e for e in outcome.entries if not e.given and e.distribution.normalised]:
-        outcome = replace(outcome, exhibits=[comparison.claimed(plain, whose), *outcome.exhibits])
+        exhibits += comparison.against_draws(sampling.tested, rows, draws, derived, whose)
+        if len(sampling.labels) > 1:
+            covariance = heat_map(sampling, whose, places)
+        if diagnostics:
+            diagnosed = diagnose(sampling.tested, draws, places)
+    else:
+        exhibits[:0] = comparison.without_draws(outcome.entries, derived, whose)
     if save_draws and draws:
         gallery.files[draws_file(outcome.name)] = netcdf(draws)
     if outcome.checks:
@@ -100,23 +101,28 @@ def section(
         "case.html",
         outcome=outcome,
         case=case,
-        sampled=sampled,
-        whose=whose,
+        advice=conclusions.advice(outcome),
         model=case.model is not None and not case.model_math and described(case.model),
+        exhibits=[with_places(item, places) for item in exhibits],
+        heat_map=covariance,
+        diagnostics=diagnosed,
         gallery=gallery,
     )
     return Section(
-        outcome.name,
-        outcome.verdict,
-        outcome.cause,
-        outcome.summary,
-        outcome.hints,
-        outcome.crash is not None,
-        sampling.resolution if sampling else None,
-        html,
-        record,
-        gallery.files,
-        figures,
+        name=outcome.name,
+        verdict=outcome.verdict,
+        cause=outcome.cause,
+        label=conclusions.label(outcome),
+        summary=outcome.summary,
+        hints=outcome.hints,
+        crashed=outcome.crash is not None,
+        density_bound=conclusions.density_bound(outcome),
+        resolution=sampling.resolution if sampling else None,
+        can_raise_false_alarm=conclusions.can_raise_false_alarm(outcome),
+        html=html,
+        record=record,
+        files=gallery.files,
+        figures=figures,
     )
 
 
@@ -140,6 +146,16 @@ def described(model: Any) -> str:
     return description(model) if isinstance(model, pm.Model) else repr(model)
 
 
+def derived_after_mismatch(outcome: Outcome) -> Exact | None:
+    """The model's own posterior, if it is quick to derive and a formula was not it."""
+    plain = {entry.title for entry in outcome.entries if not entry.given}
+    failed = (c for c in outcome.checks if c.topic == "density" and c.status == "fail")
+    if not outcome.density or plain.isdisjoint(check.facts.get("entry") for check in failed):
+        return None
+    with isolated():
+        return quickly(Survey(outcome.density, np.random.default_rng(outcome.settings.seed)))
+
+
 def netcdf(draws: Draws) -> bytes:
     return bytes(draws.to_datatree().to_netcdf(engine="h5netcdf"))
 
@@ -160,20 +176,3 @@ def _whose(outcome: Outcome, case: Case) -> str:
     if case.claim and not case.claim_math:
         return "your"
     return "claimed" if outcome.cause == "mismatch" else "exact"
-
-
-def _places(case: Case, draws: Draws) -> dict[str, str]:
-    """Where each coordinate lies: as the case says, or by the model's coords."""
-    inputs = dict(case.inputs)
-    for name, dims in getattr(case.model, "named_vars_to_dims", {}).items():
-        coords = [case.model.coords.get(dim) for dim in dims]
-        if name in draws.posterior and coords and None not in coords:
-            named = ([f"{d} {value}" for value in c] for d, c in zip(dims, coords, strict=True))
-            inputs.setdefault(name, [", ".join(place) for place in product(*named)])
-    return {
-        label: place
-        for name in inputs.keys() & draws.posterior.keys()
-        for label, place in zip(
-            labels(name, draws.posterior[name].shape[2:]), inputs[name], strict=False
-        )
-    }

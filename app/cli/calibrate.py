@@ -36,4 +36,4 @@ def calibrate(
         outcome = study.conclude(run_jobs(study.jobs(), executor, out, progress))
     for check in outcome.checks:
         terminal.say(f"{check.status:8}{check.sentence}")
-    terminal.finish(out, [section(outcome, figures=figures)], settings, table=False)
+    terminal.finish(out, [section(outcome, figures=figures)], settings, table=False, conclude=True)

@@ -53,7 +53,7 @@ def compare(
     outcome = league(dict(zip(matches, records, strict=True)), settings)
     ranking = outcome.exhibits[0]
     terminal.say(_aligned([ranking.columns, *ranking.rows]))  # type: ignore[union-attr]
-    terminal.finish(out, [section(outcome, figures=figures)], settings, table=False)
+    terminal.finish(out, [section(outcome, figures=figures)], settings, table=False, conclude=True)
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:

@@ -23,8 +23,10 @@ from bayestwin.comparisons.claims.entry import Part
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.sampler import Sampler
 from bayestwin.comparisons.engine import run_case
+from bayestwin.comparisons.explain.rounding import rounded_numbers
+from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
-from bayestwin.reports.sections import Section, section
+from bayestwin.reports.sections import Section, derived_after_mismatch, section
 
 # Draws a chain, from which the length of the run is worked out.
 PILOT = 4000
@@ -32,6 +34,8 @@ PILOT = 4000
 MARGIN = 1.5
 # Limits on the numbers kept: in all, and of a Deterministic in each draw.
 MOST_KEPT, SMALL = 20_000_000, 256
+# A hint names at most this many rounded numbers.
+MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,24 @@ def mark(key: Key, settings: Settings, figures: str | None, name: str, file: Pat
         outcome = replace(
             outcome, checks=[Check("answer", "identity", "doubt", detail), *outcome.checks]
         )
-    return section(outcome, figures=figures, diagnostics=False)
+    marked = section(_with_rounding(outcome, not missing), figures=figures, diagnostics=False)
+    # The density settles an answer far more finely than the draws do, so a summary cites only that.
+    return marked if marked.density_bound is None else replace(marked, resolution=None)
+
+
+def _with_rounding(outcome: Outcome, is_complete: bool) -> Outcome:
+    """A rounded answer still disagrees, but is told apart from a wrong one."""
+    assert outcome.case
+    rounded = []
+    if is_complete and outcome.cause == "mismatch":
+        rounded = rounded_numbers(outcome.entries, outcome.checks, derived_after_mismatch(outcome))
+    outcome = replace(outcome, case=replace(outcome.case, facts={"rounded": bool(rounded)}))
+    if not rounded:
+        return outcome
+    more = len(rounded) - MOST_NAMED
+    named = "; ".join(map(str, rounded[:MOST_NAMED])) + f"; and {more} more" * (more > 0)
+    meaning = "The answer is right apart from rounding."
+    return replace(outcome, meaning=meaning, remarks=[f"Rounded: {named}."])
 
 
 def _parts(claim: Any, shapes: Mapping[str, tuple[int, ...]]) -> list[Part]:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 EXIT_STATUS = {"agree": 0, "disagree": 1, "inconclusive": 3}
 FAILED = 2
 COLOURS = {"agree": "green", "disagree": "red", "inconclusive": "yellow", "crashed": "red"}
+EVIDENCE = ("density to", "draws", "rules out: mean", "variance")
 
 
 def console(stderr: bool = False) -> Console:
@@ -54,8 +55,10 @@ def finish(
     settings: Settings,
     files: Mapping[str, bytes] | None = None,
     table: bool = True,
+    conclude: bool = False,
 ) -> NoReturn:
-    """Write the report, print the verdicts, and exit with the status that they call for."""
+    """Write the report, print the verdicts, and exit with the status that they call for. The
+    summary of a case that agrees is printed only if asked to `conclude`."""
     from bayestwin.comparisons.checks import worst
     from bayestwin.reports.report import write_report
 
@@ -63,7 +66,7 @@ def finish(
     if table:
         console().print(_verdicts(sections))
     for section in sections:
-        if section.verdict != "agree" or section.hints:
+        if conclude or section.verdict != "agree" or section.hints:
             say("\n  - ".join([f"\n{section.name}: {section.summary}", *section.hints]))
     if settings.mean_resolution > Settings.mean_resolution:
         say(
@@ -76,14 +79,24 @@ def finish(
 
 
 def _verdicts(sections: Sequence[Section]) -> Table:
-    table = Table(
-        "case", "verdict", "draws", "rules out: mean", "variance", box=None, pad_edge=False
-    )
+    """With a column for each kind of evidence that some case has."""
+    rows = [_evidence(section) for section in sections]
+    headings = [heading for heading in EVIDENCE if any(heading in row for row in rows)]
+    table = Table("case", "verdict", *headings, box=None, pad_edge=False)
     for column in table.columns[2:]:
         column.justify = "right"
-    for section in sections:
-        verdict = "crashed" if section.crashed else section.verdict
-        shown = Text(verdict + (f" ({section.cause})" if section.cause else ""), COLOURS[verdict])
-        reached = section.resolution.shown[:2] if section.resolution and not section.cause else ()
-        table.add_row(section.name, shown, f"{section.record.get('draws', 0):,}", *reached)
+    for section, row in zip(sections, rows, strict=True):
+        verdict, _, detail = ("crashed" if section.crashed else section.label).partition(": ")
+        shown = Text(verdict + f" ({detail})" * bool(detail), COLOURS.get(verdict, ""))
+        table.add_row(section.name, shown, *(row.get(heading, "") for heading in headings))
     return table
+
+
+def _evidence(section: Section) -> dict[str, str]:
+    density, draws, mean, variance = EVIDENCE
+    row = {} if section.density_bound is None else {density: f"{section.density_bound:.0e}"}
+    if section.resolution:
+        row[draws] = f"{section.record['draws']:,}"
+        if not section.cause:
+            row[mean], row[variance], _ = section.resolution.shown
+    return row

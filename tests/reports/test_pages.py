@@ -62,7 +62,7 @@ def test_the_first_screen_gives_the_finding_and_what_to_try(browse, tmp_path, st
         assert seen.page.locator("h1 .badge").inner_text() == STATES[state]
         finding = seen.page.locator(".finding")
         assert all(hint in finding.inner_text() for hint in result.hints)
-        assert ("What to try" in finding.inner_text()) == (result.verdict == "disagree")
+        assert ("What to try" in finding.inner_text()) == (state in ("mismatch", "sampler"))
         for part in finding.locator("p, li:nth-child(-n + 2)").all():
             box = part.bounding_box()
             assert box["y"] + box["height"] < seen.page.viewport_size["height"]
@@ -92,7 +92,8 @@ def test_several_results_share_a_page_and_export_their_figures(browse, tmp_path)
         page = seen.page
         assert seen.faults == []
         assert page.inner_text("h1").startswith(HOSTILE)
-        assert "on this page is at most 0.005" in page.inner_text("main")
+        # Only two of the five results made a statistical test.
+        assert "on this page is at most 0.002" in page.inner_text("main")
         for name in results:
             page.get_by_role("link", name=name, exact=True).click()
             assert page.inner_text(":target h2").startswith(name)
@@ -204,7 +205,7 @@ def test_no_legend_covers_data_or_text():
     draws = type(outcome.draws)(outcome.draws.posterior, {"energy": energy})
     lines = [Line([0, 1], [i, 0], label=f"the curve numbered {i}") for i in range(7)]
     figures = [
-        diagnose(outcome.sampling.entries, draws).plots[-1].figure,
+        diagnose(outcome.sampling.entries, draws, {}).plots[-1].figure,
         drawing.draw(Panel("long " * 25, "y", lines, "title " * 12)),
     ]
     for figure in figures:
@@ -219,6 +220,7 @@ TABLE = Table(
 
 def test_text_stays_text_in_a_spreadsheet():
     rows = list(csv.reader(export.to_csv(TABLE).decode().splitlines()))
+    assert export.to_csv(Table("", [" =1+1"], [])).startswith(b"' =")
     assert rows[1:] == [["*a--b", "-0.5"], ["'-2+3", "-1.5"], [f"'{HOSTILE}", ""]]
 
 

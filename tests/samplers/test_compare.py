@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
+from bayestwin import comparing
 from bayestwin.comparisons.backends.pymc.contenders import CONTENDERS, contender, of_pymc
 from bayestwin.comparisons.backends.pymc.state import isolated
-from bayestwin.comparisons.studies.league import scores_of
+from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.studies.league import league, scores_of
 from bayestwin.comparisons.studies.samplers.calls import call
 from bayestwin.comparisons.studies.samplers.errors import errors_of
 from bayestwin.comparisons.studies.samplers.targets import Meter, problem_named
@@ -51,6 +53,7 @@ def test_a_league_ranks_resumes_and_stops_a_hang_on_dask(cli, browse, tmp_path):
     assert first.returncode == 0
     assert first.stdout.index("mine.py:exact") < first.stdout.index("mine.py:narrow")
     assert "mine.py:narrow is more than its ESS claims" in first.stdout
+    assert "mine.py:exact is the most accurate" in first.stdout
     assert "mine.py:exact is more" not in first.stdout
     local = league_in(tmp_path / "league")
     best = local["mine.py:exact", 800]
@@ -98,6 +101,47 @@ def test_intervals_over_seeds_cover_the_true_error(seeds):
         covered.append(score.low < 1 < score.high)
         assert score.high < 13 * score.low
     assert 0.91 < np.mean(covered) < 0.99
+
+
+@pytest.mark.once
+def test_intervals_for_speed_cover_the_true_speed():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        rest = {"draws": 1, "claimed": 1, "evaluations": 0}
+        pairs = zip(rng.chisquare(4, 5) / 4, rng.gamma(9, 1 / 9, 5), strict=True)
+        (score,) = scores_of("", "", [{"true": x, "seconds": t, **rest} for x, t in pairs])
+        covered.append(score.speed.low < 1 < score.speed.high)
+    assert 0.92 < np.mean(covered) < 0.995
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("rival", "said"),
+    [
+        ((100, 1e-4, ""), ["a is the most accurate", "b is the fastest"]),
+        ((1.1, 1, ""), ["overlaps that of b, so these runs do not show which is the most"]),
+        ((0.01, 1, "it hung"), ["no other sampler", "did not finish: b."]),
+    ],
+)
+def test_the_league_names_a_winner_only_if_there_is_one(rival, said):
+    def record(error, seconds, failure):
+        rest = {"draws": 1, "claimed": 1, "evaluations": 1, "seconds": seconds}
+        return {"runs": [{"true": error * x, **rest} for x in (0.8, 1, 1.2)], "failure": failure}
+
+    records = {("b", "normal"): record(*rival), ("a", "normal"): record(1, 1, "")}
+    summary = league(records, Settings()).summary
+    assert [words for words in said if words not in summary] == []
+
+
+@pytest.mark.slow
+def test_compiling_is_not_counted_in_the_seconds_of_metropolis(monkeypatch):
+    traces, sample = [], of_pymc.pm.sample
+    monkeypatch.setattr(of_pymc, "WARM_UP", 10)
+    monkeypatch.setattr(
+        of_pymc.pm, "sample", lambda *a, **k: traces.append(sample(*a, **k)) or traces[-1]
+    )
+    run = comparing._run(comparing.Match("pymc-metropolis", "normal", 20, 2, 0, 600, ""), 20, 0)
+    assert run["seconds"] == traces[0].posterior.attrs["sampling_time"]
 
 
 @pytest.mark.once

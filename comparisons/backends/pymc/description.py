@@ -21,6 +21,7 @@ from bayestwin.comparisons.backends.pymc.interpreter import Program
 
 # An expression of more characters than this does not fit on two lines of a report.
 LONGEST = 100
+VAGUE = "⟨a function of"
 # An array of more numbers than this is given by its shape.
 MOST_NUMBERS = 4
 # How tightly each kind of expression binds, as in Python.
@@ -64,11 +65,8 @@ REDUCTIONS = {"Sum": "sum", "Prod": "prod", "Max": "max", "Min": "min", "CumOp":
 
 @dataclass(frozen=True)
 class Text:
-    """`is_vague` says that it only names what the expression depends on."""
-
     text: str
     binding: int = ATOM
-    is_vague: bool = False
 
     def within(self, binding: int) -> str:
         return self.text if self.binding >= binding else f"({self.text})"
@@ -137,12 +135,12 @@ class _Writer:
             return _constant(x)
         if graphs.is_random(x.owner):
             return Text(self._distribution(x))
-        is_vague = any(self.written[y].is_vague for y in x.owner.inputs if y in self.written)
-        if not is_vague and (text := self._operation(x)) and len(text.text) <= LONGEST:
+        text = self._operation(x)
+        if text and len(text.text) <= LONGEST and VAGUE not in text.text:
             return text
         inputs = ancestors(x.owner.inputs, list(self.names))
         parents = sorted(self.names[y] for y in inputs if y in self.names)
-        return Text(f"⟨a function of {', '.join(parents) or 'constants'}⟩", is_vague=True)
+        return Text(f"{VAGUE} {', '.join(parents) or 'constants'}⟩")
 
     def _operation(self, x: Variable) -> Text | None:
         """None for an operation that has no short notation."""

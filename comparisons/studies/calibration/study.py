@@ -40,6 +40,12 @@ PROMISED_POWER = 0.99
 # The study has at most seven checks of its own. Each fails by chance this rarely.
 LEVEL = 0.001 / 7
 TESTS = ("bayestwin", *RULES)
+# What each part of the study shows if it passes, and if it fails.
+CONCLUSIONS = (
+    ("false alarms are not significantly too common", "false alarms are too common"),
+    ("planted errors are not missed significantly too often", "it misses too many planted errors"),
+    ("ranks on simulated data look uniform", "ranks on simulated data are not uniform"),
+)
 Found = Sequence[dict[str, Any]]
 
 
@@ -92,15 +98,19 @@ class Study:
         short, full = results[: self.runs], results[self.runs : self.runs + self.power_runs]
         prior = results[self.runs + self.power_runs :]
         facts: dict[str, Any] = {}
-        items = [*_false_alarms(short, full, facts), *self._power(full, facts), *self._ranks(prior)]
+        alarms, power = [*_false_alarms(short, full, facts)], [*self._power(full, facts)]
+        ranks = [*self._ranks(prior)]
+        items = [*alarms, *power, *ranks]
         statement = (
             f"{len(results):,} fits of one compiled model. The density check is off, so that the "
             "draws alone are tested. Intervals are exact binomial ones, at 95%."
         )
         checks = [item for item in items if isinstance(item, Check)]
         exhibits = [item for item in items if not isinstance(item, Check)]
-        case = Case(None, {}, statement=statement, facts={"calibration": facts})
-        return Outcome(self.name, self.settings, case, checks, exhibits=exhibits)
+        title = f"Error rates of the verdict on {self.name}"
+        case = Case(None, {}, statement=statement, facts={"calibration": facts, "title": title})
+        meaning = _conclusion(alarms, power, ranks)
+        return Outcome(self.name, self.settings, case, checks, exhibits=exhibits, meaning=meaning)
 
     def _power(self, full: Found, facts: dict[str, Any]) -> Iterator[Check | Exhibit]:
         if not full or not self.errors:
@@ -178,6 +188,22 @@ class Study:
         yield from rank_findings(name, titles, np.array([record["ranks"] for record in prior]))
 
 
+def _conclusion(*parts: Sequence[Check | Exhibit]) -> str:
+    """A clause for each part of the study that ran, with failures first."""
+    failures, passes = [], []
+    for part, (if_passed, if_failed) in zip(parts, CONCLUSIONS, strict=True):
+        statuses = {item.status for item in part if isinstance(item, Check)}
+        if "fail" in statuses:
+            failures.append(if_failed)
+        elif "pass" in statuses:
+            passes.append(if_passed)
+    if failures:
+        return f"The verdict does not keep its promises: {'; '.join(failures)}."
+    if passes:
+        return f"These runs found no fault in the verdict: {'; '.join(passes)}."
+    return "Nothing was measured, because there were too few runs."
+
+
 def rank_findings(name: str, titles: Sequence[str], ranks: np.ndarray) -> Iterator[Check | Exhibit]:
     """Three coordinates' rank ECDFs, against ArviZ's simultaneous band."""
     shown = sorted({0, len(titles) // 2, len(titles) - 1})
@@ -195,7 +221,8 @@ def rank_findings(name: str, titles: Sequence[str], ranks: np.ndarray) -> Iterat
     )
     band = Band(x, low - x, high - x, label="uniform")
     yield Picture(
-        "The distribution function of the ranks, less that of a uniform, with a simultaneous band.",
+        "The distribution function of the ranks, less that of a uniform, with a simultaneous band."
+        + f" It shows {len(shown)} of the {len(titles)} numbers." * (len(shown) < len(titles)),
         [
             Panel(
                 "fractional rank",
