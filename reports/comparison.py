@@ -177,7 +177,7 @@ def _chosen(varying: Sequence[Coordinate], derived: Exact | None) -> list[Coordi
 
 
 def _furthest_first(varying: Sequence[Coordinate], derived: Exact) -> list[Coordinate]:
-    true = {}
+    true: dict[str, Any] = {}
     for name in {name for each in varying for name in each.entry.names}:
         if moments := derived.moments(name):
             true |= zip(
@@ -243,7 +243,8 @@ def _marginal(coordinate: Coordinate, draws: Draws | None, true: Any, whose: str
 
 def curve(marginal: Any, is_discrete: bool, label: str = "", role: Role = "exact") -> Layer:
     """A density or probabilities. A second curve is dashed, so that both show in grey."""
-    x = np.linspace(*marginal.ppf(ENDS), 200)
+    low, high = marginal.ppf(ENDS)
+    x = np.linspace(low, high, 200)
     if is_discrete:
         x = np.unique(x.round())
         mass = marginal.pmf if hasattr(marginal, "pmf") else marginal.pdf

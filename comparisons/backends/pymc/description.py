@@ -213,7 +213,7 @@ def _parameters(node: Apply) -> list[Variable]:
 
 def _call(op: Any, values: Sequence[str]) -> str:
     family = getattr(op, "_print_name", (type(op).__name__,))[0]
-    if len(names := _parameter_names(type(op))) >= len(values):
+    if len(names := _parameter_names(op.__class__)) >= len(values):
         values = [f"{name}={value}" for name, value in zip(names, values, strict=False)]
     return f"{FAMILIES.get(family, family)}({', '.join(values)})"
 
