@@ -25,7 +25,8 @@ SECONDS = 60.0
 
 def check(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE.py...", help="Each defines model and claim.")
+        list[Path],
+        typer.Argument(metavar="FILE.py...", help="Each defines model, and claim or step."),
     ],
     model: Annotated[
         Path | None,
@@ -51,6 +52,7 @@ def check(
     A file defines `model` and `claim`, and may define `draws`, `log_evidence`,
     `log_evidence_error` and `tolerance`.
     For a derivation in general it defines `model_of`, `claim_of` and `example`, and maybe `vary`.
+    For a step of a sampler it defines `model` and `step`, and maybe `integrated_out`.
     With --model, the files give only `claim`, and marks.csv has a row for each.
     """
     settings = options.settings_from(seed, sampler, quick, max_seconds)
@@ -81,6 +83,10 @@ def check(
                 sections = _apart(job, named, each, seconds, progress, out)
             else:
                 sections = [job(name, file, progress) for name, file in named.items()]
+    for section in sections:
+        # The table has no room for what a step's pass leaves untested.
+        if "sweeps" in section.record and section.verdict == "agree":
+            terminal.say(f"{section.name}: {section.summary}\n")
     terminal.finish(out, sections, settings, beside)
 
 

@@ -1,5 +1,6 @@
 """A user's Python file: executing it, and checking what it defines."""
 
+import math
 import runpy
 import sys
 import tokenize
@@ -14,6 +15,7 @@ from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.settings import QUICK, Settings
 from bayestwin.comparisons.studies.formulas import TRIALS, Formula, run_formula
+from bayestwin.comparisons.studies.steps import Request, run_steps
 from bayestwin.reports.sections import Section, section
 
 
@@ -37,6 +39,9 @@ def check_file(
             file, {**defined, "claim": outcome.case.claim}, outcome.case.model, tolerance
         )
         return section(replace(outcome, name=name, case=case), save_draws, figures)
+    # Beside a claim, `step` is just another name that the file happens to use.
+    if "step" in defined and not {"claim", "log_evidence"} & set(defined):
+        return _check_steps(settings, figures, name, file, defined, progress)
     # A misspelt claim must not pass as none, so the derived posterior is asked for with None.
     if not {"claim", "log_evidence"} & set(defined):
         require(file, defined, "claim")
@@ -44,6 +49,26 @@ def check_file(
     case, draws = case_of(file, defined, defined.get("model"), tolerance), defined.get("draws")
     outcome = run_case(name, case, settings, draws, progress, defined.get("log_weights"))
     return section(outcome, save_draws, figures)
+
+
+def _check_steps(
+    settings: Settings,
+    figures: str | None,
+    name: str,
+    file: Path,
+    defined: dict[str, Any],
+    progress: Callable[[str], None],
+) -> Section:
+    require(file, defined, "model", "step")
+    # The command line can ask for a resolution only with --quick.
+    asked = [option for option, value in QUICK.items() if getattr(settings, option) == value]
+    request = Request(defined["step"], defined.get("integrated_out", ()), asked=asked)
+    case = case_of(file, defined, defined["model"], 0.0)
+    outcome, resolution = run_steps(name, case, request, settings, progress)
+    is_complete = resolution is not None and math.isfinite(resolution.variance)
+    return replace(
+        section(outcome, figures=figures), resolution=resolution if is_complete else None
+    )
 
 
 def case_of(file: Path, defined: dict[str, Any], model: Any, tolerance: float) -> Case:

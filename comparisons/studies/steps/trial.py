@@ -1,0 +1,129 @@
+"""The two-stage test of one step.
+
+The first stage looks at every test function, three times as its replicates grow, and only picks
+suspects. A second stage tests those few, in the same direction, on as many new replicates. Only
+that can fail a step, and it has a third of the false-alarm rate each time.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import stats
+
+from bayestwin.comparisons.draws.whitened import Resolution
+from bayestwin.comparisons.studies.steps.calls import Step
+from bayestwin.comparisons.studies.steps.functions import Functions
+from bayestwin.comparisons.studies.steps.paired import Changes
+from bayestwin.comparisons.studies.steps.prior import PILOT
+
+# The first stage is examined at these shares of its replicates, so a gross slip fails early.
+LOOKS = (1 / 16, 1 / 4, 1)
+# The chance, at most, that a look at a right step sends suspects to the second stage.
+SUSPICION_RATE = 0.05
+MOST_SUSPECTS = 5
+# An error of the stated resolution gets past each stage with at most this chance.
+MISS_RATE = 0.01
+# Fewer replicates than this would not make a mean of paired differences close to normal.
+FEWEST = 250
+# The sd of a paired difference, for two independent posterior draws: of a number, in posterior sds,
+# and of the logarithm of its squared slope, which is all that is left of a variance if the scale
+# differs greatly between data sets. Draws that are positively correlated differ by less.
+MEAN_NOISE, VARIANCE_NOISE = 2**0.5, np.pi
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`seconds` is for the first stage. `resolution` is what it aims for."""
+
+    sweeps: int
+    false_alarm_rate: float
+    resolution: Resolution
+    seconds: float
+
+    @property
+    def limit(self) -> float:
+        """What a suspect must exceed in the second stage, in standard errors."""
+        return float(stats.norm.isf(self.false_alarm_rate / (len(LOOKS) * MOST_SUSPECTS)))
+
+    def sure_to_show(self, changes: Changes) -> float:
+        """The true change, in standard errors, that both stages would find."""
+        return max(suspicion_limit(changes), self.limit) + float(stats.norm.isf(MISS_RATE))
+
+    def replicates(self, changes: Changes) -> int:
+        """As many as the resolution needs, whichever test functions turn out to vary."""
+        z = self.sure_to_show(Changes(1, changes.sums, np.ones_like(changes.sums)))
+        noise = max(MEAN_NOISE / self.resolution.mean, VARIANCE_NOISE / self.resolution.variance)
+        return max(int(np.ceil((z * noise) ** 2)), FEWEST)
+
+
+@dataclass(frozen=True)
+class SecondStage:
+    """`suspects` are places among the test functions. `first` is what the first stage had seen."""
+
+    suspects: np.ndarray
+    first: Changes
+    second: Changes
+
+    @property
+    def z(self) -> np.ndarray:
+        """Positive where a suspect changed in the same direction again."""
+        return (np.sign(self.first.z) * self.second.z)[self.suspects]
+
+
+@dataclass
+class Trial:
+    """`changed` collects the variables that the step has been seen to change."""
+
+    step: Step
+    functions: Functions
+    plan: Plan
+    rng: np.random.Generator
+    progress: Callable[[str], None]
+    changed: set[str] = field(default_factory=set)
+
+    def run(self) -> tuple[Changes, list[SecondStage]]:
+        """The first stage, and each second stage that it called for. A failure ends the list."""
+        began = time.monotonic()
+        first = self._batch(FEWEST)
+        spent, wanted = time.monotonic() - began, self.plan.replicates(first)
+        stages: list[SecondStage] = []
+        for share in LOOKS:
+            began = time.monotonic()
+            self.progress(f"{self.step.name or 'step'}: {share * wanted:,.0f} replicates")
+            first = self._extended(first, share * wanted, began + self.plan.seconds - spent)
+            spent += time.monotonic() - began
+            suspects = np.argsort(-np.abs(first.z))[:MOST_SUSPECTS]
+            if abs(first.z[suspects[0]]) > suspicion_limit(first):
+                self.progress(f"{self.step.name or 'step'}: confirming")
+                second = self._extended(self._batch(FEWEST), first.count, np.inf)
+                stages.append(SecondStage(suspects, first, second))
+                if stages[-1].z.max() > self.plan.limit:
+                    break
+            if spent >= self.plan.seconds:
+                break
+        return first, stages
+
+    def resolution(self, changes: Changes) -> Resolution:
+        error = self.plan.sure_to_show(changes) / changes.count**0.5
+        return Resolution(MEAN_NOISE * error, VARIANCE_NOISE * error, VARIANCE_NOISE * error)
+
+    def _extended(self, changes: Changes, count: float, deadline: float) -> Changes:
+        while changes.count < count and time.monotonic() < deadline:
+            # Batches start small, so that a slow step cannot run far past the deadline.
+            size = min(np.ceil(count - changes.count), max(changes.count // 4, FEWEST), PILOT)
+            changes += self._batch(max(int(size), FEWEST // 10))
+        return changes
+
+    def _batch(self, count: int) -> Changes:
+        for_prior, for_step = self.rng.spawn(2)
+        before = after = self.step.prior.draw(count, for_prior)
+        for _ in range(self.plan.sweeps):
+            after = self.step(after, for_step)
+        self.changed |= {n for n in self.step.variables if (before[n] != after[n]).any()}
+        return self.functions.changes(before, after)
+
+
+def suspicion_limit(changes: Changes) -> float:
+    return float(stats.norm.isf(SUSPICION_RATE / (2 * max(int(changes.varied.sum()), 1))))
