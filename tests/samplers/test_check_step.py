@@ -51,10 +51,14 @@ def test_published_samplers_pass_and_their_slips_fail(name):
 def test_the_wrong_step_is_named_and_the_result_is_reported(tmp_path):
     model, updates, _ = gibbs.pumps(slip=True)
     wrong, right = coarse(model, updates), coarse(normal_model(), normal_step)
-    assert wrong.wrong_steps == ["beta"] and not wrong and wrong.resolution is None
+    assert wrong.wrong_steps == ["beta"]
+    assert not wrong
+    assert wrong.resolution is None
     assert "The step 'beta' does not" in str(wrong)
     assert wrong.to_frame().loc["step rate", "status"] == "pass"
-    assert right and right.resolution.mean <= 0.2 and "does not test mixing" in str(right)
+    assert right
+    assert right.resolution.mean <= 0.2
+    assert "does not test mixing" in str(right)
     bt.report({"wrong": wrong, "right": right}, tmp_path)
     cases = json.loads((tmp_path / "results.json").read_text())["cases"]
     assert [case["verdict"] for case in cases] == ["disagree", "agree"]
@@ -170,7 +174,8 @@ def test_sparse_priors_may_be_integrated_out_and_a_label_must_exist():
 def test_hints_for_a_step_that_was_set_up_wrongly():
     real = {"y": np.zeros(N)}
     result = coarse(normal_model(), lambda state, data, rng: normal_step(state, real, rng))
-    assert result.verdict == "disagree" and "must read them from `data`" in result.hints[0]
+    assert result.verdict == "disagree"
+    assert "must read them from `data`" in result.hints[0]
 
     model, updates, _ = gibbs.pumps()
 
@@ -303,7 +308,9 @@ def test_sums_of_products_are_those_computed_directly():
 @once
 def test_the_command_takes_a_file_with_a_step(cli, tmp_path):
     done = cli("check", EXAMPLE, "--quick")
-    assert done.returncode == 0 and "does not test mixing" in done.stdout
+    assert done.returncode == 0
+    assert "does not test mixing" in done.stdout
     (tmp_path / "slip.py").write_text(EXAMPLE.read_text().replace("prior_rate + ", ""))
     done = cli("check", "slip.py", "--quick")
-    assert done.returncode == 1 and "The step 'beta' does not" in done.stdout
+    assert done.returncode == 1
+    assert "The step 'beta' does not" in done.stdout

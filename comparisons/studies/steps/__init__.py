@@ -78,6 +78,7 @@ def run_steps(
     enough = ENOUGH | {option: getattr(settings, option) for option in request.asked}
     aim = Resolution(settings.mean_resolution, *[settings.variance_resolution] * 2)
 
+    deadline = time.monotonic() + settings.max_seconds
     checks: list[Check] = []
     findings: list[Finding] = []
     exhibits: list[Exhibit] = []
@@ -90,14 +91,14 @@ def run_steps(
             _require_variables(step)
         habits = [Habits(step, rng) for step in steps]
         require_faithful_draws(prior, rng)
-        rate, seconds = settings.false_alarm_rate / len(steps), settings.max_seconds
+        rate = settings.false_alarm_rate / len(steps)
         for place, (step, own_habits) in enumerate(zip(steps, habits, strict=True)):
             if misuse := own_habits.misuse_of_rng():
                 checks.append(_check("doubt", step, misuse.code))
                 continue
-            began = time.monotonic()
             # Half of a step's share of the time is kept for the second stage.
-            plan = Plan(request.sweeps, rate, aim, max(seconds, 0) / (len(steps) - place) / 2)
+            seconds = (deadline - time.monotonic()) / (len(steps) - place) / 2
+            plan = Plan(request.sweeps, rate, aim, seconds)
             own_rng = np.random.default_rng([settings.seed, 1, zlib.crc32(step.name.encode())])
             trial = Trial(step, Functions(prior, step.integrated_out), plan, own_rng, progress)
             first, stages = trial.run()
@@ -106,7 +107,6 @@ def run_steps(
                 findings += _causes(trial, own_habits)
             checks += own
             exhibits += showing.exhibits(trial, first, stages)
-            seconds -= time.monotonic() - began
 
     reached = words.coarsest(checks) if decide(checks)[0] == "agree" else None
     facts = {

@@ -17,8 +17,9 @@ from bayestwin.comparisons.studies.steps.prior import PILOT, TINY, Prior, count_
 FALSE_REFUSAL_RATE = 1e-6
 # PyMC's standard families get one batch. Any other gets as many as a step does by default.
 BATCHES_FOR_OTHERS = 16
-# Each variable is updated this many times, fewer if the work would pass the limit (two seconds).
-UPDATES, MOST_WORK = 8, 6e8
+# Each variable is updated this many times in a batch. A costly model gets fewer batches, and then
+# fewer updates, to keep the work to about three seconds.
+UPDATES, MOST_WORK = 8, 1e9
 # Proposals are between these multiples of the prior's spread, since the right size is not known.
 SMALLEST, LARGEST = 0.03, 2.0
 
@@ -38,13 +39,17 @@ def require_faithful_draws(prior: Prior, rng: np.random.Generator) -> None:
     quartiles = np.nanpercentile(density.positions(prior.pilot), [25, 75], axis=0)
     spreads = np.nan_to_num(quartiles[1] - quartiles[0], nan=1.0)
 
+    affordable = MOST_WORK / (density.cost * PILOT * max(len(moved), 1))
+    updates = int(np.clip(affordable, 1, UPDATES))
+    batches = int(np.clip(affordable / UPDATES, 1, BATCHES_FOR_OTHERS)) if unusual else 1
+
     changes = None
-    for batch in range(BATCHES_FOR_OTHERS if unusual else 1):
-        names = [name for name in moved if name in suspects or not batch]
+    for batch in range(batches):
+        names = [name for name in moved if name in suspects or not batch] * updates
         before = prior.draw(PILOT, rng) if batch else prior.pilot
         own = functions.changes(before, _updated(prior, before, names, spreads, rng))
         changes = changes + own if changes else own
-        limit = stats.norm.isf(FALSE_REFUSAL_RATE / (2 * BATCHES_FOR_OTHERS * len(changes.z)))
+        limit = stats.norm.isf(FALSE_REFUSAL_RATE / (2 * batches * len(changes.z)))
         worst = int(np.abs(changes.z).argmax())
         if abs(changes.z[worst]) > limit:
             raise ValueError(
@@ -59,13 +64,12 @@ def require_faithful_draws(prior: Prior, rng: np.random.Generator) -> None:
 def _updated(
     prior: Prior, points: Values, names: list[str], spreads: Array, rng: np.random.Generator
 ) -> dict[str, Array]:
-    """After random-walk Metropolis updates of each of these variables, data included."""
+    """After random-walk Metropolis updates of these variables in turn, data included."""
     density, count = prior.density, count_of(points)
     positions = density.positions(points)
     current = density.unconstrained(positions)
     has_moved = np.zeros(count, bool)
-    updates = np.clip(MOST_WORK // (density.cost * count * max(len(names), 1)), 1, UPDATES)
-    for name in names * int(updates):
+    for name in names:
         span, proposed = density.spans[name], positions.copy()
         proposed[:, span] += _jumps(count, spreads[span], name in density.integers, rng)
         new = density.unconstrained(proposed)

@@ -59,9 +59,9 @@ class Prior:
             most = max(rows.sum() for rows in extreme.values())
             name = next(name for name, rows in extreme.items() if 2 * rows.sum() >= most)
             raise ValueError(
-                f"The prior is too vague to simulate from: in {self._left_out / self._drawn:.1%} "
-                f"of its draws, {name!r} or another variable overflows, underflows or has no "
-                f"finite log density. {ANY_PRIOR}"
+                f"The prior is too vague to simulate from: in more than {EXTREME_SHARE:.1%} of its "
+                f"draws, {name!r} overflows, underflows or is too extreme for its log density to "
+                f"be computed. {ANY_PRIOR}"
             )
         return rows_of(points, ~left_out)
 
