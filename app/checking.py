@@ -21,8 +21,8 @@ def check(
     sample: bool = True,
     seed: int = Settings.seed,
     false_alarm_rate: float = Settings.false_alarm_rate,
-    mean_resolution: float = Settings.mean_resolution,
-    variance_resolution: float = Settings.variance_resolution,
+    mean_resolution: float | None = None,
+    variance_resolution: float | None = None,
     sampler: str = Settings.sampler,
     max_seconds: float = Settings.max_seconds,
     tolerance: float = 0.0,
@@ -43,8 +43,11 @@ def check(
         sample: If False, check by the density alone, with no compiler and no draws.
         seed: The same seed gives the same numbers.
         false_alarm_rate: The chance of "disagree" when all is right, for the whole result.
-        mean_resolution: "agree" rules out a mean off by this many posterior sd.
-        variance_resolution: "agree" rules out a variance off by this fraction.
+        mean_resolution: "agree" rules out a mean off by this many posterior sd. The default is
+            0.02. Your own `draws` are judged at the resolution that they allow, which must be
+            0.25 or finer.
+        variance_resolution: "agree" rules out a variance off by this fraction. The default is
+            0.05, and your own `draws` must allow 0.5 or finer.
         sampler: "nutpie", or "pymc" for PyMC's own NUTS.
         max_seconds: When to stop sampling, and report the resolution reached.
         tolerance: A difference in log density to accept, for rounded numbers or jitter.
@@ -53,8 +56,13 @@ def check(
         ValueError: If the model, claim or draws cannot be used. The message says why.
     """
     call = call_of(check, locals())
-    settings = Settings(
-        seed, false_alarm_rate, mean_resolution, variance_resolution, sampler, max_seconds
+    settings = Settings.asking(
+        mean_resolution,
+        variance_resolution,
+        seed=seed,
+        false_alarm_rate=false_alarm_rate,
+        sampler=sampler,
+        max_seconds=max_seconds,
     )
     case = Case(
         model, claim, log_evidence, tolerance=tolerance, log_evidence_error=log_evidence_error

@@ -6,17 +6,20 @@ import inspect
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayestwin.comparisons.checks import Cause, Check, Verdict
 from bayestwin.comparisons.distance import distance
-from bayestwin.comparisons.draws.estimates import estimates
+from bayestwin.comparisons.draws.estimates import Row, estimates
 from bayestwin.comparisons.draws.whitened import Resolution
+from bayestwin.comparisons.explain.rows import worst_rows
 from bayestwin.comparisons.outcome import Outcome
 
 HEADINGS = {"fail": "Failed", "doubt": "In doubt", "skipped": "Skipped", "pass": "Passed"}
@@ -66,11 +69,8 @@ class Result:
 
     def estimates(self) -> pd.DataFrame:
         """Exact and sampled means and sds, with Monte Carlo errors: a row for each coordinate."""
-        sampling, draws = self._outcome.sampling, self._outcome.draws
-        if not (sampling and sampling.entries and draws):
-            return pd.DataFrame()
-        rows = [asdict(row) for entry in sampling.entries for row in estimates(entry, draws)]
-        return pd.DataFrame(rows).set_index("name")
+        rows = self._rows
+        return pd.DataFrame(map(asdict, rows)).set_index("name") if rows else pd.DataFrame()
 
     def distance(self) -> pd.DataFrame:
         """How far an approximation is: the errors in its means and sds, and KL divergences, each
@@ -92,6 +92,14 @@ class Result:
         if self.verdict != "agree":
             raise AssertionError(str(self))
 
+    @cached_property
+    def _rows(self) -> list[Row]:
+        sampling, draws = self._outcome.sampling, self._outcome.draws
+        if not (sampling and draws):
+            return []
+        with np.errstate(all="ignore"):
+            return [row for entry in sampling.entries for row in estimates(entry, draws)]
+
     def _files(self) -> dict[str, bytes]:
         return {}
 
@@ -105,6 +113,8 @@ class Result:
             _wrap(f"{self.verdict}{f' ({self.cause})' if self.cause else ''}: ", outcome.summary, 2)
         ]
         lines += [_wrap("  - ", hint, 4) for hint in outcome.hints]
+        if outcome.given:
+            lines += [f"  {line}" for line in worst_rows(self._rows)]
         # A skipped check of the claim or of the draws as a whole gets a line, with its reason.
         explained = [
             c
@@ -115,8 +125,9 @@ class Result:
             if names := [c.name for c in self.checks if c.status == status and c not in explained]:
                 lines.append(_wrap(f"  {heading}: ", ", ".join(names), 4))
         for check in self.checks:
-            # A sampler that was passed over, or a first run that failed, is no secret.
+            # A sampler that was passed over, a first run that failed, or a divergence is no secret.
             is_news = check.topic == "confirmation" or (check.topic == "sampler" and check.value)
+            is_news = is_news or (outcome.given and check.topic == "divergences" and check.value)
             if is_news and check.status == "pass":
                 lines.append(_wrap("  ", check.sentence, 4))
         lines += [_wrap("  Skipped ", f"{c.name}: {c.detail}.", 4) for c in explained]

@@ -29,6 +29,7 @@ from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check, Finding
 from bayestwin.comparisons.claims.protocol import NotADistribution
 from bayestwin.comparisons.density import DensityResult
+from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.confirmation import blames_sampler, second_stage
 from bayestwin.comparisons.draws.judge import judge
 from bayestwin.comparisons.draws.obtain import SamplerRun
@@ -51,10 +52,15 @@ def run_case(
 ) -> Outcome:
     """Check a case against `draws`, or if there are none and it may `sample`, against a sampler.
     One of many checks of the same formula can make do with less `effort`: fewer points."""
+    # A `Draws` comes from our own sampler, which was run to reach the resolution in `settings`.
+    if draws is not None and not isinstance(draws, Draws):
+        settings = settings.for_own_draws()
     for_sampler, rng = np.random.default_rng([settings.seed, zlib.crc32(name.encode())]).spawn(2)
     with isolated():
         try:
-            subject = stages.read_claim(case, settings, draws, log_weights, sample, rng, effort)
+            subject = stages.read_claim(
+                case, settings, draws, log_weights, sample, rng, effort, progress
+            )
             subject, by_density, run, by_draws = _compare(subject, for_sampler, progress)
         except NotADistribution as error:
             check = Check.of("density", "fail", Finding("claim.not_a_distribution"))

@@ -21,7 +21,8 @@ from bayestwin.comparisons.settings import Settings
 class Outcome:
     """`draws` are those kept: a very long run is tested in full, but only its start is stored.
     `crash` is the error that stopped the case, if one did. `meaning` replaces the usual summary.
-    `density` is the model's, with its data as they were at the time."""
+    `density` is the model's, with its data as they were at the time. The draws are the
+    user's own if they were `given`."""
 
     name: str
     settings: Settings
@@ -35,6 +36,7 @@ class Outcome:
     entries: Sequence[Entry] = ()
     meaning: str = ""
     density: Density | None = None
+    given: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "checks", [worded(check) for check in self.checks])
@@ -53,7 +55,7 @@ class Outcome:
         if self.crash:
             return summary.of_crash(self.crash)
         is_derived = self.case is not None and isinstance(self.case.claim, Exact)
-        return self.meaning or summary.of_checks(self.checks, is_derived)
+        return self.meaning or summary.of_checks(self.checks, is_derived, self.given)
 
     @property
     def hints(self) -> list[str]:

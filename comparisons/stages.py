@@ -21,6 +21,7 @@ from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation import (
     Exact,
     NoExactRoute,
+    Request,
     against,
     derived_prior_mass,
     quickly,
@@ -36,6 +37,10 @@ from bayestwin.comparisons.explain.derived import right_answer
 from bayestwin.comparisons.explain.sentences import worded
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import EVIDENCE_SHARE, EXTRAS_SHARE, Settings
+
+# A numerical reference is refined until its error is this share of the resolution, and this many
+# sd.
+REFERENCE_SHARE, COARSEST_REFERENCE = 0.1, 0.006
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,7 @@ def read_claim(
     sample: bool,
     rng: np.random.Generator,
     effort: float = 1.0,
+    progress: Callable[[str], None] = lambda _: None,
 ) -> Subject:
     case = _validated(case, source, log_weights, sample)
     if case.model is None:
@@ -84,7 +90,7 @@ def read_claim(
     if case.claim is not None:
         return replace(subject, entries=parse(case.claim, survey.variables))
     try:
-        return _with_derived_claim(subject, Exact(survey))
+        return _with_derived_claim(subject, Exact(survey, request=_request(settings, progress)))
     except NoExactRoute as error:
         if not given and not evidence:
             raise
@@ -98,11 +104,11 @@ def derived_again(subject: Subject, run: SamplerRun) -> Subject | None:
         return None
     survey = Survey(survey.density, survey.rng, obtain.points_in(run.draws, survey.density))
     try:
-        after = Exact(survey)
+        after = Exact(survey, request=_request(subject.settings))
     except NoExactRoute as error:
         return replace(subject, entries=(), was_derived=False, obstacle=str(error))
     moved = abs(after.log_normaliser - before.log_normaliser)
-    if moved <= against.OVER_ERROR * (after.moment_error + before.moment_error):
+    if moved <= against.allowance(after) + against.allowance(before):
         return None
     return _with_derived_claim(replace(subject, survey=survey), after)
 
@@ -219,6 +225,7 @@ def explained(
         run.test,
         entries=subject.entries,
         density=survey.density if survey else None,
+        given=run.given,
     )
 
 
@@ -235,6 +242,11 @@ def _agrees_with(subject: Subject) -> Callable[[Density], bool]:
         return decide(checks)[0] == "agree" and all(check.status == "pass" for check in checks)
 
     return agrees
+
+
+def _request(settings: Settings, progress: Callable[[str], None] = lambda _: None) -> Request:
+    finest = min(settings.mean_resolution, settings.variance_resolution)
+    return Request(min(REFERENCE_SHARE * finest, COARSEST_REFERENCE), progress)
 
 
 def _with_derived_claim(subject: Subject, exact: Exact) -> Subject:

@@ -27,7 +27,7 @@ def derive(
         defined = execute(file)
         require(file, defined, "model")
         progress("deriving")
-        exact = derivation.derive(defined["model"])
+        exact = derivation.derive(defined["model"], progress)
         case = case_of(file, defined, defined["model"], 0.0)
         part = section(as_outcome(file.stem, case, exact), figures=figures)
     terminal.say(str(exact))

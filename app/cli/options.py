@@ -41,5 +41,5 @@ Figures = Annotated[
 
 
 def settings_from(seed: int, sampler: SamplerName, quick: bool, max_seconds: float) -> Settings:
-    resolution = QUICK if quick else {}
-    return Settings(seed, sampler=sampler.value, max_seconds=max_seconds, **resolution)
+    resolution = QUICK if quick else dict.fromkeys(QUICK)
+    return Settings.asking(**resolution, seed=seed, sampler=sampler.value, max_seconds=max_seconds)

@@ -36,6 +36,16 @@ class PointFunctions:
     grads: Callable[[Array], Array]
 
 
+@dataclass(frozen=True)
+class Compiled:
+    """`evaluate` gives the log density at each row of positions, and the gradient there if it
+    `has_gradient`. `cost` is for one position, as a `Density`'s is."""
+
+    evaluate: Callable[[Array], tuple[Array, Array]]
+    has_gradient: bool
+    cost: float
+
+
 class Density(ABC):
     """log p(θ, y), as the sum of one or more terms.
 
@@ -119,6 +129,11 @@ class Density(ABC):
             self.unconstrained,
             lambda rows: gradient_or_nan(self, rows),
         )
+
+    def compiled(self, tested_at: Array) -> Compiled | None:
+        """`unconstrained` in machine code, on several threads, for millions of
+        points. None if the backend cannot compile it, or if that is wrong at `tested_at`."""
+        return None
 
     def computed(self, points: Values, names: Sequence[str]) -> dict[str, Array]:
         """These variables from the free ones. A model with Deterministics computes those here."""

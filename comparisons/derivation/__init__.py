@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from math import prod
@@ -20,24 +20,30 @@ from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation import refusals
 from bayestwin.comparisons.derivation.confirmation import find_mixture
 from bayestwin.comparisons.derivation.evidence import prior_mass
-from bayestwin.comparisons.derivation.marginals import Quantiles, marginal, quantiles
+from bayestwin.comparisons.derivation.marginals import QUANTILES, Quantiles, marginal, quantiles
 from bayestwin.comparisons.derivation.mixture import GridPosterior
 from bayestwin.comparisons.derivation.named import Factor, Named, find_named
-from bayestwin.comparisons.derivation.refusals import NoExactRoute
+from bayestwin.comparisons.derivation.numerical import NumericalPosterior, Request, find_reference
+from bayestwin.comparisons.derivation.progress import shown_if_long
+from bayestwin.comparisons.derivation.refusals import BeyondGrid, NoExactRoute
 
-__all__ = ["Exact", "NoExactRoute", "derive", "quickly"]
+__all__ = ["Exact", "NoExactRoute", "Request", "derive", "quickly"]
 
 # Numbers that a derivation may compute: about a minute's worth, or a second's.
 PATIENT, QUICK = 1.5e10, 3e8
 # No route with its witness takes fewer evaluations of the density than this.
 FEWEST_EVALUATIONS = 1000
-QUANTILES = np.array([0.025, 0.5, 0.975])
+
+Mixture = GridPosterior | NumericalPosterior
 
 
 class Exact(Mapping[Any, Any]):
-    """A model's posterior. As a mapping from variables to distributions, it is a claim."""
+    """A model's posterior. As a mapping from variables to distributions, it is a claim. Only the
+    exact routes are tried, unless there is a `request` for a numerical reference."""
 
-    def __init__(self, survey: Survey, work: float = PATIENT) -> None:
+    def __init__(
+        self, survey: Survey, work: float = PATIENT, request: Request | None = None
+    ) -> None:
         self.density, self._survey, self._work = survey.density, survey, work
         density, structure = self.density, self.density.structure
         if len(density.start) > MAX_DIMENSION:
@@ -57,9 +63,15 @@ class Exact(Mapping[Any, Any]):
         for _ in range(2):  # If our density proves not to be the library's, start again with that.
             with np.errstate(all="ignore"):
                 self._named = next(filter(None, (find_named(s, work) for s in self._surveys)), None)
-                self._route: Named | GridPosterior = self._named or self._find_mixture(work)
+                self._route: Named | Mixture = self._named or self._integrate(work, request)
             if density.confirm(density.positions(self.sample(4))):
                 break
+
+    @property
+    def is_numerical(self) -> bool:
+        """Whether it is by quasi-Monte Carlo, so that its errors are bounds with 99.9%
+        confidence."""
+        return isinstance(self._route, NumericalPosterior)
 
     @property
     def moment_error(self) -> float:
@@ -94,6 +106,11 @@ class Exact(Mapping[Any, Any]):
         if isinstance(self._route, Named):
             return "a named family"
         collapsed = self._route.collapsed
+        if self.is_numerical:
+            block = f"closed form for {', '.join(collapsed.block)} and " * bool(collapsed.block)
+            return (
+                f"{block}quasi-Monte Carlo over {', '.join(collapsed.rest)} (a numerical reference)"
+            )
         whole = [name for name in collapsed.rest if name in self.density.integers]
         ways = {
             "closed form for": collapsed.block,
@@ -112,6 +129,8 @@ class Exact(Mapping[Any, Any]):
     def cost_of_a_draw(self) -> float:
         """In numbers computed. About three draws are proposed on a grid for each that is kept."""
         route = self._route
+        if isinstance(route, NumericalPosterior):
+            return route.cost_of_a_draw
         return self.density.cost + (0 if isinstance(route, Named) else 3 * route.collapsed.work)
 
     @property
@@ -190,6 +209,8 @@ class Exact(Mapping[Any, Any]):
             self.summary().to_string(float_format="{:.6g}".format)
         ]
         lines.append(f"By {self.route}, to within {self.error:.0e} sd")
+        if self.is_numerical:
+            lines[-1] += f" with 99.9% confidence ({self.moment_error:.0e} for a mean or an sd)"
         if self.prior.obstacle:
             names = ", ".join(self.prior.obstacle["names"])
             return "\n".join(lines) + f".\n{NO_EVIDENCE[self.prior.obstacle.code].format(names)}"
@@ -225,8 +246,12 @@ class Exact(Mapping[Any, Any]):
             # A quantile in a tail moves further than the mean does when a parameter changes.
             return Quantiles(values, max(3 * self.moment_error, getattr(one, "error", 0.0)))
         assert self._mixture
-        own = quantiles(self._mixture, self._mixture.columns[name][index], QUANTILES)
-        return Quantiles(own.values, max(own.error, self._mixture.error))
+        mixture, column = self._mixture, self._mixture.columns[name][index]
+        if isinstance(mixture, NumericalPosterior):
+            own = mixture.quantiles(column)
+        else:
+            own = quantiles(mixture, column, QUANTILES)
+        return Quantiles(own.values, max(own.error, mixture.error))
 
     @cached_property
     def _claim(self) -> dict[Any, Any]:
@@ -239,13 +264,22 @@ class Exact(Mapping[Any, Any]):
         return claim
 
     @cached_property
-    def _mixture(self) -> GridPosterior | None:
+    def _mixture(self) -> Mixture | None:
         """Beside a named family, it gives the Deterministics and the predictions."""
-        if isinstance(self._route, GridPosterior):
+        if not isinstance(self._route, Named):
             return self._route
         with isolated(), np.errstate(all="ignore"), suppress(NoExactRoute):
             return self._find_mixture(min(self._work, 10 * QUICK))
         return None
+
+    def _integrate(self, work: float, request: Request | None) -> Mixture:
+        try:
+            return self._find_mixture(work)
+        except BeyondGrid as error:
+            if request is None:
+                raise
+            collapsed = error.collapsed
+        return find_reference(collapsed, work, request)
 
     def _find_mixture(self, work: float) -> GridPosterior:
         for survey in self._surveys[:-1]:
@@ -261,7 +295,11 @@ class Exact(Mapping[Any, Any]):
             return factor.marginal(first + index)
         mixture = self._mixture
         if (name, index) not in self._tables and mixture and name in mixture.names:
-            self._tables[name, index] = marginal(mixture, name, index)
+            self._tables[name, index] = (
+                mixture.marginal(name, index)
+                if isinstance(mixture, NumericalPosterior)
+                else marginal(mixture, name, index)
+            )
         return self._tables.get((name, index))
 
 
@@ -274,15 +312,22 @@ NO_EVIDENCE = {
 }
 
 
-def derive(model: Any) -> Exact:
+def derive(model: Any, progress: Callable[[str], None] | None = None) -> Exact:
     """The exact posterior of a model, found from its log density with no Markov chains. A second,
-    independent search must find nothing that it has missed.
+    independent search must find nothing that it has missed. Past three numbers that are not
+    Gaussian, it is a numerical reference with a bound on its error.
+
+    Args:
+        model: A PyMC model, or one from `from_function`.
+        progress: Called with a line of text at each stage of long work. By default a terminal
+            shows those lines, once the work has taken a few seconds.
 
     Raises:
         ValueError: If there is no exact route, naming the variables that are in the way.
     """
-    with isolated():
-        exact = Exact(Survey(density_of(model), np.random.default_rng(0)))
+    with isolated(), shown_if_long() as show:
+        survey = Survey(density_of(model), np.random.default_rng(0))
+        exact = Exact(survey, request=Request(progress=progress or show))
         _ = exact.prior  # It reads the model, which may change later.
         return exact
 

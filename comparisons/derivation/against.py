@@ -15,6 +15,9 @@ from bayestwin.comparisons.derivation import Exact
 
 # A margin over the derivation's own estimate of its error.
 OVER_ERROR = 30
+# A numerical reference's error is already a bound, which fails once in 1,000. At twice that bound,
+# it adds nothing to the false-alarm rate.
+OVER_BOUND = 2
 # A probability's error is judged against its root, which is taken to be at least this.
 LEAST_ROOT = 1e-3
 
@@ -35,9 +38,14 @@ def settled(
     ]
     integral = result.integral
     if with_evidence and result.needs_integral and (derived := exact()):
-        limit = max(FLOOR, tolerance, OVER_ERROR * derived.moment_error) + round_off(survey)
+        limit = max(FLOOR, tolerance, allowance(derived)) + round_off(survey)
         integral = Integral(derived.log_normaliser, limit)
     return DensityResult(comparisons, result.claimed, integral)
+
+
+def allowance(exact: Exact) -> float:
+    """How far the true log evidence may be from the derived one."""
+    return (OVER_BOUND if exact.is_numerical else OVER_ERROR) * exact.moment_error
 
 
 def as_confirmed(entries: Sequence[Entry], exact: Exact) -> list[Comparison]:

@@ -82,7 +82,7 @@ def find_mixture(survey: Survey, work: float) -> GridPosterior:
 def _collapsed(survey: Survey, held: Array, work: float) -> Collapsed:
     density, collapsed = survey.density, Collapsed(survey, held)
     if collapsed.dimension > MOST_DIMENSIONS:
-        raise refusals.too_many_dimensions(collapsed.rest, collapsed.dimension, MOST_DIMENSIONS)
+        raise refusals.BeyondGrid(collapsed, MOST_DIMENSIONS)
     if density.periodic.any():
         raise refusals.angles([n for n in density.free if density.transform(n) == "circular"])
     if 2 * collapsed.trials * collapsed.work < work:

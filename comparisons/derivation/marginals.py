@@ -13,6 +13,7 @@ from bayestwin.comparisons.claims.marginals import TABLE_ERROR, TabulatedMargina
 from bayestwin.comparisons.derivation.grid import NODES, ORDER, WEIGHTS, Grid
 from bayestwin.comparisons.derivation.mixture import OVER_CHANGE, SMOOTH, WORST, GridPosterior
 
+QUANTILES = np.array([0.025, 0.5, 0.975])
 # A quantile that is less sure than this, in sd, is not stated. One in an empty gap is such.
 VAGUE = 0.01
 # Grids are compared this many times that far to either side of a quantile.

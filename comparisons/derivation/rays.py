@@ -1,6 +1,7 @@
 """The density far out along straight lines, where a plateau can hide beyond a deep valley."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,17 @@ FAR_TRANSFORMED, FAR_PLAIN = 15, 1e5
 LAST, SOUND, LEVEL = 3, 1e-4, 1e-3
 # Rays start from this many different points. If all stay level, so does the tube between them.
 STARTS = 3
+# Past this many dimensions there are too many diagonals to follow.
+MOST_WITH_DIAGONALS = 3
 
 
 def directions(collapsed: Collapsed, towards: Array) -> Array:
     """Along each continuous coordinate outside the block, the diagonals, and `towards` these."""
     size = int(collapsed.moving.sum())
-    steps = sorted((s for s in product((0, 1, -1), repeat=size) if any(s)), key=np.count_nonzero)
+    steps: Any = np.vstack([np.eye(size), -np.eye(size)])
+    if size <= MOST_WITH_DIAGONALS:
+        every = product((0, 1, -1), repeat=size)
+        steps = sorted((s for s in every if any(s)), key=np.count_nonzero)
     each = np.zeros((len(steps), len(collapsed.moving)))
     each[:, collapsed.moving] = np.reshape(steps, (len(steps), size))
     towards = towards * collapsed.moving

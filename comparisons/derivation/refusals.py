@@ -1,12 +1,21 @@
 """Why a posterior could not be derived, each with its remedy."""
 
 from collections.abc import Sequence
+from typing import Any
 
 OWN_FORMULA = "check the model against a formula of your own"
 
 
 class NoExactRoute(ValueError):
     """The message says which variables are in the way, and what to do."""
+
+
+class BeyondGrid(NoExactRoute):
+    """More numbers are not Gaussian than a grid can take. `collapsed` says which they are."""
+
+    def __init__(self, collapsed: Any, most: int) -> None:
+        super().__init__(*too_many_dimensions(collapsed.rest, collapsed.dimension, most).args)
+        self.collapsed = collapsed
 
 
 def too_many_numbers(names: Sequence[str], count: int, most: int) -> NoExactRoute:
@@ -27,7 +36,7 @@ def too_costly() -> NoExactRoute:
 def too_many_dimensions(names: Sequence[str], count: int, most: int) -> NoExactRoute:
     return NoExactRoute(
         f"The model has no exact route: {_listed(names)} are not Gaussian given the others, and "
-        f"make {count:,} numbers where quadrature can take {most}. Fix some of them, or "
+        f"make {count:,} numbers where numerical integration can take {most}. Fix some of them, or "
         f"{OWN_FORMULA}."
     )
 
@@ -40,11 +49,29 @@ def too_many_combinations(names: Sequence[str], most: int) -> NoExactRoute:
     )
 
 
-def too_many_nodes(names: Sequence[str], gaussian: int) -> NoExactRoute:
+def too_many_nodes(names: Sequence[str], gaussian: int, what: str = "a grid") -> NoExactRoute:
     each = f", with {gaussian:,} Gaussian numbers at each node," if gaussian else ""
     return NoExactRoute(
-        f"The model is too large to derive: a grid over {_listed(names)}{each} would take too "
+        f"The model is too large to derive: {what} over {_listed(names)}{each} would take too "
         f"long. Use fewer observations or variables, or {OWN_FORMULA}."
+    )
+
+
+def discrete_beside_many(names: Sequence[str]) -> NoExactRoute:
+    return NoExactRoute(
+        f"The model has no exact route: discrete variables, such as {_listed(names)}, can be "
+        "enumerated only beside at most three numbers that are not Gaussian. Sum them out of the "
+        "model, as pm.Mixture does, or check their conditionals."
+    )
+
+
+def imprecise(names: Sequence[str], error: float) -> NoExactRoute:
+    size = f"{error:.2g} sd" if error < 1 else "1 sd or more"
+    return NoExactRoute(
+        f"The model has no exact route: the integral over {_listed(names)} is known only to "
+        f"{size}, and a reference needs 0.01 sd. The posterior may have a funnel, a thin ridge, or "
+        "tails too heavy for a variance. Reparametrise the model, use priors that are less vague, "
+        f"or {OWN_FORMULA}."
     )
 
 

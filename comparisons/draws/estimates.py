@@ -20,6 +20,14 @@ class Row:
     sampled_sd: float
     sd_error: float
 
+    @property
+    def deviation(self) -> float:
+        """The further of the mean and the sd from its exact value, in standard errors."""
+        gaps = np.abs([self.sampled_mean - self.exact_mean, self.sampled_sd - self.exact_sd])
+        with np.errstate(all="ignore"):
+            sizes = gaps / [self.mean_error, self.sd_error]
+        return float(np.where(np.isfinite(gaps) & ~np.isnan(sizes), sizes, 0).max())
+
 
 def estimates(entry: Entry, draws: Draws) -> list[Row]:
     values, circular = entry.pack(draws.posterior), entry.distribution.circular

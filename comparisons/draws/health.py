@@ -18,6 +18,9 @@ TRUSTED_RHAT, TRUSTED_ESS = 1.05, 100
 HOPELESS_RHAT, HOPELESS_DIVERGENCES = 1.1, 0.1
 # Rarer than this, what the sampler misses is too small to move a statistic at any usual resolution.
 DIVERGENCES, SATURATIONS = 1e-4, 1e-2
+# The same for draws that are compared with a reference at the coarsest resolution. This share of
+# the mass, lost three sd out, would move a mean by 0.015 sd and a variance by 4%.
+COARSE_DIVERGENCES = 5e-3
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,9 @@ def is_sound(draws: Draws) -> bool:
     return bool(rhat < TRUSTED_RHAT and diverging <= SATURATIONS and saturated <= SATURATIONS)
 
 
-def examine(draws: Draws, names: Sequence[str], effective_size: tuple[float, float]) -> Health:
+def examine(
+    draws: Draws, names: Sequence[str], effective_size: tuple[float, float], is_coarse: bool = False
+) -> Health:
     """Sickness is doubt, not disagreement: it says that the draws cannot tell."""
     mixing = _mixing(draws, names)
     ess = min(effective_size)
@@ -48,7 +53,7 @@ def examine(draws: Draws, names: Sequence[str], effective_size: tuple[float, flo
     checks = [
         mixing,
         _judge(sizes, ess, ESS, ess >= ESS),
-        _rate(draws, "divergences", "diverging", DIVERGENCES),
+        _rate(draws, "divergences", "diverging", COARSE_DIVERGENCES if is_coarse else DIVERGENCES),
         _rate(draws, "depth", "reached_max_treedepth", SATURATIONS),
         _energy(draws),
     ]

@@ -8,7 +8,7 @@ p(Tx) / (p(x) + p(Tx)). For short steps, that difference is the gradient's ident
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
@@ -20,7 +20,8 @@ from bayestwin.comparisons.checks import Check, Finding, Status
 from bayestwin.comparisons.claims import labels
 from bayestwin.comparisons.claims.protocol import rounding
 from bayestwin.comparisons.draws import Draws
-from bayestwin.comparisons.draws.moments import batch_means, mean_of
+from bayestwin.comparisons.draws.moments import autocorrelation_times, batch_means, mean_of
+from bayestwin.comparisons.draws.whitened import POWER
 
 # Numbers that the test may compute, and the draws that it uses even if that is more.
 WORK, FEWEST = 2e8, 400
@@ -51,7 +52,8 @@ class Move:
 @dataclass(frozen=True)
 class Balance:
     """Of `moves` moves tested on `count` draws, `move` is the furthest from balance, by `size`
-    standard errors. Some draws may be `impossible` under the model."""
+    standard errors. Some draws may be `impossible` under the model. `covered` are the moves that
+    were tested or screened, and `mean_error` is the Monte Carlo error of a mean, in sd."""
 
     count: int
     impossible: int = 0
@@ -59,6 +61,8 @@ class Balance:
     size: float = np.nan
     degrees_of_freedom: float = 1.0
     moves: int = 1
+    covered: Sequence[Move] = ()
+    mean_error: float = 0.0
 
     @property
     def p_value(self) -> float:
@@ -87,6 +91,10 @@ def against_model(density: Density, draws: Draws, rate: float, trusted: bool, mo
         too_low=result.size > 0,
         is_joint=len(density.start) > 1,
         rounded=rounded,
+        kinds=list(dict.fromkeys(move.statistic for move in result.covered)),
+        numbers=sum(move.statistic == "mean" for move in result.covered),
+        size=len(density.start),
+        shift=float((limit + stats.norm.ppf(POWER)) * result.mean_error),
     )
     if status != "pass" and result.move.statistic != "mean" and (tied := _tied(density, few)):
         finding = Finding("identities.tied", labels=tied[:2], correlation=tied[2])
@@ -146,10 +154,17 @@ def balance(density: Density, draws: Draws, most: float) -> Balance:
 
     unscreened = np.flatnonzero(np.isnan(screen))[:UNSCREENED]
     worst = np.argsort(-np.nan_to_num(screen))[: TESTED if np.nanmax([0, *screen]) > 3 else 1]
-    return min(
-        (test(moves[i]) for i in sorted({*worst, *unscreened})),
-        key=lambda b: (b.p_value, -abs(b.size)),
+    tested = sorted({*worst, *unscreened})
+    furthest = min((test(moves[i]) for i in tested), key=lambda b: (b.p_value, -abs(b.size)))
+    covered = [move for i, move in enumerate(moves) if i in tested or not np.isnan(screen[i])]
+    # A shift shows in the gradient's mean at least as clearly as in the number's own.
+    real = x[:, ~density.discrete]
+    tau = (
+        autocorrelation_times(real.reshape(shape[0], len(x) // shape[0], -1)).max()
+        if real.size
+        else 0
     )
+    return replace(furthest, covered=covered, mean_error=float(np.sqrt(tau / len(x))))
 
 
 @np.errstate(all="ignore")

@@ -43,7 +43,9 @@ def judge(
     if not watched:
         return list(run.checks)
     sizes = test.effective_size if test else _effective_size(draws, free)
-    health = examine(replace(draws, stats=run.stats), watched, sizes)
+    health = examine(
+        replace(draws, stats=run.stats), watched, sizes, bool(test) and settings.is_coarsest
+    )
     trusted = health.trusted and all(c.topic != "weights" or c.status == "pass" for c in run.checks)
     confirmed = {id(c.entry): c.confirmed for c in by_density.comparisons}
     checks = []

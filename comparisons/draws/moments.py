@@ -14,6 +14,9 @@ from bayestwin.comparisons.checks import Estimate
 # Batches this many τ long understate a variance by about 1%.
 BATCH_IN_TAU = 50
 FEWEST_BATCHES, MOST_BATCHES = 8, 1000
+# A run of a few thousand draws makes so few of those that its errors are themselves vague. If it
+# cannot be lengthened, it may be cut into up to ENOUGH_BATCHES that are at least this many τ long.
+SHORT_BATCH_IN_TAU, ENOUGH_BATCHES = 12, 200
 # Antithetic draws can beat independent ones, but no run is credited with more than this.
 SHORTEST_TAU = 0.1
 TAIL, MIDDLE = 0.01, 0.5
@@ -73,11 +76,11 @@ class RunningMoments:
     `correlation` is what the scores should have, with NaN where nothing is claimed. `part` names
     the slices of every array here: means, squares, products, their pooled square, and the shares
     of draws in each tail and in the middle half. Every τ is multiplied by `hidden`, for a
-    dependence that no single run shows.
+    dependence that no single run shows. A run that `is_short` gets shorter batches.
     """
 
-    def __init__(self, correlation: Array) -> None:
-        d = len(correlation)
+    def __init__(self, correlation: Array, is_short: bool = False) -> None:
+        d, self._is_short = len(correlation), is_short
         self.pairs = np.nonzero(np.triu(np.isfinite(correlation), 1))
         rho = correlation[self.pairs]
         # Each statistic's mean and variance in one draw, if the claim is right.
@@ -101,7 +104,7 @@ class RunningMoments:
     def add(self, scores: Array) -> None:
         """Take in a (chain, draw, coordinate) run. It need not continue the run before."""
         tau = max(mixing_times(scores))
-        batches = _batches(scores, tau)
+        batches = _batches(scores, tau, self._is_short)
         length = batches.shape[1]
         step = max(1, 2**20 // max(batches[0].size, scores.shape[2] ** 2))
         for first in range(0, len(batches), step):
@@ -111,6 +114,8 @@ class RunningMoments:
             self._sum_of_squares += length * squares.sum(axis=0)
         shared = np.full(len(self.expected), sharing(scores**2, tau))
         shared[self.part["mean"]] = sharing(scores, tau)
+        if self._is_short:  # Batches understate a variance by about τ over twice their length.
+            shared *= 1 + min(tau / length, 1 / SHORT_BATCH_IN_TAU) / 2
         self._shared += length * len(batches) * shared
         self.count += length * len(batches)
         self.batches += len(batches)
@@ -172,10 +177,14 @@ def _variance(series: Array, ddof: int = 0) -> Array:
     return np.einsum("ij,ij->j", rows, rows) / (len(rows) - ddof)
 
 
-def _batches(series: Array, tau: float) -> Array:
+def _batches(series: Array, tau: float, is_short: bool = False) -> Array:
     """Cut (chain, draw, column) into (batch, draw, column). No batch spans two chains."""
     chains, draws, columns = series.shape
     wanted = np.clip(chains * draws / (BATCH_IN_TAU * max(tau, 1)), FEWEST_BATCHES, MOST_BATCHES)
+    if is_short:
+        wanted = max(
+            wanted, min(chains * draws / (SHORT_BATCH_IN_TAU * max(tau, 1)), ENOUGH_BATCHES)
+        )
     each = int(np.ceil(wanted / chains))
     return series[:, draws % each :].reshape(chains * each, -1, columns)
 

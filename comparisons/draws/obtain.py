@@ -130,7 +130,7 @@ def _names(entries: Sequence[Entry]) -> list[str]:
 def tested(entries: Sequence[Entry], settings: Settings, draws: Draws) -> MomentTest | None:
     if not entries:
         return None
-    test = MomentTest(entries, DRAWS_SHARE * settings.false_alarm_rate)
+    test = MomentTest(entries, DRAWS_SHARE * settings.false_alarm_rate, settings.is_coarsest)
     test.add(draws)
     return test
 

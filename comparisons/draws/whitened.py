@@ -64,13 +64,15 @@ class Resolution:
 class MomentTest:
     """Takes draws a run at a time, and tests them once, at `false_alarm_rate` overall."""
 
-    def __init__(self, entries: Sequence[Entry], false_alarm_rate: float) -> None:
+    def __init__(
+        self, entries: Sequence[Entry], false_alarm_rate: float, is_short: bool = False
+    ) -> None:
         self.tested, self._rate = entries, false_alarm_rate
         self.labels = [label for entry in entries for label in entry.whitened_labels]
         blocks = [entry.whitened_correlation for entry in entries]
         # Nothing is claimed of the correlations between separate entries.
         within = block_diag(*map(np.ones_like, blocks))
-        self.tally = RunningMoments(np.where(within, block_diag(*blocks), np.nan))
+        self.tally = RunningMoments(np.where(within, block_diag(*blocks), np.nan), is_short)
         self._owner = np.repeat(range(len(entries)), [len(p.whitened_labels) for p in entries])
         self._own_error = max(entry.distribution.error for entry in entries)
         self._outside, self._wild = np.zeros((2, len(entries)), dtype=int)

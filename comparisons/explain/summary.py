@@ -13,15 +13,18 @@ def of_crash(error: str) -> str:
     return f"The case crashed: {error}"
 
 
-def of_checks(checks: Sequence[Check], is_derived: bool = False) -> str:
-    """If `is_derived`, the claim is the posterior that was derived from the model."""
+def of_checks(checks: Sequence[Check], is_derived: bool = False, given: bool = False) -> str:
+    """If `is_derived`, the claim is the posterior that was derived from the model. If the
+    draws were `given`, what they rule out comes first."""
     verdict, cause = decide(checks)
     claim = "posterior derived from the model" if is_derived else "formula"
     density = {check.status for check in checks if check.kind == "density"}
     if verdict == "agree":
-        return _agreement(checks, claim)
+        return _agreement(checks, claim, given)
     if verdict == "inconclusive":
         doubts = {check.kind for check in checks if check.status == "doubt"}
+        if tested := _without_reference(checks):
+            return tested
         if density != {"pass"}:
             return "The checks could neither confirm this nor find it wrong."
         if doubts == {"evidence"}:
@@ -48,7 +51,24 @@ def of_checks(checks: Sequence[Check], is_derived: bool = False) -> str:
     return "The draws do not come from the model's posterior."
 
 
-def _agreement(checks: Sequence[Check], claim: str) -> str:
+def _without_reference(checks: Sequence[Check]) -> str:
+    """What the model's own identities showed, if nothing else could test the draws."""
+    by_code = {check.code: check for check in checks}
+    tested = by_code.get("identities.worst")
+    if "moments.no_reference" not in by_code or not tested or tested.status != "pass":
+        return ""
+    facts, kinds = tested.facts, [f"{kind}s" for kind in tested.facts["kinds"]]
+    listed = " and ".join(filter(None, [", ".join(kinds[:-1]), kinds[-1]]))
+    text = (
+        "There is no reference to compare the draws with. They passed the model's own identities "
+        f"for the {listed} of {facts['numbers']:,} of its {facts['size']:,} numbers"
+    )
+    if facts["shift"]:
+        text += f", which would have shown a mean shifted by about {facts['shift']:.2g} sd"
+    return f"{text}. Those tests are local, and cannot show a missed mode or a wrong tail."
+
+
+def _agreement(checks: Sequence[Check], claim: str, given: bool) -> str:
     passed = [check for check in checks if check.status == "pass"]
     by_density = _by_density([c for c in checks if c.topic == "density"])
     sentences = [by_density] if by_density else []
@@ -59,7 +79,7 @@ def _agreement(checks: Sequence[Check], claim: str) -> str:
             if by_density
             else f"The draws agree with the {claim}, and rule"
         )
-        sentences.append(f"{opening} out {resolution}.")
+        sentences.insert(0 if given else len(sentences), f"{opening} out {resolution}.")
     if limits := [check.limit or 0 for check in passed if check.topic == "evidence"]:
         sentences.append(f"The log evidence is right to within {max(limits):.0e}.")
     return " ".join(sentences) or "Every check passed."

@@ -160,7 +160,7 @@ def test_both_modes_are_found():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: pm.StudentT("w", 4, shape=5), "no exact route: w are not Gaussian"),
+        (lambda: pm.StudentT("w", 4, shape=40), "no exact route: w are not Gaussian"),
         (
             lambda: pm.Normal("y", pm.Flat("a") + pm.Flat("b"), observed=1),
             "is improper: along b,",

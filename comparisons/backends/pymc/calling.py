@@ -1,16 +1,23 @@
-"""A compiled density as two Python functions, for samplers that call it millions of times."""
+"""A compiled density as Python functions, for samplers and integrals that call it millions of
+times."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
+from pytensor.scan.op import Scan
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.protocol import PointFunctions
+from bayestwin.comparisons.backends.protocol import Compiled, PointFunctions
 from bayestwin.comparisons.backends.pymc.density import PyMCDensity
-from bayestwin.comparisons.backends.pymc.native import compile_density
+from bayestwin.comparisons.backends.pymc.native import compile_density, require_same
+from bayestwin.comparisons.backends.pymc.operations import LOOP_CALL
+
+# More threads than this gain little, since the rest of an integral's work is done on one.
+MOST_THREADS = 8
 
 
 def compiled_functions(density: PyMCDensity) -> PointFunctions:
@@ -22,6 +29,25 @@ def compiled_functions(density: PyMCDensity) -> PointFunctions:
         function.native = native  # It owns what the addresses point to.
     functions[0](density.start), functions[1](density.start)
     return PointFunctions(*functions)
+
+
+def threaded(density: PyMCDensity, tested_at: Array) -> Compiled:
+    """Raises RuntimeError if Numba cannot compile the model, or compiles it wrongly."""
+    # The gradient of a loop takes several times as long as the loop, both to compile and to run.
+    loops = sum(isinstance(node.op, Scan) for node in density.total.steps)
+    native = compile_density(density, with_gradient=not loops)
+    require_same(native, density, tested_at)
+    threads = min(numba.config.NUMBA_NUM_THREADS, MOST_THREADS)  # type: ignore[attr-defined]
+
+    def evaluate(positions: Array) -> tuple[Array, Array]:
+        run = partial(_both, native.function.address, native.numbers.ctypes.data)
+        parts = np.array_split(np.ascontiguousarray(positions), 4 * threads)
+        with ThreadPoolExecutor(threads) as pool:
+            results = np.concatenate(list(pool.map(run, parts)))
+        return results[:, -1], results[:, :-1]
+
+    cost = max(density.cost - loops * LOOP_CALL, density.cost / 4)
+    return Compiled(evaluate, not loops, cost)
 
 
 @numba.extending.intrinsic
@@ -75,3 +101,16 @@ def _grads(function: int, numbers: int, rows: Array) -> Array:
         for j in range(rows.shape[1]):
             slopes[i, j] = work[j]
     return slopes
+
+
+@numba.njit(cache=True, nogil=True)
+def _both(function: int, numbers: int, rows: Array) -> Array:
+    """Each row's gradient, followed by its log density."""
+    size = rows.shape[1]
+    results = np.empty((len(rows), size + 1))
+    for i in range(len(rows)):
+        work = _evaluate(function, numbers, rows[i])
+        for j in range(size):
+            results[i, j] = work[j]
+        results[i, size] = work[-1]
+    return results

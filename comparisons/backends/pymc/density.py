@@ -15,6 +15,7 @@ from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons import modules_of
 from bayestwin.comparisons.backends.precision import came_back, disturbed, was_single
 from bayestwin.comparisons.backends.protocol import (
+    Compiled,
     Density,
     PointFunctions,
     Values,
@@ -160,6 +161,14 @@ class PyMCDensity(Density):
             return compiled_functions(self)
         except RuntimeError:  # Numba cannot compile it.
             return super().functions()
+
+    def compiled(self, tested_at: Array) -> Compiled | None:
+        from bayestwin.comparisons.backends.pymc.calling import threaded
+
+        try:
+            return threaded(self, tested_at)
+        except RuntimeError:  # Numba cannot compile it.
+            return None
 
     def confirm(self, positions: Array) -> bool:
         """Raises ValueError if PyMC's own value cannot be reproduced."""

@@ -94,20 +94,21 @@ class Native:
         return evaluate
 
 
-def compile_density(density: PyMCDensity) -> Native:
-    """Raises RuntimeError if Numba cannot compile the model, or compiles it wrongly."""
+def compile_density(density: PyMCDensity, with_gradient: bool = True) -> Native:
+    """Unless it is `with_gradient`, the code gives zeros in its place.
+    Raises RuntimeError if Numba cannot compile the model, or compiles it wrongly."""
     program, size = density.total, len(density.start)
     numbers = _numbers(program)
     flat = np.concatenate([[0.0], *(np.ravel(program.fixed[x]) for x in _distinct(numbers))])
     try:
-        key = _fingerprint(program, numbers)
+        key = _fingerprint(program, numbers) + ("" if with_gradient else "_plain")
     except LookupError:
         key = None
     if (function := _loaded.get(key or "")) is None:
         source = SOURCE.format(size=size, count=len(flat))
         try:
             with interpreted(), uncollected():
-                function = _build(program, numbers, source, key)
+                function = _build(program, numbers, source, key, with_gradient)
         except Exception as error:  # Numba and PyTensor have many kinds between them.
             raise RuntimeError(f"Numba could not compile it: {type(error).__name__}") from error
         if key:
@@ -193,13 +194,17 @@ def _literal(program: Program, x: Variable) -> Variable:
     return x.type.make_constant(program.fixed[x])
 
 
-def _build(program: Program, numbers: Uses, source: str, key: str | None) -> Any:
+def _build(
+    program: Program, numbers: Uses, source: str, key: str | None, with_gradient: bool
+) -> Any:
     def compiled() -> Any:
         count = 1 + sum(np.size(program.fixed[x]) for x in _distinct(numbers))
         position, flat = program.inputs[0].type(), pt.tensor(dtype="float64", shape=(count,))
         total = _graph(program, numbers, position, flat)
         total = rewrite_graph(total, include=("canonicalize", "stabilize"))
-        outputs = [total, pytensor.grad(total, position, disconnected_inputs="ignore")]
+        outputs = [total, pt.zeros_like(position)]
+        if with_gradient:
+            outputs[1] = pytensor.grad(total, position, disconnected_inputs="ignore")
         options = {"mode": "NUMBA", "on_unused_input": "ignore"}
         return pm.pytensorf.compile([position, flat], outputs, **options).vm.jit_fn
 

@@ -1,0 +1,124 @@
+"""Finding a proposal that covers all the mass, as far as the second witness can tell."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.density.modes import Mode, climb
+from bayestwin.comparisons.derivation.numerical.adaptation import (
+    Weighted,
+    at_modes,
+    beside,
+    mixed,
+    weighted,
+)
+from bayestwin.comparisons.derivation.numerical.proposal import Component
+from bayestwin.comparisons.derivation.numerical.target import Target
+from bayestwin.comparisons.derivation.witness import keeps_digits
+
+# A climb takes about this many steps. So many start at once, as far as the work allows.
+CLIMB_STEPS, FEWEST_CLIMBS, MOST_CLIMBS = 15, 4, 64
+# A mode counts if it may hold this share of the mass or of a variance.
+NEGLIGIBLE = 1e-8
+# A mode is covered if a point there has no more than this many times the mean weight.
+COVERED = 30
+# The mass is measured about this many of the witness's points: those with the largest weights.
+PROBED = 16
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Points about the places that the proposal covers worst. Each stands for a share of the
+    posterior in `masses`. Drawn from the proposal, it would have a weight in `weights` times the
+    mean, and add `reaches` times as much to a variance as to the mass."""
+
+    points: Array
+    masses: Array
+    weights: Array
+    reaches: Array
+
+    def unseen(self, noticed: float, of_variance: bool = True) -> float:
+        """The share held by points that would each add more than `noticed` times the mean to a sum.
+        Had one been drawn, it would have widened the error bound."""
+        heavy = self.weights * self.reaches > noticed
+        return float((self.masses * self.reaches**of_variance)[heavy].sum())
+
+    def worst(self, noticed: float, count: int) -> Array:
+        shares = self.masses * self.reaches * (self.weights * self.reaches > noticed)
+        return self.points[np.argsort(-shares)[: min(count, (shares > 0).sum())]]
+
+
+def modes_from(target: Target, starts: Array, known: Sequence[Mode], work: float) -> list[Mode]:
+    """Those that are `known`, and any others that climbs from the first few starts reach."""
+    surface, d = target.surface, target.dimension
+    each = CLIMB_STEPS * (10 + (d if surface.gradient else d**2 + d)) * target.work
+    count = int(np.clip(work / each, FEWEST_CLIMBS, MOST_CLIMBS))
+    found = climb(surface, starts[:count], np.ones(d, bool))
+    new = [m for m in found if all(old.distance(m.position[None])[0] > 1 for old in known)]
+    sound = _is_sound(target.through(), np.reshape([mode.position for mode in new], (-1, d)))
+    modes = [*known, *(mode for mode, is_sound in zip(new, sound, strict=True) if is_sound)]
+    modes.sort(key=lambda mode: -mode.log_mass)
+    return [
+        mode
+        for mode in modes
+        if mode.log_mass + np.log1p(modes[0].distance(mode.position[None])[0] ** 2)
+        > modes[0].log_mass + np.log(NEGLIGIBLE)
+    ]
+
+
+def uncovered(pilot: Weighted, modes: Sequence[Mode]) -> list[Component]:
+    """A normal for each of these modes that the proposal would all but miss."""
+    if not (modes := pilot.target.moved(modes)):
+        return []
+    points = np.array([mode.position for mode in modes])
+    excess = [mode.height for mode in modes] - pilot.proposal.log_density(points) - pilot.log_mass
+    return [c for c, own in zip(at_modes(modes), excess, strict=True) if own > np.log(COVERED)]
+
+
+def suspects(pilot: Weighted, points: Array) -> tuple[Array, Array]:
+    """The witness's points in two orders: by their weight, and as starts for climbs. A point on
+    the flank of a missed mode has a small weight, so those furthest from the normals start too."""
+    target = pilot.target
+    heights = target.height(points)
+    points, heights = points[np.isfinite(heights)], heights[np.isfinite(heights)]
+    by_weight = np.argsort(pilot.proposal.log_density(points) - heights)
+    distances = np.min([(c.whitened(points) ** 2).sum(axis=1) for c in pilot.proposal.normals], 0)
+    outside = np.flatnonzero(distances > special.chdtri(target.dimension, 1e-6))
+    orders = [by_weight, outside[np.argsort(-heights[outside])], outside]
+    turns = np.concatenate([np.arange(len(order)) for order in orders])
+    starts = np.concatenate(orders)[np.argsort(turns, kind="stable")]
+    return points[by_weight], target.mapped(points[starts])[0]
+
+
+def probed(pilot: Weighted, points: Array, count: int, rng: np.random.Generator) -> Probe:
+    """Measures the mass about the first few distinct points, by importance sampling."""
+    target, proposal, first = pilot.target, pilot.proposal, points[: 20 * PROBED]
+    first = first[np.sort(np.unique(first, axis=0, return_index=True)[1])]
+    first = first[_is_sound(target, first)][:PROBED]
+    normals = [replace(c, share=c.share / 10) for c in proposal.normals]
+    near = mixed([*normals, *(beside(proposal, first, 1.0) if len(first) else ())])
+    sample = weighted(target, near, count, rng)
+    masses = np.exp(sample.log_weights - pilot.log_mass) / count
+    points, masses = sample.points[masses > 0], masses[masses > 0]
+    weights = count * masses * np.exp(near.log_density(points) - proposal.log_density(points))
+    rows = rng.choice(len(pilot.points), 500, p=pilot.weights)
+    usual, own = target(pilot.points[rows]), target(points)
+    variance = usual.means.var(axis=0) + (usual.sds**2).mean(axis=0)
+    squares = ((own.means - usual.means.mean(axis=0)) ** 2 + own.sds**2) / variance
+    reaches = np.maximum(np.nan_to_num(squares[:, target.is_free]).max(axis=1) / 2, 1)
+    kept = masses * reaches > NEGLIGIBLE / count
+    kept[kept] = _is_sound(target, points[kept], weights[kept] > COVERED)
+    return Probe(points[kept], masses[kept], weights[kept], reaches[kept])
+
+
+def _is_sound(target: Target, points: Array, tested: np.ndarray | None = None) -> np.ndarray:
+    """Where the density is not round-off. Only the rows in `tested` are in doubt."""
+    sound = np.ones(len(points), bool)
+    tested = sound.copy() if tested is None else tested
+    if tested.any():
+        positions = target.completed(points[tested], target.collapsed.survey.rng)
+        sound[tested] = keeps_digits(target.density, positions)
+    return sound
