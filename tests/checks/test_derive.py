@@ -212,7 +212,7 @@ def test_the_command(cli, browse, root, tmp_path):
     )
     assert browse(tmp_path / "report" / "index.html", 390).faults == []
     (tmp_path / "wide.py").write_text(
-        "import pymc as pm\nwith pm.Model() as model: pm.Cauchy('w', 0, 1, shape=9)"
+        "import pymc as pm\nwith pm.Model() as model: pm.Cauchy('w', 0, 1, shape=90)"
     )
     done = cli("derive", "wide.py")
     assert (done.returncode, "no exact route: w" in done.stderr) == (2, True)

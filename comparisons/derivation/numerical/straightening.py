@@ -114,7 +114,9 @@ def fitted(points: Array, weights: Array, order: Sequence[int]) -> Straightening
         x = points[:, coordinate]
         linear = np.array([(0, 0, 0), *((1 + 2 * j, 0, 0) for j in range(i))])
         products = _products(i)
-        of_scale = np.vstack([linear[1:] + [1, 0, 0], products[products[:, 1] <= 2 * LEADING]])
+        of_scale = np.vstack(
+            [linear[1:] + np.array([1, 0, 0]), products[products[:, 1] <= 2 * LEADING]]
+        )
         location = _regressed(table, x, weights, linear, products)
         log_scale = _log_scale(table, x - location(table), weights, of_scale)
         # Where the spread is small, the location must be the more exact.
