@@ -187,8 +187,8 @@ def test_refusals(build, message):
 @pytest.mark.parametrize(("spread", "verdict"), [(1, "inconclusive"), (1.2, "disagree")])
 def test_with_no_route_draws_can_only_be_convicted(spread, verdict):
     with pm.Model() as model:
-        pm.Potential("nothing", 0 * pm.Logistic("w", shape=5).sum())
-    draws = {"w": spread * np.random.default_rng(0).logistic(size=(4, 3000, 5))}
+        pm.Potential("nothing", 0 * pm.Logistic("w", shape=40).sum())
+    draws = {"w": spread * np.random.default_rng(0).logistic(size=(4, 1000, 40))}
     assert bt.check(model, draws=draws, **QUICK).verdict == verdict
 
 

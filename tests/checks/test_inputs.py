@@ -56,7 +56,7 @@ def test_chains_that_are_copies_are_inconclusive(w):
 
 
 def test_the_report_gives_the_call_that_repeats_it(model, w, tmp_path):
-    result = bt.check(model, CLAIM, draws={"w": w}, tolerance=1e-4, mean_resolution=0.02)
+    result = bt.check(model, CLAIM, draws={"w": w}, tolerance=1e-4, false_alarm_rate=0.001)
     saved = json.loads(result.save(tmp_path).with_name("results.json").read_text())
     assert saved["command"] == "bt.check(model, claim, draws=draws, seed=0, tolerance=0.0001)"
 

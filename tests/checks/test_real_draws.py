@@ -157,9 +157,10 @@ def test_rounded_draws_agree_or_the_rounding_is_named(rng):
     bt.assert_agrees(prior(pm.Beta, 10.5, 0.5), {"x": right}, draws={"x": saved})
     assert bt.check(None, {"x": stats.beta(10.5, 0.53)}, draws={"x": saved}).verdict == "disagree"
     coarse = rng.normal(1234.5, 0.01, (4, 50_000)).round(2)
-    result = bt.check(
-        prior(pm.Normal, 1234.5, 0.01), {"x": stats.norm(1234.5, 0.01)}, draws={"x": coarse}
-    )
+    model, claim = prior(pm.Normal, 1234.5, 0.01), {"x": stats.norm(1234.5, 0.01)}
+    # Rounding to whole sds adds a twelfth to the variance, and the stated resolution allows for it.
+    assert bt.assert_agrees(model, claim, draws={"x": coarse}).resolution.variance > 1 / 12
+    result = bt.check(model, claim, draws={"x": coarse}, mean_resolution=0.02)
     assert result.verdict == "inconclusive"
     assert "rounded" in " ".join(result.hints)
 
