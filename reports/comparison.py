@@ -3,7 +3,7 @@
 `whose` is the word for the claim's side, as in "exact mean" and "your mean".
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +15,7 @@ from bayestwin.comparisons.claims import Entry, labels
 from bayestwin.comparisons.derivation import Exact
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.estimates import Row
+from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.exhibits import (
     Ellipses,
     Exhibit,
@@ -32,6 +33,8 @@ from bayestwin.comparisons.exhibits import (
 MOST_ROWS, MOST_PANELS = 6, 3
 # A curve is drawn between these quantiles.
 ENDS = np.array([0.001, 0.999])
+# How far each number of a claim that failed is off, in sd. The worst are the ones to show.
+Gaps = Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Coordinate:
 
 
 def against_draws(
-    entries: Sequence[Entry],
+    sampling: MomentTest,
     rows: Sequence[Sequence[Row]],
     draws: Draws,
     derived: Exact | None,
@@ -62,23 +65,28 @@ def against_draws(
     """`rows` are those of each entry that is not a conditional."""
     subject = "Your formula" if whose == "your" else f"The {whose} distribution"
     yield Note("", f"{subject} against the draws")
-    if plain := [entry for entry in entries if not entry.given]:
-        yield _table(rows, whose)
-        yield from _densities(plain, draws, derived, whose)
-    if given := [entry for entry in entries if entry.given]:
-        yield _conditionals(given, draws)
+    if plain := sampling.entries:
+        sampled = {row.name: (row.sampled_mean, row.sampled_sd) for own in rows for row in own}
+        reference = _derived_moments(plain, derived) or (sampled if sampling.failing else {})
+        gaps = _gaps(plain, reference)
+        yield _table(rows, gaps, whose)
+        yield from _densities(plain, draws, derived, gaps, whose)
+    if given := [entry for entry in sampling.tested if entry.given]:
+        failing = {entry.title for entry in sampling.failing}
+        yield _conditionals(sorted(given, key=lambda entry: entry.title not in failing), draws)
 
 
 def without_draws(entries: Sequence[Entry], derived: Exact | None, whose: str) -> Iterator[Exhibit]:
     """What the claim says, and the derived posterior beside it if that is given."""
     if not (plain := [e for e in entries if not e.given and e.distribution.normalised]):
         return
+    gaps = _gaps(plain, _derived_moments(plain, derived))
     if derived:
-        yield from _densities(plain, None, derived, whose)
+        yield from _densities(plain, None, derived, gaps, whose)
     rows = []
     for entry in plain:
         mean, covariance = entry.distribution.moments
-        some = spread_out(len(mean), MOST_ROWS)
+        some = _some_rows(entry.labels, gaps)
         rows += [[entry.labels[i], mean[i], covariance[i, i] ** 0.5] for i in some]
     caption = "What is claimed." + shown_of(len(rows), sum(len(entry.labels) for entry in plain))
     yield Table(caption, ["variable", f"{whose} mean", f"{whose} sd"], rows)
@@ -93,11 +101,11 @@ def shown_of(shown: int, count: int, noun: str = "numbers") -> str:
     return f" It shows {shown:,} of the {count:,} {noun}." if shown < count else ""
 
 
-def _table(rows_by_entry: Sequence[Sequence[Row]], whose: str) -> Table:
+def _table(rows_by_entry: Sequence[Sequence[Row]], gaps: Gaps, whose: str) -> Table:
     """A coordinate that is claimed twice alike has one row."""
     shown: list[Row] = []
     for rows in rows_by_entry:
-        some = (rows[i] for i in spread_out(len(rows), MOST_ROWS))
+        some = (rows[i] for i in _some_rows([row.name for row in rows], gaps))
         shown += [row for row in some if not any(_repeats(row, other) for other in shown)]
     caption = (
         "Means and sds. Monte Carlo standard errors (se) follow ±. “Off by” is the sampled value "
@@ -137,14 +145,14 @@ def _conditionals(entries: Sequence[Entry], draws: Draws) -> Picture:
 
 
 def _densities(
-    entries: Sequence[Entry], draws: Draws | None, derived: Exact | None, whose: str
+    entries: Sequence[Entry], draws: Draws | None, derived: Exact | None, gaps: Gaps, whose: str
 ) -> Iterator[Picture]:
     """A few marginals, and with draws the most correlated pair."""
     varying: dict[str, Coordinate] = {}
     for entry in entries:
         for i in np.flatnonzero(np.diag(entry.distribution.moments[1]) != 0).tolist():
             varying.setdefault(entry.labels[i], Coordinate(entry, i))
-    chosen = _chosen(list(varying.values()), derived)
+    chosen = _chosen(list(varying.values()), gaps)
     true = [_derived_marginal(each, derived) for each in chosen]
     if not (chosen and (draws or any(true))):
         return
@@ -163,35 +171,43 @@ def _densities(
     yield Picture(caption, panels)
 
 
-def _chosen(varying: Sequence[Coordinate], derived: Exact | None) -> list[Coordinate]:
-    """One number of each variable, or two of the only one. Those that are furthest from the derived
-    posterior come first, if it is given."""
-    if derived:
-        varying = _furthest_first(varying, derived)
+def _chosen(varying: Sequence[Coordinate], gaps: Gaps) -> list[Coordinate]:
+    """One number of each variable, or two of the only one."""
+    varying = sorted(varying, key=lambda each: -gaps.get(each.label, 0))
     firsts: dict[str, Coordinate] = {}
     for each in varying:
         firsts.setdefault(each.label.partition("[")[0], each)
     if len(firsts) > 1:
         return list(firsts.values())[:MOST_PANELS]
-    return list(varying[:2]) if derived else [*varying[:1], *varying[1:][-1:]]
+    return varying[:2] if gaps else [*varying[:1], *varying[1:][-1:]]
 
 
-def _furthest_first(varying: Sequence[Coordinate], derived: Exact) -> list[Coordinate]:
-    true: dict[str, Any] = {}
-    for name in {name for each in varying for name in each.entry.names}:
-        if moments := derived.moments(name):
-            true |= zip(
-                labels(name, derived.density.shapes[name]), np.transpose(moments), strict=True
-            )
+def _some_rows(names: Sequence[str], gaps: Gaps) -> list[int]:
+    """Evenly spaced ones, and the worst."""
+    worst = max(range(len(names)), key=lambda i: gaps.get(names[i], 0))
+    return sorted({*spread_out(len(names), MOST_ROWS), worst})
 
-    def gap(each: Coordinate) -> float:
-        means, covariance = each.entry.distribution.moments
-        own = means[each.index], covariance[each.index, each.index] ** 0.5
-        mean, sd = true.get(each.label, own)
-        with np.errstate(all="ignore"):
-            return float(np.nan_to_num(np.hypot(own[0] - mean, own[1] - sd) / sd).round(6))
 
-    return sorted(varying, key=gap, reverse=True)
+def _gaps(entries: Sequence[Entry], reference: Mapping[str, Any]) -> Gaps:
+    """`reference` has a mean and an sd for some of the labels."""
+    gaps = {}
+    for entry in entries:
+        means, covariance = entry.distribution.moments
+        for label, mean, variance in zip(entry.labels, means, np.diag(covariance), strict=True):
+            if label in reference:
+                with np.errstate(all="ignore"):
+                    gap = np.hypot(*np.subtract([mean, variance**0.5], reference[label]))
+                    gaps[label] = round(float(np.nan_to_num(gap / reference[label][1])), 6)
+    return gaps
+
+
+def _derived_moments(entries: Sequence[Entry], derived: Exact | None) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name in {name for entry in entries for name in entry.names}:
+        if derived and (moments := derived.moments(name)):
+            own = labels(name, derived.density.shapes[name])
+            found |= zip(own, np.transpose(moments), strict=True)
+    return found
 
 
 def _derived_marginal(coordinate: Coordinate, derived: Exact | None) -> Any:

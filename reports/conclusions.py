@@ -65,17 +65,23 @@ def advice(outcome: Outcome) -> str:
     return ""
 
 
-def headline(section: Section) -> str:
+def headline(outcome: Outcome) -> str:
     """A case's row in the summary table, with its strongest evidence first."""
-    if section.verdict != "agree":
-        return " ".join([section.summary, *section.hints[:1]])
+    if outcome.verdict != "agree":
+        return " ".join([outcome.summary, *outcome.hints[:1]])
     sentences = []
-    if section.density_bound is not None:
-        sentences.append(f"The log density matches to within {section.density_bound:.0e}.")
-    if section.resolution:
-        mean, variance, _ = section.resolution.shown
+    if (bound := density_bound(outcome)) is not None:
+        sentences.append(f"The log density matches to within {bound:.0e}.")
+    if outcome.sampling and not is_marked_by_density(outcome):
+        mean, variance, _ = outcome.sampling.resolution.shown
         sentences.append(f"The draws rule out {mean} in a mean and {variance} in a variance.")
-    return " ".join(sentences) or section.summary
+    return outcome.meaning or " ".join(sentences) or outcome.summary
+
+
+def is_marked_by_density(outcome: Outcome) -> bool:
+    """The density settles an answer far more finely than draws do, so its mark cites only that."""
+    is_marked = outcome.case is not None and "rounded" in outcome.case.facts
+    return is_marked and density_bound(outcome) is not None
 
 
 def opening(sections: Sequence[Section], noun: str) -> str:

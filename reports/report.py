@@ -75,7 +75,6 @@ def write_report(
         has_title=bool(title),
         label=results["verdict"] if len(sections) > 1 else sections[0].label,
         opening=conclusions.opening(sections, "answers" if is_marked else "cases"),
-        headline=conclusions.headline,
         sections=linked,
         results=results,
         about=CASES,

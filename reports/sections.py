@@ -37,12 +37,14 @@ from bayestwin.reports.publish import draws_file
 class Section:
     """A finished case, light enough to pass between processes. `files` go beside the report, and
     in their names {} stands for the case. `figures` is the format of those among them. `label`
-    is on its badge, and `density_bound` and `resolution` are the evidence that a summary cites."""
+    is on its badge, and `headline` in the summary table. The terminal cites `density_bound` and
+    `resolution`."""
 
     name: str
     verdict: Verdict
     cause: Cause | None
     label: str
+    headline: str
     summary: str
     hints: Sequence[str]
     crashed: bool
@@ -85,7 +87,7 @@ def section(
     if sampling and draws:
         rows = [estimates(entry, draws) for entry in sampling.entries]
         record["estimates"] = [asdict(row) for own in rows for row in own]
-        exhibits += comparison.against_draws(sampling.tested, rows, draws, derived, whose)
+        exhibits += comparison.against_draws(sampling, rows, draws, derived, whose)
         if len(sampling.labels) > 1:
             covariance = heat_map(sampling, whose, places)
         if diagnostics:
@@ -113,11 +115,14 @@ def section(
         verdict=outcome.verdict,
         cause=outcome.cause,
         label=conclusions.label(outcome),
+        headline=conclusions.headline(outcome),
         summary=outcome.summary,
         hints=outcome.hints,
         crashed=outcome.crash is not None,
         density_bound=conclusions.density_bound(outcome),
-        resolution=sampling.resolution if sampling else None,
+        resolution=sampling.resolution
+        if sampling and not conclusions.is_marked_by_density(outcome)
+        else None,
         can_raise_false_alarm=conclusions.can_raise_false_alarm(outcome),
         html=html,
         record=record,

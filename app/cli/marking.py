@@ -84,9 +84,7 @@ def mark(key: Key, settings: Settings, figures: str | None, name: str, file: Pat
         outcome = replace(
             outcome, checks=[Check("answer", "identity", "doubt", detail), *outcome.checks]
         )
-    marked = section(_with_rounding(outcome, not missing), figures=figures, diagnostics=False)
-    # The density settles an answer far more finely than the draws do, so a summary cites only that.
-    return marked if marked.density_bound is None else replace(marked, resolution=None)
+    return section(_with_rounding(outcome, not missing), figures=figures, diagnostics=False)
 
 
 def _with_rounding(outcome: Outcome, is_complete: bool) -> Outcome:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 EXIT_STATUS = {"agree": 0, "disagree": 1, "inconclusive": 3}
 FAILED = 2
 COLOURS = {"agree": "green", "disagree": "red", "inconclusive": "yellow", "crashed": "red"}
-EVIDENCE = ("density to", "draws", "rules out: mean", "variance")
+EVIDENCE = ("density", "draws", "rules out: mean", "variance")
 
 
 def console(stderr: bool = False) -> Console:
@@ -79,10 +79,12 @@ def finish(
 
 
 def _verdicts(sections: Sequence[Section]) -> Table:
-    """With a column for each kind of evidence that some case has."""
+    """With a column for each kind of evidence that some case has. That of the density is the bound
+    within which it matches."""
     rows = [_evidence(section) for section in sections]
     headings = [heading for heading in EVIDENCE if any(heading in row for row in rows)]
     table = Table("case", "verdict", *headings, box=None, pad_edge=False)
+    table.columns[0].overflow = "fold"
     for column in table.columns[2:]:
         column.justify = "right"
     for section, row in zip(sections, rows, strict=True):

@@ -17,7 +17,7 @@ from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import QUICK, Settings
 from bayestwin.reports import comparison, markup
 from bayestwin.reports.heat_map import heat_map
-from bayestwin.reports.sections import derived_after_mismatch
+from bayestwin.reports.sections import derived_after_mismatch, section
 
 pytestmark = pytest.mark.once
 # The posterior of `pair`, whose precision is [[3, 1], [1, 2]].
@@ -84,6 +84,15 @@ def test_the_heat_map_gives_the_value_of_its_worst_cell(size, sd):
     axes, worst = plot.figure.axes[0], f"{sampling.covariance_deviations[1, 1]:+.3g}"
     marks = " ".join([axes.get_title(), *(text.get_text() for text in axes.texts)])
     assert (f"{worst}, for the variance of x[1]" in plot.caption, worst in marks) == (sd > 1,) * 2
+
+
+def test_the_number_that_failed_is_among_the_few_that_are_shown():
+    x = np.random.default_rng(0).normal(size=(4, 2000, 20)) + 0.5 * (np.arange(20) == 13)
+    result = bt.check(None, {"x": stats.norm()}, draws={"x": x}, **QUICK)
+    page = section(result._outcome, diagnostics=False).html
+    assert '<th scope="row">x[13]</th>' in page
+    assert "density against x[13]" in page
+    assert "It shows 2 of the 20 marginals" in page
 
 
 def test_backticks_become_code_and_a_file_beside_the_page_a_link(tmp_path):
