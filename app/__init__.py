@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bayestwin.checking import assert_agrees, check, check_formula
+    from bayestwin.comparisons.backends import from_numpyro
     from bayestwin.comparisons.backends.function import from_function
+    from bayestwin.comparisons.backends.stan import from_stan
     from bayestwin.comparisons.derivation import Exact, derive
+    from bayestwin.equivalence import check_equivalent
     from bayestwin.fitting import Fit, fit
     from bayestwin.reporting import report
     from bayestwin.result import Result
@@ -18,11 +21,14 @@ __all__ = [
     "Result",
     "assert_agrees",
     "check",
+    "check_equivalent",
     "check_formula",
     "check_sampler",
     "derive",
     "fit",
     "from_function",
+    "from_numpyro",
+    "from_stan",
     "report",
 ]
 _HOMES = {
@@ -31,12 +37,15 @@ _HOMES = {
     "Result": "result",
     "assert_agrees": "checking",
     "check": "checking",
+    "check_equivalent": "equivalence",
     "check_formula": "checking",
     "check_sampler": "sampling",
     "check_step": "stepping",
     "derive": "comparisons.derivation",
     "fit": "fitting",
     "from_function": "comparisons.backends.function",
+    "from_numpyro": "comparisons.backends",
+    "from_stan": "comparisons.backends.stan",
     "report": "reporting",
 }
 

@@ -6,7 +6,18 @@ import traceback
 
 import typer
 
-from bayestwin.cli import calibrate, check, compare, derive, fit, list_cases, run, teach, terminal
+from bayestwin.cli import (
+    calibrate,
+    check,
+    compare,
+    derive,
+    equivalent,
+    fit,
+    list_cases,
+    run,
+    teach,
+    terminal,
+)
 
 app = typer.Typer(
     help="Cross-check closed-form Bayesian results against PyMC's NUTS.",
@@ -18,6 +29,7 @@ app = typer.Typer(
 app.command()(run.run)
 app.command("list")(list_cases.list_cases)
 app.command()(check.check)
+app.command()(equivalent.equivalent)
 app.command()(derive.derive)
 app.command()(fit.fit)
 app.command()(calibrate.calibrate)

@@ -43,3 +43,8 @@ class Method:
     title: str
     run: Callable[[Request], Chains]
     interruptible: bool = True
+
+
+def tuning_for(size: int, request: Request) -> tuple[bool, float]:
+    """Whether NUTS should learn correlations in so many dimensions, and its acceptance rate."""
+    return size <= MANY, CAREFUL_ACCEPT if request.careful else TARGET_ACCEPT

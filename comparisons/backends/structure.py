@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -14,11 +15,36 @@ if TYPE_CHECKING:
 
 # What is known of a prior's integral: it is 1, it is infinite, or neither is known.
 PriorKind = Literal["normalised", "improper", "unknown"]
+# By what a family calls its scale, the powers of it that people give in its place: a variance or a
+# precision for an sd, either way round, and a rate for a scale.
+MISTAKEN_POWERS = {"sd": (2, 0.5, -2, -0.5, -1), "scale": (-1, 2, 0.5), "rate": (-1,)}
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A term as it would be with one thing changed. `term` gives its value at points. The `kind` is
+    "truncated" to `limits`, "untruncated", or the name of a scale that is raised to `power`."""
+
+    kind: str
+    term: Callable[[Values], Array]
+    power: float = 1.0
+    limits: tuple[float, float] = (-np.inf, np.inf)
+
+
+def scale_variants(
+    role: str, raised: Callable[[float], Callable[[Values], Array]]
+) -> Iterator[Variant]:
+    for power in MISTAKEN_POWERS[role]:
+        yield Variant(role, raised(power), power)
 
 
 class Structure:
     """As it stands, this knows nothing: each answer is the one that assumes least. A backend that
     can see inside its models has a subclass."""
+
+    language = "python"
+    # If not, the columns of the density's `jacobians` are right only in their sum.
+    has_separate_jacobians = True
 
     def __init__(self, density: Density) -> None:
         self.density = density
@@ -40,6 +66,12 @@ class Structure:
 
     @property
     def observed(self) -> Mapping[str, Array]:
+        return {}
+
+    @property
+    def data(self) -> Mapping[Any, Array]:
+        """The arrays that `with_data` can replace. A key that is not a name stands for an array
+        that is written into the model."""
         return {}
 
     @property
@@ -97,11 +129,16 @@ class Structure:
         """With these variables or potentials left out. None if that leaves no free variable."""
         return None if names else self.density
 
-    def with_data(self, data: Mapping[str, Any] | None) -> Density:
+    def with_data(self, data: Mapping[Any, Any] | None) -> Density:
         """The same model, with other values for its data or observed variables of these names."""
         if data:
-            raise ValueError("Only a PyMC model can be given other data.")
+            raise ValueError("This kind of model cannot be given other data.")
         return self.density
+
+    def variants(self, term: str, limits: Sequence[tuple[float, float]]) -> Iterator[Variant]:
+        """Other ways in which a term is often written by mistake. It may be truncated to each of
+        these `limits`."""
+        return iter(())
 
     def without_jitter(self) -> Density | None:
         """The same model without the jitter that its library adds by default, if it has any."""

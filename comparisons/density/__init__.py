@@ -28,6 +28,7 @@ from bayestwin.comparisons.density.marginalised import (
     numbers_of,
 )
 from bayestwin.comparisons.density.prior_mass import known_prior_mass
+from bayestwin.comparisons.density.reparametrised import in_terms_of
 from bayestwin.comparisons.density.summation import Summation, summation
 from bayestwin.comparisons.density.survey import Survey
 
@@ -83,7 +84,20 @@ def compare_density(
     tolerance: float = 0.0,
 ) -> DensityResult:
     """Compare each entry with the model: as it is; with confirmed entries integrated out, by the
-    chain rule; with discrete variables summed out; or failing those by its moments."""
+    chain rule; with discrete variables summed out; by its moments; or failing those, with the
+    model put in terms of its Deterministics."""
+    results, confirmed = _compare_entries(survey, entries, tolerance)
+    results = _with_deterministics(survey, results, tolerance)
+    if not claimed:
+        return DensityResult(results)
+    limit = max([FLOOR, tolerance, *(c.check.limit or 0 for c in results if c.confirmed)])
+    return DensityResult(results, claimed, _integral(survey, confirmed, limit))
+
+
+def _compare_entries(
+    survey: Survey, entries: Sequence[Entry], tolerance: float
+) -> tuple[list[Comparison], list[Comparison]]:
+    """A comparison for each entry, and those that were confirmed in the order that they were."""
     share = 1 / max(sum(bool(entry.given) for entry in entries), 1)
     results = [by_density(survey, entry, tolerance, share=share) for entry in entries]
     confirmed, longest = [c for c in results if c.confirmed], [0] * len(results)
@@ -105,10 +119,31 @@ def compare_density(
             results[i] = replace(results[i], exact=gaussian_of(survey, entry))
         elif not results[i].probes:
             results[i] = by_moments(survey, entry, tolerance) or results[i]
-    if not claimed:
-        return DensityResult(results)
-    limit = max([FLOOR, tolerance, *(c.check.limit or 0 for c in results if c.confirmed)])
-    return DensityResult(results, claimed, _integral(survey, confirmed, limit))
+    return results, confirmed
+
+
+def _with_deterministics(
+    survey: Survey, results: Sequence[Comparison], tolerance: float
+) -> list[Comparison]:
+    """Entries that are still unsettled are tried together, for the chain rule, and then alone."""
+    results = list(results)
+    groups = [list(range(len(results))), *([i] for i in range(len(results)) if len(results) > 1)]
+    for group in groups:
+        entries = [results[i].entry for i in group]
+        names = {name for entry in entries for name in (*entry.names, *entry.given)}
+        wanted = [
+            i
+            for i in group
+            if results[i].check.code == "density.none" and results[i].entry.distribution.has_density
+        ]
+        if not wanted or not (changed := in_terms_of(survey, names)):
+            continue
+        for i, new in zip(group, _compare_entries(changed, entries, tolerance)[0], strict=True):
+            # Where Newton's method finds nothing, the claim may have mass that the model lacks.
+            is_whole = new.check.status == "fail" or not new.check.facts.get("untested")
+            if i in wanted and new.probes and new.check.status != "skipped" and is_whole:
+                results[i] = replace(new, survey=changed)
+    return results
 
 
 def _labels_summed_out(survey: Survey, entry: Entry) -> Summation | None:

@@ -41,7 +41,8 @@ WORST_KEPT = 16
 @dataclass(frozen=True)
 class Comparison:
     """The check of one entry, with what it learned: `probes` of the claim and of the `target`,
-    and the `exact` distribution if that is Gaussian. A conditional's are for one `setting`."""
+    and the `exact` distribution if that is Gaussian. A conditional's are for one `setting`.
+    It has its own `survey` if the model was put in terms of the entry's Deterministics."""
 
     entry: Entry
     check: Check
@@ -49,6 +50,7 @@ class Comparison:
     probes: Probes | None = None
     exact: Gaussian | None = None
     setting: Values | None = None
+    survey: Survey | None = None
 
     @property
     def confirmed(self) -> bool:
@@ -103,6 +105,9 @@ def holds_at(comparison: Comparison, survey: Survey, points: Values) -> bool:
     probes, target, entry = comparison.probes, comparison.target, comparison.entry
     if not comparison.confirmed or entry.given:
         return True
+    if comparison.survey:
+        points = survey.density.computed(points, comparison.survey.density.free)
+        survey = comparison.survey
     if probes and target:
         values = entry.pack(points)
         more = probe(target, entry, probes.base, values[:0], values)

@@ -55,6 +55,18 @@ class Survey:
             vars(other).pop(name, None)
         return other
 
+    def of_same_positions(self, density: Density) -> "Survey":
+        """For a density that has other variables, but gives each position the same height. The
+        positions that were found are kept, and the points are worked out again."""
+        other = copy.copy(self)
+        for name in ("widely", "anchors", "anchor_terms", "variables"):
+            vars(other).pop(name, None)
+        for name in ("prior", "listed", "drawn", "modes", "quadratic"):
+            vars(other)[name] = getattr(self, name)
+        other.density, count = density, density.affordable(MANY_WORK / 4, self._few, MANY)
+        other.prior, other.drawn = self.prior[:count], self.drawn[:count]
+        return other
+
     @property
     def many(self) -> int:
         """How many points a large set has."""

@@ -49,9 +49,9 @@ class Nodes:
 
 class Collapsed:
     """The `block` is the largest such set of variables that is found, and `rest` the others. It
-    must be Gaussian at a few anchors and at the positions `held`."""
+    must be Gaussian at a few anchors and at the positions `held`, and be `among` any named."""
 
-    def __init__(self, survey: Survey, held: Array) -> None:
+    def __init__(self, survey: Survey, held: Array, among: Sequence[str] = ()) -> None:
         self.survey, self.density = survey, survey.density
         self.anchors = self.density.positions(survey.anchors)
         self._held = np.vstack([self.anchors[[0, min(len(self.anchors) - 1, 5)]], held])
@@ -61,7 +61,7 @@ class Collapsed:
         self.block: list[str] = []
         self._fits: list[Quadratic] = []
         spans = self.density.spans
-        for name in sorted(spans, key=lambda name: spans[name].start - spans[name].stop):
+        for name in sorted(among or spans, key=lambda name: spans[name].start - spans[name].stop):
             linear = self.density.transform(name) in ("", "zerosum")
             if (
                 linear

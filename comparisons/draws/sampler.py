@@ -107,9 +107,13 @@ class Sampler:
                 yield walkers.Walkers(density, self._rng).method
                 if not self._may_derive:
                     return  # One chain of Metropolis steps would mix no better, but might seem to.
+        tried = set()  # A model from another library has one sampler, whichever is asked for.
         for kind in dict.fromkeys([self.kind, LAST_RESORT]):
             try:
-                yield from density.samplers(kind)
+                for method in density.samplers(kind):
+                    if method.title not in tried:
+                        tried.add(method.title)
+                        yield method
             except RuntimeError as error:
                 self._passed_over.append((kind, str(error)))
 

@@ -23,6 +23,7 @@ from bayestwin.comparisons.explain.constants import ModelConstants, read_constan
 from bayestwin.comparisons.explain.derived import LONGEST_FORMULA
 from bayestwin.comparisons.explain.differences import describe, of_distribution, of_draws, style_for
 from bayestwin.comparisons.explain.evidence import explain_evidence
+from bayestwin.comparisons.explain.indices import in_stan_too
 from bayestwin.comparisons.explain.mismatch import Mismatch
 from bayestwin.comparisons.explain.sentences import worded
 from bayestwin.comparisons.explain.suspect import Suspect
@@ -55,7 +56,8 @@ def explain(
     described: list[Remark] = []
     advice = []
     for comparison in by_density.comparisons:
-        mismatch = Mismatch(comparison, survey, constants, None if foreign else run.draws, exact)
+        own = comparison.survey or survey
+        mismatch = Mismatch(comparison, own, constants, None if foreign else run.draws, exact)
         owner = "the derived posterior" if is_derived else "your formula"
         if comparison.check.status == "fail":
             named = [] if is_derived else name_causes(mismatch)
@@ -85,6 +87,8 @@ def explain(
         if survey.density.term_names == survey.density.free:
             described.append("The model has no likelihood: no variable has observed=.")
         described += _right_answer(by_density, exact)
+    if survey and survey.density.structure.language == "stan":
+        described = [in_stan_too(remark, survey.density.shapes) for remark in described]
     return list(dict.fromkeys([*hints, *described, *advice]))
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
 from pymc.gp.util import JITTER_DEFAULT
 from pytensor.graph import Constant, Variable, ancestors
@@ -17,7 +19,7 @@ from bayestwin.comparisons.backends.protocol import Values, impossible_if_nan
 from bayestwin.comparisons.backends.pymc import graphs
 from bayestwin.comparisons.backends.pymc.interpreter import Program
 from bayestwin.comparisons.backends.pymc.symbolic import FLAT, family_of
-from bayestwin.comparisons.backends.structure import PriorKind, Structure
+from bayestwin.comparisons.backends.structure import PriorKind, Structure, Variant, scale_variants
 
 if TYPE_CHECKING:
     from bayestwin.comparisons.backends.pymc.density import PyMCDensity
@@ -40,6 +42,13 @@ NOT_DRAWN = ("ZeroSumNormal", "Wishart")
 HUGE_VALUES = 64
 ARITHMETIC = ("Add", "Sub", "Mul", "Pow", "Sqr")
 WITH_POINT_MASSES = ("Censored", "DiracDelta", "_Hurdle")
+# Which input of each family is its scale, counting from the end, and what its users call that.
+SCALES = {
+    **dict.fromkeys(["Normal", "HalfNormal", "LogNormal", "StudentT", "HalfStudentT"], (-1, "sd")),
+    **dict.fromkeys(["Cauchy", "HalfCauchy", "Laplace", "Logistic", "Gumbel"], (-1, "scale")),
+    **dict.fromkeys(["Gamma", "Exponential", "InvGamma"], (-1, "rate")),
+    "TruncatedNormal": (-3, "sd"),
+}
 
 
 class PyMCStructure(Structure):
@@ -77,6 +86,18 @@ class PyMCStructure(Structure):
     @property
     def observed(self) -> dict[str, Array]:
         return {name: self.density.data[x] for name, x in self.density.graphs.data.items()}
+
+    @property
+    def data(self) -> dict[Any, Array]:
+        density = self.density
+        arrays = {
+            x.name if x.name in density.model.named_vars else x: density.data[x]
+            for x, value in density.snapshot.items()
+            if isinstance(value, np.ndarray)
+            and value.size > 1
+            and x not in density.model.rvs_to_values.values()
+        }
+        return {**self.observed, **arrays}
 
     @cached_property
     def point_masses(self) -> list[str]:
@@ -152,10 +173,55 @@ class PyMCStructure(Structure):
             return None
         return self.density.without(names) if names else self.density
 
-    def with_data(self, data: Mapping[str, Any] | None) -> PyMCDensity:
+    def with_data(self, data: Mapping[Any, Any] | None) -> PyMCDensity:
         density, given = self.density, data or {}
-        inputs = {name: density.graphs.data.get(name, density.model[name]) for name in given}
+        inputs = {
+            key: density.graphs.data.get(key, density.model[key]) if isinstance(key, str) else key
+            for key in given
+        }
         return density.with_inputs({x: np.asarray(given[k], x.dtype) for k, x in inputs.items()})
+
+    def variants(self, term: str, limits: Sequence[tuple[float, float]]) -> Iterator[Variant]:
+        density, family = self.density, self.family(term)
+        if term in self.potentials:
+            return
+        rv = density.model[term]
+        op, inputs = rv.owner.op, list(rv.owner.inputs)
+
+        def changed(key: Any, dist: Callable[[], Variable]) -> Callable[[Values], Array]:
+            def build() -> list[Variable]:
+                return density.graphs.valued([pm.logp(dist(), rv, warn_rvs=False).sum()])
+
+            return lambda points: density.at(points, ("variant", term, key), build)[0]
+
+        def remade(inputs: Sequence[Variable]) -> Variable:
+            return op.make_node(*inputs).outputs[rv.owner.outputs.index(rv)]
+
+        def whole() -> Variable:
+            if family == "TruncatedNormal":
+                return pm.Normal.dist(*inputs[-4:-2])
+            return op.base_rv_op.make_node(*inputs[:-2]).default_output()
+
+        if family in ("Truncated", "TruncatedNormal"):
+            yield Variant("untruncated", changed("untruncated", whole))
+        else:
+            for ends in limits:
+                low, high = (end if np.isfinite(end) else None for end in ends)
+                cut = lambda a=low, b=high: pm.Truncated.dist(remade(inputs), a, b)  # noqa: E731
+                yield Variant("truncated", changed(ends, cut), limits=ends)
+        if family in SCALES:
+            place, role = SCALES[family]
+            # Some families keep their generator and size before their parameters, and some after.
+            numbers = [i for i, x in enumerate(inputs) if isinstance(x.type, pt.TensorType)]
+            place = numbers[place]
+
+            def raised(power: float) -> Callable[[Values], Array]:
+                scale = lambda: pt.cast(inputs[place], "float64") ** np.float64(power)  # noqa: E731
+                return changed(
+                    power, lambda: remade([*inputs[:place], scale(), *inputs[place + 1 :]])
+                )
+
+            yield from scale_variants(role, raised)
 
     def without_jitter(self) -> PyMCDensity | None:
         """PyMC's Gaussian processes add an identity matrix times `JITTER_DEFAULT`."""

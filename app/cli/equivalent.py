@@ -1,0 +1,108 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bayestwin.cli import options, terminal
+from bayestwin.comparisons.settings import Settings
+from bayestwin.reports.publish import require_report_room
+
+
+def equivalent(
+    first: Annotated[Path, typer.Argument(help="A .py file that defines model, or a .stan file.")],
+    second: Annotated[Path, typer.Argument(help="Another.")],
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.json", help="For a Stan program, or a model that is a function."
+        ),
+    ] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--name", help="A variable to compare. By default, all that both have."),
+    ] = None,
+    out: options.Out = Path("report"),
+    seed: options.Seed = Settings.seed,
+    sampler: options.Sampler = options.SamplerName.nutpie,
+    quick: options.Quick = False,
+    max_seconds: options.MaxSeconds = Settings.max_seconds,
+    figures: options.Figures = None,
+) -> None:
+    """Check that two models have the same posterior. A .py file is executed, with no sandbox.
+
+    Its `model` is a PyMC model, or what bt.from_numpyro returns. It may also be a function that
+    takes the entries of --data as keywords: a NumPyro model, or one that returns a PyMC model.
+    Either file may define `names`, `mapping` and `tolerance`.
+    """
+    settings = options.settings_from(seed, sampler, quick, max_seconds)
+    for file in (first, second):
+        if not file.is_file() or file.suffix not in (".py", ".stan"):
+            raise ValueError(f"{file} is not a .py or a .stan file. Give one of those.")
+    require_report_room(out, figures=figures)
+
+    from bayestwin import equivalence
+    from bayestwin.comparisons.backends.stan import read_data
+    from bayestwin.comparisons.exhibits import Listing
+    from bayestwin.comparisons.studies.equivalence import run_equivalence
+    from bayestwin.reports.sections import section
+
+    if not quick:
+        settings = replace(
+            settings,
+            mean_resolution=equivalence.MEAN_RESOLUTION,
+            variance_resolution=equivalence.VARIANCE_RESOLUTION,
+        )
+    given, defined, models = read_data(data) if data else {}, {}, []
+    with terminal.progress() as progress:
+        for file in (first, second):
+            progress(f"{'compiling' if file.suffix == '.stan' else 'reading'} {file}")
+            own = _defined_in(file, given)
+            defined |= own
+            models.append(own["model"])
+        chosen, tolerance = names or defined.get("names"), defined.get("tolerance", 0.0)
+        found = run_equivalence(
+            models, chosen, defined.get("mapping"), settings, True, tolerance, progress
+        )
+        sources = [
+            Listing(f"{title}: {file.name}", file.read_text("utf-8", "replace"), file.suffix[1:])
+            for title, file in (("First", first), ("Second", second))
+        ]
+        progress("finding the posteriors")
+        outcome = equivalence.as_outcome(
+            f"{first.name} and {second.name}", found, settings, sources
+        )
+        part = section(outcome, figures=figures)
+    if part.verdict == "agree":
+        terminal.say(f"agree: {part.summary}")
+    terminal.finish(out, [part], Settings(seed), table=False)
+
+
+def _defined_in(file: Path, data: Any) -> dict[str, Any]:
+    import inspect
+
+    import numpy as np
+
+    from bayestwin.cli.files import execute, require
+    from bayestwin.comparisons.backends import from_numpyro
+    from bayestwin.comparisons.backends.stan import from_stan
+
+    if file.suffix == ".stan":
+        return {"model": from_stan(file, data)}
+    defined = execute(file)
+    require(file, defined, "model")
+    if inspect.isfunction(model := defined["model"]):
+        wanted = inspect.signature(model).parameters
+        given = {
+            k: np.array(x) if isinstance(x, list) else x for k, x in data.items() if k in wanted
+        }
+        if missing := [k for k, p in wanted.items() if k not in given and p.default is p.empty]:
+            raise ValueError(
+                f"The model in {file} needs `{missing[0]}`. Give it in --data FILE.json."
+            )
+        is_numpyro = any(
+            getattr(x, "__module__", getattr(x, "__name__", "")).startswith("numpyro")
+            for x in defined.values()
+        )
+        defined["model"] = from_numpyro(model, **given) if is_numpyro else model(**given)
+    return defined

@@ -1,0 +1,185 @@
+"""A model's density in terms of some of its Deterministics, such as 1/τ² in place of τ.
+
+If they are a one-to-one function of as many free numbers, their density is the model's over the
+Jacobian of that function. A claim about them can then be tested as any other is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.charts import Chart
+from bayestwin.comparisons.backends.protocol import Density, Values
+from bayestwin.comparisons.backends.structure import Structure
+from bayestwin.comparisons.density.survey import Survey
+
+JACOBIAN = "the Jacobian"
+# The function is studied at this many points from the prior, besides the survey's anchors.
+KNOWN = 100
+# Newton's method takes about this many determinants' worth of evaluations, each of which is this
+# share of the model's own work.
+NEWTON, SHARE_OF_WORK = 4, 0.3
+# One point may take this much work. Past that, the draws are the quicker witness.
+MOST_WORK = 3e7
+
+
+class Reparametrised(Density):
+    """The Deterministics in `new` take the place of the free variables in `old`. Positions are
+    those of the `base` model. A value for which no position was found has a density of NaN."""
+
+    def __init__(self, survey: Survey, new: Sequence[str], old: Sequence[str]) -> None:
+        self.base = base = survey.density
+        self.new, self.old, self._moving, self._stretch = new, old, base.mask(old), 1.0
+        self.model, self.shapes, self.start = base.model, base.shapes, base.start
+        self.integers, self.epsilon = base.integers, base.epsilon
+        self.term_names, self.structure = [*base.term_names, JACOBIAN], _Structure(self)
+        # The new variables fix the old ones' coordinates together, so none has a span of its own.
+        whole = slice(0, 0)
+        self.spans = {k: v for k, v in base.spans.items() if k not in old} | dict.fromkeys(
+            new, whole
+        )
+        anchors = base.positions(survey.anchors)
+        self.known = np.vstack([anchors, survey.prior[:KNOWN]])
+        self.chart = Chart(self._flat, self._moving, self.known, len(anchors) // 2 + 1)
+        self.placeholders = {name: survey.anchors[name][:1] for name in old}
+
+    def values(self, positions: Array, names: Sequence[str] | None = None) -> dict[str, Array]:
+        return self.base.values(positions, self.free if names is None else names)
+
+    def computed(self, points: Values, names: Sequence[str]) -> dict[str, Array]:
+        others = [name for name in names if name not in self.spans]
+        known = {**points, **(self.values(self.positions(points), others) if others else {})}
+        return {name: known[name] for name in names}
+
+    def positions(self, points: Values) -> Array:
+        wanted = np.hstack([points[k].reshape(-1, prod(self.shapes[k])) for k in self.new])
+        old = {name: x.repeat(len(wanted), axis=0) for name, x in self.placeholders.items()}
+        starts = self.base.positions({k: old[k] if k in old else points[k] for k in self.base.free})
+        starts[:, self._moving] = self.chart.nearest(wanted)[:, self._moving]
+        return self.chart.inverse(wanted, starts)
+
+    def jacobians(self, positions: Array) -> Array:
+        own = dict(zip(self.base.free, self.base.jacobians(positions).T, strict=True))
+        own |= dict.fromkeys(self.new, self.chart.log_determinant(positions)[0] / len(self.new))
+        return np.column_stack([own[name] for name in self.free])
+
+    def transform(self, name: str) -> str:
+        return "custom" if name in self.new else self.base.transform(name)
+
+    def terms(self, points: Values) -> Array:
+        positions = self.positions(points)
+        found = np.isfinite(positions).all(axis=1)
+        terms, positions = np.full((len(found), len(self.term_names)), np.nan), positions[found]
+        if found.any():
+            terms[found, :-1] = self.base.terms(self.base.values(positions))
+            terms[found, -1] = (
+                self._own_jacobian(positions)
+                - self.chart.log_determinant(positions, self._stretch)[0]
+            )
+        return terms
+
+    def unconstrained(self, positions: Array) -> Array:
+        return self.base.unconstrained(positions)
+
+    def simulate(
+        self, points: Values, names: Sequence[str], rng: np.random.Generator
+    ) -> dict[str, Array]:
+        own = [
+            name
+            for name in self.base.free
+            if name in names or (name in self.old and set(names) & set(self.new))
+        ]
+        drawn = self.base.simulate(self.base.values(self.positions(points)), own, rng)
+        return self.base.computed(drawn, self.free)
+
+    def confirm(self, positions: Array) -> bool:
+        return self.base.confirm(positions)
+
+    @cached_property
+    def perturbed(self) -> Reparametrised:
+        """With other steps too, which shows the error in the Jacobian."""
+        other = object.__new__(Reparametrised)
+        vars(other).update(vars(self), base=self.base.perturbed, _stretch=1.7)
+        other.structure = _Structure(other)
+        return other
+
+    @property
+    def cost(self) -> float:
+        each = self.chart.evaluations * SHARE_OF_WORK * self.base.cost + self._moving.sum() ** 3
+        return self.base.cost + NEWTON * each
+
+    def is_one_to_one(self, rng: np.random.Generator) -> bool:
+        """The variables that stay must not change with the old ones, as a bound could make them."""
+        value, _, signs = self.chart.log_determinant(self.known)
+        known, kept = self.known[np.isfinite(value)], [k for k in self.free if k not in self.new]
+        moved = np.where(self._moving, np.roll(known, 1, axis=0), known)
+        before, after = (self.base.values(each) for each in (known, moved))
+        if not all(np.array_equal(before[name], after[name], equal_nan=True) for name in kept):
+            return False
+        return self.chart.is_one_to_one(known[: KNOWN // 4], signs[np.isfinite(value)], rng)
+
+    def _flat(self, positions: Array) -> Array:
+        values = self.base.values(positions, self.new)
+        return np.hstack([values[k].reshape(-1, prod(self.shapes[k])) for k in self.new])
+
+    def _own_jacobian(self, positions: Array) -> Array:
+        """Of the old variables' transforms. Where a library gives only the sum over all the
+        variables, the others are held still, which leaves it out by a constant."""
+        if self.base.structure.has_separate_jacobians:
+            return self.base.jacobians(positions)[:, np.isin(self.base.free, self.old)].sum(axis=1)
+        return self.base.jacobians(np.where(self._moving, positions, self.known[0])).sum(axis=1)
+
+
+class _Structure(Structure):
+    density: Reparametrised
+
+    def integrable(self, kept: Collection[str]) -> list[str]:
+        return self.density.base.structure.integrable([*kept, *self.density.new])
+
+    @property
+    def point_masses(self) -> Sequence[str]:
+        return self.density.base.structure.point_masses
+
+    def depends_on(self, names: Collection[str]) -> list[str]:
+        is_free = set(names) <= set(self.density.free)
+        return super().depends_on(names) if is_free else self.density.free
+
+    def some_positions(self, points: Values, names: Sequence[str]) -> tuple[np.ndarray, Array]:
+        """Nothing is known of the new variables' domain."""
+        density, count = self.density, len(points[self.density.new[0]])
+        old = {name: x.repeat(count, axis=0) for name, x in density.placeholders.items()}
+        own = [name for name in names if name not in density.new]
+        return density.base.structure.some_positions({**points, **old}, own)
+
+
+@np.errstate(all="ignore")
+def in_terms_of(survey: Survey, names: Collection[str]) -> Survey | None:
+    """A survey of the model with these variables all free. None unless the Deterministics among
+    them can take the place of just the other free variables that they depend on."""
+    density = survey.density
+    new = [name for name in density.shapes if name in names and name not in density.spans]
+    if not new or set(new) & set(density.integers) or density.structure.point_masses:
+        return None
+    positions = np.vstack([density.positions(survey.anchors), survey.prior[:KNOWN]])
+    before = density.values(positions, new)
+
+    def matters(name: str) -> bool:
+        moved = np.where(density.mask([name]), np.roll(positions, 1, axis=0), positions)
+        after = density.values(moved, new)
+        return not all(np.array_equal(before[k], after[k], equal_nan=True) for k in new)
+
+    old = [
+        name for name in density.structure.depends_on(new) if name not in names and matters(name)
+    ]
+    size = sum(prod(density.shapes[name]) for name in new)
+    if density.mask(old).sum() != size or set(old) & set(density.integers):
+        return None
+    changed = Reparametrised(survey, new, old)
+    if changed.cost > MOST_WORK or not changed.is_one_to_one(survey.rng):
+        return None
+    return survey.of_same_positions(changed)

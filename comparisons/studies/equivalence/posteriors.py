@@ -1,0 +1,246 @@
+"""Each model's posterior of the shared variables: derived if it can be, and otherwise sampled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.sampling import CHAINS
+from bayestwin.comparisons.checks import Check, Finding
+from bayestwin.comparisons.claims import MAX_DIMENSION, labels
+from bayestwin.comparisons.density.compare import FLOOR, judged
+from bayestwin.comparisons.derivation import QUICK, Exact, NoExactRoute
+from bayestwin.comparisons.derivation.against import OVER_ERROR
+from bayestwin.comparisons.draws import Draws, join
+from bayestwin.comparisons.draws.confirmation import doubted
+from bayestwin.comparisons.draws.health import examine
+from bayestwin.comparisons.draws.judge import MISSED_MODE
+from bayestwin.comparisons.draws.moments import batch_means, mixing_times
+from bayestwin.comparisons.draws.sampler import PILOT, NoSampler, Sampler
+from bayestwin.comparisons.draws.two_samples import TwoSamples
+from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.studies.equivalence.sides import Side
+
+# A derivation may take a few seconds. Its draws are used if each costs less than this, in numbers
+# computed, which is about what NUTS pays for an effective draw.
+DERIVING_WORK, COSTLIEST_DRAW = 5 * QUICK, 1e6
+# Numbers held in one round of draws.
+LARGEST_ROUND = 8_000_000
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of each shared number, with their errors. `draws` are a few, as (draw, number)."""
+
+    labels: Sequence[str]
+    mean: Array
+    sd: Array
+    mean_error: Array
+    sd_error: Array
+    draws: Array
+
+
+class Posterior:
+    """Nothing is derived or sampled until it is asked for. Unless it `may_sample`, only a
+    derivation is tried. Where there are no draws to be had, `obstacle` says why."""
+
+    def __init__(
+        self, side: Side, settings: Settings, may_sample: bool, rng: np.random.Generator
+    ) -> None:
+        self.side, self._settings, self._may_sample, self._rng = side, settings, may_sample, rng
+        self.obstacle = Finding("posteriors.not_asked")
+        self._rounds: list[Draws] = []
+
+    @cached_property
+    def exact(self) -> Exact | None:
+        with suppress(NoExactRoute):
+            return Exact(self.side.whole, DERIVING_WORK)
+        return None
+
+    @cached_property
+    def sampler(self) -> Sampler | None:
+        if not self._may_sample or (self.exact and self.exact.cost_of_a_draw < COSTLIEST_DRAW):
+            return None
+        density, settings = self.side.whole.density, self._settings
+        try:
+            return Sampler(
+                density, density.free, settings.sampler, self._rng, settings.max_seconds / 2
+            )
+        except NoSampler as error:
+            self.obstacle = error.finding
+        except TimeoutError:
+            self.obstacle = Finding("time.up", seconds=settings.max_seconds)
+        return None
+
+    @property
+    def is_available(self) -> bool:
+        return bool(self.sampler or self.exact)
+
+    @property
+    def method(self) -> str:
+        if self.sampler:
+            return self.sampler.method.title
+        assert self.exact
+        return f"independent draws, by {self.exact.route}"
+
+    @property
+    def error(self) -> float:
+        """Of the distribution that its draws come from, in sd."""
+        return self.exact.moment_error if self.exact and not self.sampler else 0.0
+
+    @cached_property
+    def pilot(self) -> Draws:
+        return self._shown(self.sampler.pilot) if self.sampler else self.draw(PILOT)
+
+    def draw(self, count: int) -> Draws:
+        """So many new draws a chain. Raises TimeoutError."""
+        if self.sampler:
+            return self._shown(self.sampler(count))
+        assert self.exact
+        points = self.exact.sample(CHAINS * count, self._rng)
+        return self._shown(
+            Draws({k: x.reshape(CHAINS, count, *x.shape[1:]) for k, x in points.items()})
+        )
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [x for k in self.side.names for x in labels(k, self.pilot.posterior[k].shape[2:])]
+
+    def exact_moments(self) -> Array:
+        """The mean and sd of each shared number, as two rows, with NaN for any that is not
+        known."""
+        side, parts = self.side, []
+        for name, x in side.shown(side.posterior[:1]).items():
+            own = side.own_name(name)
+            known = self.exact.moments(own) if self.exact and own else None
+            parts.append(np.full((2, x.size), np.nan) if known is None else np.array(known))
+        return np.hstack(parts)
+
+    def moments(self) -> Moments:
+        """Derived where that is known, and otherwise from the longest round of draws."""
+        numbers = max([self.pilot, *self._rounds], key=lambda d: d.shape[1]).flat(self.side.names)
+        mean, sd = numbers.mean(axis=(0, 1)), numbers.std(axis=(0, 1))
+        errors = [
+            batches.std(axis=0, ddof=1) / len(batches) ** 0.5
+            for batches in map(batch_means, (numbers, (numbers - mean) ** 2 / (2 * sd + 1e-300)))
+        ]
+        exact = self.exact_moments()
+        known, error = np.isfinite(exact).all(axis=0), self.exact.moment_error if self.exact else 0
+        columns = np.where(known, [*exact, error * exact[1], error * exact[1]], [mean, sd, *errors])
+        return Moments(self.labels, *columns, np.concatenate(numbers[:, :PILOT]))  # type: ignore[call-arg]
+
+    def health(self) -> tuple[list[Check], bool, bool]:
+        """The checks of its sampler, whether its error bars can be trusted, and whether more draws
+        could help."""
+        if not self.sampler:
+            return [], True, True
+        rounds = self._rounds or [self.pilot]
+        longest = max(rounds, key=lambda draws: draws.shape[1])
+        draws = replace(longest, stats=join([Draws({}, each.stats) for each in rounds]).stats)
+        of_means, of_squares = mixing_times(longest.flat(self.side.names))
+        count = CHAINS * longest.shape[1]
+        health = examine(draws, self.side.names, (count / of_means, count / of_squares))
+        checks, survey = [*health.checks, self.sampler.check], self.side.whole
+        visited = survey.density.positions(self.sampler.pilot.rows(survey.density.free))
+        if missed := survey.unvisited(visited, MISSED_MODE):
+            point = {k: x[0] for k, x in survey.density.values(missed[0].position[None]).items()}
+            checks.append(
+                Check.of("health", "doubt", Finding("modes.missed", point=point, mass=missed[1]))
+            )
+        own = [check.with_facts(model=self.side.title) for check in checks]
+        return own, health.trusted and not missed, health.worth_continuing and not missed
+
+    def _shown(self, draws: Draws) -> Draws:
+        shown = self.side.shown_at(draws.rows(list(draws.posterior)))
+        for name, values in shown.items():
+            if not np.isfinite(values).all():
+                raise ValueError(
+                    f"In the {self.side.title} model, {name} is NaN or infinite at some "
+                    "draws, so it "
+                    "has no distribution to compare. Define it for all values, or leave it "
+                    "out of names."
+                )
+        own = Draws(
+            {k: x.reshape(*draws.shape, *x.shape[1:]) for k, x in shown.items()}, draws.stats
+        )
+        # Only the longest round is kept whole. Of the others, the sampler's statistics are.
+        self._rounds.append(own)
+        longest = max(self._rounds, key=lambda each: each.shape[1])
+        self._rounds = [
+            each if each is longest else Draws(each.take(slice(1)).posterior, each.stats)
+            for each in self._rounds
+        ]
+        return own
+
+
+def by_derivation(first: Posterior, second: Posterior, tolerance: float) -> Check | None:
+    """The means and sds that are known for both. None if there are none."""
+    if not (first.exact and second.exact):
+        return None
+    own, others = first.exact_moments(), second.exact_moments()
+    known = np.isfinite(own + others).all(axis=0) & (own[1] + others[1] > 1e-12 * np.abs(own[0]))
+    if not known.any():
+        return None
+    gaps = np.abs(own - others)[:, known] / np.maximum(own[1], others[1])[known]
+    allowed = max(
+        FLOOR, tolerance, OVER_ERROR * (first.exact.moment_error + second.exact.moment_error)
+    )
+    # A model in single precision has rounded its data, which moves the posterior itself.
+    coarsest = max(each.side.density.epsilon for each in (first, second))
+    allowed += OVER_ERROR * coarsest * float((1 + np.abs(own[0] / own[1])[known]).max())
+    return judged(Finding("derived.moments", count=int(known.sum())), gaps.max(), allowed)
+
+
+def by_draws(
+    posteriors: Sequence[Posterior],
+    settings: Settings,
+    rng: np.random.Generator,
+    progress: Callable[[str], None],
+) -> tuple[list[Check], TwoSamples | None]:
+    """The pilots only set the scale of the scores. How long the runs are depends on how well they
+    mix and not on how well they agree, and the test is made once, at the end."""
+    if lacking := [each for each in posteriors if not each.is_available]:
+        return [
+            Check.of("draws", "doubt", lacking[0].obstacle).with_facts(model=lacking[0].side.title)
+        ], None
+    names = posteriors[0].side.names
+    if (size := len(posteriors[0].labels)) > MAX_DIMENSION:
+        raise ValueError(
+            f"The densities cannot settle this, and draws can compare at most {MAX_DIMENSION:,} "
+            f"numbers, where {', '.join(names)} make {size:,}. Choose some of them with names=."
+        )
+    pilots = [each.pilot.flat(names) for each in posteriors]
+    error = sum(each.error for each in posteriors)
+    test = TwoSamples(pilots, posteriors[0].labels, settings.false_alarm_rate, error, rng)
+    is_hopeful, late = all(each.health()[2] for each in posteriors), False
+    width = size + max(len(each.side.whole.density.start) for each in posteriors)
+    for i, count in test.rounds(settings, is_hopeful, int(LARGEST_ROUND / width / CHAINS), PILOT):
+        progress(f"sampling the {posteriors[i].side.title} model, {CHAINS * count:,} draws")
+        try:
+            draws = posteriors[i].draw(count)
+        except TimeoutError:
+            late = True
+            break
+        test.add(i, draws.flat(names))
+        if late := draws.shape[1] < count and test.has_both:
+            break
+    return list(_judged(test, posteriors, settings, late)), test if test.has_both else None
+
+
+def _judged(
+    test: TwoSamples, posteriors: Sequence[Posterior], settings: Settings, late: bool
+) -> Iterator[Check]:
+    healths = [each.health() for each in posteriors]
+    if test.has_both:
+        checks = test.checks(settings)
+        checks[0] = checks[0].with_facts(methods=[each.method for each in posteriors])
+        yield from checks if all(trusted for _, trusted, _ in healths) else map(doubted, checks)
+    for own, _, _ in healths:
+        yield from own
+    if late and not (test.has_both and test.shortfall(settings) <= 1):
+        yield Check.of("health", "doubt", Finding("time.up", seconds=settings.max_seconds))

@@ -1,0 +1,263 @@
+"""Suspected causes of a difference between two models. Each is named only if making that one
+repair, in either model, leaves the log densities a constant apart."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.checks import Finding
+from bayestwin.comparisons.studies.equivalence.densities import Difference, evaluated
+from bayestwin.comparisons.studies.equivalence.locating import difference_at, terms_of
+from bayestwin.comparisons.studies.equivalence.sides import Side
+
+# At most so many terms are rewritten, arrays swapped, and limits of truncation tried.
+MOST_TERMS, MOST_SWAPS, MOST_LIMITS = 40, 12, 6
+# Arrays that are the same to this fraction have only been rounded, as single precision does.
+SAME_DATA = 2e-7
+# A variable that is left out of a sum or a product acts as if it had one of these values.
+NEUTRAL = (0.0, 1.0)
+
+
+def causes(difference: Difference, names: Sequence[str]) -> list[Finding]:
+    """The difference depends on the variables in `names`. Causes that need more of a coincidence
+    come first, and hide those that would follow from them."""
+    for suspects in (_data(difference), _unused(difference, names), _rewritten(difference)):
+        if found := list(suspects):
+            return found
+    return list(_jacobians(difference))
+
+
+def unequal_lengths(first: Side, second: Side) -> Iterator[Finding]:
+    """Observations of which one model has more. This is a fact about them, and not a repair."""
+    own, others = (side.density.structure for side in (first, second))
+    for name, x in {**own.data, **own.observed}.items():
+        y = {**others.data, **others.observed}.get(name) if isinstance(name, str) else None
+        if (
+            y is not None
+            and np.ndim(x) == np.ndim(y) > 0
+            and len(x) != len(y)
+            and x.shape[1:] == y.shape[1:]
+        ):
+            count = min(len(x), len(y))
+            rows = np.flatnonzero(_differs(x[:count], y[:count]).reshape(count, -1).any(axis=1))
+            yield Finding(
+                "lengths", name=name, lengths=(len(x), len(y)), row=int([*rows, count][0])
+            )
+            return
+
+
+def _differs(x: Array, y: Array) -> np.ndarray:
+    return ~np.isclose(x, y, SAME_DATA, 0, equal_nan=True)
+
+
+def _data(difference: Difference) -> Iterator[Finding]:
+    """One model is given an array of the other's, or all that have the same names."""
+    for side, other in (difference.pair.sides, difference.pair.sides[::-1]):
+        own, others = (
+            side.density.structure.data,
+            {**other.density.structure.observed, **other.density.structure.data},
+        )
+        swaps = _swaps(own, others)
+        named = [swap for swap in swaps if swap[0] == swap[1]]
+        for chosen in [*([swap] for swap in swaps), *[named] * (len(named) > 1)]:
+            data = {key: np.reshape(others[theirs], np.shape(own[key])) for key, theirs in chosen}
+            with suppress(ValueError):
+                changed = side.with_density(side.density.structure.with_data(data))
+                pair, points = difference.pair.with_side(side, changed), difference.points
+                if difference.is_constant(evaluated(pair, points.source, points.target).difference):
+                    for key, theirs in chosen:
+                        yield _changed_data(
+                            [key, theirs], {side.title: own[key], other.title: data[key]}
+                        )
+                    return
+
+
+def _swaps(own: Any, others: Any) -> list[tuple[Any, Any]]:
+    """Pairs of arrays of one shape that neither model has in common with the other. Those of one
+    name come first, and then those that differ least."""
+
+    def alike(x: Array, y: Array) -> bool:
+        return np.squeeze(x).shape == np.squeeze(y).shape
+
+    def is_shared(x: Array, among: Any) -> bool:
+        return any(alike(x, y) and not _differs(x.ravel(), y.ravel()).any() for y in among.values())
+
+    shares = {
+        (key, theirs): (key != theirs, _differs(x.ravel(), y.ravel()).mean())
+        for (key, x), (theirs, y) in product(own.items(), others.items())
+        if alike(x, y)
+        and (key == theirs or (x.size > 1 and not is_shared(x, others) and not is_shared(y, own)))
+    }
+    return sorted((pair for pair in shares if shares[pair][1]), key=shares.__getitem__)[:MOST_SWAPS]
+
+
+def _changed_data(keys: Sequence[Any], arrays: dict[str, Array]) -> Finding:
+    first, second = (np.asarray(arrays[title]) for title in ("first", "second"))
+    places = np.argwhere(np.atleast_1d(_differs(first, second)))
+    index = tuple(map(int, places[0]))[: first.ndim]
+    return Finding(
+        "data",
+        name=next((key for key in keys if isinstance(key, str)), ""),
+        index=index,
+        rows=len(np.unique(places[:, 0])),
+        first=float(first[index]),
+        second=float(second[index]),
+    )
+
+
+def _unused(difference: Difference, names: Sequence[str]) -> Iterator[Finding]:
+    """One model's likelihood ignores a variable. The repair takes it out of the other's too."""
+    for (side, other), name in product((difference.pair.sides, difference.pair.sides[::-1]), names):
+        if not all(name in each.kept and not each.translation for each in (side, other)):
+            continue
+        if _likelihood_uses(difference, side, name) or not _likelihood_uses(
+            difference, other, name
+        ):
+            continue
+        density, positions = other.density, difference.positions[other]
+        points = density.values(positions)
+        for value in NEUTRAL:
+            held = points | {name: np.full_like(points[name], value)}
+            if set(density.free) <= set(density.term_names):
+                own = [t for t in density.term_names if t not in density.free]
+                change = density.structure.some_terms(held, own) - density.structure.some_terms(
+                    points, own
+                )
+                left = difference.points.difference + difference.sign(other) * change.sum(axis=1)
+            else:  # Without its terms, the variable is held in both, and its priors then cancel.
+                left = difference_at(difference, other, density.positions(held))
+            if difference.is_constant(left):
+                yield Finding("unused", model=side.title, name=name, value=value)
+                return
+
+
+def _likelihood_uses(difference: Difference, side: Side, name: str) -> bool:
+    """Without separate terms, a variable is unused if the density is a factor in it times one in
+    all the rest."""
+    density, positions = side.density, difference.positions[side]
+    others, mask = np.roll(positions, 1, axis=0), density.mask([name])
+    swapped = np.where(mask, others, positions)
+    if set(density.free) <= set(density.term_names):
+        change = [
+            terms_of(difference, side)[t] for t in density.term_names if t not in density.free
+        ]
+        own = [t for t in density.term_names if t not in density.free]
+        after = density.structure.some_terms(density.values(swapped), own).T if own else []
+        return not np.array_equal(difference.sign(side) * np.array(after), change)
+    four = map(side.heights, (positions, others, swapped, np.where(mask, positions, others)))
+    interaction = np.array([1, 1, -1, -1]) @ np.array(list(four))
+    return bool((np.abs(interaction) > difference.allows + np.roll(difference.allows, 1)).any())
+
+
+def _rewritten(difference: Difference) -> Iterator[Finding]:
+    """One term has its scale in another convention, or gains or loses its truncation."""
+    seen = set()
+    for side, other in (difference.pair.sides, difference.pair.sides[::-1]):
+        density, terms = side.density, terms_of(difference, side)
+        points = density.values(difference.positions[side])
+        for name in density.term_names[:MOST_TERMS]:
+            for variant in density.structure.variants(name, _limits(side, other, name)):
+                try:
+                    changed = difference.sign(side) * variant.term(points)
+                except Exception:  # A library has many ways of refusing a distribution.
+                    continue
+                if difference.is_constant(difference.points.difference - terms[name] + changed):
+                    is_scale = variant.power != 1
+                    # The other model's repair is the same slip, seen from its side.
+                    if (
+                        slip := (
+                            is_scale,
+                            max(abs(variant.power), 1 / abs(variant.power)),
+                            variant.power > 0,
+                        )
+                    ) not in seen:
+                        seen.add(slip)
+                        facts = {
+                            "kind": variant.kind,
+                            "power": variant.power,
+                            "limits": variant.limits,
+                        }
+                        is_prior = name in density.free
+                        yield Finding(
+                            "scale" if is_scale else "truncation",
+                            model=side.title,
+                            name=name,
+                            is_prior=is_prior,
+                            **facts,
+                        )
+
+
+def _limits(side: Side, other: Side, name: str) -> list[tuple[float, float]]:
+    """Where the other model may truncate this term, if that model's terms cannot be seen: at the
+    variable's own bounds, or for observations at numbers in the other's data, or at 0."""
+    if set(other.density.free) <= set(other.density.term_names):
+        return []
+    if name in side.density.free:
+        return [ends for ends in [side.density.bounds[name]] if np.isfinite(ends).any()]
+    if (observed := side.density.structure.observed.get(name)) is None:
+        return []
+    numbers = {0.0, *(float(x) for x in other.density.structure.data.values() if not x.ndim)}
+    lows = sorted((x for x in numbers if x <= observed.min()), reverse=True)[:2]
+    highs = sorted(x for x in numbers if x >= observed.max())[:2]
+    return list(product([-np.inf, *lows], [np.inf, *highs]))[1 : 1 + MOST_LIMITS]
+
+
+def _jacobians(difference: Difference) -> Iterator[Finding]:
+    """The difference is plus or minus the log Jacobians of some variables."""
+    candidates = dict(_jacobian_candidates(difference))
+    total, keys = difference.points.difference, list(candidates)
+    choices = [{key: sign} for key in keys for sign in (1, -1)]
+    # Each variable's first candidate may be missing along with the others'.
+    firsts = list({key[0]: key for key in reversed(keys) if key[0]}.values())
+    if len(firsts) > 1:
+        design = np.column_stack([np.ones(len(total)), *(candidates[key] for key in firsts)])
+        rows = np.isfinite(design).all(axis=1)
+        weights = np.linalg.lstsq(design[rows], total[rows])[0][1:].round()
+        if set(weights) - {0} in ({1}, {-1}):
+            choices.append({key: int(w) for key, w in zip(firsts, weights, strict=True) if w})
+    for choice in choices:
+        if difference.is_constant(
+            total - sum(sign * candidates[key] for key, sign in choice.items())
+        ):
+            source, target = difference.pair.sides
+            more = source if max(choice.values()) > 0 else target
+            yield Finding("jacobian", model=more.title, transforms=list(choice)[::-1])
+            return
+
+
+def _jacobian_candidates(difference: Difference) -> Iterator[tuple[tuple[str, str], Array]]:
+    """Each with its variable and its transform. The last is that of the whole change of variables.
+    Where a variable has a plain prior in both models, neither can have a Jacobian to forget."""
+    pair, points = difference.pair, difference.points
+    source, target = pair.sides
+
+    def is_plain(side: Side, name: str) -> bool:
+        structure = side.density.structure
+        touched = any(name in structure.variables_in(term) for term in structure.potentials)
+        is_own = side.density.transform(name) == "custom" if name in side.kept else True
+        return not (touched or is_own or (side.translation and name in side.translation.shapes))
+
+    for name, values in source.shown(points.source).items():
+        if all(is_plain(side, name) for side in pair.sides) or not any(
+            name in s.kept for s in pair.sides
+        ):
+            continue
+        x = values.reshape(len(values), -1)
+        ends = [side.density.bounds[name] for side in pair.sides if name in side.kept]
+        low, high = max(end[0] for end in ends), min(end[1] for end in ends)
+        if np.isfinite([low, high]).all():
+            yield (name, "logit"), np.log((x - low) * (high - x)).sum(axis=1)
+        if np.isfinite(low) or (x > 0).all():
+            yield (name, "log"), np.log(x - (low if np.isfinite(low) else 0)).sum(axis=1)
+        for side in (
+            s for s in pair.sides if name in s.kept and s.density.structure.has_separate_jacobians
+        ):
+            jacobians = side.density.jacobians(difference.positions[side])
+            yield (name, f"{side.title}"), jacobians[:, side.density.free.index(name)]
+    if not pair.same_variables:
+        own = [s.density.jacobians(difference.positions[s]).sum(axis=1) for s in pair.sides]
+        yield ("", ""), pair.log_jacobian(points.source, points.target)[0] - own[0] + own[1]

@@ -1,0 +1,197 @@
+"""One of the two models, as a density of the variables on which the shared ones depend.
+
+Any others are extra, and are integrated out where that is exact: predictions, a mixture's labels,
+and random effects that are Gaussian given the rest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.protocol import Density, Values
+from bayestwin.comparisons.density.summation import Summation, summation
+from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.derivation.collapsed import Collapsed
+from bayestwin.comparisons.studies.equivalence.naming import CALL_COST, Translation
+
+# Whether the shared variables depend on another is tried at this many pairs of points, and
+# whether a block is Gaussian at so many points.
+PAIRS, GAUSSIAN_POINTS = 32, 100
+
+
+class Side:
+    """`title` is "first" or "second". `names` are the shared variables, as the second model calls
+    them, and the first may need a `translation` to give them."""
+
+    def __init__(
+        self, title: str, survey: Survey, names: Sequence[str], translation: Translation | None
+    ) -> None:
+        self.title, self.whole, self.names, self.translation = title, survey, names, translation
+        density = survey.density
+        self._needed = list(density.shapes if translation else names)
+        spare = density.structure.integrable(self._needed)
+        reduced = density.structure.without(spare)
+        self.survey = Survey(reduced, survey.rng) if reduced and spare else survey
+        self.density = self.survey.density
+
+    def with_density(self, density: Density) -> Side:
+        return Side(self.title, Survey(density, self.survey.rng), self.names, self.translation)
+
+    # The shared variables.
+
+    def shown(self, positions: Array) -> dict[str, Array]:
+        return self.shown_at(self.density.values(positions, self._needed))
+
+    def shown_at(self, points: Values) -> dict[str, Array]:
+        """`points` has the free variables, or else all that are needed."""
+        if missing := [name for name in self._needed if name not in points]:
+            points = {**points, **self.whole.density.computed(points, missing)}
+        values = {**points, **(self.translation(points) if self.translation else {})}
+        return {name: values[name] for name in self.names}
+
+    def flat(self, positions: Array) -> Array:
+        return np.hstack(
+            [x.reshape(len(x), prod(x.shape[1:])) for x in self.shown(positions).values()]
+        )
+
+    def own_name(self, name: str) -> str | None:
+        """What this model calls a shared variable. None if a mapping computes it."""
+        translation = self.translation
+        if not (translation and name in translation.shapes):
+            return name
+        is_renamed = translation.only_renames
+        return translation.function({k: k for k in self._needed})[name] if is_renamed else None
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the shared variables include all that it keeps, which fixes a position."""
+        translated = self.translation.shapes if self.translation else {}
+        return set(self.kept) <= set(self.names) - translated.keys()
+
+    def positions(self, shown: Values) -> Array:
+        """The inverse of `shown`, if it `is_direct`. NaN is outside a variable's domain."""
+        count = len(shown[self.names[0]])
+        points = {k: np.repeat(x, count, 0) for k, x in self._placeholders.items()}
+        return self.density.positions(points | {name: shown[name] for name in self.kept})
+
+    @property
+    def cost_of_showing(self) -> float:
+        calls = bool(self.translation and not self.translation.only_renames)
+        numbers = sum(prod(self.density.shapes[name]) for name in self._needed)
+        return calls * CALL_COST + min(self.density.cost, 20 * (numbers + len(self.density.start)))
+
+    # Points.
+
+    @cached_property
+    def posterior(self) -> Array:
+        """Positions that are roughly from the posterior, by two searches that take turns."""
+        survey = self.survey
+        near, particles = self.density.positions(survey.anchors), survey.particles
+        particles = survey.rng.permutation(np.unique(particles, axis=0))
+        return interleaved([near[: len(near) // 2 + 1] if survey.modes else near[:0], particles])
+
+    @cached_property
+    def prior(self) -> Array:
+        """Positions from the prior, with every value of each discrete number."""
+        survey = self.survey
+        positions = interleaved(
+            [survey.rng.permutation(survey.listed), survey.prior, survey.scattered]
+        )
+        return positions[np.isfinite(positions).all(axis=1)]
+
+    # The extra variables.
+
+    @cached_property
+    def extra(self) -> list[str]:
+        density = self.density
+        positions = interleaved([self.posterior, self.prior])[: 2 * PAIRS]
+        shown, extra = self.flat(positions), []
+        for name in density.free:
+            if name in self.names and not self.translation:
+                continue
+            moved = np.where(density.mask([name]), np.roll(positions, 1, axis=0), positions)
+            if (moved != positions).any() and np.array_equal(self.flat(moved), shown, True):
+                extra.append(name)
+        return extra
+
+    @property
+    def kept(self) -> list[str]:
+        return [name for name in self.density.free if name not in self.extra]
+
+    @cached_property
+    def moving(self) -> np.ndarray:
+        """The continuous coordinates of the variables that it keeps."""
+        return self.density.mask(self.kept) & ~self.density.discrete
+
+    @property
+    def has_density(self) -> bool:
+        is_reduced = not self.extra or self._summation or self._collapsed
+        return bool(is_reduced and self.kept and not self.density.structure.point_masses)
+
+    @property
+    def cost(self) -> float:
+        if self._collapsed:
+            return self._collapsed.work
+        return self.density.cost * (self._summation.evaluations if self._summation else 1)
+
+    def heights(self, positions: Array) -> Array:
+        """The log density with the extra variables integrated out. NaN is not known."""
+        density, inside = self.density, np.isfinite(positions).all(axis=1)
+        heights, positions = np.full(len(positions), -np.inf), positions[inside]
+        if not len(positions):
+            return heights
+        if self._collapsed:
+            heights[inside] = np.concatenate(
+                [
+                    np.where(np.isfinite(nodes.height) | nodes.forbids, nodes.height, np.nan)
+                    for nodes in self._collapsed.nodes(positions)
+                ]
+            )
+        elif self._summation:
+            summed = self._summation.log_sum(density, density.values(positions), density.term_names)
+            heights[inside] = summed + density.jacobians(positions).sum(axis=1)
+        else:
+            heights[inside] = density.unconstrained(positions)
+        return heights
+
+    def round_off(self, positions: Array) -> Array:
+        """What disturbing the model's last bits does to `heights`."""
+        misfit = np.zeros(len(positions))
+        if self._collapsed:
+            parts = list(self._collapsed.nodes(positions))
+            positions = np.concatenate([nodes.centre for nodes in parts])
+            misfit = self._collapsed.size * np.concatenate([nodes.misfit for nodes in parts])
+        shaken = self.density.perturbed.unconstrained(positions)
+        return misfit + np.nan_to_num(np.abs(shaken - self.density.unconstrained(positions)))
+
+    @cached_property
+    def _placeholders(self) -> dict[str, Array]:
+        points = self.density.values(self.posterior[:1])
+        return {name: points[name] for name in self.extra}
+
+    @cached_property
+    def _summation(self) -> Summation | None:
+        is_discrete = self.extra and set(self.extra) <= set(self.density.integers)
+        return summation(self.survey, self.extra) if is_discrete else None
+
+    @cached_property
+    def _collapsed(self) -> Collapsed | None:
+        if not self.extra or set(self.extra) & set(self.density.integers):
+            return None
+        collapsed = Collapsed(self.survey, self.posterior[:0], among=self.extra)
+        if set(collapsed.block) != set(self.extra):
+            return None
+        collapsed.recentre(collapsed.anchors[0], collapsed.anchors[: collapsed.trials])
+        tried = interleaved([self.posterior, self.prior])[:GAUSSIAN_POINTS]
+        return None if len(collapsed.unfit(tried)) else collapsed
+
+
+def interleaved(kinds: Sequence[Array]) -> Array:
+    """The rows of all, in an order such that any first few are a fair share of each."""
+    turns = np.concatenate([np.arange(len(kind)) for kind in kinds])
+    return np.concatenate(kinds)[np.argsort(turns, kind="stable")]

@@ -1,0 +1,150 @@
+"""The same models in PyMC, NumPyro and Stan."""
+
+import json
+import subprocess
+import sys
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import ports
+import pymc as pm
+import pytest
+from scipy import stats
+
+import bayestwin as bt
+
+STAN = Path(__file__).with_name("stan")
+QUICK = {"mean_resolution": 0.1, "variance_resolution": 0.2}
+CAUSES = {
+    "regression": "variance given as an sd",
+    "schools": "Jacobian",
+    "ordinal": "term with slope left out",
+    "truncated": "bound without its truncation",
+    "pumps": "rate given as a scale",
+}
+pytestmark = [pytest.mark.slow, pytest.mark.once]
+
+
+def port(name, language, slip=0):
+    data = {**ports.DATA[name], "slip": slip}
+    if language == "stan":
+        return bt.from_stan(STAN / f"{name}.stan", data)
+    if language == "numpyro":
+        return bt.from_numpyro(getattr(ports, f"numpyro_{name}"), **data)
+    with pm.Model() as model:
+        getattr(ports, f"pymc_{name}")(**data)
+    return model
+
+
+@pytest.mark.parametrize("name", ports.DATA)
+def test_ports_agree_pair_by_pair_and_a_slip_in_any_language_is_caught(name, stan, numpyro):
+    right = {language: port(name, language) for language in ("pymc", "numpyro", "stan")}
+    for first, second in combinations(right.values(), 2):
+        result = bt.check_equivalent(first, second, sample=False)
+        assert result.offset is not None, result
+        result.assert_agrees()
+    for slipped, other in (("pymc", "stan"), ("numpyro", "pymc"), ("stan", "numpyro")):
+        result = bt.check_equivalent(port(name, slipped, 1), right[other], sample=False)
+        assert result.cause == "mismatch", result
+        questions = [hint for hint in result.hints if hint.endswith("?")]
+        assert len(questions) == (name in CAUSES), result
+        assert all(CAUSES[name] in question for question in questions), result
+
+
+@pytest.mark.parametrize(("language", "sampler"), [("numpyro", "NumPyro's"), ("stan", "Stan's")])
+def test_a_claim_is_checked_by_the_library_s_own_sampler(language, sampler, stan, numpyro):
+    model, counts = port("shares", language), ports.DATA["shares"]["counts"]
+    result = bt.assert_agrees(model, {"p": stats.dirichlet(2 + counts)}, **QUICK)
+    assert sampler in result.to_frame().detail["sampler"]
+    assert bt.check(model, {"p": stats.dirichlet(1 + counts)}, sample=False).cause == "mismatch"
+
+
+def test_a_stan_model_has_no_evidence_and_gives_its_own_indices(stan):
+    model = port("shares", "stan")
+    assert bt.derive(model).log_evidence is None
+    counts = ports.DATA["shares"]["counts"]
+    claim = {"p": stats.dirichlet(2 + counts)}
+    assert bt.check(model, claim, log_evidence=-7.0, sample=False).verdict == "inconclusive"
+    wrong = bt.check(model, {"p": stats.dirichlet(2 + counts + [0, 0, 5, 0])}, sample=False)
+    assert "p[2] (p[3] in Stan)" in " ".join(wrong.hints)
+    other = stan(STAN / "shares.stan", {"K": 4, "slip": 0, "counts": [7, 1, 11, 3]})
+    hint = bt.check_equivalent(model, other, sample=False).hints[0]
+    assert "counts[1] (counts[2] in Stan) is 0 in the first and 1 in the second" in hint
+
+
+def test_our_calls_give_what_cmdstan_s_own_method_does(stan):
+    import cmdstanpy
+
+    model, point = port("truncated", "stan"), {"mu": 0.3, "sigma": 1.7}
+    library = cmdstanpy.CmdStanModel(exe_file=model.program.executable)
+    theirs = [
+        library.log_prob({**point, "mu": mu}, model.program.data, sig_figs=18) for mu in (0.3, 1)
+    ]
+    positions = model.positions({"mu": np.array([0.3, 1]), "sigma": np.full(2, 1.7)})
+    heights, slopes = np.split(np.vstack(theirs), [1], axis=1)
+    assert np.diff(model.unconstrained(positions)) == pytest.approx(np.diff(heights[:, 0]))
+    assert model.gradient(positions) == pytest.approx(slopes)
+
+
+def test_bad_stan_input_is_refused_and_nothing_is_written_beside_the_program(stan, tmp_path):
+    file = tmp_path / "my model.stan"
+    file.write_text("parameters { real x } model { }")
+    with pytest.raises(ValueError, match=r"(?s)does not compile.*line 1"):
+        stan(file)
+    file.write_text("// Other comments need no new build.\n" + (STAN / "shares.stan").read_text())
+    with pytest.raises(ValueError, match="needs `counts`, which is not in its data"):
+        stan(file, {"K": 4, "slip": 0})
+    with pytest.raises(ValueError, match=r"refused its data.*counts"):
+        stan(file, {"K": 4, "slip": 0, "counts": [1, 2]})
+    with pytest.raises(ValueError, match="cannot be read as data"):
+        stan(file, tmp_path / "absent.json")
+    assert list(tmp_path.iterdir()) == [file]
+
+
+def test_the_command_compares_a_numpyro_function_with_a_stan_program(stan, numpyro, cli, tmp_path):
+    (tmp_path / "data.json").write_text(json.dumps({"K": 4, "slip": 0, "counts": [7, 0, 12, 3]}))
+    (tmp_path / "mine.py").write_text(
+        "import numpy as np\nimport numpyro\nfrom numpyro.distributions import *\n"
+        "def model(K, counts):\n"
+        "    p = numpyro.sample('p', Dirichlet(np.full(K, 2.0)))\n"
+        "    numpyro.sample('counts', Multinomial(22, p), obs=counts)\n"
+    )
+    done = cli("equivalent", "mine.py", STAN / "shares.stan", "--data", "data.json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    page = (tmp_path / "report" / "index.html").read_text("utf-8")
+    assert "simplex" in page
+    assert "Multinomial" in page
+    assert "needs `K`" in cli("equivalent", "mine.py", STAN / "shares.stan").stderr
+
+
+def test_numpyro_runs_in_double_precision_and_leaves_jax_as_it_was(numpyro):
+    import jax
+
+    def model(y, sd=1.0):
+        mu = numpyro.sample("mu", numpyro.distributions.Normal(1e6, 10))
+        numpyro.sample("y", numpyro.distributions.Normal(mu, sd), obs=y)
+
+    with jax.enable_x64(False):
+        exact = bt.derive(bt.from_numpyro(model, np.array([1e6 + 0.01]), sd=0.001))
+        assert not jax.config.jax_enable_x64
+    assert exact.summary()["mean"]["mu"] - 1e6 == pytest.approx(0.01, rel=1e-5)
+    assert exact.log_evidence == pytest.approx(stats.norm(0, 10).logpdf(0.01), abs=1e-5)
+    with pytest.raises(ValueError, match="missing a required argument: 'y'"):
+        bt.from_numpyro(model)
+
+
+def test_a_base_install_imports_neither_library_and_names_the_extras():
+    code = (
+        "import sys, bayestwin as bt\n"
+        "bt.check_equivalent, bt.from_stan, bt.from_numpyro\n"
+        "assert not {'jax', 'numpyro', 'cmdstanpy'} & set(sys.modules)\n"
+        "sys.modules.update(numpyro=None, cmdstanpy=None)\n"
+        "for load in (lambda: bt.from_numpyro(print), lambda: "
+        f"bt.from_stan({str(STAN / 'shares.stan')!r})):\n"
+        "    try: load()\n"
+        "    except ValueError as error: print(error)\n"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "bayestwin[numpyro]" in done.stdout, done.stderr
+    assert "bayestwin[stan]" in done.stdout
