@@ -27,6 +27,8 @@ UNSURE = 1e-3
 DISTINCT = 1e-3
 # Positive results that span this factor are handled by their logarithms, which straightens powers.
 WIDE = 10.0
+# So few coordinates are not worth sorting into groups.
+FEW = 8
 Function = Callable[[Array], Array]
 
 
@@ -47,21 +49,26 @@ class Chart:
         self._centre = np.median(self._known[:usual, self._moving], axis=0)
         self._spread = spread_of(self._known[:usual, self._moving])
         self._units = spread_of(self._results[:usual])
+        self._apart = np.arange(len(self._moving)), np.ones((len(self._moving),) * 2, bool)
+        self._grouped = self._groups(self._known[:: max(len(self._known) // 2, 1)])
         self._steps = self._best_steps(self._known[: usual : max(usual // 2, 1)])
 
     @property
     def evaluations(self) -> int:
         """Of the function, for one determinant."""
-        return 4 * len(self._moving)
+        return 4 * (1 + int(self._grouped[0].max()))
 
     @np.errstate(all="ignore")
     def log_determinant(self, positions: Array, stretch: float = 1.0) -> tuple[Array, Array, Array]:
         """log |det J| at each row, its error, and the determinant's sign. The first is NaN where
-        it is not known. Steps that are longer by `stretch` give another rounding."""
+        it is not known. Steps that are longer by `stretch` give a second opinion, for which the
+        coordinates are moved one at a time."""
         parts, rows = [np.empty((3, 0))], max(MOST_HELD // (4 * positions.shape[1] ** 2), 1)
         for first in range(0, len(positions), rows):
             some = positions[first : first + rows]
-            coarse, fine = (self._slopes(some, stretch * self._steps / k) for k in (1, 2))
+            coarse, fine = (
+                self._slopes(some, stretch * self._steps / k, stretch != 1) for k in (1, 2)
+            )
             # Richardson's extrapolation removes the error that goes as the step squared.
             (sign, value), rough = _slogdet((4 * fine - coarse) / 3), _slogdet(fine)[1]
             undone = np.log(self._function(some)[:, self._logged]).sum(axis=1)
@@ -112,15 +119,28 @@ class Chart:
         """Far from the typical points, a longer step is needed to show above the round-off."""
         return np.maximum(self._spread, np.abs(positions[:, self._moving] - self._centre) / 100)
 
-    def _slopes(self, positions: Array, steps: Array) -> Array:
+    def _slopes(self, positions: Array, steps: Array | float, one_at_a_time: bool = False) -> Array:
         """The Jacobian at each row, as (row, result, coordinate)."""
-        columns, shifts = np.arange(len(self._moving)), steps * self._scale(positions)
-        moved = np.tile(positions[None, :, None], (2, 1, len(columns), 1))
-        moved[:, :, columns, self._moving] += np.array([shifts, -shifts])
-        ahead, behind = self._at(moved)
+        groups, pattern = self._apart if one_at_a_time else self._grouped
+        shifts = steps * self._scale(positions)
+        moved = np.tile(positions[None, :, None], (2, 1, groups.max() + 1, 1))
+        moved[:, :, groups, self._moving] += np.array([shifts, -shifts])
+        changes = np.subtract(*self._at(moved))[:, groups]
         # The step as it was rounded is the one to divide by.
-        widths = np.subtract(*moved[:, :, columns, self._moving])
-        return ((ahead - behind) / widths[..., None]).mT
+        widths = np.subtract(*moved[:, :, groups, self._moving])
+        return np.where(pattern, (changes / widths[..., None]).mT, 0)
+
+    def _groups(self, positions: Array) -> tuple[np.ndarray, np.ndarray]:
+        """Coordinates that change no result in common can be moved together (Curtis, Powell and
+        Reid, 1974). Gives each one's group, and which results it changes at these positions."""
+        if len(self._moving) <= FEW or not len(positions):
+            return self._apart
+        pattern = (self._slopes(positions, STEPS[1], one_at_a_time=True) != 0).any(axis=0)
+        groups, used = np.zeros(len(pattern), int), np.zeros(pattern.shape, bool)
+        for column, changed in enumerate(pattern.T):
+            groups[column] = (~used[:, changed].any(axis=1)).argmax()
+            used[groups[column]] |= changed
+        return groups, pattern
 
     def _best_steps(self, positions: Array) -> Array:
         best, least = np.full(len(self._moving), STEPS[0]), np.full(len(self._moving), np.inf)

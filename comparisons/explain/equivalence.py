@@ -298,7 +298,7 @@ def _remark(finding: Finding) -> str | Suspect:
     ]
     return Suspect(
         f"The {model} model's density is the {other}'s times the Jacobian of {_listed(titles)}",
-        f"was a Jacobian left out of one model, or counted twice in the other?",
+        "was a Jacobian left out of one model, or counted twice in the other?",
     )
 
 

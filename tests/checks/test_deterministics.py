@@ -33,6 +33,8 @@ def test_a_conditional_on_the_precision(model):
     assert wrong.cause == "mismatch"
 
 
+@pytest.mark.slow
+@pytest.mark.once
 def test_the_chain_rule_through_the_precision(model):
     def claim(shape):
         return {

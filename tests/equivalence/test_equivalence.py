@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 import pytest
 
 import bayestwin as bt
+from generator import pairs
 
 rng = np.random.default_rng(1)
 GROUP, X = np.arange(24) % 6, np.column_stack([np.ones(24), 1990 + rng.normal(size=(24, 2))])
@@ -332,3 +333,12 @@ def test_the_command_reports_both_sources_and_both_posteriors(cli, tmp_path):
     assert all(text in page for text in ("&lt;one&gt;", "&lt;two&gt;", "second mean", "<img"))
     (case,) = json.loads((tmp_path / "report" / "results.json").read_bytes())["cases"]
     assert (case["names"], case["offset"]) == (["mu"], None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12))
+def test_generated_pairs(seed):
+    pair = pairs.generate(seed)
+    result = bt.check_equivalent(pair.first, pair.second, sample=False)
+    assert (result.cause or result.verdict) == ("mismatch" if pair.slip else "agree"), result
+    assert pairs.named_causes(result) == {pair.cause} - {None}, result

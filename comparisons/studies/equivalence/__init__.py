@@ -22,7 +22,6 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.checks import Check, Finding, decide
-from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.draws.two_samples import TIED
 from bayestwin.comparisons.draws.whitened import Resolution
 from bayestwin.comparisons.settings import Settings
@@ -35,10 +34,7 @@ from bayestwin.comparisons.studies.equivalence.posteriors import (
     by_derivation,
     by_draws,
 )
-from bayestwin.comparisons.studies.equivalence.sides import Side
-
-# There are four sets of points, so each has this share of the usual number.
-EFFORT = 0.25
+from bayestwin.comparisons.studies.equivalence.sides import QuickSurvey, Side
 
 
 @dataclass(frozen=True)
@@ -95,7 +91,7 @@ def run_equivalence(
         raise ValueError(f"tolerance is {tolerance!r}: give a number from 0 up to 1.")
     rng, *for_draws = np.random.default_rng(settings.seed).spawn(3)
     with isolated(), np.errstate(all="ignore"):
-        first, second = (Survey(density_of(model), rng, effort=EFFORT) for model in models)
+        first, second = (QuickSurvey(density_of(model), rng) for model in models)
         translation = None
         if mapping is not None:
             typical = first.density.positions(first.anchors)[:USUAL]

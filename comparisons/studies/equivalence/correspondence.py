@@ -57,7 +57,10 @@ class Correspondence:
         """The work of one point, in numbers computed."""
         showing = sum(side.cost_of_showing for side in self.sides)
         charts = [each.chart for each in (self.source, self.target) if each.chart]
-        differences = sum(c.evaluations * showing + (c.evaluations / 4) ** 3 / 4 for c in charts)
+        size = self.source.side.moving.sum()
+        differences = sum(
+            each.evaluations * showing + 20 * size**2 + size**3 / 20 for each in charts
+        )
         return sum(side.cost for side in self.sides) + showing + differences
 
     def across(self, side: Side, positions: Array) -> Array:

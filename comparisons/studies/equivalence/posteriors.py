@@ -14,6 +14,7 @@ from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.checks import Check, Finding
 from bayestwin.comparisons.claims import MAX_DIMENSION, labels
 from bayestwin.comparisons.density.compare import FLOOR, judged
+from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation import QUICK, Exact, NoExactRoute
 from bayestwin.comparisons.derivation.against import OVER_ERROR
 from bayestwin.comparisons.draws import Draws, join
@@ -57,9 +58,14 @@ class Posterior:
         self._rounds: list[Draws] = []
 
     @cached_property
+    def survey(self) -> Survey:
+        """A derivation, and the search for modes that draws have missed, need a full one."""
+        return Survey(self.side.whole.density, self._rng)
+
+    @cached_property
     def exact(self) -> Exact | None:
         with suppress(NoExactRoute):
-            return Exact(self.side.whole, DERIVING_WORK)
+            return Exact(self.survey, DERIVING_WORK)
         return None
 
     @cached_property
@@ -145,7 +151,7 @@ class Posterior:
         of_means, of_squares = mixing_times(longest.flat(self.side.names))
         count = CHAINS * longest.shape[1]
         health = examine(draws, self.side.names, (count / of_means, count / of_squares))
-        checks, survey = [*health.checks, self.sampler.check], self.side.whole
+        checks, survey = [*health.checks, self.sampler.check], self.survey
         visited = survey.density.positions(self.sampler.pilot.rows(survey.density.free))
         if missed := survey.unvisited(visited, MISSED_MODE):
             point = {k: x[0] for k, x in survey.density.values(missed[0].position[None]).items()}

@@ -14,14 +14,34 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import Density, Values
+from bayestwin.comparisons.density.modes import Mode, climb
 from bayestwin.comparisons.density.summation import Summation, summation
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.survey import MOST_CLIMBED, Survey
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.studies.equivalence.naming import CALL_COST, Translation
 
 # Whether the shared variables depend on another is tried at this many pairs of points, and
 # whether a block is Gaussian at so many points.
 PAIRS, GAUSSIAN_POINTS = 32, 100
+# Past this many coordinates, climbing from many starts would take most of a check's time.
+MANY_COORDINATES = 12
+# There are four sets of points, so each has this share of the usual number.
+EFFORT = 0.25
+
+
+class QuickSurvey(Survey):
+    """In many dimensions it climbs only from the best of its particles."""
+
+    def __init__(self, density: Density, rng: np.random.Generator) -> None:
+        super().__init__(density, rng, effort=EFFORT)
+
+    @cached_property
+    def modes(self) -> list[Mode]:
+        density = self.density
+        if not MANY_COORDINATES < len(density.start) <= MOST_CLIMBED or density.discrete.any():
+            return super().modes
+        best = self.particles[[density.unconstrained(self.particles).argmax()]]
+        return climb(self.surface, best, ~density.discrete)
 
 
 class Side:
@@ -36,11 +56,11 @@ class Side:
         self._needed = list(density.shapes if translation else names)
         spare = density.structure.integrable(self._needed)
         reduced = density.structure.without(spare)
-        self.survey = Survey(reduced, survey.rng) if reduced and spare else survey
+        self.survey = QuickSurvey(reduced, survey.rng) if reduced and spare else survey
         self.density = self.survey.density
 
     def with_density(self, density: Density) -> Side:
-        return Side(self.title, Survey(density, self.survey.rng), self.names, self.translation)
+        return Side(self.title, QuickSurvey(density, self.survey.rng), self.names, self.translation)
 
     # The shared variables.
 
@@ -83,7 +103,7 @@ class Side:
     def cost_of_showing(self) -> float:
         calls = bool(self.translation and not self.translation.only_renames)
         numbers = sum(prod(self.density.shapes[name]) for name in self._needed)
-        return calls * CALL_COST + min(self.density.cost, 20 * (numbers + len(self.density.start)))
+        return calls * CALL_COST + min(self.density.cost, 4 * (numbers + len(self.density.start)))
 
     # Points.
 
