@@ -84,7 +84,8 @@ def compiled(file: Path) -> Path:
 
 def _own_compiler(home: Path) -> dict[str, str]:
     """conda-forge's CmdStan links only with the compiler that is installed beside it."""
-    return {"CXX": str(compiler) for compiler in home.parent.glob("*-conda-*-c++")}
+    compiler = next(home.parent.glob("*-conda-*-c++"), None)
+    return {"CXX": str(compiler)} if compiler else {}
 
 
 def _translated(home: Path, file: Path) -> str:

@@ -233,7 +233,6 @@ def _jacobian_candidates(difference: Difference) -> Iterator[tuple[tuple[str, st
     """Each with its variable and its transform. The last is that of the whole change of variables.
     Where a variable has a plain prior in both models, neither can have a Jacobian to forget."""
     pair, points = difference.pair, difference.points
-    source, target = pair.sides
 
     def is_plain(side: Side, name: str) -> bool:
         structure = side.density.structure
@@ -241,7 +240,7 @@ def _jacobian_candidates(difference: Difference) -> Iterator[tuple[tuple[str, st
         is_own = side.density.transform(name) == "custom" if name in side.kept else True
         return not (touched or is_own or (side.translation and name in side.translation.shapes))
 
-    for name, values in source.shown(points.source).items():
+    for name, values in pair.source.side.shown(points.source).items():
         if all(is_plain(side, name) for side in pair.sides) or not any(
             name in s.kept for s in pair.sides
         ):
