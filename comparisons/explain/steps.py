@@ -71,6 +71,10 @@ class Statistic:
     kind: Literal["mean", "spread", "product"]
     quantities: tuple[Quantity, ...]
 
+    @property
+    def is_plain(self) -> bool:
+        return self.kind != "product" and self.quantities[0].kind == "value"
+
 
 @dataclass(frozen=True)
 class Drift:
@@ -124,8 +128,10 @@ def hints(checks: Sequence[Check], causes: Sequence[Finding]) -> list[str]:
     ]
     failed = [check for check in checks if check.status == "fail"]
     for check in failed:
-        step, (worst, *others) = check.facts["step"], check.facts["drifts"][:MOST_LISTED]
-        text = f"{_subject([step])} {_drift(worst)}."
+        step = check.facts["step"]
+        drifts = sorted(check.facts["drifts"], key=lambda drift: not drift.statistic.is_plain)
+        first, *others = drifts[:MOST_LISTED]
+        text = f"{_subject([step])} {_drift(first)}."
         if others:
             text += f" It also {_listed([_direction(drift) for drift in others])}."
         sentences.append(text)
@@ -188,10 +194,16 @@ def _detail(check: Check) -> str:
         )
     if check.code == "step.drifts":
         return f"it {_drift(facts['drifts'][0])}. The limit for the second run is {check.limit:.1f}"
+    if check.code == "step.unsettled":
+        return (
+            f"it may be slightly wrong. It {_drift(facts['drifts'][0])}, which is short of the "
+            f"limit of {check.limit:.1f}. Ask for a finer `mean_resolution`, with more "
+            "`max_seconds`, to settle it"
+        )
     if check.code == "confirmation.cleared":
         return (
-            "a few test functions stood out in the first run, as chance sometimes has it. In "
-            f"{facts['drifts'][0].replicates:,} new replicates they did not (at most "
+            "a few test functions stood out in the first run, which can happen by chance. In "
+            f"{facts['drifts'][0].replicates:,} new replicates none failed (at most "
             f"{check.value:.1f} standard errors in the same direction; the limit is "
             f"{check.limit:.1f})"
         )

@@ -1,18 +1,21 @@
 """`check_step`: right steps pass, slips fail, and what cannot be tested is refused or in doubt."""
 
 import json
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import gibbs
 import numpy as np
 import pymc as pm
+import pymc.dims as pmd
 import pytensor
 import pytest
 from scipy import special, stats
 
 import bayestwin as bt
 from bayestwin.comparisons.studies.steps.paired import Changes
+from bayestwin.comparisons.studies.steps.trial import SecondStage, Trial
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "gibbs_steps.py"
 N = 5
@@ -282,6 +285,31 @@ def test_a_sound_custom_prior_and_a_constant_potential_are_accepted():
         pm.Normal("y", custom(1.0), 1, observed=np.zeros(N))
         pm.Potential("constant", pm.math.constant(3.0))
     coarse(model, partial(normal_step, prior_sd=1)).assert_agrees()
+
+
+@once
+@pytest.mark.parametrize(
+    ("second_z", "verdict"), [(-9, "agree"), (1, "agree"), (3.3, "inconclusive"), (5, "disagree")]
+)
+def test_only_the_second_stage_can_fail_a_step(monkeypatch, second_z, verdict):
+    def run(trial):
+        seen = trial._batch(2000)
+        first, second = (replace(seen, sums=z * np.sqrt(seen.squares)) for z in (6, second_z))
+        return first, [SecondStage(np.array([0]), first, second)]
+
+    monkeypatch.setattr(Trial, "run", run)
+    result = bt.check_step(normal_model(), normal_step)
+    assert result.verdict == verdict
+    assert "second run" in str(result).lower()
+
+
+@slow
+def test_a_model_of_labelled_tensors():
+    with pm.Model(coords={"row": range(N)}) as model:
+        y = pmd.as_xtensor(np.zeros(N), dims=("row",))
+        pmd.Normal("y", pmd.Normal("mu", 0, 2), 1, observed=y, dims="row")
+    coarse(model, normal_step).assert_agrees()
+    assert coarse(model, partial(normal_step, shift=0.5)).verdict == "disagree"
 
 
 @slow

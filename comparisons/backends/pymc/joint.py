@@ -1,7 +1,5 @@
 """A PyMC model with its data set free: the joint distribution of parameters and data."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 
@@ -91,12 +89,9 @@ class Joint:
 
 def _with_data_set_free(model: pm.Model) -> pm.Model:
     """The user's model is left as it is. Each observed variable takes its distribution's type,
-    whatever type its data had, and those data become its initial value."""
+    whatever type its data had."""
     place = {node: i for i, node in enumerate(graphs.nodes_of(model.basic_RVs))}
     values = {rv: rv.type(name=rv.name) for rv in model.observed_RVs}
-    starts: dict[Any, Any] = {
-        rv: model.rvs_to_values[rv].astype(rv.type.dtype) for rv in model.observed_RVs
-    }
     rvs_to_values = {**model.rvs_to_values, **values}
     copy = object.__new__(type(model))
     vars(copy).update(
@@ -106,6 +101,6 @@ def _with_data_set_free(model: pm.Model) -> pm.Model:
         rvs_to_values=rvs_to_values,
         values_to_rvs={value: rv for rv, value in rvs_to_values.items()},
         rvs_to_transforms={**model.rvs_to_transforms, **dict.fromkeys(values)},
-        rvs_to_initial_values={**model.rvs_to_initial_values, **starts},
+        rvs_to_initial_values={**model.rvs_to_initial_values, **dict.fromkeys(values)},
     )
     return copy

@@ -37,7 +37,7 @@ from bayestwin.comparisons.studies.steps.functions import Functions
 from bayestwin.comparisons.studies.steps.habits import Habits
 from bayestwin.comparisons.studies.steps.paired import Changes
 from bayestwin.comparisons.studies.steps.prior import Prior, quoted
-from bayestwin.comparisons.studies.steps.trial import Plan, SecondStage, Trial
+from bayestwin.comparisons.studies.steps.trial import UNSETTLED, Plan, SecondStage, Trial
 
 Steps = StepFunction | Mapping[str, StepFunction]
 IntegratedOut = Collection[str] | Mapping[str, Collection[str]]
@@ -45,7 +45,10 @@ IntegratedOut = Collection[str] | Mapping[str, Collection[str]]
 # Two calls show a slip that needs a call to spread, and make any reversible step's start and end
 # positively correlated, which the stated resolution assumes.
 SWEEPS = 2
-SECONDS = 60.0
+# The default for `max_seconds`, which keeps a whole check under a minute.
+SECONDS = 50.0
+# The share of that which may go on confirming the prior's draws.
+PRIOR_SHARE = 0.15
 # With no resolution asked for, this is the aim, which takes about 45,000 replicates.
 AIM = {"mean_resolution": 0.05, "variance_resolution": 0.1}
 # If time runs out before then, this much still earns "agree".
@@ -90,7 +93,7 @@ def run_steps(
         for step in steps:
             _require_variables(step)
         habits = [Habits(step, rng) for step in steps]
-        require_faithful_draws(prior, rng)
+        require_faithful_draws(prior, rng, PRIOR_SHARE * settings.max_seconds)
         rate = settings.false_alarm_rate / len(steps)
         for place, (step, own_habits) in enumerate(zip(steps, habits, strict=True)):
             if misuse := own_habits.misuse_of_rng():
@@ -143,6 +146,11 @@ def _judged(
         largest = float(stage.z.max())
         if failed:
             yield _check("fail", step, "step.drifts", largest, plan.limit, drifts=drifts, **facts)
+            return
+        if stage.first is first and largest > UNSETTLED:
+            yield _check(
+                "doubt", step, "step.unsettled", largest, plan.limit, drifts=drifts, **facts
+            )
             return
         yield _check("pass", step, "confirmation.cleared", largest, plan.limit, drifts=drifts)
 

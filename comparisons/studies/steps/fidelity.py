@@ -4,6 +4,8 @@ A Metropolis update that uses only the density must leave the draws' distributio
 test that is meant for the user's step is first put to one that is known to be right.
 """
 
+import time
+
 import numpy as np
 from scipy import stats
 
@@ -24,7 +26,9 @@ UPDATES, MOST_WORK = 8, 1e9
 SMALLEST, LARGEST = 0.03, 2.0
 
 
-def require_faithful_draws(prior: Prior, rng: np.random.Generator) -> None:
+def require_faithful_draws(prior: Prior, rng: np.random.Generator, seconds: float) -> None:
+    """No new batch is begun after this many `seconds`."""
+    deadline = time.monotonic() + seconds
     density, structure = prior.density, prior.density.structure
     unusual = [name for name in density.free if structure.prior_kind(name) != "normalised"]
     # A density may leave out a factor that depends on its parents, so those are moved too.
@@ -59,6 +63,8 @@ def require_faithful_draws(prior: Prior, rng: np.random.Generator) -> None:
                 "match its `logp`, which must include every factor that depends on a parameter. "
                 "Otherwise, write the variable with other distributions."
             )
+        if time.monotonic() > deadline:
+            return
 
 
 def _updated(

@@ -8,6 +8,7 @@ that can fail a step, and it has a third of the false-alarm rate each time.
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 from scipy import stats
@@ -23,6 +24,9 @@ LOOKS = (1 / 16, 1 / 4, 1)
 # The chance, at most, that a look at a right step sends suspects to the second stage.
 SUSPICION_RATE = 0.05
 MOST_SUSPECTS = 5
+# A last second stage that passes this, though not its limit, leaves doubt. The suspects of a right
+# step do so once in a hundred times, and so once in 2,000 checks.
+UNSETTLED = float(stats.norm.isf(0.01 / MOST_SUSPECTS))
 # An error of the stated resolution gets past each stage with at most this chance.
 MISS_RATE = 0.01
 # Fewer replicates than this would not make a mean of paired differences close to normal.
@@ -94,7 +98,7 @@ class Trial:
             self.progress(f"{self.step.name or 'step'}: {share * wanted:,.0f} replicates")
             first = self._extended(first, share * wanted, began + self.plan.seconds - spent)
             spent += time.monotonic() - began
-            suspects = np.argsort(-np.abs(first.z))[:MOST_SUSPECTS]
+            suspects = self._suspects(first)
             if abs(first.z[suspects[0]]) > suspicion_limit(first):
                 self.progress(f"{self.step.name or 'step'}: confirming")
                 second = self._extended(self._batch(FEWEST), first.count, np.inf)
@@ -108,6 +112,14 @@ class Trial:
     def resolution(self, changes: Changes) -> Resolution:
         error = self.plan.sure_to_show(changes) / changes.count**0.5
         return Resolution(MEAN_NOISE * error, VARIANCE_NOISE * error, VARIANCE_NOISE * error)
+
+    def _suspects(self, changes: Changes) -> np.ndarray:
+        """The largest changes. The last place is kept for a variable's own mean or spread, since
+        that is the easiest finding to act on."""
+        order = np.argsort(-np.abs(changes.z))
+        largest, others = order[: MOST_SUSPECTS - 1], order[MOST_SUSPECTS - 1 :]
+        plain = (i for i in others if self.functions.statistic(int(i)).is_plain)
+        return np.array([*largest, *islice(plain, 1)])
 
     def _extended(self, changes: Changes, count: float, deadline: float) -> Changes:
         while changes.count < count and time.monotonic() < deadline:
