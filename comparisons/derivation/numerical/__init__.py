@@ -32,8 +32,8 @@ from bayestwin.comparisons.derivation.witness import Witness, call_witness
 MOST_DIMENSIONS, MOST_ATTEMPTS = 32, 6
 # No integral is attempted if the work allows fewer points than this, and none uses more than MOST.
 FEWEST_POINTS, FIRST_POINTS, MOST_POINTS = 2**14, 2**16, 2**23
-# A round of adaptation has this many points for each dimension, and all rounds this share of the
-# work. So has each set of climbs, and the search for somewhere to start.
+# A round of adaptation has this many points for each dimension or pair of modes, and all rounds
+# this share of the work. So has each set of climbs, and the search for somewhere to start.
 ROUND_POINTS, ADAPTING, CLIMBING, STARTING = 1500, 0.15, 0.01, 0.005
 # In sd. The points are doubled until the moments and the quantiles reach their AIMS. Once PATIENT
 # of the work is done, FAIR will do for both.
@@ -71,8 +71,8 @@ def find_reference(collapsed: Collapsed, work: float, request: Request) -> Numer
     modes = search.modes_from(target, starts, [], CLIMBING * work)
     normals = adaptation.at_modes(modes) if modes else [adaptation.around(particles)]
     total = int(ADAPTING * work / target.work)
-    count = min(ROUND_POINTS * max(target.dimension, 6), total // 4)
     for attempt in range(MOST_ATTEMPTS):
+        count = min(ROUND_POINTS * max(target.dimension, len(modes) // 2, 6), total // 4)
         counts = count, total // (1 + attempt)
         pilot = adaptation.adapted(target, adaptation.mixed(normals), modes, counts, rng)
         if not pilot.efficiency:

@@ -20,7 +20,7 @@ from bayestwin.comparisons.derivation.numerical.target import Target
 from bayestwin.comparisons.derivation.witness import keeps_digits
 
 # A climb takes about this many steps. So many start at once, as far as the work allows.
-CLIMB_STEPS, FEWEST_CLIMBS, MOST_CLIMBS = 15, 4, 64
+CLIMB_STEPS, FEWEST_CLIMBS, MOST_CLIMBS = 15, 4, 256
 # A mode counts if it may hold this share of the mass or of a variance.
 NEGLIGIBLE = 1e-8
 # A mode is covered if a point there has no more than this many times the mean weight.
