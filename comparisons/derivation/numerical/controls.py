@@ -122,4 +122,4 @@ def binned(bins: np.ndarray, weights: Array, scrambles: int, edges: int) -> Arra
     scramble, and the last bin is past the last edge."""
     places = bins.reshape(scrambles, -1) + (edges + 1) * np.arange(scrambles)[:, None]
     totals = np.bincount(places.ravel(), weights, scrambles * (edges + 1))
-    return totals.reshape(scrambles, -1)
+    return np.asarray(totals, float).reshape(scrambles, -1)

@@ -174,7 +174,7 @@ def _regressed(
         scores /= np.linalg.norm(residuals) * np.linalg.norm(weights)
         best = np.argsort(-scores)[:MOST_TERMS]
         terms = np.vstack([terms, candidates[best[scores[best] > STANDS_OUT]]])
-    return Polynomial(terms, coefficients)
+    return Polynomial(terms, np.asarray(coefficients, float))
 
 
 def _evaluated(table: Array, terms: np.ndarray) -> Array:

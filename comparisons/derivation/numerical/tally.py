@@ -51,7 +51,7 @@ def layout_of(target: Target, pilot: Weighted, rng: np.random.Generator) -> Layo
     used = pilot.weights > 0
     at, weights = target(pilot.points[used]), pilot.weights[used]
     values = at.means + at.sds * rng.standard_normal(at.sds.shape)
-    in_block, edges = (at.sds[weights > 1e-12] > 0).any(axis=0), {}
+    in_block, edges = at.sds[weights > 1e-12].max(axis=0) > 0, {}
     centre, scale = np.zeros((2, values.shape[1]))
     for column, own in enumerate(values.T):
         known = np.isfinite(own)
@@ -76,7 +76,8 @@ class Tally:
     def __init__(self, target: Target, pilot: Weighted, rng: np.random.Generator) -> None:
         self.target, self.proposal, self.log_unit = target, pilot.proposal, pilot.log_mass
         self.layout = layout = layout_of(target, pilot, rng)
-        self.count, self._streams = 0, []
+        self.count = 0
+        self._streams: list[_Stream] = []
         edges = {
             column: (own - layout.centre[column]) / layout.scale[column]
             for column, own in layout.edges.items()
