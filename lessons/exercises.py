@@ -136,4 +136,22 @@ EXERCISES = {
         ),
         _funnel_changed,
     ),
+    "conditional": Exercise(
+        (
+            "β appears in its own prior, and in the prior of each of the five rates.",
+            "Write out the Gamma(3, β) density of one rate in full. Its factor in front is a "
+            "constant for that rate, but is it a constant for β?",
+            "Each rate multiplies the density of β by β³ exp(−β r). Collect the powers of β.",
+        )
+    ),
+    "steps": Exercise(
+        (
+            "The step for β draws from your answer to the last exercise. For a rate, multiply its "
+            "Gamma(3, β) prior by its Poisson likelihood, and collect the terms in r.",
+            'Read the counts from `data["failures"]`, and not from `failures`: the check simulates '
+            "new ones each time. `times` is fixed.",
+            "A rate's shape gains its count, and β gains its time. The second argument of "
+            "`rng.gamma` is a scale, so pass one over that sum.",
+        )
+    ),
 }

@@ -39,19 +39,30 @@ SHORTCUTS = {
     "narrow ridge": [
         ("size=0.005, steps=2", "size=0.03, steps=9"),
         ("size=0.005, steps=2", "size=0.9, steps=2, scale=scale"),
-        ("size=0.005, steps=2", "size=best_size, steps=2"),
+        (
+            "hmc, far_target, far_starts, 3000, size=0.005, steps=2",
+            "nuts, far_target, far_starts, 3000, size=0.03",
+        ),
     ],
     "accept step": [("np.zeros(len(x))", "target.logp(new) - target.logp(x)")],
     "evidence": [
         ("log_evidence=log_evidence", "log_evidence=fit.log_evidence"),
         ("log_evidence=log_evidence", "log_evidence=bayes(3).log_evidence"),
     ],
-    "units": [("z.covariance)", "scale * z.covariance)"), ("z.covariance)", "prior[4:, 4:])")],
+    "units": [("z.covariance)", "scale * z.covariance)"), (": claim}", ": gp.predict(new)}")],
     "coin": [("beta(6, 3)", "beta(6, 9)")],
     "counts": [("2 + counts.sum(), scale=0.5 + len(counts)", "2, scale=1 / 0.5")],
     "line": [("(mean, covariance)", "(fit.posterior.mean, fit.posterior.covariance)")],
     "next point": [("np.sqrt(variance)", "0.4")],
     "unequal errors": [("np.sum(1 / errors**2)", "len(y) / errors.mean() ** 2")],
+    "conditional": [("gamma(4, scale", "gamma(4 + len(rates) / 2, scale")],
+    "steps": [
+        # The conditional of β, copied from the first exercise as it is set.
+        (
+            '{"rates": step_rates, "beta": step_beta}',
+            'lambda state, data, rng: {"beta": rng.gamma(4, 1 / (2 + state["rates"].sum()))}',
+        )
+    ],
     "funnel": [
         ('    pm.Normal("x", 0, pm.math.exp(v / 2), shape=5)', '    pm.Normal("x", shape=5)')
     ],
