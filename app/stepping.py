@@ -78,11 +78,15 @@ def check_step(
             or shape, or leaves the support. The message gives the state that shows it.
     """
     call = call_of(check_step, locals())
-    given = {"mean_resolution": mean_resolution, "variance_resolution": variance_resolution}
-    asked: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    settings = Settings(seed, false_alarm_rate, max_seconds=max_seconds, **asked)
+    settings = Settings.asking(
+        mean_resolution,
+        variance_resolution,
+        seed=seed,
+        false_alarm_rate=false_alarm_rate,
+        max_seconds=max_seconds,
+    )
     case = Case(model, None, analytic_source=_sources(step))
-    request = Request(step, integrated_out, sweeps, tuple(asked))
+    request = Request(step, integrated_out, sweeps)
     outcome, resolution = run_steps("check_step", case, request, settings)
     return StepResult(outcome, call, resolution)
 

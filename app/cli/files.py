@@ -60,9 +60,7 @@ def _check_steps(
     progress: Callable[[str], None],
 ) -> Section:
     require(file, defined, "model", "step")
-    # The command line can ask for a resolution only with --quick.
-    asked = [option for option, value in QUICK.items() if getattr(settings, option) == value]
-    request = Request(defined["step"], defined.get("integrated_out", ()), asked=asked)
+    request = Request(defined["step"], defined.get("integrated_out", ()))
     case = case_of(file, defined, defined["model"], 0.0)
     outcome, resolution = run_steps(name, case, request, settings, progress)
     is_complete = resolution is not None and math.isfinite(resolution.variance)

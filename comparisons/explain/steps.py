@@ -137,8 +137,9 @@ def hints(checks: Sequence[Check], causes: Sequence[Finding]) -> list[str]:
         sentences.append(text)
         if not step and len(check.facts["changed"]) > 1 and not causes:
             sentences.append(
-                "A slip in one update spreads to the others. To find it, give the updates "
-                "separately, as a dict of named steps."
+                "To find which update is wrong, give them separately, as a dict of named steps. If "
+                "each passes alone, look at how the sweep joins them: each must read the newest "
+                "values of the others."
             )
     # Doubts are listed with an inconclusive result anyway.
     doubts = [check for check in checks if check.status == "doubt" and failed]

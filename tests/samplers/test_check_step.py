@@ -202,6 +202,7 @@ def test_a_step_that_cannot_be_tested_is_in_doubt():
     assert codes(result) == ["step.never_moves", "rng.unused", "rng.other_source"]
     late = bt.check_step(normal_model(), normal_step, max_seconds=1e-9)
     assert codes(late) == ["step.out_of_time"]
+    assert "0.25 sd and 50% are needed" in late.hints[0]
 
 
 @once

@@ -49,20 +49,18 @@ SWEEPS = 2
 SECONDS = 50.0
 # The share of that which may go on confirming the prior's draws.
 PRIOR_SHARE = 0.15
-# With no resolution asked for, this is the aim, which takes about 45,000 replicates.
-AIM = {"mean_resolution": 0.05, "variance_resolution": 0.1}
-# If time runs out before then, this much still earns "agree".
-ENOUGH = {"mean_resolution": 0.25, "variance_resolution": 0.5}
+# With no resolution asked for, this is the aim, which takes about 40,000 replicates. If time runs
+# out before then, the coarsest that a user's own draws may have still earns "agree".
+AIM: dict[str, Any] = {"mean_resolution": 0.05, "variance_resolution": 0.1}
 
 
 @dataclass(frozen=True)
 class Request:
-    """A resolution that is `asked` for, by its name in `Settings`, must be reached."""
+    """The steps to check, as the user gave them."""
 
     steps: Steps
     integrated_out: IntegratedOut = ()
     sweeps: int = SWEEPS
-    asked: Collection[str] = ()
 
 
 def run_steps(
@@ -77,8 +75,8 @@ def run_steps(
     integrated_out = _for_each(request.integrated_out, functions)
     if not isinstance(request.sweeps, Integral) or request.sweeps < 1:
         raise ValueError(f"sweeps is {request.sweeps!r}: give a whole number, 1 or more.")
-    settings = replace(settings, **{k: v for k, v in AIM.items() if k not in request.asked})
-    enough = ENOUGH | {option: getattr(settings, option) for option in request.asked}
+    settings = replace(settings, **{option: AIM[option] for option in settings.unasked})
+    enough = {option: getattr(settings.for_own_draws(), option) for option in AIM}
     aim = Resolution(settings.mean_resolution, *[settings.variance_resolution] * 2)
 
     deadline = time.monotonic() + settings.max_seconds
