@@ -1,9 +1,10 @@
 """A derived posterior, as a report shows it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from bayestwin.comparisons.exhibits import Exhibit, Note, Panel, Picture, Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 from bayestwin.reports.comparison import curve, shown_of
+from bayestwin.reports.markup import cell
 
 MOST_PANELS, MOST_ROWS = 12, 100
 
@@ -28,6 +30,8 @@ def as_outcome(name: str, case: Case, exact: Exact) -> Outcome:
         Check("draws", "draws", "skipped", "none were made. `bt.check(model)` runs a sampler too"),
     ]
     rows = summary.to_numpy()[:MOST_ROWS].tolist()
+    if exact.is_numerical:
+        rows = [_to_known_digits(row, exact) for row in rows]
     caption = "The posterior's means, sds and quantiles."
     if left_out := shown_of(len(rows), len(summary)):
         caption += f"{left_out} All are in `results.json`."
@@ -39,9 +43,12 @@ def as_outcome(name: str, case: Case, exact: Exact) -> Outcome:
     ]
     facts = {key: getattr(exact, key) for key in ("route", "error", "log_evidence")}
     facts |= {"formulas": list(exact.formulas.values()), "summary": summary.to_dict("records")}
+    accuracy = f"to within {exact.error:.0e} sd"
+    if exact.is_numerical:
+        accuracy += f" with 99.9% confidence ({exact.moment_error:.0e} sd for a mean or an sd)"
     meaning = (
-        f"The model's posterior was derived by {exact.route}, to within {exact.error:.0e} sd. That "
-        "does not show that the model was typed as meant."
+        f"The model's posterior was derived by {exact.route}, {accuracy}. That does not show that "
+        "the model was typed as meant."
     )
     case = replace(case, claim=exact, log_evidence=None, facts={"derived": facts})
     return Outcome(
@@ -52,7 +59,23 @@ def as_outcome(name: str, case: Case, exact: Exact) -> Outcome:
 def _evidence(exact: Exact) -> str:
     if obstacle := exact.prior.obstacle:
         return NO_EVIDENCE[obstacle.code].format(", ".join(obstacle["names"]))
+    if exact.is_numerical:
+        error = exact.moment_error + exact.prior.error
+        return f"The log evidence is {_known(exact.log_evidence, error)} ± {error:.0e}."
     return f"The log evidence is {exact.log_evidence:.8g}."
+
+
+def _to_known_digits(row: Sequence[Any], exact: Exact) -> list[str]:
+    name, mean, sd, *quantiles = row
+    moments = (_known(x, exact.moment_error * sd) for x in (mean, sd))
+    return [name, *moments, *(_known(x, exact.error * sd) for x in quantiles)]
+
+
+def _known(value: Any, error: float) -> str:
+    """Down to the first digit that the error could change."""
+    if not (0 < error < np.inf and np.isfinite(value)):
+        return cell(value)
+    return f"{value:.{max(0, -int(np.floor(np.log10(error))))}f}"
 
 
 def _marginals(exact: Exact) -> Iterator[Picture]:

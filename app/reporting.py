@@ -34,8 +34,8 @@ def report(
             raise ValueError(f"A result is named {name!r}: give each some text as its name.")
         if not isinstance(result, Result):
             raise ValueError(
-                f"results[{name!r}] is a {type(result).__name__}: give what bt.check, "
-                "bt.check_formula, bt.check_sampler or bt.fit returns."
+                f"results[{name!r}] is a {type(result).__name__}: give what bt.fit, bt.check or "
+                "another of the checks, such as bt.check_step, returns."
             )
     if figures not in (None, *FIGURES):
         raise ValueError(f"figures is {figures!r}: choose from {', '.join(FIGURES)}.")

@@ -103,6 +103,7 @@ def section(
         "case.html",
         outcome=outcome,
         case=case,
+        required=next((c.facts["asked"] for c in outcome.checks if "asked" in c.facts), None),
         advice=conclusions.advice(outcome),
         model=case.model is not None and not case.model_math and described(case.model),
         exhibits=[with_places(item, places) for item in exhibits],
@@ -110,6 +111,7 @@ def section(
         diagnostics=diagnosed,
         gallery=gallery,
     )
+    cites_draws = "resolution" in record and not conclusions.is_marked_by_density(outcome)
     return Section(
         name=outcome.name,
         verdict=outcome.verdict,
@@ -120,9 +122,7 @@ def section(
         hints=outcome.hints,
         crashed=outcome.crash is not None,
         density_bound=conclusions.density_bound(outcome),
-        resolution=sampling.resolution
-        if sampling and not conclusions.is_marked_by_density(outcome)
-        else None,
+        resolution=Resolution(**record["resolution"]) if cites_draws else None,
         can_raise_false_alarm=conclusions.can_raise_false_alarm(outcome),
         html=html,
         record=record,
@@ -177,7 +177,9 @@ def _functions(case: Case) -> list[str]:
 def _whose(outcome: Outcome, case: Case) -> str:
     """Only our own closed forms are called exact, and not even those after a mismatch."""
     if isinstance(case.claim, Exact):
-        return "derived"
+        return "reference" if case.claim.is_numerical else "derived"
+    if case.claim is None:  # A sampler's target, which may have been integrated numerically.
+        return "target"
     if case.claim and not case.claim_math:
         return "your"
     return "claimed" if outcome.cause == "mismatch" else "exact"

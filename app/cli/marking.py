@@ -84,7 +84,9 @@ def mark(key: Key, settings: Settings, figures: str | None, name: str, file: Pat
         outcome = replace(
             outcome, checks=[Check("answer", "identity", "doubt", detail), *outcome.checks]
         )
-    return section(_with_rounding(outcome, not missing), figures=figures, diagnostics=False)
+    # The draws are the key's and not the student's, so the summary starts with the density.
+    outcome = replace(_with_rounding(outcome, not missing), given=False)
+    return section(outcome, figures=figures, diagnostics=False)
 
 
 def _with_rounding(outcome: Outcome, is_complete: bool) -> Outcome:

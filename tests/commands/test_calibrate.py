@@ -77,9 +77,7 @@ def test_the_study_fails_a_test_that_alarms_too_often_or_catches_too_little():
     full = [blind | {"caught": [[run % 2 == 0] * 6] * len(study.errors)} for run in range(50)]
     outcome = study.conclude([{"p": p} for p in np.linspace(0, 0.05, 500)] + full)
     assert [check.status for check in outcome.checks] == ["fail"] * 6 + ["skipped"]
-    assert outcome.summary.endswith(
-        "false alarms are too common; it misses too many planted errors."
-    )
+    assert "too many false alarms and too many planted errors missed" in outcome.summary
 
 
 @pytest.mark.parametrize(("shape", "status"), [(1.0, "pass"), (0.5, "fail")])

@@ -153,7 +153,7 @@ def test_every_kind_of_result_has_its_own_exhibits(browse, tmp_path):
     for name, parts in {
         "intercept": ["your mean", "0.25", "The model's own posterior"],
         "formula": ["counterexample", "def forgets_n"],
-        "sampler": ["mean disagree", "exact sd"],
+        "sampler": ["mean disagree", "target sd"],
         "conditional": ["stats.norm(a, 1.3)", "standardised by the conditional"],
         "derived": ["derived mean"],
     }.items():

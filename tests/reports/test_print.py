@@ -28,6 +28,12 @@ with pm.Model(coords={"school": names}) as model:
     theta = pm.Normal("theta", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5), dims="school")
     pm.Normal("y", theta, [15, 10, 16, 11, 9, 11, 10, 18], observed=[28, 8, -3, 7, -1, 1, 18, 12])
 """
+LOGISTIC = """
+import numpy as np, pymc as pm
+x = np.random.default_rng(0).normal(size=(80, 5))
+with pm.Model() as model:
+    pm.Bernoulli("y", logit_p=x[:, :4] @ pm.Normal("w", shape=4), observed=x[:, 4] > x[:, 0])
+"""
 KEY = """
 import pymc as pm
 with pm.Model() as model:
@@ -88,6 +94,22 @@ def sampler_page(cli, out):
 def derive_page(cli, out):
     (out / "schools.py").write_text(SCHOOLS)
     cli("derive", out / "schools.py", "--out", out)
+
+
+def numerical_page(cli, out):
+    (out / "logistic.py").write_text(LOGISTIC)
+    cli("derive", out / "logistic.py", "--out", out)
+
+
+def step_page(cli, out):
+    def too_wide(state, data, rng):
+        return {"mu": rng.normal(data["y"].sum() / 2, 1)}
+
+    bt.check_step(mean_model([1.0]), too_wide).save(out)
+
+
+def equivalent_page(cli, out):
+    bt.check_equivalent(mean_model([1.0]), mean_model([1.0, 2.0]), **QUICK).save(out)
 
 
 def marks_page(cli, out):
@@ -161,15 +183,18 @@ KINDS = {
         ["theta[7], school Hermon"],
         ["agree", "false alarm", "It shows"],
     ),
+    "numerical": (numerical_page, "derived", ["numerical reference", "99.9%"], ["exact", "Exact"]),
+    "step": (step_page, "disagree: sampler", ["false alarm"], ["formula", "warm-up"]),
+    "equivalent": (equivalent_page, "disagree: mismatch", ["2 values, observed"], ["formula"]),
     "marks": (
         marks_page,
         "disagree",
         ["1 is right apart from rounding (rounded)", "The log density matches to within"],
-        ["The draws rule out"],
+        ["The draws rule out", "The draws agree with"],
     ),
     "fit": (fit_page, "inconclusive", ["predictions.csv"], ["false alarm"]),
     "league": (league_page, "finished", ["interval overlaps", "ran 5 times"], ["false alarm"]),
-    "calibration": (calibration_page, "agree", ["found no fault"], ["ranks on simulated"]),
+    "calibration": (calibration_page, "agree", ["no excess of false alarms"], ["bias"]),
     "wide": (wide_page, "inconclusive", [], []),
 }
 

@@ -42,9 +42,9 @@ LEVEL = 0.001 / 7
 TESTS = ("bayestwin", *RULES)
 # What each part of the study shows if it passes, and if it fails.
 CONCLUSIONS = (
-    ("false alarms are not significantly too common", "false alarms are too common"),
-    ("planted errors are not missed significantly too often", "it misses too many planted errors"),
-    ("ranks on simulated data look uniform", "ranks on simulated data are not uniform"),
+    ("no excess of false alarms", "too many false alarms"),
+    ("no lack of power to catch planted errors", "too many planted errors missed"),
+    ("no bias on simulated data", "a bias on simulated data"),
 )
 Found = Sequence[dict[str, Any]]
 
@@ -161,10 +161,9 @@ class Study:
                 for kind in KINDS
                 if kind in dict(errors)
             ]
-            for pair in (panels[:2], panels[2:]):
-                yield Picture(
-                    "The share of runs that fail. At zero, it is the false-alarm rate.", pair
-                )
+            yield Picture(
+                "The share of runs that fail. At zero, it is the false-alarm rate.", panels
+            )
         order = [(list(KINDS).index(kind), size or np.inf) for kind, size in errors]
         rows = [[titles[i], *caught[i]] for i in sorted(range(len(errors)), key=order.__getitem__)]
         yield Table(
@@ -189,7 +188,7 @@ class Study:
 
 
 def _conclusion(*parts: Sequence[Check | Exhibit]) -> str:
-    """A clause for each part of the study that ran, with failures first."""
+    """What failed, or if nothing did, what passed. A part that was skipped is left out."""
     failures, passes = [], []
     for part, (if_passed, if_failed) in zip(parts, CONCLUSIONS, strict=True):
         statuses = {item.status for item in part if isinstance(item, Check)}
@@ -197,11 +196,9 @@ def _conclusion(*parts: Sequence[Check | Exhibit]) -> str:
             failures.append(if_failed)
         elif "pass" in statuses:
             passes.append(if_passed)
-    if failures:
-        return f"The verdict does not keep its promises: {'; '.join(failures)}."
-    if passes:
-        return f"These runs found no fault in the verdict: {'; '.join(passes)}."
-    return "Nothing was measured, because there were too few runs."
+    if not (found := failures or passes):
+        return "Nothing was measured, because there were too few runs."
+    return f"These runs found {' and '.join(filter(None, [', '.join(found[:-1]), found[-1]]))}."
 
 
 def rank_findings(name: str, titles: Sequence[str], ranks: np.ndarray) -> Iterator[Check | Exhibit]:
