@@ -105,7 +105,7 @@ def test_several_results_share_a_page_and_export_their_figures(browse, tmp_path)
 
     figures, tables = (sorted((tmp_path / name).iterdir()) for name in ("figures", "tables"))
     assert len(figures) == page.locator("img").count()
-    assert len(tables) == 2 * page.locator("table").count()
+    assert len(tables) == 2 * page.locator("table:visible").count()
     assert all(figure.read_bytes().startswith(b"%PDF") for figure in figures)
     assert tmp_path / "figures" / "summary-2-trace.pdf" in figures
     assert len(list(tmp_path.glob("*/predictions.csv"))) == 2
