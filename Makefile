@@ -7,10 +7,15 @@ PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 # `make test SKIP=once` leaves out the tests with that marker.
 OTHERS := $(SKIP:%=and not %)
 
-.PHONY: report test test-slow lint types FORCE
+.PHONY: report docs test test-slow lint types FORCE
 
 report: $(VENV)/.installed
 	$(BIN)/bayestwin run $(CASES) --out report
+
+# Any warning is an error. The whole site is read again, so that none is hidden by an earlier build.
+docs: $(VENV)/.writer
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees docs build/manual
+	@echo "The manual is in build/manual/index.html"
 
 test: $(VENV)/.developer
 	$(PYTEST) -m 'not slow $(OTHERS)'
@@ -35,6 +40,10 @@ $(VENV)/.installed: pyproject.toml build/sources | $(BIN)/pip
 
 $(VENV)/.developer: pyproject.toml build/sources | $(BIN)/pip
 	$(INSTALL) '.[test,lint]'
+	touch $@ $(VENV)/.installed
+
+$(VENV)/.writer: pyproject.toml build/sources | $(BIN)/pip
+	$(INSTALL) '.[docs]'
 	touch $@ $(VENV)/.installed
 
 # A strict editable install joins the source folders into one package, as links under build/, which

@@ -1,31 +1,44 @@
-"""Every Python example in the README and the docs runs, and prints the output shown after it."""
+"""Every program in the README and the manual runs, and prints the output shown after it."""
 
 import re
-from pathlib import Path
 
 import pytest
+from manual import ROOT, Output, reads_as, run_command, run_page
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Resolutions, and the draws needed to reach them, are estimated from draws that differ between the
-# supported versions of the sampler. Every other number must be printed as it is shown.
-ESTIMATED = re.compile(r"(?<=off by )\d[\d.,]*\d|(?<=about )\d[\d,]*\d(?= more)")
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# The pages that describe each function run on both versions of PyMC. These add no code to those.
+ONCE = [*(ROOT / "docs" / "how-to").glob("*.md"), ROOT / "docs/bugs.md", ROOT / "docs/tutorial.md"]
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
+
+
+def skip_without_its_libraries(text):
+    if "bt.from_numpyro(" in text:
+        pytest.importorskip("numpyro", reason="NumPyro is not installed")
+    if "bt.from_stan(" in text:
+        cmdstanpy = pytest.importorskip("cmdstanpy", reason="CmdStanPy is not installed")
+        if not cmdstanpy.cmdstan_version():
+            pytest.skip("CmdStan is not installed")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text("utf-8")], ids=lambda p: p.name
+    "page",
+    [
+        pytest.param(page, id=name_of(page), marks=[pytest.mark.once] if page in ONCE else [])
+        for page in PAGES
+        if "```python" in page.read_text("utf-8")
+    ],
 )
-def test_examples(page, run_examples):
-    for printed, shown in run_examples(page):
-        assert reads_as(printed, shown), printed
-
-
-def reads_as(printed, shown):
-    texts = [" ".join(text.split()) for text in (printed, shown)]
-    found, given = ([float(n.replace(",", "")) for n in ESTIMATED.findall(t)] for t in texts)
-    same_words = ESTIMATED.split(texts[0]) == ESTIMATED.split(texts[1])
-    return same_words and found == pytest.approx(given, rel=0.25)
+def test_examples(page, monkeypatch, tmp_path):
+    blocks = re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text("utf-8"))
+    skip_without_its_libraries("".join(blocks))
+    monkeypatch.chdir(tmp_path)
+    outputs, _ = run_page(page)
+    for output in outputs:
+        assert reads_as(output.expected, output.shown), output.printed
 
 
 def test_a_stale_number_is_noticed():
@@ -35,7 +48,20 @@ def test_a_stale_number_is_noticed():
     assert not reads_as(shown.replace("1.118", "1.119"), shown)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+@pytest.mark.parametrize(("second", "same"), [("too low", True), ("too high", False)])
+def test_a_shortened_output_is_compared_as_far_as_it_goes(second, same):
+    printed = f"disagree: It differs.\n  - The mean is\n    {second}.\n  Failed: density\n"
+    output = Output(printed, "disagree: It differs.\n  - The mean is too low.\n  ...\n", (0, 0))
+    assert reads_as(output.expected, output.shown) == same
+
+
+def test_a_command_that_fails_is_noticed():
+    run_command("no_such_module  # exits with 1")
+    with pytest.raises(AssertionError, match="no_such_module"):
+        run_command("no_such_module")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links(page):
     text = re.sub(r"(?ms)^```.*?^```", "", page.read_text("utf-8"))
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
