@@ -46,9 +46,9 @@ def fit_gp(
     if not isinstance(kernel, Kernel):
         raise ValueError(f"kernel is {kernel!r}: give a kernel, such as Matern32(1.0, 2.0).")
     if noise_variance == 0:
-        _require_one_value_each(inputs, observed)
+        require_one_value_each(inputs, observed)
     residual = observed - _mean_at(mean, inputs)
-    lower = _factorise(kernel, inputs, noise_variance + jitter)
+    lower = factorise(kernel, inputs, noise_variance + jitter)
     return GaussianProcess(inputs, observed, kernel, noise_variance, mean, jitter, residual, lower)
 
 
@@ -157,7 +157,7 @@ def _mean_at(mean: Mean, x: Array) -> Array:
     return np.broadcast_to(values, len(x))
 
 
-def _require_one_value_each(x: Array, y: Array) -> None:
+def require_one_value_each(x: Array, y: Array) -> None:
     _, first, group = np.unique(x, axis=0, return_index=True, return_inverse=True)
     earlier = first[group.ravel()]
     for i in np.flatnonzero(y != y[earlier])[:1]:
@@ -168,7 +168,7 @@ def _require_one_value_each(x: Array, y: Array) -> None:
         )
 
 
-def _factorise(kernel: Kernel, x: Array, white: float) -> Array:
+def factorise(kernel: Kernel, x: Array, white: float) -> Array:
     """L, with L Lᵀ = k(x, x) + white I."""
     covariance = np.zeros((len(x), len(x)), order="F")
     for block in blocks(len(x), len(x)):

@@ -1,5 +1,6 @@
 """A mixture of normals at each of many points."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,13 @@ class Normals:
     def single(cls, mean: Array, sd: Array) -> "Normals":
         return cls(np.ones(1), mean[:, None], sd[:, None])
 
+    @classmethod
+    def mixed(cls, parts: Sequence["Normals"], shares: Sequence[float]) -> "Normals":
+        """A mixture of mixtures at the same points."""
+        weights = [share * part.weights for part, share in zip(parts, shares, strict=True)]
+        means, sds = [part.means for part in parts], [part.sds for part in parts]
+        return cls(np.hstack(weights), np.hstack(means), np.hstack(sds))
+
     def __getitem__(self, point: int) -> "Normals":
         return Normals(self.weights, self.means[point], self.sds[point])
 
@@ -46,11 +54,14 @@ class Normals:
         z = ndtri(probability)
         own = self.means + np.expand_dims(z, -1) * self.sds
         x, low, high = own @ self.weights, own.min(axis=-1), own.max(axis=-1)
-        for _ in range(60 if len(self.weights) > 1 else 0):
+        for count in range(100 if len(self.weights) > 1 else 0):
             score = ndtri(self.cdf(x))
             low, high = np.where(score < z, x, low), np.where(score < z, high, x)
             step = x + (z - score) * np.exp(normal_logpdf(score, 0.0, 1.0)) / self.pdf(x)
-            x = np.where((low <= step) & (step <= high), step, (low + high) / 2)
-            if not (np.abs(score - z) > 1e-3).any():
+            unsettled = np.abs(score - z) > 1e-3
+            # Newton's steps can jump to and fro across a narrow component, so later ones alternate.
+            trusted = (low <= step) & (step <= high) & ~(unsettled & (count > 5) & (count % 2 == 0))
+            x = np.where(trusted, step, np.where(unsettled, (low + high) / 2, x))
+            if not unsettled.any():
                 break
         return x

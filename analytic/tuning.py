@@ -13,13 +13,15 @@ from scipy import linalg, optimize
 from bayestwin.analytic.arguments import fits_in_square, positive, rows, targets
 from bayestwin.analytic.distribution import Array
 from bayestwin.analytic.gp import GaussianProcess, Mean, SingularKernelError, fit_gp
+from bayestwin.analytic.integrated import NOISE
 from bayestwin.analytic.kernels import Kernel
 from bayestwin.analytic.regression import Regression, compress, isotropic_prior
 from bayestwin.analytic.spectral import Spectrum
 
-NOISE = "noise_variance"
 # Rival optima are compared on this many rows, and only the winner is climbed on all of them.
 SCOUTING_ROWS = 300
+# Climbs start with the logs of the length scales, and of the noise variance, moved by these.
+START_SHIFTS = ((0, 0), (-2, -2), (-4, -4), (1, 1))
 REACH = float(np.log(1e6))
 
 
@@ -156,9 +158,7 @@ def tune_gp(
     scouts = np.sort(np.random.default_rng(0).permutation(everything)[:SCOUTING_ROWS])
     is_length = np.array(["lengthscale" in name for name in start])
     is_noise = np.array([name == NOISE for name in start])
-    starts = np.unique(
-        [a * is_length + b * is_noise for a, b in ((0, 0), (-2, -2), (-4, -4), (1, 1))], axis=0
-    )
+    starts = np.unique([a * is_length + b * is_noise for a, b in START_SHIFTS], axis=0)
     climbs = [_climb(lambda t: fit(t, scouts), list(start), steps, 40, 1e-6) for steps in starts]
     winner = min(climbs, key=lambda climb: climb.fun).x
     # The more a step costs, the more it must gain: 0.01 in the log evidence at 5,000 rows.

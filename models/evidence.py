@@ -39,11 +39,20 @@ def gp_evidence(
         return Evidence(0.0, np.inf)
     white = linalg.solve_triangular(lower, observed - mean, lower=True)
     value = -0.5 * (white @ white + count * np.log(2 * np.pi)) - np.log(np.diag(lower)).sum()
+    sizes = np.abs(observed) + np.abs(mean)
+    error = gaussian_round_off(lower, norm, float(np.linalg.norm(white)), sizes)
+    return Evidence(float(value), error)
+
+
+def gaussian_round_off(
+    lower: NDArray[np.float64], norm: Any, misfit: float, sizes: NDArray[np.float64]
+) -> float:
+    """In a log density whose covariance has this factor and 1-norm. The residuals are differences
+    of numbers of these `sizes`, and have the length `misfit` once they are whitened."""
     condition = 1 / max(linalg.lapack.dpocon(lower, norm, uplo="L")[0], EPSILON**2)
-    # The covariance is rounded, and so is y − mean, which moves `white` by `blur`.
-    blur = 4 * EPSILON * np.linalg.norm(np.abs(observed) + np.abs(mean)) * np.sqrt(condition / norm)
-    error = EPSILON * condition * (count + white @ white) + blur * (np.linalg.norm(white) + blur)
-    return Evidence(float(value), float(error))
+    # The covariance is rounded, and so are the residuals, which moves the misfit by `blur`.
+    blur = 4 * EPSILON * np.linalg.norm(sizes) * np.sqrt(condition / norm)
+    return float(EPSILON * condition * (len(lower) + misfit**2) + blur * (misfit + blur))
 
 
 class RegressionEvidence:
@@ -56,15 +65,21 @@ class RegressionEvidence:
 
     def __call__(self, columns: int, noise_variance: float, prior_variance: float) -> Evidence:
         """A flat prior, α = inf, counts as having density 1."""
-        likelihood = self.table[:, [*range(columns), -1]] / np.sqrt(noise_variance)
-        prior = np.diag([prior_variance**-0.5] * columns + [0.0])
-        # −2 log p(w, y) is ‖R (w, −1)‖² and a constant, so its integral needs only R's diagonal.
-        root = np.asarray(np.linalg.qr(np.vstack([likelihood, prior]), mode="r"))
+        # The integral over w needs only R's diagonal.
+        root = self.root(columns, noise_variance, prior_variance)
         *widths, misfit = np.abs(np.diag(root))
         constant = self.count * np.log(2 * np.pi * noise_variance)
         constant += columns * np.log(prior_variance if prior_variance < np.inf else 1 / (2 * np.pi))
         value = -0.5 * (constant + misfit**2) - np.log(widths).sum()
         return Evidence(float(value), _round_off(root) + 10 * EPSILON * abs(constant))
+
+    def root(
+        self, columns: int, noise_variance: float, prior_variance: float
+    ) -> NDArray[np.float64]:
+        """The triangle R, for which −2 log p(w, y) is ‖R (w, −1)‖² and a constant."""
+        likelihood = self.table[:, [*range(columns), -1]] / np.sqrt(noise_variance)
+        prior = np.diag([prior_variance**-0.5] * columns + [0.0])
+        return np.asarray(np.linalg.qr(np.vstack([likelihood, prior]), mode="r"))
 
 
 def _round_off(root: NDArray[np.float64]) -> float:

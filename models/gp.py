@@ -52,19 +52,24 @@ def gp_model(
     return model
 
 
-def joint_log_density(mean: Any, covariance: Any, y: ArrayLike, f: Any) -> Any:
-    """log N((y, f); mean, covariance)."""
+def joint_log_density(
+    mean: Any, covariance: Any, y: ArrayLike, f: Any, trend: tuple[Any, Any] | None = None
+) -> Any:
+    """log N((y, f); mean, covariance). A `trend` is a design H and unknown weights w, and adds Hw
+    to the mean."""
     known = np.asarray(y, dtype=float)
-    if len(mean) <= FEW:
+    if len(mean) <= FEW and not trend:
         joint = pm.MvNormal.dist(mean, chol=_cholesky(covariance))
         return pm.logp(joint, pm.math.concatenate([known, f]))
-    # The same density, with the part that does not involve f solved once and not at every step.
+    # The same density, with the part that involves no unknown solved once and not at every step.
     # In reverse order it reads p(f) p(y | f), so nothing here conditions on y.
     count, lower = len(known), _cholesky(covariance[::-1, ::-1])
-    steps = np.zeros((len(mean), 1 + len(mean) - count))
+    steps, unknown = np.zeros((len(mean), 1 + len(mean) - count)), f - mean[count:]
     steps[:count, 0], steps[count:, 1:] = known - mean[:count], np.eye(len(mean) - count)
+    if trend:
+        steps, unknown = np.hstack([steps, -trend[0]]), pm.math.concatenate([unknown, trend[1]])
     solved = solve_triangular(lower, steps[::-1], lower=True)
-    white = solved[:, 0] + pm.math.dot(solved[:, 1:].copy(), f - mean[count:])
+    white = solved[:, 0] + pm.math.dot(solved[:, 1:].copy(), unknown)
     return pm.logp(pm.Normal.dist(), white).sum() - np.log(np.diag(lower)).sum()
 
 

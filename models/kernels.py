@@ -13,6 +13,7 @@ from pytensor.compile.mode import Mode
 from bayestwin.models.bases import as_rows, design_matrix
 
 Description = Mapping[str, Any]
+UNCOMPILED = Mode(linker="py", optimizer=None)
 
 BY_DISTANCE = {
     "squared-exponential": pm.gp.cov.ExpQuad,
@@ -84,7 +85,7 @@ def from_formula(
 
 def covariance_matrix(kernel: Description, x: ArrayLike) -> NDArray[np.float64]:
     """The numbers of `covariance`, for a kernel with no unknowns. Nothing is compiled."""
-    return covariance(kernel, x).eval(mode=Mode(linker="py", optimizer=None))
+    return covariance(kernel, x).eval(mode=UNCOMPILED)
 
 
 def _distance(points: NDArray[np.float64], lengthscale: Any) -> Any:

@@ -36,11 +36,14 @@ def fit(
         float | None, typer.Option(help="In the units of y, squared.")
     ] = None,
     integrate: Annotated[
-        bool,
+        bool | None,
         typer.Option(
-            "--integrate", help="Carry the uncertainty in values left out into the intervals."
+            "--integrate/--plug-in",
+            help="Integrate out the values left out (the default), or tune them and take them as"
+            " known, as the lectures do.",
+            show_default=False,
         ),
-    ] = False,
+    ] = None,
     log: Annotated[
         bool, typer.Option("--log", help="Fit the log of y, and predict in the units of y.")
     ] = False,
@@ -52,7 +55,8 @@ def fit(
         ),
     ] = None,
     degree: Annotated[
-        str | None, _in(REGRESSION, "The most probable, if auto or left out.", "N|auto")
+        str | None,
+        _in(REGRESSION, "If auto or left out, the probable degrees are averaged over.", "N|auto"),
     ] = None,
     prior_variance: Annotated[float | None, _in(REGRESSION, "Of each weight; inf is flat.")] = None,
     x_range: Annotated[
@@ -77,12 +81,12 @@ def fit(
         str | None, _in(PROCESS, "Of the periodic kernel, written as for --season.")
     ] = None,
     shape: Annotated[float | None, _in(PROCESS, "Of the rational-quadratic kernel.")] = None,
-    trend: Annotated[int | None, _in(PROCESS, "Remove a polynomial first.", "DEGREE")] = None,
+    trend: Annotated[int | None, _in(PROCESS, "Add a polynomial to the mean.", "DEGREE")] = None,
     season: Annotated[
         str | None,
         _in(
             PROCESS,
-            "Remove a cycle first. In the units of x; for dates, 'year', '7 days' or a number of"
+            "Add a cycle to the mean. In the units of x; for dates, 'year', '7 days' or a number of"
             " time steps.",
             "PERIOD",
         ),
@@ -92,6 +96,10 @@ def fit(
     date_format: Annotated[str | None, _in(READING, "Such as %d/%m/%Y.")] = None,
     missing: Annotated[
         list[str] | None, _in(READING, "What stands for a missing value. Repeat it for more.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        _in(READING, "A number that looks like a code for a missing value, but was observed."),
     ] = None,
     sheet: Annotated[
         str | None, _in(READING, "A workbook's sheet, by name or position from 1.")
@@ -112,8 +120,8 @@ def fit(
 ) -> None:
     """Fit your own table exactly, check the fit by NUTS, and write a report and predictions.
 
-    Values that you give are used as given. Those left out are chosen by the evidence, or with
-    --integrate are integrated out.
+    Values that you give are used as given. Those left out are integrated out, or with
+    --plug-in are chosen by the evidence.
     """
     passed = {
         k: v for k, v in locals().items() if k not in ("out", "quick", "save_draws", "figures")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from bayestwin import tables
 from bayestwin.analytic.arguments import whole
@@ -17,7 +18,7 @@ from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check, identity
 from bayestwin.comparisons.exhibits import Note
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import QUICK, Settings
+from bayestwin.comparisons.settings import Settings
 from bayestwin.fitting import assessment, coefficients, gp, predictions, regression
 from bayestwin.fitting.fitted import Fitted, Observations
 from bayestwin.result import Result, call_of
@@ -27,13 +28,8 @@ REGRESSION = ("degree", "prior_variance", "x_range")
 PROCESS = ("kernel", "variance", "lengthscale", "period", "shape", "trend", "season")
 OWN_OPTIONS = {"linear": REGRESSION[1:], "polynomial": REGRESSION, "gp": PROCESS}
 CHECKED_POINTS = 5
-# Plug-in 95% intervals get a warning if they are expected to cover less than this.
-ENOUGH_COVERAGE = 0.935
-NAMES = Note(
-    "Below, f is the function, y_new a new observation, and w the weights on inputs that are "
-    "mapped to [−1, 1].",
-    "Is the computation right?",
-)
+# Below this many rows a fit is thousands of small factorisations, which threads only slow down.
+THREADED_ROWS = 2000
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,13 +67,14 @@ def fit(
     shape: float | None = None,
     trend: int | None = None,
     season: float | str | None = None,
-    integrate: bool = False,
+    integrate: bool | None = None,
     log: bool = False,
     predict: Any = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
     date_format: str | None = None,
     missing: str | float | Sequence[str | float] | None = None,
+    keep: float | str | Sequence[float | str] | None = None,
     sheet: str | int | None = None,
     exact_only: bool = False,
     seed: int = Settings.seed,
@@ -90,10 +87,11 @@ def fit(
     """Fit `model` ("linear", "polynomial" or "gp") to a DataFrame or a file, and check it by NUTS.
 
     Columns go by name, or by position from 1. Values that are given are in the data's units, and
-    those left out are chosen by the evidence, or with `integrate` are integrated out. `predict` is
-    a list of points, a DataFrame or a file. The arguments are those of `bayestwin fit`, whose
-    `--help` describes each. The resolutions are `check`'s, except for a Gaussian process with
-    `integrate`: each of its gradients needs a factorisation, so it asks for 0.1 sd and 20%.
+    those left out are integrated out. With `integrate=False` they are chosen by the evidence and
+    then taken as known, as in the lectures. A fit with every value given takes its trend and season
+    as known too, unless `integrate=True`. `predict` is a list of points, a DataFrame or a file. The
+    arguments are those of `bayestwin fit`, whose `--help` describes each, and the resolutions are
+    `check`'s.
     """
     call = call_of(fit, locals())
     given = {k: v for k, v in locals().items() if k in REGRESSION + PROCESS and v is not None}
@@ -107,45 +105,47 @@ def fit(
         )
     typed = {"mean_resolution": mean_resolution, "variance_resolution": variance_resolution}
     asked_for: dict[str, Any] = {name: value for name, value in typed.items() if value is not None}
-    usual = QUICK if integrate and model == "gp" else {}
-    settings = Settings(seed, sampler=sampler, max_seconds=max_seconds, **usual | asked_for)
+    settings = Settings(seed, sampler=sampler, max_seconds=max_seconds, **asked_for)
     wanted = [x] if isinstance(x, str | int) else list(x)
-    codes = [] if missing is None else np.ravel(np.array(missing, dtype=object)).tolist()
-    dialect = Dialect(encoding, decimal, date_format, codes)
+    dialect = Dialect(encoding, decimal, date_format, _as_list(missing), _as_list(keep))
 
     progress("reading")
     table = tables.load(data, [*wanted, y], dialect, sheet)
     columns = tables.take(table, [*wanted, y], [True] * len(wanted) + [False], dialect)
+    tables.require_no_codes(columns, dialect)
     inputs = replace(columns, values=columns.values[:-1])
     observed = _observations(columns, noise_variance, log)
     points = predictions.points(predict, inputs, dialect, forecast=model == "gp")
     noise = {} if noise_variance is None else {"noise_variance": noise_variance}
 
-    progress("fitting")
-    if model == "gp":
-        fitted = gp.fit_process(observed, _process(observed, given | noise), integrate)
-    else:
-        asked = regression.RegressionRequest(
-            1 if model == "linear" else _degree(degree),
-            None if x_range is None else _range(x_range, inputs, dialect),
-            noise | ({} if prior_variance is None else {"prior_variance": prior_variance}),
-        )
-        fitted = regression.fit_polynomial(observed, asked, integrate)
-    some = _spread_out(points.numbers)
-    fitted = replace(fitted, choices=[*fitted.choices, *_too_narrow(fitted, some)])
+    with threadpool_limits(1 if len(observed.y) < THREADED_ROWS else None):
+        progress("fitting")
+        if model == "gp":
+            fitted = gp.fit_process(observed, _process(observed, given | noise), integrate)
+        else:
+            asked = regression.RegressionRequest(
+                1 if model == "linear" else _degree(degree),
+                None if x_range is None else _range(x_range, inputs, dialect),
+                noise | ({} if prior_variance is None else {"prior_variance": prior_variance}),
+                linear=model == "linear",
+            )
+            fitted = regression.fit_polynomial(observed, asked, integrate is None or integrate)
+        some = _spread_out(points.numbers)
+        options = {k: v for k, v in (given | noise).items() if k != "degree" or v != "auto"}
+        assessed = assessment.assess(observed, fitted, {"model": model, **options}, some)
 
-    if exact_only:
-        skipped = Check("NUTS", "draws", "skipped", "only the exact fit was asked for")
-        remark = "The result is unchecked: NUTS was not run."
-        outcome = Outcome("fit", settings, Case(None, {}), [skipped], [remark])
-    else:
-        outcome = _checked(fitted, some, settings, progress)
-        if log:
-            undone = np.exp(observed.y) / columns.numbers[:, -1]
-            check = identity("logs of y", undone, 1.0, condition=1 + np.abs(observed.y).max())
-            outcome = replace(outcome, checks=[*outcome.checks, check])
-    source = "" if isinstance(data, pd.DataFrame) else f"{Path(data).name}: "
-    return _result(outcome, call, source, observed, fitted, columns, points)
+        if exact_only:
+            skipped = Check("NUTS", "draws", "skipped", "only the exact fit was asked for")
+            remark = "The result is unchecked: NUTS was not run."
+            outcome = Outcome("fit", settings, Case(None, {}), [skipped], [remark])
+        else:
+            outcome = _checked(fitted, some, settings, progress)
+            if log:
+                undone = np.exp(observed.y) / columns.numbers[:, -1]
+                check = identity("logs of y", undone, 1.0, condition=1 + np.abs(observed.y).max())
+                outcome = replace(outcome, checks=[*outcome.checks, check])
+        source = "" if isinstance(data, pd.DataFrame) else f"{Path(data).name}: "
+        return _result(outcome, call, source, observed, fitted, assessed, columns, points)
 
 
 def _result(
@@ -154,11 +154,11 @@ def _result(
     source: str,
     data: Observations,
     fitted: Fitted,
+    assessed: assessment.Assessment,
     columns: tables.Columns,
     points: tables.Columns,
 ) -> Fit:
     """The outcome with all that is said of the fit itself, which the verdict does not cover."""
-    assessed = assessment.assess(data, fitted)
     predicted, terms = predictions.table(points, fitted, data.log), coefficients.table(data, fitted)
     # With the Jacobian it is a density of y itself, and can be compared with a fit that has no log.
     log_evidence = fitted.log_evidence - (float(data.y.sum()) if data.log else 0.0)
@@ -173,21 +173,20 @@ def _result(
         "coefficients": terms.reset_index().to_dict("records"),
         "choices": list(fitted.choices),
         "model_fit": assessed.summary,
-        "coverage": assessed.coverage,
-        "outlier_rows": data.row_numbers[assessed.outliers[:1000]],
+        "coverage": assessed.residuals.coverage,
+        "outlier_rows": data.row_numbers[assessed.residuals.outliers[:1000]],
+        "misfit": [sign.code for sign in assessed.signs],
     }
-    shown = [
-        predictions.exhibit(predicted, len(data.x_names)),
-        coefficients.exhibit(data, terms, "kernel" in exact),
-    ]
+    shown = predictions.exhibits(predicted, data, points.numbers)
+    table = coefficients.exhibit(data, terms, "kernel" in exact)
     assert outcome.case
     outcome = replace(
         outcome,
         case=replace(outcome.case, statement=statement, facts=facts),
         exhibits=[
-            *assessment.exhibits(data, fitted, assessed, points.numbers, shown),
+            *assessment.exhibits(data, fitted, assessed, points.numbers, shown, table),
             *outcome.exhibits,
-            *[NAMES] * bool(outcome.draws),
+            *[_what_is_checked(data, fitted)] * bool(outcome.draws),
         ],
     )
     evidence = (
@@ -205,15 +204,22 @@ def _result(
     return Fit(outcome, call, predicted, len(data.y), exact, notes, terms)
 
 
-def _too_narrow(fitted: Fitted, x: np.ndarray) -> list[str]:
-    coverage = fitted.coverage(x) if fitted.coverage else 1.0
-    if coverage >= ENOUGH_COVERAGE:
-        return []
-    return [
-        "The intervals are too narrow, because they take what was fitted as known: a 95% interval"
-        f" may cover only about {coverage:.0%} of new observations. --integrate carries that"
-        " uncertainty."
-    ]
+def _what_is_checked(data: Observations, fitted: Fitted) -> Note:
+    text = (
+        f"Below, f is the function for {data.y_label}, y_new a new observation, and w the weights,"
+        " on inputs that are mapped to [−1, 1]."
+    )
+    if fitted.values.get("integrated"):
+        text += (
+            " NUTS samples with the hyperparameters held at their posterior medians, so the sds"
+            " below leave out the uncertainty in those. The twin's density confirms their"
+            " posterior, and the twin integrates over them again to confirm the predictions above."
+        )
+    return Note(text, "Is the computation right?")
+
+
+def _as_list(given: Any) -> list[Any]:
+    return [] if given is None else np.ravel(np.array(given, dtype=object)).tolist()
 
 
 def _spread_out(x: np.ndarray) -> np.ndarray:
@@ -293,6 +299,8 @@ def _read_note(columns: tables.Columns, points: tables.Columns) -> str:
         note += f" {points.dropped:,} prediction rows dropped for a missing x."
     if columns.commented:
         note += f" Lines among the data that start with #, and were skipped: {columns.commented:,}."
+    if columns.marked:
+        note += f" Values with a footnote mark such as *, read as numbers: {columns.marked:,}."
     if any(column.dtype.kind == "M" for column in columns.values):
         form = f" were read as {columns.date_format}, and" if columns.date_format else ""
         note += f" Dates{form} are measured in years."
@@ -315,6 +323,12 @@ def _checked(
     with interpreted():
         case = fitted.case(x_new)
     outcome = run_case("fit", case, settings, progress=progress)
+    if outcome.verdict == "agree" and fitted.values.get("integrated"):
+        meaning = (
+            "The twin confirms the hyperparameters' posterior, and the predictions averaged over"
+            f" it. The rest was checked at their medians. {outcome.summary}"
+        )
+        return replace(outcome, meaning=meaning)
     if outcome.verdict == "inconclusive" and fitted.noiseless:
         remark = "The model fits the data exactly, leaving NUTS no room. Give --noise-variance."
         return replace(outcome, remarks=[*outcome.remarks, remark])

@@ -1,6 +1,6 @@
 """Whether the model fits the data, which no agreement between its twins can show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,150 +20,108 @@ from bayestwin.comparisons.exhibits import (
     Points,
     Table,
 )
-from bayestwin.fitting.fitted import TAILS, Fitted, Observations
+from bayestwin.fitting import misfit
+from bayestwin.fitting.fitted import TAILS, Fitted, Observations, listed
+from bayestwin.fitting.misfit import LEVEL, LEVELS, RARE, Residuals, Sign
 
-LEVELS = (0.5, 0.8, 0.95, 0.99)
-# A sign of misfit is mentioned if a well-fitting model would show it this rarely.
-RARE = 0.01
-# However sure it is, a spread that changes by less than this factor is not worth a mention.
-NOTICEABLE = 1.25
+# Plug-in 95% intervals are called too narrow if they are expected to cover less than this.
+ENOUGH_COVERAGE = 0.935
+# The residuals are plotted against this many inputs, and any other that a sign of misfit names.
+PLOTTED_INPUTS = 3
+NO_SIGN = "No sign of misfit was found."
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """`scores` are each row's distance from its prediction by all the others, in predictive sd."""
+    """`summary` is the one answer about the intervals, which goes at the top of the page."""
 
-    scores: Array
-    coverage: dict[float, float]
-    outliers: np.ndarray
-    runs: float
-    spread: str | None
+    residuals: Residuals
+    signs: Sequence[Sign]
+    summary: str
 
-    @property
-    def summary(self) -> str:
-        count = len(self.scores)
-        doubts = []
-        if any(
-            stats.binomtest(round(share * count), count, level).pvalue < RARE / len(LEVELS)
-            for level, share in self.coverage.items()
-        ):
-            doubts.append("the intervals do not cover as often as they claim")
-        if len(self.outliers):
-            doubts.append(
-                f"{len(self.outliers):,} of the rows"
-                f" {'is an outlier' if len(self.outliers) == 1 else 'are outliers'}"
-            )
-        if self.runs * count**0.5 > stats.norm.isf(RARE):
-            doubts.append(
-                f"neighbouring residuals are alike (correlation {self.runs:.2f}), so some structure"
-                " is missed"
-            )
-        if self.spread:
-            doubts.append(self.spread)
-        text = (
-            f"Signs of misfit: {'; '.join(doubts)}." if doubts else "No sign of misfit was found."
+
+def assess(
+    data: Observations, fitted: Fitted, options: Mapping[str, Any], x_new: Array
+) -> Assessment:
+    """`options` has the "model", and whatever else was given. `x_new` are some predicted points."""
+    found = misfit.residuals(data.y, fitted.leave_one_out.mean, fitted.leave_one_out.sd)
+    if fitted.exact_fit:
+        summary = (
+            "The model fits the data exactly, so they say nothing about noise, and the intervals"
+            " have next to no width. If new observations will be noisy, give `--noise-variance`."
         )
-        return f"Leave-one-out 95% intervals cover {self.coverage[0.95]:.1%} of the rows. {text}"
+        return Assessment(found, [], summary)
+    if fitted.noiseless:
+        summary = (
+            "The data show no noise, so the intervals allow only for what the function may do"
+            " between and beyond the rows. If new observations will be noisy, give"
+            " `--noise-variance`."
+        )
+        return Assessment(found, [], summary)
+    signs = misfit.signs(data, found, options)
+    said = f"Signs of misfit: {'; '.join(sign.text for sign in signs)}. {misfit.advice(signs)}"
+    intervals = _intervals(data, fitted, x_new, suits=not signs)
+    return Assessment(found, signs, f"{intervals} {said if signs else NO_SIGN}")
 
 
-def assess(data: Observations, fitted: Fitted) -> Assessment:
-    scores = (data.y - fitted.leave_one_out.mean) / fitted.leave_one_out.sd
-    coverage = {
-        level: float(np.mean(np.abs(scores) < stats.norm.isf((1 - level) / 2))) for level in LEVELS
-    }
-    outliers = np.flatnonzero(np.abs(scores) > stats.norm.isf(RARE / 2 / len(scores)))
-    ordered = scores[np.argsort(data.x[:, 0], kind="stable")] - scores.mean()
-    runs = float(ordered[1:] @ ordered[:-1] / (ordered @ ordered or 1))
-    worst_first = outliers[np.argsort(-np.abs(scores[outliers]))]
-    others = np.delete(np.arange(len(scores)), outliers)
-    spread = changing_spread(data, fitted.leave_one_out.mean, scores, others)
-    return Assessment(scores, coverage, worst_first, runs, spread)
-
-
-def changing_spread(
-    data: Observations, level: Array, scores: Array, kept: np.ndarray
-) -> str | None:
-    """Whether the residuals' size has a slope or a bend along an input, or along the level.
-
-    Only the rows `kept` count. A slope or bend in the residuals themselves is removed first, and
-    sizes become normal scores of their ranks, so that heavy tails do not pass for a change.
-    """
-    count = len(kept)
-    if count < 12:
-        return None
-    along = [*zip(data.x_names, data.x.T, strict=True), (f"the level of {data.y_label}", level)]
-    signs = []
-    for name, values in along:
-        place = 2 * stats.rankdata(values[kept]) / (count + 1) - 1
-        design = np.column_stack([place**0, place, place**2])
-        left = scores[kept] - design @ np.linalg.lstsq(design, scores[kept])[0]
-        sizes = stats.halfnorm.ppf(stats.rankdata(np.abs(left)) / (count + 1))
-        explained = np.var(design @ np.linalg.lstsq(design, sizes)[0]) / (np.var(sizes) or 1)
-        chance = stats.beta.sf(explained, 1, (count - 3) / 2)
-        thirds = np.array_split(left[np.argsort(place, kind="stable")], 3)
-        sds = [float(np.sqrt(np.mean(third**2))) for third in thirds]
-        if chance < 2 * RARE / len(along) and max(sds) > NOTICEABLE * min(sds) > 0:
-            signs.append((name, sds))
-    if not signs:
-        return None
-    name, sds = max(signs, key=lambda each: max(each[1]) / min(each[1]))
-    # The last of `along` is the level, and `thirds` is still its.
-    grows = np.mean(thirds[-1] ** 2) > np.mean(thirds[0] ** 2) and data.y.min() > 0
-    remedy = "Try --log" if grows and not data.log else "Fit the parts separately, or transform y"
-    return (
-        f"the spread changes with {name} (the residuals' sd is {sds[0]:.2g}, {sds[1]:.2g} and"
-        f" {sds[2]:.2g} times the model's in its low, middle and high thirds), so intervals are too"
-        f" wide in one part and too narrow in another. {remedy}"
-    )
+def _intervals(data: Observations, fitted: Fitted, x_new: Array, suits: bool) -> str:
+    """What the 95% intervals are worth, at the points that were predicted."""
+    beyond = ((x_new < data.x.min(axis=0)) | (x_new > data.x.max(axis=0))).any()
+    coverage = fitted.coverage(x_new) if fitted.coverage else 0.95
+    if coverage < ENOUGH_COVERAGE:
+        return (
+            "The 95% intervals are too narrow, because they take what was fitted as known:"
+            f" {'in the forecast, ' * bool(beyond)}they may cover only about {coverage:.0%} of new"
+            " observations. `--integrate` allows for that uncertainty."
+        )
+    if not suits:
+        return "The 95% intervals may not cover 95% of new observations, as the model does not fit."
+    text = "The 95% intervals should cover about 95% of new observations"
+    if beyond:
+        text += ", in the forecast too, as long as the model still holds beyond the data"
+    if fitted.integrated:
+        return f"{text}. They allow for the uncertainty in {listed(fitted.integrated)}."
+    return f"{text}."
 
 
 def exhibits(
-    data: Observations, fitted: Fitted, assessed: Assessment, x_new: Array, tables: Sequence[Table]
+    data: Observations,
+    fitted: Fitted,
+    assessed: Assessment,
+    x_new: Array,
+    predictions: Sequence[Exhibit],
+    coefficients: Table,
 ) -> Iterator[Exhibit]:
-    yield from (Note(choice, "The fit" * (i == 0)) for i, choice in enumerate(fitted.choices))
+    yield from predictions[:1]
     yield from _fit(data, fitted, x_new)
-    yield from tables
+    yield from predictions[1:]
+    yield from (Note(choice, "The fit" * (i == 0)) for i, choice in enumerate(fitted.choices))
+    yield coefficients
     yield from fitted.exhibits
+    held = "posterior medians" if fitted.integrated else "values"
     yield Note(
         "The verdict is about the computation. Whether the model suits the data is another "
-        "question, asked here by predicting each row from all the others. That tests the fit "
-        f"among the data, and not a forecast beyond them. {assessed.summary}",
+        f"question, asked here by predicting {data.y_label} in each row from all the other rows, "
+        f"with the hyperparameters at the {held} given above. A residual is the error of that "
+        "prediction, divided by its sd. The signs of misfit at the top of the page are read from "
+        "these residuals.",
         "Does the model fit?",
     )
-    first, label = data.shown(data.x[:, 0]), "leave-one-out residual (sd)"
-    ends, z = (
-        data.shown(np.array([data.x[:, 0].min(), data.x[:, 0].max()])),
-        np.linspace(-4, 4, 200),
-    )
-    scatter: list[Layer] = [
-        Band(ends, [-1.96] * 2, [1.96] * 2, label="95%"),
-        Points(first, assessed.scores),
-    ]
-    if len(assessed.outliers):
-        scatter.append(
-            Points(
-                first[assessed.outliers], assessed.scores[assessed.outliers], "accent", "outlier"
-            )
-        )
-    shape: list[Layer] = [
-        Histogram(assessed.scores, "other", "residuals"),
-        Line(z, stats.norm.pdf(z), label="expected"),
-    ]
-    yield Picture(
-        "If the model fits, the residuals show no pattern and follow the standard normal curve.",
-        [Panel(data.x_names[0], label, scatter), Panel(label, "density", shape)],
-    )
+    yield from _residuals(data, assessed)
+    found = assessed.residuals
     yield Table(
-        "Leave-one-out coverage, with whatever was not given held at its best fit to every row.",
-        ["interval", *(f"{level:.0%}" for level in LEVELS)],
-        [["rows inside it", *(f"{share:.1%}" for share in assessed.coverage.values())]],
+        "The share of the residuals that lie in each central part of the standard normal curve.",
+        ["central part", *(f"{level:.0%}" for level in LEVELS)],
+        [["residuals in it", *(f"{share:.1%}" for share in found.coverage.values())]],
     )
-    if len(worst := assessed.outliers[:10]):
-        left_out, count = fitted.leave_one_out, len(assessed.outliers)
+    if len(worst := found.outliers[:10]):
+        left_out, count = fitted.leave_one_out, len(found.outliers)
         more = f": {len(worst)} of {count:,}" * (count > len(worst))
         yield Table(
             f"Outliers, the furthest first{more}. They are rows so far out that a model which fits"
-            f" would give even one only {RARE:.0%} of the time.",
+            f" would give even one only {RARE:.0%} of the time."
+            + " The values, predictions and sds are in logs."
+            * data.log,
             ["row", data.y_label, "predicted", "sd", "off by (sd)"],
             [
                 [
@@ -171,11 +129,41 @@ def exhibits(
                     data.y[i],
                     left_out.mean[i],
                     left_out.sd[i],
-                    f"{assessed.scores[i]:+.1f}",
+                    f"{found.scores[i]:+.1f}",
                 ]
                 for i in worst
             ],
         )
+
+
+def _residuals(data: Observations, assessed: Assessment) -> Iterator[Picture]:
+    found, label = assessed.residuals, "leave-one-out residual (sd)"
+
+    def against(index: int) -> Panel:
+        values = found.level if index == LEVEL else data.x[:, index]
+        shown = data.shown if index == 0 else np.asarray
+        ends = shown(np.array([values.min(), values.max()]))
+        layers: list[Layer] = [
+            Band(ends, [-1.96] * 2, [1.96] * 2, label="95%"),
+            Points(shown(values), found.scores),
+        ]
+        if len(far := found.outliers):
+            layers.append(Points(shown(values[far]), found.scores[far], "accent", "outlier"))
+        return Panel(misfit.name_of(data, index), label, layers)
+
+    z = np.linspace(-4, 4, 200)
+    shape: list[Layer] = [
+        Histogram(found.scores, "other", "residuals"),
+        Line(z, stats.norm.pdf(z), label="expected"),
+    ]
+    yield Picture(
+        "If the model fits, the residuals show no pattern and follow the standard normal curve.",
+        [against(0), Panel(label, "density", shape)],
+    )
+    named = (sign.along for sign in assessed.signs)
+    if others := sorted({*range(min(data.x.shape[1], PLOTTED_INPUTS)), *named} - {0}):
+        names = listed([misfit.name_of(data, index) for index in others])
+        yield Picture(f"The same residuals, against {names}.", [against(i) for i in others])
 
 
 def _fit(data: Observations, fitted: Fitted, x_new: Array) -> Iterator[Picture]:
@@ -207,7 +195,11 @@ def _fit(data: Observations, fitted: Fitted, x_new: Array) -> Iterator[Picture]:
             Band(shown, outer[0], outer[1], "other", "95%: a new observation"),
             Band(shown, inner[0], inner[1], label="95%: the function"),
             Points(data.shown(x[seen]), undo(data.y[seen]), label="data"),
-            Line(shown, undo(latent.mean()), label="exact median" if data.log else "exact mean"),
+            Line(
+                shown,
+                undo(latent.ppf(0.5) if data.log else latent.mean()),
+                label="median" if data.log else "mean",
+            ),
         ]
         panels.append(Panel(data.x_names[0], data.y_name, layers))
     for panel, what in zip(

@@ -19,8 +19,9 @@ def table(data: Observations, fitted: Fitted) -> pd.DataFrame:
 
 def exhibit(data: Observations, frame: pd.DataFrame, of_process: bool) -> Table:
     what = "The polynomial about which the process varies" if of_process else "The coefficients"
-    caption = f"{what}, for {data.y_label} in the data's own units"
-    caption += ", with dates as years." if data.dated else "."
+    caption = f"{what}, for {data.y_label}, with the inputs in their own units"
+    caption += " and dates as years." if data.dated else "."
+    caption += " They are on the log scale." * data.log
     if len(frame) > 1 + len(data.x_names):
         caption += " Powers can all but cancel, so do not predict from these rounded values."
     rows = [list(row) for row in frame.itertuples(name=None)]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.exhibits import Layer, Line, Panel, Picture, Points
@@ -11,6 +12,9 @@ from bayestwin.comparisons.exhibits import Layer, Line, Panel, Picture, Points
 # On [−1, 1] a high power is near 0 except at the ends, so the evidence charges it next to nothing.
 # Past the ends it takes over. So each degree above 1 starts this many times less probable.
 ODDS = 4
+# A degree less probable than this is left out of an average. It could not move a 2.5% point far,
+# but far from the data it would take over the mean and the sd.
+IMPROBABLE = 0.002
 
 
 def log_prior(degree: ArrayLike) -> Any:
@@ -20,6 +24,25 @@ def log_prior(degree: ArrayLike) -> Any:
 def most_probable(evidence: Array) -> int:
     """`evidence` is the log evidence of degrees 0, 1, 2 and so on."""
     return int((evidence + log_prior(np.arange(len(evidence)))).argmax())
+
+
+def shares(evidence: Array) -> dict[int, float]:
+    """The posterior probability of each degree that is worth averaging over."""
+    probability = special.softmax(evidence + log_prior(np.arange(len(evidence))))
+    kept = np.flatnonzero(probability >= IMPROBABLE)
+    return {int(d): float(probability[d] / probability[kept].sum()) for d in kept}
+
+
+def averaged(evidence: Array) -> str:
+    """What `reason` says, for predictions that are averaged over the degree."""
+    if len(probable := shares(evidence)) == 1:
+        return reason(evidence)
+    each = ", ".join(f"{degree} ({share:.1%})" for degree, share in probable.items())
+    return (
+        f"{reason(evidence)} The predictions are averaged over these degrees, by their"
+        f" probabilities: {each}. The coefficients, the variances, the residuals and the log"
+        f" evidence are those of degree {most_probable(evidence)}."
+    )
 
 
 def reason(evidence: Array) -> str:

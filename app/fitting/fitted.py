@@ -46,7 +46,10 @@ class Fitted:
     `coefficients` are those of 1 and of the raw inputs' powers. `choices` says what was chosen and
     how; `values` has the numbers. `case` builds the twin, to be compared at the given inputs, only
     when it is needed. It is `noiseless` if the evidence drove the noise to the end of its range.
-    `coverage` estimates how often 95% intervals at some inputs would hold a new observation.
+    `coverage` estimates how often 95% intervals at some inputs would hold a new observation, if
+    what was estimated is taken as known. Otherwise, `integrated` says in words what the intervals
+    allow for, and a prediction is a mixture with so many `components`. An `exact_fit` left no
+    residual, and so nothing to integrate over.
     """
 
     title: str
@@ -60,6 +63,9 @@ class Fitted:
     noiseless: bool
     coverage: Callable[[Array], float] | None
     exhibits: Sequence[Exhibit] = ()
+    integrated: Sequence[str] = ()
+    components: int = 1
+    exact_fit: bool = False
 
 
 def delivered(predict: Predict, x: Array, checked: Gaussian, noise_variance: float) -> Check:
@@ -88,7 +94,13 @@ def places(data: Observations, x: Array) -> dict[str, list[str]]:
     for row, moment in zip(cells, first, strict=True):
         row[0] = str(moment.astype("M8[s]")).removesuffix("T00:00:00") if dated else row[0]
     rows = [", ".join(map(" ".join, zip(data.x_names, row, strict=True))) for row in cells]
+    rows = [f"{row} (in logs)" for row in rows] if data.log else rows
     return {"f": rows, "y_new": rows}
+
+
+def listed(words: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def label(name: str) -> str:

@@ -14,12 +14,14 @@ import pandas as pd
 
 from bayestwin import tables
 from bayestwin.analytic.normals import Normals
-from bayestwin.comparisons.exhibits import Table
-from bayestwin.fitting.fitted import TAILS, Fitted
+from bayestwin.comparisons.exhibits import Exhibit, Note, Table
+from bayestwin.fitting.fitted import TAILS, Fitted, Observations
 from bayestwin.tables import Column, Columns, Dialect, Sheet, dates
 
 FILE = "predictions.csv"
-GRID, MOST_DEFAULT_ROWS, MOST_DATES, MOST_SHOWN = 201, 1000, 5000, 12
+GRID, MOST_DEFAULT_ROWS, MOST_DATES = 201, 1000, 5000
+# The page lists up to three years of months in full. From a longer table it takes a few rows.
+MOST_SHOWN, FEW_SHOWN = 36, 12
 
 
 def points(given: Any, inputs: Columns, dialect: Dialect, forecast: bool = False) -> Columns:
@@ -80,7 +82,7 @@ def _matching(sheet: Sheet, names: list[str]) -> Sequence[Column]:
 
 def table(at: Columns, fitted: Fitted, log: bool) -> pd.DataFrame:
     # A mixture has thousands of components at each point, so the points go a few at a time.
-    x, components = at.numbers, len(fitted.coefficients.weights)
+    x, components = at.numbers, fitted.components
     parts = np.array_split(x, min(len(x), 1 + len(x) * components // 2_000_000))
     predicted = pd.concat(
         [_columns(*fitted.predict(part), log) for part in parts], ignore_index=True
@@ -110,21 +112,36 @@ def _columns(latent: Normals, noisy: Normals, log: bool) -> pd.DataFrame:
     return pd.DataFrame(columns | {name: np.exp(values) for name, values in ends.items()})
 
 
-def exhibit(frame: pd.DataFrame, inputs: int) -> Table:
-    """Some of the rows, for the page."""
-    some = frame.iloc[np.unique(np.linspace(0, len(frame) - 1, MOST_SHOWN).round().astype(int))]
+def exhibits(frame: pd.DataFrame, data: Observations, x: np.ndarray) -> list[Exhibit]:
+    """An introduction, and rows for the page: all of a short table, or else those of a forecast."""
+    rows, which = np.arange(len(frame)), "points"
+    beyond = (x[:, 0] < data.x[:, 0].min()) | (x[:, 0] > data.x[:, 0].max())
+    if len(rows) > MOST_SHOWN and beyond.any():
+        rows, which = rows[beyond], "points beyond the data"
+    count = f"all {len(rows)} {which}" if len(rows) > 1 else f"the one {which.replace('ts', 't')}"
+    if len(rows) > MOST_SHOWN:
+        count = f"{FEW_SHOWN} of the {len(rows):,} {which}"
+        rows = rows[np.linspace(0, len(rows) - 1, FEW_SHOWN).round().astype(int)]
+    some, inputs = frame.iloc[rows], x.shape[1]
     places = [
         column.astype(str) if column.dtype.kind == "M" else column.map("{:.10g}".format)
         for _, column in some.iloc[:, :inputs].items()
     ]
-    names = {"mean": "mean", "noisy_sd": "sd", "noisy_lower_95": "2.5%", "noisy_upper_95": "97.5%"}
-    count = f"{len(some)} of the {len(frame):,}" if len(some) < len(frame) else "the"
-    return Table(
-        f"A new observation at {count} points. {FILE}, beside this page, has every point, and "
-        "intervals for the function itself too.",
-        [*frame.columns[:inputs], *names.values()],
-        [list(row) for row in zip(*places, *(some[name] for name in names), strict=True)],
-    )
+    names = {"median": "median"} if data.log else {}
+    names |= {"mean": "mean", "noisy_sd": "sd", "noisy_lower_95": "2.5%", "noisy_upper_95": "97.5%"}
+    logs = f" The model is for {data.y_label}, but the predictions are of {data.y_name} itself."
+    return [
+        Note(
+            f"`{FILE}` has every prediction ({len(frame):,} in all), with intervals for a new"
+            f" observation and for the function itself.{logs * data.log}",
+            "Predictions",
+        ),
+        Table(
+            f"A new observation of {data.y_name}, at {count}.",
+            [*frame.columns[:inputs], *names.values()],
+            [list(row) for row in zip(*places, *(some[name] for name in names), strict=True)],
+        ),
+    ]
 
 
 def to_csv(frame: pd.DataFrame) -> bytes:

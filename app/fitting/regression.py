@@ -7,11 +7,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from bayestwin.analytic import PolynomialBasis, tune_regression
 from bayestwin.analytic.distribution import Array
-from bayestwin.analytic.integrated import Integrated
 from bayestwin.analytic.normals import Normals
 from bayestwin.analytic.predictions import LeaveOneOut
 from bayestwin.analytic.regression import Regression, complete_the_square
@@ -20,7 +18,6 @@ from bayestwin.analytic.tuning import TunedRegression
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check, identity
 from bayestwin.fitting import degree as degrees
-from bayestwin.fitting import integrated
 from bayestwin.fitting.fitted import (
     Fitted,
     Observations,
@@ -29,15 +26,9 @@ from bayestwin.fitting.fitted import (
     places,
     plug_in_coverage,
 )
+from bayestwin.fitting.regression_integrated import integrated_regression
+from bayestwin.fitting.regression_request import MODEL, POSTERIOR, RegressionRequest, as_typed
 
-MODEL = (
-    r"\mathbf{y} \sim \mathcal{N}(m + \Phi \mathbf{w}, \sigma^2 I), \quad "
-    r"\mathbf{w} \sim \mathcal{N}(0, \alpha I)"
-)
-POSTERIOR = (
-    r"C_w = \left(\frac{\Phi^\top \Phi}{\sigma^2} + \frac{I}{\alpha}\right)^{-1}, \quad "
-    r"\mu_w = \frac{C_w \Phi^\top (\mathbf{y} - m)}{\sigma^2}"
-)
 MOST_ROWS, MOST_WEIGHTS, MOST_CELLS = 1_000_000, 200, 20_000_000
 
 
@@ -47,23 +38,19 @@ class Tried(NamedTuple):
     log_evidence: float
     values: Mapping[str, float]
     at_limit: tuple[str, ...]
+    spectrum: Spectrum
+    digits_lost: float
 
     @classmethod
     def of(cls, tuned: TunedRegression) -> "Tried":
         values = {"noise_variance": tuned.noise_variance, "prior_variance": tuned.prior_variance}
-        return cls(tuned.fit.log_evidence, values, tuned.at_limit)
+        fit, spectrum = tuned.fit, Spectrum.of(tuned.fit.compressed)
+        return cls(fit.log_evidence, values, tuned.at_limit, spectrum, fit.digits_lost)
 
 
-class RegressionRequest(NamedTuple):
-    """The options as they were typed. What is None, or is not among the `variances`, is chosen."""
-
-    degree: int | None
-    x_range: tuple[float, float] | None
-    variances: Mapping[str, float]
-
-
-def fit_polynomial(data: Observations, asked: RegressionRequest, integrate: bool = False) -> Fitted:
-    """Unless its variance is given, the prior is centred on y's mean."""
+def fit_polynomial(data: Observations, asked: RegressionRequest, integrate: bool = True) -> Fitted:
+    """Unless its variance is given, the prior is centred on y's mean. With both variances given,
+    nothing is integrated out, and a degree that was left out is chosen as in the lectures."""
     count, inputs = data.x.shape
     low, high = asked.x_range or (data.x.min(axis=0).tolist(), data.x.max(axis=0).tolist())
     most = min(MOST_WEIGHTS, MOST_CELLS // count)
@@ -81,23 +68,39 @@ def fit_polynomial(data: Observations, asked: RegressionRequest, integrate: bool
         with warnings.catch_warnings(action="ignore"):  # The choices mention lost digits.
             return tune_regression(design, data.y - mean, **given)
 
-    tried: dict[int, Tried] = {}
     if asked.degree is not None:
-        degree, choices, exhibits = asked.degree, [choice("degree", str(asked.degree), True)], []
+        candidates = [asked.degree]
     elif given.get("prior_variance") == np.inf:
         raise ValueError("A flat prior has no evidence to choose a degree by: give the degree.")
     else:
         distinct = max(len(np.unique(column)) for column in data.x.T)
         top = min(26 if count <= 10_000 else 12, distinct - 1, (min(count, most) - 1) // inputs)
-        tried = {d: Tried.of(tune(d)) for d in range(top + 1)}
-        evidence = np.array([each.log_evidence for each in tried.values()])
-        degree = degrees.most_probable(evidence)
-        choices, exhibits = [degrees.reason(evidence)], [degrees.picture(evidence)]
+        candidates = list(range(top + 1))
+    tried = {d: Tried.of(tune(d)) for d in candidates}
+    evidence = np.array([each.log_evidence for each in tried.values()])
+    degree = degrees.most_probable(evidence) if asked.degree is None else asked.degree
 
-    basis, tuned = PolynomialBasis(degree, low, high), tune(degree)
-    fitted = _plug_in(data, asked, basis, mean, tuned, tried)
-    if integrate and len(given) < 2:
-        fitted = _integrated(fitted, data, asked, basis, mean, tuned.fit)
+    # With no residual and rows to spare, the noise's posterior would sink into round-off.
+    no_residual = "noise_variance" in tried[degree].at_limit and count > 1 + degree * inputs
+    exact_fit = no_residual or np.ptp(data.y) == 0
+    if integrate and len(given) < 2 and not exact_fit:
+        models = {
+            d: SpectralRegression(PolynomialBasis(d, low, high), mean, count, each.spectrum)
+            for d, each in tried.items()
+        }
+        fitted = integrated_regression(data, asked, models, lambda d: tune(d).fit)
+    else:
+        fitted = _plug_in(
+            data, asked, PolynomialBasis(degree, low, high), mean, tune(degree), tried
+        )
+        fitted = replace(fitted, exact_fit=bool(exact_fit and len(given) < 2))
+        if asked.degree is None:
+            choices = [degrees.reason(evidence), *fitted.choices]
+            fitted = replace(fitted, choices=choices, exhibits=[degrees.picture(evidence)])
+
+    choices = [choice("degree", str(degree), True)] * (
+        asked.degree is not None and not asked.linear
+    )
     ends = zip(data.x_names, *np.broadcast_arrays(low, high, np.ones(inputs))[:2], strict=True)
     ranges = "; ".join(f"{name} from {a:.8g} to {b:.8g}" for name, a, b in ends)
     centre = "" if "prior_variance" in given else f", the mean of {data.y_label}"
@@ -107,10 +110,10 @@ def fit_polynomial(data: Observations, asked: RegressionRequest, integrate: bool
         f"Prior mean of the function: {mean:.6g}{centre}.",
         f"Mapped to [−1, 1], {source}: {ranges}.",
     ]
-    if (lost := tuned.fit.digits_lost) > 9:
+    if (lost := tried[fitted.values["degree"]].digits_lost) > 9:
         choices.append(f"Round-off may have cost {min(lost, 16):.0f} of 16 digits.")
-    values = {"degree": degree, **fitted.values, "prior_mean": mean, "x_low": low, "x_high": high}
-    return replace(fitted, choices=choices, values=values, exhibits=exhibits)
+    values = {**fitted.values, "prior_mean": mean, "x_low": low, "x_high": high}
+    return replace(fitted, choices=choices, values=values)
 
 
 def _plug_in(
@@ -146,7 +149,7 @@ def _plug_in(
         from bayestwin.models.regression import regression_model
 
         # The twin starts again from what was typed, and takes only the values reported as chosen.
-        typed, own_basis = _typed(data, asked, basis.degree)
+        typed, own_basis = as_typed(data, asked, basis.degree)
         own_mean = 0.0 if "prior_variance" in typed else float(np.mean(data.y))
         fits = {**tried, own_basis["degree"]: Tried.of(tuned)}
         latent = weights.linear(basis(x_new), mean)
@@ -171,97 +174,17 @@ def _plug_in(
         )
 
     return Fitted(
-        f"A polynomial of degree {basis.degree}",
+        asked.title(basis.degree),
         predict,
         coefficients,
         left_out._replace(mean=left_out.mean + mean),
         fit.log_evidence,
         choices,
-        {**values, "weight_means": weights.mean, "weight_sds": weights.sd},
+        {"degree": basis.degree, **values, "weight_means": weights.mean, "weight_sds": weights.sd},
         case,
         "noise_variance" in tuned.at_limit,
         None if "noise_variance" in given else lambda _: plug_in_coverage(spare),
     )
-
-
-def _integrated(
-    plug_in: Fitted,
-    data: Observations,
-    asked: RegressionRequest,
-    basis: PolynomialBasis,
-    mean: float,
-    tuned: Regression,
-) -> Fitted:
-    size, given = tuned.posterior.dimension, asked.variances
-    if np.ptp(data.y) == 0 or (plug_in.noiseless and len(data.y) > size):
-        raise ValueError(
-            "The model fits the data exactly, so there is no uncertainty to integrate over: leave"
-            " out --integrate, or give --noise-variance."
-        )
-    # Wide in the noise, which the data settle. Given α, a weight is N(0, α), and so in all Cauchy.
-    priors = {
-        "noise_variance": stats.norm(np.log(np.var(data.y)), 10),
-        "prior_variance": stats.moyal(np.log(np.var(data.y))),
-    }
-    model = SpectralRegression(basis, mean, len(data.y), Spectrum.of(tuned.compressed))
-    fit = Integrated(model, given, {n: prior for n, prior in priors.items() if n not in given})
-    values, sentences = integrated.summaries(fit)
-    weights, offset = fit.linear(np.eye(size), data.x[:0]), mean * np.eye(size)[0]
-    with np.errstate(all="ignore"):
-        coefficients = fit.linear(basis.raw_powers(data.x.shape[1]), data.x[:0], offset)
-    flat = tuned.prior is None
-
-    def case(x_new: Array) -> Case:
-        from bayestwin.models.bases import raw_powers
-        from bayestwin.models.integrated import integrated_regression_model
-
-        typed, own_basis = _typed(data, asked, basis.degree)
-        own_offset = np.eye(size)[0] * (0.0 if "prior_variance" in typed else np.mean(data.y))
-
-        def tables(session: Any) -> Mapping[str, tuple[Normals, Array]]:
-            draws, (latent, noisy) = session.draws.posterior, fit.predict(x_new)
-            variance = typed.get("noise_variance") or np.exp(draws["log_noise_variance"][..., None])
-            y_new = session.rng.normal(draws["f"], np.sqrt(variance))
-            raw = draws["w"] @ raw_powers(own_basis).T + own_offset
-            return {
-                "table of predictions: the function": (latent, draws["f"]),
-                "table of predictions: new observations": (noisy, y_new),
-                "table of coefficients": (coefficients, raw),
-            }
-
-        claim, log_evidence = integrated.claim_of(fit, x_new, ("w",), tuned.posterior.error)
-        integrated_case = Case(
-            integrated_regression_model(data.x, data.y, x_new, own_basis, typed),
-            claim,
-            None if flat else log_evidence,
-            model_math=[MODEL, r"\theta = (\log \sigma^2, \log \alpha) \sim p(\theta)"],
-            claim_math=[POSTERIOR, integrated.MIXTURE],
-            analytic_source=[SpectralRegression, Integrated.predict],
-            model_source=[integrated_regression_model],
-        )
-        return integrated.with_tables(integrated_case, fit, tables)
-
-    return replace(
-        plug_in,
-        predict=fit.predict,
-        coefficients=coefficients,
-        log_evidence=-np.inf if flat else fit.log_evidence,
-        choices=[*sentences, *(choice(name, f"{v:.6g}", True) for name, v in given.items())],
-        values={**given, **values, "weight_means": weights.mean(), "weight_sds": weights.std()},
-        case=case,
-        coverage=None,
-    )
-
-
-def _typed(
-    data: Observations, asked: RegressionRequest, chosen_degree: int
-) -> tuple[dict[str, float], Mapping[str, Any]]:
-    """The variances and the basis, as the twin reads them from the options."""
-    from bayestwin.models.bases import polynomial_over
-
-    degree = chosen_degree if asked.degree is None else asked.degree
-    typed = {name: float(value) for name, value in asked.variances.items()}
-    return typed, polynomial_over(data.x, degree, asked.x_range)
 
 
 def _audit(
@@ -290,7 +213,7 @@ def _audit(
         yield identity(f"{name} as given", 1 / values[name], 1 / value)
 
     rivals, curve = [], []
-    for d, (log_evidence, values, at_limit) in fits.items():
+    for d, (log_evidence, values, at_limit, *_) in fits.items():
         chosen = {name: value for name, value in values.items() if name not in typed}
         edges = {name: 1 if values[name] > values["noise_variance"] else -1 for name in at_limit}
         # The search scans its whole range, so far values are rivals too. Its scan is coarse, and

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bayestwin.tables import cells, dates
+from bayestwin.tables import cells, codes, dates
 from bayestwin.tables.layout import Column, Sheet, read_sheet, require_no_total, sheet_of
 from bayestwin.tables.workbook import is_workbook
 
@@ -21,21 +21,26 @@ class Dialect:
     decimal: str | None = None
     date_format: str | None = None
     missing: Sequence[str | float] = ()
+    keep: Sequence[str | float] = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal is {self.decimal!r}: give '.' or ','.")
+        if len(cells.as_numbers(self.keep)) < len(self.keep):
+            raise ValueError(f"keep is {self.keep!r}: give numbers, such as -99.99.")
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The complete rows, indexed by their number in the file. Dates stay dates."""
+    """The complete rows, indexed by their number in the file. Dates stay dates. So many
+    values were `marked` with a footnote."""
 
     values: list[pd.Series]
     dropped: int
     date_format: str | None
     commented: int = 0
     remark: str = ""
+    marked: int = 0
 
     @property
     def numbers(self) -> np.ndarray:
@@ -79,6 +84,21 @@ def take(
             values.append(parsed)
         else:
             values.append(cells.numbers(column, dialect.decimal, sheet.decimal))
+    # A code may be written in the file's own way, as −99,99 is, and so is known only once read.
+    numeric = [i for i, column in enumerate(values) if column.dtype.kind == "f"]
+    coded = np.zeros(len(values[0]), dtype=bool)
+    for i in numeric:
+        coded |= values[i].isin(cells.as_numbers(dialect.missing)).to_numpy()
+    if coded.all():
+        raise ValueError("Every row has a value that --missing names: check those values.")
+    values = [column[~coded] for column in values]
     if len(values) > 1:
         require_no_total(sheet, values)
-    return Columns(values, int((~complete).sum()), date_format, sheet.commented, sheet.remark)
+    marked = sum(cells.count_marked(raw[i].loc[values[i].index]) for i in numeric)
+    dropped = len(complete) - len(values[0])
+    return Columns(values, dropped, date_format, sheet.commented, sheet.remark, marked)
+
+
+def require_no_codes(columns: Columns, dialect: Dialect) -> None:
+    for column in columns.values:
+        codes.require_no_codes(column, cells.as_numbers(dialect.keep))

@@ -9,8 +9,16 @@ import numpy as np
 import pandas as pd
 
 MISSING = {"", "na", "n/a", "nan", "nat", "null", "none", "#n/a", "-", "–", "—", "?", "."}
-# Currency signs, and spaces or apostrophes between groups of three digits.
-DECORATION = re.compile(r"[$€£¥]\s?|\s(?=[$€£¥])|(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
+MISSING |= {"--", "---"}
+# Marks after a number that refer to a note, such as 13.1* for an estimate.
+FOOTNOTES = "*#†‡"
+# Currency signs, and spaces or apostrophes between groups of three digits, and footnote marks.
+DECORATION = re.compile(
+    r"[$€£¥]\s?|\s(?=[$€£¥])|(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))"
+    rf"|(?<=\d) ?[{FOOTNOTES}]+$"
+)
+# A cell that starts as a number does holds a measurement, whatever else is in it.
+MEASUREMENT = re.compile(r"[<>≤≥~(\[]?\s?[+−-]?[.,]?\d")
 NUMBER = {
     point: re.compile(
         rf"[+-]?(?=[{point}]?\d)([1-9]\d{{0,2}}([{group}]\d{{3}})+|\d*)([{point}]\d*)?([eE][+-]?\d+)?"
@@ -45,12 +53,24 @@ def decimal_mark(sample: Sequence[str]) -> str | None:
     return decided.pop() if len(decided) == 1 else None
 
 
+def as_numbers(given: Sequence[str | float]) -> list[float]:
+    """Those of an option's values that are numbers."""
+    texts = pd.Series([str(each).strip().replace("−", "-") for each in given], dtype=object)
+    return [float(each) for each in pd.to_numeric(texts, errors="coerce").dropna()]
+
+
+def count_marked(column: pd.Series) -> int:
+    if column.dtype != object:
+        return 0
+    return sum(isinstance(cell, str) and cell[-1] in FOOTNOTES for cell in column.to_numpy())
+
+
 def tidy(column: pd.Series, missing: Sequence[str | float] = ()) -> pd.Series:
     """Strip text, and make every spelling of a missing value NaN, with those in `missing`."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return column
     spellings = [str(each).strip().lower() for each in missing]
-    if len(codes := pd.to_numeric(pd.Series(spellings, dtype=object), errors="coerce").dropna()):
+    if codes := as_numbers(missing):
         column = column.mask(pd.to_numeric(column, errors="coerce").isin(codes))  # -99 is -99.0.
     if pd.api.types.is_numeric_dtype(column):
         return column
@@ -103,7 +123,10 @@ def _plain(cell: str) -> str:
 
 def _not_a_number(column: pd.Series, row: object) -> ValueError:
     cell = str(column[row])
+    remedy = f"Correct it or, if it stands for a missing value, give --missing {cell!r}."
+    if MEASUREMENT.match(cell):  # To call it missing would lose an observation.
+        remedy = "Write it, and any cells like it, as a plain number."
     return ValueError(
         f"Row {row} of column {column.name!r} has {cell!r}, which is not a number like the rest. "
-        f"Correct it or, if it stands for a missing value, give --missing {cell!r}."
+        + remedy
     )

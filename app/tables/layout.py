@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from math import isclose
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,14 @@ COMMENT_OR_CELL = re.compile(rf'{COMMENT.pattern}|(?P<cell>(?<![^\n,;\t| ])"[^"]
 YEAR = re.compile(r"(1[89]|2[01])\d\d(\.0)?")
 SUMMARY = re.compile(r"(?i)((grand |sub-?)?totals?|sum|mean|average):?")
 SPACES = " "
+# A cell under a column's name that gives its unit: one in brackets, or one of the commonest.
+UNIT = re.compile(
+    r"(?i)[\[(].*[\])]|%|°.?|deg ?[cf]?|pp[mb]v?|[kcmµn]?[mgsl](/\w+)?|[hk]?pa|k?[wj]h?|k"
+    r"|hours?|days?|years?|min|usd|eur|gbp"
+)
+# The most rows under the names that are part of the header, and the most words in a remark that
+# follows a row's values.
+MOST_SUBHEADINGS, MOST_WORDS = 3, 6
 
 
 @dataclass(frozen=True)
@@ -99,6 +108,9 @@ def read_sheet(
     # A number that is too large for a position can only be a name.
     names |= {_key(c) for c in wanted if _is_position(c) and int(c) > grid.shape[1]}
     header, start = _header(top, comments, names)
+    if header and (under := _subheadings(top, start)):
+        start = under[-1] + 1
+        remark += "".join(f" Row {line} was read as part of the header." for line in under)
     rows = [row for line, row in top.items() if line >= start]
     if not rows:
         raise ValueError(f"{path} has a header but no rows of data.{remark}")
@@ -106,6 +118,9 @@ def read_sheet(
     skipped = body[0].astype(str).str.match(COMMENT) if not separator else body[0] == "#"
     body = body[~skipped]
     commented = int(skipped.loc[body.index[0] : body.index[-1]].sum())
+    if separator and header and _remarks_may_follow(rows, len(header)):
+        rows = [row[: len(header)] if _is_remark(row[len(header) :]) else row for row in rows]
+        body = _without_remarks(body, len(header))
     width = _usual_width(rows)
     if separator == "\t":
         _require_single_tabs([header, *rows] if header else rows)
@@ -148,11 +163,12 @@ def _text(path: Path, encoding: str, names: set[str]) -> tuple[pd.DataFrame, lis
     if not lines:
         raise ValueError(f"{path} is empty: it has no rows of data.")
     separator = _separator(lines, names)
+    widest = 1 + max(map(len, _split(lines, separator)))
     try:
         grid = pd.read_csv(
             io.StringIO(text),
             sep=r"\s+" if separator == SPACES else separator,
-            names=range(1 + max(map(len, _split(lines, separator)))),
+            names=range(widest + MOST_WORDS),
             dtype=object,
             keep_default_na=False,
             na_values=[""],
@@ -163,6 +179,7 @@ def _text(path: Path, encoding: str, names: set[str]) -> tuple[pd.DataFrame, lis
         raise ValueError(
             f"{path} has uneven rows or an open quotation mark: {error}".strip()
         ) from error
+    grid = grid.drop(columns=[i for i in grid.columns[widest:] if grid[i].isna().all()])
     remarks = _split([line.strip().removeprefix("#").strip(" ") for line in comments], separator)
     return grid, [_trimmed(row) for row in remarks], separator
 
@@ -221,7 +238,8 @@ def _header(
         and not any(map(cells.is_value, row))
     ]
     if above:
-        return top[above[-1]], above[-1] + 1
+        first = _row_of_names(top, above, width)
+        return top[first], first + 1
     if full and _names_times(full[0], top):
         return top[full[0]], full[0] + 1
     partial = [
@@ -233,17 +251,76 @@ def _header(
     return (commented[-1] if commented else None), min([start, *partial])
 
 
+def _row_of_names(top: dict[int, Row], above: Sequence[int], width: int) -> int:
+    """The last of the lines `above` the data, unless it holds units. A header of several rows ends
+    so, and its names are in the first row that is as full as any."""
+    last = above[-1]
+    filled = [cell for cell in top[last] if cell]
+    if sum(bool(UNIT.fullmatch(cell)) for cell in filled) < len(filled) / 2:
+        return last
+    nearby = [n for n in above if n >= last - MOST_SUBHEADINGS and len(top[n]) <= width]
+    joined = [line for line in nearby if all(n in top for n in range(line, last))]
+    return max(joined, key=lambda line: sum(map(bool, top[line])), default=last)
+
+
+def _subheadings(top: dict[int, Row], start: int) -> list[int]:
+    """The lines from `start` that have words, such as units, over a column of values, and no
+    value of their own."""
+    rows = {line: row for line, row in top.items() if line >= start}
+    under = list(takewhile(lambda line: not any(map(cells.is_value, rows[line])), rows))
+    data = [row for line, row in rows.items() if line not in under]
+
+    def is_subheading(line: int) -> bool:
+        return any(
+            cell.lower() not in cells.MISSING
+            and not (cell.startswith("#") or cells.MEASUREMENT.match(cell))
+            and _holds_values(data, i)
+            for i, cell in enumerate(rows[line])
+        )
+
+    return list(takewhile(is_subheading, under)) if len(under) <= MOST_SUBHEADINGS else []
+
+
+def _holds_values(rows: Sequence[Row], index: int) -> bool:
+    """Whether most of what that column has is numbers or dates."""
+    filled = [row[index] for row in rows if index < len(row)]
+    filled = [cell for cell in filled if cell.lower() not in cells.MISSING]
+    return sum(map(cells.is_value, filled)) > len(filled) / 2
+
+
+def _remarks_may_follow(rows: Sequence[Row], width: int) -> bool:
+    """Whether words past the last named column would be remarks, such as "Provisional". If that
+    column held words too, they could be its own, pushed along by a stray separator or by a first
+    column of row names."""
+    last = [row[width - 1] for row in rows if len(row) >= width]
+    only_values = all(cells.is_value(cell) or cell.lower() in cells.MISSING for cell in last)
+    first = [row[0] for row in rows]
+    could_name_rows = len(set(first)) == len(first) and not all(map(_is_time, first))
+    return only_values and not (could_name_rows and all(len(row) > width for row in rows))
+
+
+def _is_remark(fields: Row) -> bool:
+    return not any(map(cells.has_digit, fields)) and any(
+        field.lower() not in cells.MISSING for field in fields
+    )
+
+
+def _without_remarks(body: pd.DataFrame, width: int) -> pd.DataFrame:
+    extra = body.iloc[:, width:].dropna(how="all")
+    remarked = [line for line, *row in extra.itertuples(name=None) if _is_remark(_trimmed(row))]
+    if remarked:
+        body = body.copy()
+        body.loc[remarked, extra.columns] = None
+    return body
+
+
 def _names_times(line: int, top: dict[int, Row]) -> bool:
     """Whether this row's only values are years or dates, over columns of other numbers."""
-
-    def is_time(cell: str) -> bool:
-        return bool(YEAR.fullmatch(cell) or cells.DATE.fullmatch(cell))
-
     later, could_be_data = [row for other, row in top.items() if other > line], True
     for i, cell in enumerate(top[line]):
         below = [row[i] for row in later if len(row) > i and cells.is_value(row[i])]
         if cells.is_value(cell):
-            if not is_time(cell) or sum(map(is_time, below)) >= len(below) / 2:
+            if not _is_time(cell) or sum(map(_is_time, below)) >= len(below) / 2:
                 return False
             could_be_data &= cell.isdecimal() and all(each.isdecimal() for each in below)
     if could_be_data:
@@ -336,6 +413,10 @@ def _usual_width(rows: Sequence[Row]) -> int:
     """The widest that is common: rows whose last cells are empty look narrower than they are."""
     counts = Counter(map(len, rows))
     return max(width for width, count in counts.items() if count >= max(counts.values()) / 2)
+
+
+def _is_time(cell: str) -> bool:
+    return bool(YEAR.fullmatch(cell) or cells.DATE.fullmatch(cell))
 
 
 def _is_position(column: Column) -> bool:

@@ -26,9 +26,19 @@ def read_workbook(path: Path, sheet: str | int | None, most_rows: int) -> tuple[
         elif not (title := known.get(str(sheet).strip().casefold())):
             raise ValueError(f"{path} has no sheet {sheet!r}. Give --sheet one of: {listed}.")
         with _undamaged(path):
-            grid = pd.read_excel(file, title or 0, header=None, dtype=object, nrows=most_rows)
+            grid = _cells(file, title or sheets[0].title, most_rows)
     remark = f" The sheet read was {title!r}; --sheet takes one of: {listed}."
     return grid, remark * (sheet is None and len(sheets) > 1)
+
+
+def _cells(file: pd.ExcelFile, title: str, most_rows: int) -> pd.DataFrame:
+    """What a CSV file would hold: NA is text, and so is an error such as #DIV/0!."""
+    grid = pd.read_excel(file, title, header=None, dtype=object, nrows=most_rows, na_filter=False)
+    # pandas has left empty cells as "", and has made NaN of the errors alone.
+    if (errors := grid.isna()).any(axis=None):
+        written = pd.DataFrame(file.book[title].iter_rows(max_row=len(grid), values_only=True))
+        grid = grid.mask(errors, written)
+    return grid.mask(grid == "")
 
 
 @contextmanager

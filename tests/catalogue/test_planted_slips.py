@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from bayestwin.analytic import (
     bootstrap,
     gp_hyperparameters,
     height_weight,
+    importance,
     least_squares,
     line,
     sums,
@@ -26,8 +28,9 @@ from bayestwin.analytic.intercept import fit_intercept
 from bayestwin.analytic.preprocessing import Preprocessing
 from bayestwin.analytic.prior_functions import prior_functions
 from bayestwin.analytic.regression import Regression
-from bayestwin.analytic.spectral import SpectralProcess, SpectralRegression
+from bayestwin.analytic.spectral import SpectralRegression
 from bayestwin.analytic.student_t_noise import fit_student_t_noise
+from bayestwin.analytic.trend_process import Conditioned
 from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.catalogue import CASES, load
 from bayestwin.comparisons.catalogue.data import PACE, YEAR
@@ -37,8 +40,7 @@ from bayestwin.comparisons.density import density_checks
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import QUICK, Settings
-from bayestwin.fitting import degree
-from bayestwin.fitting import gp as gp_fit
+from bayestwin.fitting import degree, gp_integrated, gp_request
 
 pytestmark = pytest.mark.once
 
@@ -76,6 +78,27 @@ def negated(steps):
         term and term._replace(weights=-term.weights) for term in (steps.trend, steps.season)
     )
     return replace(steps, trend=trend, season=season)
+
+
+def half_the_variance(marginals):
+    return marginals[0], marginals[1] / 2
+
+
+def with_other_priors(hierarchy):
+    priors = {name: stats.norm(each.mean(), 1.0) for name, each in hierarchy.priors.items()}
+    return replace(hierarchy, priors=priors)
+
+
+def with_more_evidence(fit):
+    return replace(fit, log_evidence=fit.log_evidence + 0.3)
+
+
+def at_the_least_noise(found):
+    return found[0][[found[0][:, -1].argmin()]], np.ones(1)
+
+
+def equally_likely(shares):
+    return dict.fromkeys(shares, 1 / len(shares))
 
 
 def sure_of_trend(right, **given):
@@ -170,24 +193,29 @@ FURTHER_SLIPS = [
 ]
 # The same for a user's table: the model, its options, and the check that must not pass.
 GIVEN = {"variance": 0.4, "lengthscale": 45.0, "noise_variance": 0.04}
-INTEGRATE = {"integrate": True}
-FIT_SLIPS = [
+PLUG_IN_SLIPS = [
     ("gp", {"trend": 1}, "mean and trend", an.fit_preprocessing, returns(negated)),
     ("gp", {}, "chosen values", tuning.evidence_slopes, returns(np.negative)),
-    ("gp", GIVEN, "variance as given", gp_fit._start, reads("unit", lambda _: 1.0)),
+    ("gp", GIVEN, "variance as given", gp_request.starting_kernel, reads("unit", lambda _: 1.0)),
     ("gp", GIVEN, "density of", an.tune_gp, reads("noise_variance", lambda _: 0.04)),
     ("linear", {}, "chosen values", tuning._search, reads("score", lambda f: lambda t: -f(t))),
     ("linear", {}, "table of", Regression.predict_marginals, reads("noisy", lambda _: False)),
     ("linear", {}, "table of coefficients", an.PolynomialBasis.raw_powers, returns(np.abs)),
     ("polynomial", {}, "chosen values", degree.most_probable, returns(lambda d: d + 1)),
-    ("linear", INTEGRATE, "density of", SpectralRegression.log_evidence, returns(lambda e: e / 2)),
-    (
-        "gp",
-        INTEGRATE | {"lengthscale": 45.0},
-        "density of",
-        SpectralProcess._predict,
-        sure_of_trend,
-    ),
+]
+LENGTH = {"lengthscale": 45.0}
+INTEGRATED_SLIPS = [
+    ("linear", {}, "density of the", SpectralRegression.log_evidence, returns(lambda e: e / 2)),
+    ("linear", {}, "predictions and", SpectralRegression.marginals, returns(half_the_variance)),
+    ("gp", LENGTH, "density of (w, f)", Conditioned._condition, sure_of_trend),
+    ("gp", LENGTH, "density of the", gp_integrated.hierarchy_of, returns(with_other_priors)),
+    ("gp", LENGTH, "integral over", importance.by_importance, returns(with_more_evidence)),
+    ("gp", LENGTH, "table of predictions", importance.thinned, returns(at_the_least_noise)),
+    ("polynomial", {}, "table of predictions", degree.shares, returns(equally_likely)),
+]
+FIT_SLIPS = [
+    *((model, {"integrate": False, **given}, *rest) for model, given, *rest in PLUG_IN_SLIPS),
+    *(pytest.param(slip, marks=pytest.mark.slow) for slip in INTEGRATED_SLIPS),
 ]
 COARSE = Settings(**QUICK)
 
@@ -246,7 +274,8 @@ def test_a_slip_fails_the_further_check_that_covers_it(plant, slip):
 def test_a_slip_keeps_a_fit_from_agreeing(monkeypatch, plant, slip):
     def without_sampling(name, case, settings, **_):
         checks = density_checks(case.model, case.claim, case.log_evidence)
-        checks += [] if "integrate" in options else case.extras(None)
+        session = SimpleNamespace(rng=np.random.default_rng(0), false_alarm_rate=5e-5)
+        checks += case.extras(session)
         return Outcome(name, settings, case, checks)
 
     model, options, check_name, *change = slip
@@ -258,14 +287,6 @@ def test_a_slip_keeps_a_fit_from_agreeing(monkeypatch, plant, slip):
     status = fit.to_frame().status
     assert fit.verdict != "agree"
     assert {"fail", "doubt"} & set(status[status.index.str.startswith(check_name)])
-
-
-@pytest.mark.slow
-def test_a_slip_in_the_integrated_table_of_predictions_is_caught_by_the_draws(plant):
-    plant(SpectralRegression.marginals, returns(lambda pair: (pair[0], pair[1] / 2)))
-    table = pd.DataFrame({"year": YEAR, "pace": PACE})
-    fit = bt.fit(table, "year", "pace", integrate=True, **QUICK)
-    assert fit.to_frame().status["table of predictions: the function"] == "fail"
 
 
 def test_a_constant_does_not_pass_for_least_squares(plant):

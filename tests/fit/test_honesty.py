@@ -26,7 +26,7 @@ def simulated(rows, curve, sd, seed=0):
 
 
 def test_a_flat_prior_gives_the_least_squares_slope_and_no_evidence():
-    fit = exactly(DECADES, prior_variance=np.inf)
+    fit = exactly(DECADES, prior_variance=np.inf, integrate=False)
     oracle = stats.linregress(DECADES.x, DECADES.y)
     assert list(fit.coefficients.index) == ["intercept", "x"]
     assert list(fit.coefficients["mean"]) == pytest.approx([oracle.intercept, 1.996])
@@ -50,7 +50,7 @@ def test_powers_and_several_inputs_are_in_the_datas_units():
 def test_integrating_the_noise_gives_the_textbooks_student_t():
     """The prior on log σ² is all but flat, where Student's t is exact."""
     table, new = simulated(10, lambda x: 2 * x, 0.5), 3.5
-    fit = exactly(table, prior_variance=np.inf, integrate=True, predict=[new])
+    fit = exactly(table, prior_variance=np.inf, predict=[new])
     line = stats.linregress(table.x, table.y)
     spread = ((table.x - table.x.mean()) ** 2).sum()
     scale = line.stderr * np.sqrt(1.1 * spread + (new - table.x.mean()) ** 2)
@@ -74,6 +74,34 @@ def test_integrating_a_trend_is_a_gaussian_process_with_one_more_kernel():
     assert fit.exact["log_evidence"] == pytest.approx(oracle.log_evidence)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": "polynomial", "prior_variance": 1.0},
+        {"model": "gp", "trend": 1, "variance": 0.4, "lengthscale": 45.0},
+    ],
+    ids=["regression", "gp"],
+)
+def test_with_every_value_given_the_default_is_the_plug_in_fit(options):
+    default, plug_in = (
+        exactly(OLYMPIC, noise_variance=0.04, integrate=integrate, predict=[2040], **options)
+        for integrate in (None, False)
+    )
+    pd.testing.assert_frame_equal(default.predictions, plug_in.predictions)
+
+
+def test_predictions_are_averaged_over_the_degree():
+    table, options = simulated(10, np.square, 0.3), {"model": "polynomial", "predict": [3.2]}
+    fit = exactly(table, **options)
+    shares = {d: p for d, p in enumerate(fit.exact["degree_probabilities"]) if p}
+    each = {d: exactly(table, degree=d, **options) for d in shares}
+    odds = [np.exp(f.exact["log_evidence"]) / 4 ** max(d - 1, 0) for d, f in each.items()]
+    assert len(shares) > 1
+    assert list(shares.values()) == pytest.approx(odds / np.sum(odds))
+    mean = sum(shares[d] * f.predictions["mean"][0] for d, f in each.items())
+    assert fit.predictions["mean"][0] == pytest.approx(mean)
+
+
 @pytest.mark.once
 def test_integrated_intervals_cover_where_the_plug_ins_do_not():
     """Each interval's chance of holding a new observation is known, since the truth is."""
@@ -92,11 +120,11 @@ def test_the_plug_in_names_the_option_only_where_it_is_needed():
         return any("--integrate" in note for note in exactly(table, *model, **options).notes)
 
     few, many = (simulated(rows, np.sin, 0.1) for rows in (8, 200))
-    assert warns(few)
-    assert warns(few, "gp", trend=1)
-    assert not warns(few, integrate=True)
-    assert not warns(few, noise_variance=0.01)
-    assert not warns(many)
+    assert warns(few, integrate=False)
+    assert warns(few, "gp", trend=1, integrate=False)
+    assert not warns(few)
+    assert not warns(few, integrate=False, noise_variance=0.01)
+    assert not warns(many, integrate=False)
 
 
 @pytest.mark.slow
@@ -105,14 +133,17 @@ def test_the_plug_in_names_the_option_only_where_it_is_needed():
     [{"model": "polynomial", "log": True}, {"model": "gp", "trend": 1, "noise_variance": 0.04}],
     ids=["regression", "gp"],
 )
-def test_nuts_samples_what_is_integrated(options):
+def test_the_twin_confirms_what_is_integrated(options):
     coarse = {"mean_resolution": 0.2, "variance_resolution": 0.4}
-    fit = bt.fit(OLYMPIC[::2], "year", "pace", integrate=True, **options, **coarse)
+    fit = bt.fit(OLYMPIC[::2], "year", "pace", **options, **coarse)
     assert fit.verdict == "agree", fit
-    assert {f"log_{name}" for name in fit.exact["integrated"]} < set(fit.draws.posterior)
-    assert fit.to_frame().status["table of coefficients"] == "pass"
+    assert {"w", "f"} <= set(fit.draws.posterior)
+    status = fit.to_frame().status
+    for name in ("density of the hyperparameters", "table of predictions", "table of coefficients"):
+        assert status[name] == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_auto_keeps_to_a_low_degree_unless_the_data_insist():
     def degrees(rows, curve, sd):
@@ -133,7 +164,7 @@ def test_a_growing_spread_is_named_and_logs_remove_it():
     table = logs.assign(y=np.exp(logs.y))
     plain, logged = (exactly(table, "polynomial", log=log, predict=[2]) for log in (False, True))
     assert "the spread changes with" in plain.notes[-1]
-    assert "Try --log" in plain.notes[-1]
+    assert "Try `--log`" in plain.notes[-1]
     assert "No sign of misfit" in logged.notes[-1]
     assert logged.exact["log_evidence"] > plain.exact["log_evidence"]
 
@@ -143,7 +174,7 @@ def test_a_growing_spread_is_named_and_logs_remove_it():
         stats.lognorm(by_hand.noisy_sd, 0, np.exp(by_hand["mean"])),
     )
     assert list(row[["mean", "noisy_sd", "median", *ENDS]]) == pytest.approx(
-        [oracle.mean(), oracle.std(), oracle.median(), *oracle.interval(0.95)]
+        [oracle.mean(), oracle.std(), oracle.median(), *np.exp(list(by_hand[ENDS]))]
     )
 
 
@@ -167,6 +198,44 @@ def test_airline_passengers(outside_data):
     )
     assert "the spread changes" in plain.notes[-1]
     assert logged.predictions["median"][0] > 622, "the number in July 1960"
+    (answer,) = [note for note in logged.notes if "cover" in note]
+    assert "about 95% of new observations, in the forecast too" in answer
+    tuned = exactly(pd.read_csv(table), "gp", log=True, integrate=False, trend=2, season="year")
+    (answer,) = [note for note in tuned.notes if "cover" in note]
+    assert "in the forecast, they may cover only about 79%" in answer
+
+
+@pytest.mark.once
+def test_howell_residuals_are_described_as_they_are_plotted(outside_data):
+    fit = bt.fit(outside_data / "Howell1.csv", ["weight", "age"], "height", exact_only=True)
+    assert "1.35, 0.60 and 0.70" in fit.notes[-1]
+    assert "Try `--model polynomial`" in fit.notes[-1]
+    assert not any("Degree" in note for note in fit.notes)
+
+
+@pytest.mark.once
+def test_the_advice_names_a_model_that_removes_the_misfit():
+    arch = simulated(60, lambda x: -((x - 2) ** 2), 0.1)
+    months = simulated(60, lambda x: x, 0.1).assign(x=pd.date_range("2001", periods=60, freq="MS"))
+    months["y"] += np.sin(np.arange(60) * np.pi / 6)
+    for table, advice, options in (
+        (arch, "--model polynomial", {"model": "polynomial"}),
+        (months, "--model gp --trend 1 --season year", {"trend": 1, "season": "year"}),
+        (simulated(60, lambda x: np.cos(6 * np.pi * x), 0.1), "--model gp --trend 1", {"trend": 1}),
+    ):
+        assert f"Try `{advice}` next" in exactly(table).notes[-1]
+        assert "Try" not in exactly(table, **{"model": "gp", **options}).notes[-1]
+    assert "Try" not in exactly(months.assign(y=simulated(60, lambda x: x, 0.1).y)).notes[-1]
+
+
+@pytest.mark.once
+def test_the_page_lists_a_whole_forecast_and_says_what_is_in_logs(tmp_path):
+    table = simulated(144, np.exp, 0.1).assign(x=pd.date_range("2001", periods=144, freq="MS"))
+    given = {"variance": 1, "lengthscale": 5, "noise_variance": 0.01}
+    page = exactly(table, "gp", log=True, **given).save(tmp_path).read_text("utf-8")
+    assert all(f"{day:%Y-%m-%d}" in page for day in pd.date_range("2013", periods=28, freq="MS"))
+    for part in (">Predictions<", 'href="predictions.csv"', "They are on the log scale"):
+        assert part in page
 
 
 def test_what_could_be_a_spreadsheets_dates_is_mentioned():
@@ -187,7 +256,7 @@ def test_the_page_names_the_file_and_has_the_tables(cli, browse, tmp_path):
     assert seen.page.inner_text("h1").startswith("sales.csv: y against x")
     text = " ".join(seen.page.locator("p, figure").all_inner_texts())
     assert "trend" not in text
-    for part in ("predictions.csv", " years, chosen", "f[0], x 2001-01-01", "intercept", "97.5%"):
+    for part in ("predictions.csv", " years, and its", "f[0], x 2001-01-01", "intercept", "97.5%"):
         assert part in text
     (case,) = json.loads((tmp_path / "report" / "results.json").read_bytes())["cases"]
     assert case["coefficients"][0]["term"] == "intercept"
@@ -197,13 +266,27 @@ def test_the_page_names_the_file_and_has_the_tables(cli, browse, tmp_path):
     ("table", "options", "message"),
     [
         (DECADES.assign(y=[1, 2, 0, 3]), {"log": True}, "Row 3 of column 'y' has 0.*leave out"),
-        (DECADES, {"model": "gp", "kernel": "rbf + matern32"}, "at most 3 unknown.*has 5.*Give"),
-        (simulated(1001, np.sin, 1), {"model": "gp"}, "at most 1,000 rows.*fit a sample"),
-        (DECADES, {"model": "gp", "noise_variance": 0}, "needs some noise"),
-        (DECADES.assign(y=[1, 2, 3, 4]), {}, "fits the data exactly.*give --noise-variance"),
+        (DECADES.assign(x=[1, 1, 2, 3]), {"model": "gp", "noise_variance": 0}, "two values"),
         (DECADES, {"model": "gp", "trend": 10**9}, "too few distinct values.*lower degree"),
     ],
 )
 def test_refusals(table, options, message):
     with pytest.raises(ValueError, match=message):
-        exactly(table, integrate=True, **options)
+        exactly(table, **options)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("curve", "options", "said"),
+    [
+        (lambda x: 2 * x, {}, "fits the data exactly"),
+        (np.square, {"model": "polynomial"}, "fits the data exactly"),
+        (lambda x: 2 * x, {"model": "gp", "trend": 1}, "fits the data exactly"),
+        (np.square, {"model": "gp", "kernel": "rbf"}, "the data show no noise"),
+        (np.square, {"model": "gp", "noise_variance": 0}, "Lengthscale: integrated out"),
+    ],
+)
+def test_data_with_no_noise_still_fit(curve, options, said):
+    fit = exactly(simulated(15, curve, 0), predict=[2.05], **options)
+    assert fit.predictions["mean"][0] == pytest.approx(curve(2.05), abs=0.01)
+    assert said in " ".join(fit.notes)

@@ -255,3 +255,64 @@ def test_a_damaged_workbook(workbook, part):
         damaged.write_bytes(workbook.read_bytes()[:2000])
     with pytest.raises(ValueError, match=r"is damaged.*save it again"):
         tables.load(damaged, NAMES, Dialect())
+
+
+STATION = """Fairford
+Location: 415800E 199000N, Lat 51.689 Lon -1.771, 82 metres amsl
+Estimated data is marked with a * after the value.
+Missing data (more than 2 days missing in month) is marked by  ---.
+   yyyy  mm   tmax    tmin      af    rain     sun
+              degC    degC    days      mm   hours
+"""
+
+
+@pytest.mark.parametrize("wanted", [["yyyy", "tmax"], [1, 3]], ids=["names", "positions"])
+@pytest.mark.parametrize(("final", "provisional"), [(400, 3), (3, 3), (0, 3)])
+def test_a_weather_station_with_units_estimates_and_remarks(read, wanted, final, provisional):
+    rows = ["1990 1 13.1* 2.7 4 62.8 51.5#", "1990 2 --- 1.2 6 29.3 ---"] * (final > 0)
+    rows += [f"{1991 + i // 12} 1 8.5 2.7 4 62.8 ---" for i in range(final)]
+    rows += [
+        f"{1991 + final // 12 + i} 1 9.5 2.7 4 62.8 70.1  Provisional" for i in range(provisional)
+    ]
+    found = read(STATION + "\n".join(rows), wanted)
+    assert [column.name for column in found.values] == ["yyyy", "tmax"]
+    assert list(found.values[1]) == [13.1] * (final > 0) + [8.5] * final + [9.5] * provisional
+    assert found.dropped == found.marked == (final > 0)
+
+
+def test_words_past_the_last_column_are_no_remark_if_they_may_have_been_pushed_there(read):
+    with pytest.raises(ValueError, match="Row 4 has 4 fields"):
+        read("x,y,site\n1,2,a\n2,3,b\n3,4,5,c\n4,5,d\n")
+    assert list(read("x y site\n7 1 2 a\n9 2 3 a\n").values[1]) == [2, 3]
+
+
+def test_a_measurement_is_never_offered_as_a_missing_value(read):
+    for cell in ("13.1 e", "<0.5"):
+        with pytest.raises(ValueError, match=r"Row 3 .* as a plain number\.$"):
+            read(f"x,y\n1,2\n2,{cell}\n3,4\n")
+
+
+@pytest.mark.parametrize("wanted", [["Date", "CO2"], [2, 3]], ids=["names", "positions"])
+def test_a_header_of_three_rows_is_named_by_the_first(read, wanted):
+    header = "Yr, Date, CO2, seasonally\n , , , adjusted\n , Excel, [ppm], [ppm]\n"
+    found = read(header + "1,1.5,1200.25,1\n1,2,-3.5,1\n1,4,7,1\n", wanted)
+    np.testing.assert_array_equal(found.numbers, CLEAN)
+    assert ([column.name for column in found.values], found.dropped) == (["Date", "CO2"], 0)
+
+
+def test_a_workbooks_errors_and_a_column_named_na_are_as_in_csv(tmp_path):
+    def read_workbook(cell):
+        frame = pd.DataFrame({"x": [1, 2, 3, 4], "NA": [5, cell, None, 6]})
+        frame.to_excel(tmp_path / "table.xlsx", index=False, startrow=1, startcol=1)
+        sheet = tables.load(tmp_path / "table.xlsx", ["x", "NA"], Dialect())
+        return tables.take(sheet, ["x", "NA"], [True, False], Dialect())
+
+    assert list(read_workbook("#N/A").values[1]) == [5, 6]
+    with pytest.raises(ValueError, match="Row 4 of column 'NA' has '#DIV/0!'"):
+        read_workbook("#DIV/0!")
+
+
+def test_a_missing_code_is_matched_in_the_files_own_notation(read):
+    found = read("x;y\n1,5;1200,25\n3;-99,99\n2;-3,5\n4;7\n", missing=[-99.99])
+    np.testing.assert_array_equal(found.numbers, CLEAN)
+    assert found.dropped == 1
