@@ -22,7 +22,8 @@ class Outcome:
     """`draws` are those kept: a very long run is tested in full, but only its start is stored.
     `crash` is the error that stopped the case, if one did. `meaning` replaces the usual summary.
     `density` is the model's, with its data as they were at the time. The draws are the
-    user's own if they were `given`."""
+    user's own if they were `given`. `derived` is the model's own posterior, if a formula was not
+    it and it was quick to derive."""
 
     name: str
     settings: Settings
@@ -37,6 +38,7 @@ class Outcome:
     meaning: str = ""
     density: Density | None = None
     given: bool = False
+    derived: Exact | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "checks", [worded(check) for check in self.checks])

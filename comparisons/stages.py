@@ -208,8 +208,8 @@ def explained(
     )
     further: list[Check | Exhibit] = []
     plain = any(c.check.status == "fail" and not c.entry.given for c in by_density.comparisons)
-    if plain and (exact := subject.exact()):
-        further.append(right_answer(exact))
+    if derived := subject.exact() if plain else None:
+        further.append(right_answer(derived))
     if subject.case.extras and survey and run.draws:
         rate = EXTRAS_SHARE * settings.false_alarm_rate
         session = Session(run.draws, rng, rate, survey.density, settings.sampler, worded)
@@ -225,6 +225,7 @@ def explained(
         run.test,
         entries=subject.entries,
         density=survey.density if survey else None,
+        derived=derived,
         given=run.given,
     )
 

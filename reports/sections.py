@@ -7,16 +7,13 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import numpy as np
 import pymc as pm
 from markupsafe import Markup
 
 from bayestwin.comparisons.backends.pymc.description import description
-from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Cause, Verdict
-from bayestwin.comparisons.density.survey import Survey
-from bayestwin.comparisons.derivation import Exact, quickly
+from bayestwin.comparisons.derivation import Exact
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.estimates import estimates
 from bayestwin.comparisons.draws.whitened import Resolution
@@ -79,7 +76,6 @@ def section(
         **case.facts,
     }
     whose, places = _whose(outcome, case), places_of(outcome)
-    derived = derived_after_mismatch(outcome)
     exhibits, covariance, diagnosed = list(outcome.exhibits), None, None
     if sampling:
         record["draws"] = sampling.tally.count
@@ -87,13 +83,13 @@ def section(
     if sampling and draws:
         rows = [estimates(entry, draws) for entry in sampling.entries]
         record["estimates"] = [asdict(row) for own in rows for row in own]
-        exhibits += comparison.against_draws(sampling, rows, draws, derived, whose)
+        exhibits += comparison.against_draws(sampling, rows, draws, outcome.derived, whose)
         if len(sampling.labels) > 1:
             covariance = heat_map(sampling, whose, places)
         if diagnostics:
             diagnosed = diagnose(sampling.tested, draws, places)
     else:
-        exhibits[:0] = comparison.without_draws(outcome.entries, derived, whose)
+        exhibits[:0] = comparison.without_draws(outcome.entries, outcome.derived, whose)
     if save_draws and draws:
         gallery.files[draws_file(outcome.name)] = netcdf(draws)
     if outcome.checks:
@@ -149,16 +145,6 @@ def crashed(name: str, settings: Settings, error: str) -> Section:
 def described(model: Any) -> str:
     """A model as text for a reader. One that is not PyMC's describes itself."""
     return description(model) if isinstance(model, pm.Model) else repr(model)
-
-
-def derived_after_mismatch(outcome: Outcome) -> Exact | None:
-    """The model's own posterior, if it is quick to derive and a formula was not it."""
-    plain = {entry.title for entry in outcome.entries if not entry.given}
-    failed = (c for c in outcome.checks if c.topic == "density" and c.status == "fail")
-    if not outcome.density or plain.isdisjoint(check.facts.get("entry") for check in failed):
-        return None
-    with isolated():
-        return quickly(Survey(outcome.density, np.random.default_rng(outcome.settings.seed)))
 
 
 def netcdf(draws: Draws) -> bytes:

@@ -26,7 +26,7 @@ from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.explain.rounding import rounded_numbers
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
-from bayestwin.reports.sections import Section, derived_after_mismatch, section
+from bayestwin.reports.sections import Section, section
 
 # Draws a chain, from which the length of the run is worked out.
 PILOT = 4000
@@ -94,7 +94,7 @@ def _with_rounding(outcome: Outcome, is_complete: bool) -> Outcome:
     assert outcome.case
     rounded = []
     if is_complete and outcome.cause == "mismatch":
-        rounded = rounded_numbers(outcome.entries, outcome.checks, derived_after_mismatch(outcome))
+        rounded = rounded_numbers(outcome.entries, outcome.checks, outcome.derived)
     outcome = replace(outcome, case=replace(outcome.case, facts={"rounded": bool(rounded)}))
     if not rounded:
         return outcome

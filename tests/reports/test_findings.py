@@ -17,7 +17,7 @@ from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import QUICK, Settings
 from bayestwin.reports import comparison, markup
 from bayestwin.reports.heat_map import heat_map
-from bayestwin.reports.sections import derived_after_mismatch, section
+from bayestwin.reports.sections import section
 
 pytestmark = pytest.mark.once
 # The posterior of `pair`, whose precision is [[3, 1], [1, 2]].
@@ -53,8 +53,7 @@ def model_of(name):
 def test_only_the_right_numbers_rounded_are_called_rounded(name, claim, count):
     outcome = bt.check(model_of(name), {name: claim}, sample=False)._outcome
     assert outcome.cause == "mismatch"
-    derived = derived_after_mismatch(outcome)
-    assert len(rounded_numbers(outcome.entries, outcome.checks, derived)) == count
+    assert len(rounded_numbers(outcome.entries, outcome.checks, outcome.derived)) == count
 
 
 @pytest.mark.parametrize(("shift", "count"), [(0, 1), (0.02, 0)])
@@ -68,7 +67,7 @@ def test_a_log_evidence_may_be_rounded_too(shift, count):
 def test_the_derived_posterior_is_drawn_beside_the_number_that_is_most_wrong():
     claim = stats.multivariate_normal(MEAN + np.array([0, 1]), COVARIANCE)
     outcome = bt.check(model_of("pair"), {"pair": claim}, sample=False)._outcome
-    picture, _ = comparison.without_draws(outcome.entries, derived_after_mismatch(outcome), "your")
+    picture, _ = comparison.without_draws(outcome.entries, outcome.derived, "your")
     yours, derived = picture.panels[0].layers
     assert picture.panels[0].x_label == "pair[1]"
     assert derived.y == pytest.approx(stats.norm.pdf(derived.x, MEAN[1], 0.6**0.5))
