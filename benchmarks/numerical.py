@@ -3,7 +3,7 @@
     python benchmarks/numerical.py coverage [COUNT [FIRST_SEED [SHARE_OF_WORK [ENOUGH]]]]
     python benchmarks/numerical.py posteriordb FOLDER
     python benchmarks/numerical.py speed
-    python benchmarks/numerical.py fits [SEEDS]
+    python benchmarks/numerical.py fits [SEEDS [CHAINS]]
 
 FOLDER has a JSON file for each of the four models, with its `data`, and the `mean` and `sd` of
 Stan's reference draws. Times that are called cold include compiling.
@@ -123,7 +123,7 @@ def _derived(model):
     }
 
 
-def fits(seeds=40):
+def fits(seeds=40, chains=4):
     """Each model is derived once, as `check` would derive it, and each run is checked against that.
     The ESS is the lowest bulk ESS of any number."""
     import nutpie
@@ -139,8 +139,12 @@ def fits(seeds=40):
         compiled = nutpie.compile_pymc_model(model)
         names = [variable.name for variable in model.free_RVs]
         for seed in range(int(seeds)):
-            trace = nutpie.sample(compiled, draws=1000, chains=4, seed=seed, progress_bar=False)
-            flat = np.dstack([trace.posterior[name].values.reshape(4, 1000, -1) for name in names])
+            trace = nutpie.sample(
+                compiled, draws=1000, chains=int(chains), seed=seed, progress_bar=False
+            )
+            flat = np.dstack(
+                [trace.posterior[name].values.reshape(int(chains), 1000, -1) for name in names]
+            )
             if array_stats.ess(flat, chain_axis=0, draw_axis=1, method="bulk").min() < 1500:
                 counts["ESS under 1,500"] += 1
                 continue
@@ -153,7 +157,7 @@ def fits(seeds=40):
             shifted = {name: trace.posterior[name].values.copy() for name in names}
             # It is a positive number's logarithm that would shift, so those are left alone.
             plain = [name for name in names if model.rvs_to_transforms[model[name]] is None]
-            own = shifted[plain[seed % len(plain)]].reshape(4, 1000, -1)
+            own = shifted[plain[seed % len(plain)]].reshape(int(chains), 1000, -1)
             own = own[..., seed % own.shape[2]]
             own += (-1) ** seed * 0.25 * own.std()
             counts["shifted: " + bt.check(model, exact, draws=shifted, seed=seed).verdict] += 1

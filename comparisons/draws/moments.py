@@ -186,6 +186,8 @@ def _batches(series: Array, tau: float, is_short: bool = False) -> Array:
             wanted, min(chains * draws / (SHORT_BATCH_IN_TAU * max(tau, 1)), ENOUGH_BATCHES)
         )
     each = int(np.ceil(wanted / chains))
+    if is_short:  # Of the numbers of batches that are about as good, one that wastes fewest draws.
+        each = min(range(each, int(0.75 * each), -1), key=lambda count: draws % count)
     return series[:, draws % each :].reshape(chains * each, -1, columns)
 
 

@@ -67,7 +67,7 @@ class MomentTest:
     def __init__(
         self, entries: Sequence[Entry], false_alarm_rate: float, is_short: bool = False
     ) -> None:
-        self.tested, self._rate = entries, false_alarm_rate
+        self.tested, self._rate, self._is_short = entries, false_alarm_rate, is_short
         self.labels = [label for entry in entries for label in entry.whitened_labels]
         blocks = [entry.whitened_correlation for entry in entries]
         # Nothing is claimed of the correlations between separate entries.
@@ -159,7 +159,13 @@ class MomentTest:
             reach * tally.error[tally.part[kind]].max() for kind in ("mean", "square", "pooled")
         )
         # A variance too large by r also has a standard error too large by r.
-        variance, pooled = (r / (1 - r) if r < 1 else np.inf for r in (square, min(pooled, square)))
+        sizes = np.array([square, min(pooled, square)])
+        if self._is_short:
+            # An estimate that falls short by chance has a smaller error too, so the two parts of
+            # the reach multiply. In a long run that makes no difference worth having.
+            share = self.limit / reach
+            sizes = 1 - (1 - share * sizes).clip(0) * (1 - (1 - share) * sizes).clip(0)
+        variance, pooled = (r / (1 - r) if r < 1 else np.inf for r in sizes)
         return Resolution(*(float(r + OVER_ERROR * self._error) for r in (mean, variance, pooled)))
 
     def draws_needed(self, settings: Settings, taus: Array | None = None) -> int:

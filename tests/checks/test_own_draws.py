@@ -10,7 +10,9 @@ from bayestwin.cli.options import SamplerName, settings_from
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.moments import RunningMoments
+from bayestwin.comparisons.draws.whitened import POWER
 from bayestwin.comparisons.engine import run_case
+from bayestwin.comparisons.settings import Settings
 
 CLAIM = {"x": stats.norm(np.zeros(5))}
 
@@ -74,9 +76,19 @@ def test_short_batches_give_honest_errors(rng):
     tally, usual = RunningMoments(marginals, is_short=True), RunningMoments(marginals)
     tally.add(x)
     usual.add(x)
-    assert tally.batches > 3 * usual.batches
+    assert tally.batches > 2 * usual.batches
     # The variance of the mean of an AR(1) series, in units of that of independent draws.
-    assert tally.tau[tally.part["mean"]].mean() == pytest.approx(1.45 / 0.55, rel=0.02)
+    # The correction is for the slowest column's τ, so it errs a little on the safe side.
+    assert 1 <= tally.tau[tally.part["mean"]].mean() / (1.45 / 0.55) < 1.05
+
+
+def test_a_variance_off_by_the_stated_resolution_is_caught(rng):
+    case, settings = Case(None, CLAIM), Settings.asking(None, None)
+    right = run_case("right", case, settings, {"x": chains(rng, 500, rho=0.3)}).sampling
+    wrong = RunningMoments(np.where(np.eye(600), 1.0, np.nan), is_short=True)
+    wrong.add(chains(rng, 500, 600, 0.3) * np.sqrt(1 + right.resolution.variance))
+    sizes = ((wrong.observed - wrong.expected) / wrong.error)[wrong.part["square"]]
+    assert (sizes <= right.limit).sum() <= stats.binom.isf(0.001, 600, 1 - POWER)
 
 
 def test_with_no_reference_it_says_what_shift_would_have_shown(rng):
