@@ -27,9 +27,16 @@ html_theme = "pydata_sphinx_theme"
 html_title = "bayestwin manual"
 html_show_copyright = False
 html_show_sourcelink = False
+# A browser does not let a page on disk fetch the others for their excerpts.
+html_show_search_summary = False
 html_static_path = ["_static"]
 html_css_files = ["manual.css"]
-html_theme_options = {"logo": {"text": project}, "header_links_before_dropdown": 6}
+html_theme_options = {
+    "logo": {"text": project},
+    "header_links_before_dropdown": 6,
+    # The how-to guides are short, and their programs need the width.
+    "secondary_sidebar_items": {"*": ["page-toc"], "how-to/*": []},
+}
 html_sidebars = {"index": [], "tutorial": [], "bugs": [], "changelog": []}
 
 
