@@ -109,6 +109,12 @@ class Density(ABC):
         """The gradient of `unconstrained`, if the model has one."""
         return None
 
+    @property
+    def has_loops(self) -> bool:
+        """Whether it has a recursion, as a time series does. The gradient of one takes several
+        times as long as the recursion itself, both to compile and to run."""
+        return False
+
     def simulate(
         self, points: Values, names: Sequence[str], rng: np.random.Generator
     ) -> dict[str, Array]:

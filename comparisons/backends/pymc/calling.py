@@ -8,7 +8,6 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from pytensor.scan.op import Scan
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import Compiled, PointFunctions
@@ -18,6 +17,9 @@ from bayestwin.comparisons.backends.pymc.operations import LOOP_CALL
 
 # More threads than this gain little, since the rest of an integral's work is done on one.
 MOST_THREADS = 8
+# Compiled code keeps no arrays between its steps. Past about IN_CACHE numbers, that makes it some
+# FUSED times as fast as NumPy.
+IN_CACHE, FUSED = 6000, 4
 
 
 def compiled_functions(density: PyMCDensity) -> PointFunctions:
@@ -33,8 +35,7 @@ def compiled_functions(density: PyMCDensity) -> PointFunctions:
 
 def threaded(density: PyMCDensity, tested_at: Array) -> Compiled:
     """Raises RuntimeError if Numba cannot compile the model, or compiles it wrongly."""
-    # The gradient of a loop takes several times as long as the loop, both to compile and to run.
-    loops = sum(isinstance(node.op, Scan) for node in density.total.steps)
+    loops = density.has_loops
     native = compile_density(density, with_gradient=not loops)
     require_same(native, density, tested_at)
     threads = min(numba.config.NUMBA_NUM_THREADS, MOST_THREADS)  # type: ignore[attr-defined]
@@ -46,7 +47,8 @@ def threaded(density: PyMCDensity, tested_at: Array) -> Compiled:
             results = np.concatenate(list(pool.map(run, parts)))
         return results[:, -1], results[:, :-1]
 
-    cost = max(density.cost - loops * LOOP_CALL, density.cost / 4)
+    cost = max(density.cost - loops * LOOP_CALL, density.cost / FUSED)
+    cost = min(cost, IN_CACHE + cost / FUSED)
     return Compiled(evaluate, not loops, cost)
 
 

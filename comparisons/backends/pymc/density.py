@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pytensor.graph import Constant, Variable
+from pytensor.scan.op import Scan
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons import modules_of
@@ -134,6 +135,10 @@ class PyMCDensity(Density):
             return None
         program = self.program("gradient", lambda: [own.gradient], [own.position])
         return lambda positions: program(self._inside(positions))[0]
+
+    @property
+    def has_loops(self) -> bool:
+        return any(isinstance(node.op, Scan) for node in self.total.steps)
 
     def simulate(
         self, points: Values, names: Sequence[str], rng: np.random.Generator
