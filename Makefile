@@ -14,7 +14,7 @@ report: $(VENV)/.installed
 
 # Any warning is an error. The whole site is read again, so that none is hidden by an earlier build.
 docs: $(VENV)/.writer
-	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees docs build/manual
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees docs build/manual
 	@echo "The manual is in build/manual/index.html"
 
 test: $(VENV)/.developer
