@@ -1,179 +1,234 @@
-"""Worker processes that stop when their parent is interrupted."""
+"""Calling functions in other processes, which can be stopped and never outlive their parent.
 
-import multiprocessing
+There is one kind of process, a `Worker`. It is a plain subprocess, since Dask's workers may not use
+`multiprocessing`. The three functions after it are ways of using one.
+"""
+
 import os
 import pickle
 import queue
-import signal
 import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor
-from contextlib import ExitStack, contextmanager, suppress
-from multiprocessing.connection import Connection, Pipe, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
+from functools import partial
+from importlib import import_module
 from typing import Any, TypeVar
 
+import cloudpickle
 import psutil
 
 # Compiling and drawing use one core, so a second process helps. Each takes most of a gigabyte.
 WORKERS = 2
-# A fork of a server that has imported the libraries starts at once. Windows has no fork.
-START = "forkserver" if hasattr(os, "fork") else "spawn"
+# Timers cannot wait for ever, so a longer limit than this many seconds is none.
+LONGEST = 1e6
+# A process whose pipes have closed gets this many seconds to give its own exit status.
+EXITING = 5
+# The exit status of a copy that has given its answer. Any other means that it died.
+ANSWERED = 199
 T = TypeVar("T")
 _own = threading.local()
 
 
+class Worker:
+    """A process that is started when it is first needed, and kept with its caches until it dies.
+    It first imports `preload`. What it prints is dropped, and if it is `quiet` so are its
+    errors."""
+
+    def __init__(self, quiet: bool = True, preload: str = __name__) -> None:
+        self._quiet, self._preload = quiet, preload
+        self._process: Any = None
+        self._is_closed, self._starting = False, threading.Lock()
+
+    def call(self, task: Callable[[], T], seconds: float = LONGEST, alone: bool = False) -> T:
+        """A task that runs `alone` gets a copy of the process, so that it changes nothing for the
+        next. Raises the task's own error, TimeoutError, or ChildProcessError."""
+        if self._start():
+            self.call(partial(_import, self._preload))
+        process, deadline = self._process, time.monotonic() + seconds
+        timer = threading.Timer(min(seconds, LONGEST), _kill_tree, [process.pid])
+        timer.daemon = True
+        timer.start()
+        try:
+            pickle.dump((cloudpickle.dumps(task), alone), process.stdin)
+            process.stdin.flush()
+            has_failed, result = pickle.load(process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(EXITING)
+            self._stop()
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"it was stopped at the time limit of {seconds:g} s") from None
+            raise ChildProcessError(f"its process died, with status {process.returncode}") from None
+        finally:
+            timer.cancel()
+        if alone and not hasattr(os, "fork"):
+            self._stop()
+        if has_failed:
+            raise result
+        return result
+
+    def close(self) -> None:
+        """From any thread. A call in progress raises ChildProcessError, and so do later ones."""
+        with self._starting:
+            self._is_closed = True
+            if (process := self._process) and process.poll() is None:
+                _kill_tree(process.pid)
+
+    def _start(self) -> bool:
+        with self._starting:
+            if self._is_closed:
+                raise ChildProcessError("its process was stopped")
+            if self._process and self._process.poll() is None:
+                return False
+            self._stop()
+            code = f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as w; w._answer()"
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", code],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL if self._quiet else None,
+                start_new_session=True,  # Ctrl-C is left to the parent.
+            )
+            return True
+
+    def _stop(self) -> None:
+        if process := self._process:
+            with suppress(OSError), process:
+                if process.poll() is None:
+                    _kill_tree(process.pid)
+        self._process = None
+
+
+class _Pool(ThreadPoolExecutor):
+    """Each thread only waits for a worker."""
+
+    def __init__(self, workers: list[Worker]) -> None:
+        super().__init__(len(workers))
+        self._workers = workers
+        self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()
+        for worker in workers:
+            self._idle.put(worker)
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return self.submit_task(partial(function, *args, **kwargs))
+
+    def submit_task(self, task: Callable[[], T], **options: Any) -> Future[T]:
+        def call() -> T:
+            worker = self._idle.get()
+            try:
+                return worker.call(task, **options)
+            finally:
+                self._idle.put(worker)
+
+        return super().submit(call)
+
+    def __exit__(self, *_: Any) -> None:
+        self.shutdown(wait=False, cancel_futures=True)
+        for worker in self._workers:
+            worker.close()
+        self.shutdown()
+        for worker in self._workers:
+            worker._stop()
+
+
 @contextmanager
 def processes(count: int) -> Iterator[Executor]:
-    from loky import ProcessPoolExecutor
-
-    lifeline, held = Pipe(duplex=False)
-    # Loky would take the 300 MB that compiled models soon fill for a leak, and restart the worker.
-    env = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}
-    pool = ProcessPoolExecutor(count, initializer=_follow, initargs=(lifeline,), env=env)
-    try:
+    """If a worker dies, its job raises ChildProcessError, and the other jobs go on."""
+    with _Pool([Worker(quiet=False) for _ in range(count)]) as pool:
         yield pool
-    finally:
-        pool.shutdown(kill_workers=True)
-        held.close()
 
 
 def each_alone(
     tasks: Mapping[str, Callable[[], T]], count: int, seconds: float, preload: str
-) -> Iterator[tuple[str, T | Exception]]:
+) -> Iterator[tuple[str, T | BaseException]]:
     """Run each task in a new process, `count` at a time, and yield its result or what stopped it.
     Importing the module `preload` is not counted in a task's `seconds`."""
-    context: Any = multiprocessing.get_context(START)
-    multiprocessing.set_forkserver_preload([preload])
-    waiting = list(tasks)
-    running: dict[Any, tuple[str, Any, float]] = {}
-    with ExitStack() as stack:
-        lifeline, _ = map(stack.enter_context, Pipe(duplex=False))
-        stack.callback(lambda: _kill(*(process for _, process, _ in running.values())))
-        while waiting or running:
-            while waiting and len(running) < count:
-                name, (answer, sender) = waiting.pop(0), Pipe(duplex=False)
-                with sender:
-                    process = context.Process(target=_serve, args=(tasks[name], sender, lifeline))
-                    process.start()
-                running[answer] = name, process, time.monotonic() + seconds
-            ready = wait(list(running), timeout=0.1)
-            for answer, (name, process, deadline) in list(running.items()):
-                result: T | Exception
-                if answer in ready:
-                    result = ChildProcessError("its process died")
-                    with suppress(EOFError, OSError):
-                        result = answer.recv()
-                elif time.monotonic() > deadline:
-                    result = TimeoutError(f"it was stopped at the time limit of {seconds:g} s")
-                else:
-                    continue
-                _kill(process)
-                answer.close()
-                del running[answer]
-                yield name, result
+    with _Pool([Worker(preload=preload) for _ in range(count)]) as pool:
+        jobs = {
+            pool.submit_task(partial(_errors_as_text, task), seconds=seconds, alone=True): name
+            for name, task in tasks.items()
+        }
+        for job in as_completed(jobs):
+            yield jobs[job], job.exception() or job.result()
 
 
 def stoppable(seconds: float, function: Callable[..., T], *arguments: Any) -> T:
-    """Call a function in a process that this thread keeps, with its caches, until it has to be
-    killed. Raises TimeoutError, ChildProcessError, or RuntimeError for the function's own error.
-    It is a plain subprocess, since Dask's workers may not use multiprocessing."""
-    process: Any = getattr(_own, "process", None)
-    if not process or process.poll() is not None:
-        code = f"import sys; sys.path[:] = {sys.path!r}; import {__name__} as w; w._answer_calls()"
-        pipes: Any = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
-        process = _own.process = subprocess.Popen([sys.executable, "-c", code], **pipes)
-    deadline = time.monotonic() + seconds
-    timer = threading.Timer(min(seconds, 1e6), _kill_tree, [process])
-    timer.daemon = True
-    timer.start()
-    try:
-        pickle.dump((function, arguments), process.stdin)
-        process.stdin.flush()
-        result = pickle.load(process.stdout)
-    except (EOFError, OSError, pickle.UnpicklingError):
-        with suppress(OSError), process:
-            _kill_tree(process)
-        if time.monotonic() >= deadline:
-            raise TimeoutError from None
-        raise ChildProcessError(f"its process died, with status {process.returncode}") from None
-    finally:
-        timer.cancel()
-    if isinstance(result, Exception):
-        raise result
-    return result
+    """Call a function in a worker that this thread keeps. Raises TimeoutError, ChildProcessError,
+    or RuntimeError for the function's own error."""
+    if not hasattr(_own, "worker"):
+        _own.worker = Worker()
+    return _own.worker.call(partial(_errors_as_text, partial(function, *arguments)), seconds)
 
 
-def _answer_calls() -> None:
-    """The other end of `stoppable`. It exits when its input ends, even in the middle of a call."""
+# The rest runs in the worker.
+
+
+def _answer() -> None:
+    """It exits when its input ends, even in the middle of a call."""
     calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def listen() -> None:
         try:
             while True:
                 calls.put(pickle.load(asked))
         finally:
-            os._exit(1)
+            _kill_tree(os.getpid())
 
     with open(os.dup(0), "rb") as asked, open(os.dup(1), "wb") as answers:
-        _silence(0, 1, 2)
+        for stream in (0, 1):
+            os.dup2(os.open(os.devnull, os.O_RDWR), stream)
         threading.Thread(target=listen, daemon=True).start()
         while True:
-            function, arguments = calls.get()
-            try:
-                result = function(*arguments)
-            except Exception as error:
-                result = _as_text(error)
-            pickle.dump(result, answers)
+            task, alone = calls.get()
+            is_copied = alone and hasattr(os, "fork")
+            if is_copied and (copy := os.fork()):
+                if (status := os.waitstatus_to_exitcode(os.waitpid(copy, 0)[1])) != ANSWERED:
+                    os._exit(abs(status))
+                continue
+            answers.write(_result_of(task))
             answers.flush()
+            if is_copied:
+                _kill_children(os.getpid())
+                os._exit(ANSWERED)
 
 
-def _serve(task: Callable[[], Any], sender: Connection, lifeline: Connection) -> None:
-    """What the task prints is dropped."""
-    _follow(lifeline)
-    _silence(1, 2)
+def _result_of(task: bytes) -> bytes:
     try:
-        sender.send(task())
+        return cloudpickle.dumps((False, pickle.loads(task)()))
     except Exception as error:
-        sender.send(_as_text(error))
-    threading.Event().wait()  # The parent can find this process's children only while it lives.
+        error.add_note(f"In the worker:\n{traceback.format_exc()}")
+        with suppress(Exception):
+            pickle.loads(answer := cloudpickle.dumps((True, error)))
+            return answer
+        return pickle.dumps((True, RuntimeError(f"{type(error).__name__}: {error}")))
 
 
-def _silence(*streams: int) -> None:
-    for stream in streams:
-        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+def _errors_as_text(task: Callable[[], T]) -> T:
+    """A user's own TimeoutError must not pass for ours."""
+    try:
+        return task()
+    except Exception as error:
+        kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
+        raise RuntimeError(f"{kind}{error}") from None
 
 
-def _as_text(error: Exception) -> RuntimeError:
-    """Not every error pickles."""
-    kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
-    return RuntimeError(f"{kind}{error}")
+def _import(module: str) -> None:
+    import_module(module)
 
 
-def _kill(*started: Any) -> None:
-    for process in started:
-        _kill_tree(process)
-        process.join()
+def _kill_children(pid: int) -> None:
+    """With whatever they have started in turn."""
+    for child in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
 
 
-def _kill_tree(process: Any) -> None:
-    """With whatever it has started in turn."""
+def _kill_tree(pid: int) -> None:
     with suppress(psutil.NoSuchProcess):
-        for child in psutil.Process(process.pid).children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                child.kill()
-    process.kill()
-
-
-def _follow(lifeline: Connection) -> None:
-    """Leave Ctrl-C to the parent, and exit as soon as its death closes the pipe."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> None:
-        wait([lifeline])
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+        _kill_children(pid)
+        psutil.Process(pid).kill()

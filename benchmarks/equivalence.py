@@ -29,6 +29,8 @@ def pairs(first, count):
             named != {pair.cause} - {None}
         ):
             print(seed, pair.description, result, flush=True)
+        if (seed + 1 - first) % 20 == 0:
+            print(f"{seed + 1 - first} done", dict(tally), file=sys.stderr, flush=True)
     for key, number in sorted(tally.items()):
         print(*key, number, sep=", ")
 

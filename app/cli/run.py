@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import BrokenExecutor, as_completed
+from concurrent.futures import as_completed
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -78,25 +78,19 @@ def run_cases(
         ]
     done: dict[str, Section] = {}
     progress(f"running {len(names)} cases")
-    # If a process dies, nobody knows whose fault it was: what is left then runs one case a pool.
-    for group in (names, *([name] for name in names)):
-        if not (left := [name for name in group if name not in done]):
-            continue
-        with processes(min(WORKERS, len(left))) as pool:
-            jobs = {
-                pool.submit(run_one, name, values[name], each, save_draws, figures): name
-                for name in left
-            }
-            for job in as_completed(jobs):
-                try:
-                    done[jobs[job]] = job.result()
-                except BrokenExecutor:
-                    if len(group) > 1:
-                        continue
-                    from bayestwin.reports.sections import crashed
+    with processes(WORKERS) as pool:
+        jobs = {
+            pool.submit(run_one, name, values[name], each, save_draws, figures): name
+            for name in names
+        }
+        for job in as_completed(jobs):
+            try:
+                done[jobs[job]] = job.result()
+            except ChildProcessError:
+                from bayestwin.reports.sections import crashed
 
-                    done[jobs[job]] = crashed(jobs[job], each, "its process was killed")
-                progress(f"{len(done)} of {len(names)} done: {jobs[job]}")
+                done[jobs[job]] = crashed(jobs[job], each, "its process was killed")
+            progress(f"{len(done)} of {len(names)} done: {jobs[job]}")
     return [done[name] for name in names]
 
 

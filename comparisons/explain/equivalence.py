@@ -241,9 +241,10 @@ def _remark(finding: Finding) -> str | Suspect:
             return "No single variable was found on which the difference depends."
         case "terms":
             where = "; and ".join(_group(*group, facts["priors"]) for group in facts["groups"])
-            return (
-                f"The difference is in {where}.{' The other terms match.' * (not facts['is_all'])}"
-            )
+            others = "" if facts["is_all"] else " The other terms match."
+            if len(facts["groups"]) > 1:
+                return f"These terms differ, though some of that may cancel: {where}.{others}"
+            return f"The difference is in {where}.{others}"
         case "extra":
             return (
                 f"The {model} model also has {_listed(facts['names'])}, which was integrated out."

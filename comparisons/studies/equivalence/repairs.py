@@ -241,13 +241,16 @@ def _jacobian_candidates(difference: Difference) -> Iterator[tuple[tuple[str, st
         return not (touched or is_own or (side.translation and name in side.translation.shapes))
 
     for name, values in pair.source.side.shown(points.source).items():
-        if all(is_plain(side, name) for side in pair.sides) or not any(
-            name in s.kept for s in pair.sides
-        ):
+        if all(is_plain(side, name) for side in pair.sides):
             continue
         x = values.reshape(len(values), -1)
         ends = [side.density.bounds[name] for side in pair.sides if name in side.kept]
-        low, high = max(end[0] for end in ends), min(end[1] for end in ends)
+        low, high = (
+            np.max([(-np.inf, 0), *ends], axis=0)[0],
+            np.min([(0, np.inf), *ends], axis=0)[1],
+        )
+        if not ends and ((x > 0) & (x < 1)).all():
+            yield (name, "logit"), np.log(x * (1 - x)).sum(axis=1)
         if np.isfinite([low, high]).all():
             yield (name, "logit"), np.log((x - low) * (high - x)).sum(axis=1)
         if np.isfinite(low) or (x > 0).all():
