@@ -53,7 +53,8 @@ def equivalent(
             mean_resolution=equivalence.MEAN_RESOLUTION,
             variance_resolution=equivalence.VARIANCE_RESOLUTION,
         )
-    given, defined, models = read_data(data) if data else {}, {}, []
+    given, models = read_data(data) if data else {}, []
+    defined: dict[str, Any] = {}
     with terminal.progress() as progress:
         for file in (first, second):
             progress(f"{'compiling' if file.suffix == '.stan' else 'reading'} {file}")

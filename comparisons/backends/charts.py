@@ -40,7 +40,7 @@ class Chart:
     def __init__(self, function: Function, moving: np.ndarray, known: Array, typical: int) -> None:
         self._function, self._moving = function, np.flatnonzero(moving)
         results = function(known)
-        finite = np.isfinite(results).all(axis=1)
+        finite = np.asarray(np.isfinite(results).all(axis=1))
         usual = max(int(finite[:typical].sum()), 2)
         self._known, results = known[finite], results[finite]
         lowest, highest = results.min(axis=0, initial=np.inf), results.max(axis=0, initial=0)
@@ -104,8 +104,14 @@ class Chart:
         starts = positions.copy()
         others = self._known[rng.integers(len(self._known), size=len(starts))]
         starts[:, self._moving] = others[:, self._moving]
-        gaps = np.abs(self.inverse(self._function(positions), starts) - positions)
-        return not (gaps[:, self._moving] > DISTINCT * self._scale(positions)).any()
+        found = self.inverse(self._function(positions), starts)
+        gaps = np.abs(found - positions)[:, self._moving]
+        rows = (gaps > DISTINCT * self._scale(positions)).any(axis=1)
+        if not rows.any():
+            return True
+        # Far out, where the function has lost its digits, Newton's method can stall.
+        misses = np.abs(self._at(found[rows]) - self._at(positions[rows])) / self._units
+        return not (misses < ARRIVED).all(axis=1).any()
 
     def _straightened(self, results: Array) -> Array:
         return np.where(self._logged, np.log(results), results) if self._logged.any() else results
@@ -123,7 +129,7 @@ class Chart:
         """The Jacobian at each row, as (row, result, coordinate)."""
         groups, pattern = self._apart if one_at_a_time else self._grouped
         shifts = steps * self._scale(positions)
-        moved = np.tile(positions[None, :, None], (2, 1, groups.max() + 1, 1))
+        moved = np.tile(positions[None, :, None], (2, 1, int(groups.max()) + 1, 1))
         moved[:, :, groups, self._moving] += np.array([shifts, -shifts])
         changes = np.subtract(*self._at(moved))[:, groups]
         # The step as it was rounded is the one to divide by.
@@ -207,7 +213,7 @@ def log_volume(function: Function, positions: Array, moving: np.ndarray) -> Arra
 
 
 def _slogdet(matrices: Array) -> tuple[Array, Array]:
-    finite = np.isfinite(matrices).all(axis=(1, 2))
+    finite = np.asarray(np.isfinite(matrices).all(axis=(1, 2)))
     sign, value = np.linalg.slogdet(np.where(finite[:, None, None], matrices, 0))
     return sign, value
 

@@ -196,7 +196,7 @@ class NumPyroDensity(Density):
     def _constrained(self, position: Any) -> tuple[dict[str, Any], Any]:
         """A variable's support may depend on those before it, so the model is run as they go."""
         parts, points = self._typed(self._parts(position)), {}
-        jacobians = dict.fromkeys(self.free, 0.0)
+        jacobians: dict[str, Any] = dict.fromkeys(self.free, 0.0)
 
         def constrain(site: Site) -> Any:
             name = site["name"]

@@ -73,7 +73,7 @@ class Reparametrised(Density):
 
     def terms(self, points: Values) -> Array:
         positions = self.positions(points)
-        found = np.isfinite(positions).all(axis=1)
+        found = np.asarray(np.isfinite(positions).all(axis=1))
         terms, positions = np.full((len(found), len(self.term_names)), np.nan), positions[found]
         if found.any():
             terms[found, :-1] = self.base.terms(self.base.values(positions))

@@ -155,7 +155,8 @@ def _detail(check: Check) -> str:
                 f"at {facts['points']:,} points from both posteriors and both priors, they differ "
                 f"by up to {check.value:.1e} after removing a constant"
                 f"{' and the Jacobian' * facts.get('has_jacobian', False)}, relative to their fall "
-                f"from a typical point; {check.limit:.1e} is allowed{too_wide}"
+                "from a typical point, and counting for less where both are very low; "
+                f"{check.limit:.1e} is allowed{too_wide}"
             )
             for model, names in facts.get("integrated", {}).items():
                 text += f". In the {model} model, {_listed(names)} was integrated out exactly"
@@ -240,7 +241,7 @@ def _remark(finding: Finding) -> str | Suspect:
         case "variables":
             return "No single variable was found on which the difference depends."
         case "terms":
-            where = "; and ".join(_group(*group, facts["priors"]) for group in facts["groups"])
+            where = "; and ".join(_group(a, b, facts["priors"]) for a, b in facts["groups"])
             others = "" if facts["is_all"] else " The other terms match."
             if len(facts["groups"]) > 1:
                 return f"These terms differ, though some of that may cancel: {where}.{others}"
@@ -251,7 +252,8 @@ def _remark(finding: Finding) -> str | Suspect:
             )
         case "lengths":
             return (
-                "The models have different data: {name} has {lengths[0]:,} rows in the first and "
+                "The models have different data: the length of {name} is {lengths[0]:,} in "
+                "the first and "
                 "{lengths[1]:,} in the second, and they first differ at {name}[{row}]."
             ).format(**facts)
         case "data":

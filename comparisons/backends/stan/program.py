@@ -90,7 +90,7 @@ def _own_compiler(home: Path) -> dict[str, str]:
 
 def _translated(home: Path, file: Path) -> str:
     """The program in one piece and in Stan's own format. Raises ValueError if it is not valid."""
-    stanc = [home / "bin" / "stanc", f"--include-paths={file.resolve().parent}", file]
+    stanc: list[Any] = [home / "bin" / "stanc", f"--include-paths={file.resolve().parent}", file]
     for options in (["--info"], ["--auto-format", "--canonicalize=includes,strip-comments"]):
         done = subprocess.run([*stanc, *options], capture_output=True, encoding="utf-8")
         if done.returncode:
@@ -109,17 +109,17 @@ class Program:
         pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with tempfile.TemporaryDirectory() as folder, cmdstan() as library:
             library.write_stan_json(f"{folder}/data.json", data)
-            line = [executable, "diagnose", "data", "file=data.json", "random", "seed=0"]
-            process = subprocess.Popen(
+            line: list[Any] = [executable, "diagnose", "data", "file=data.json", "random", "seed=0"]
+            process: Any = subprocess.Popen(
                 line, cwd=folder, env=environment, stderr=subprocess.STDOUT, **pipes
             )
             weakref.finalize(self, _stop, process, self._owner)
             self._asking: Any = process.stdin
             self._answers: Any = process.stdout
-            said = []
+            said: list[bytes] = []
             while (text := self._answers.readline()) != READY:
                 if not text:
-                    raise _refused(b"".join(said).decode(errors="replace"))
+                    raise _refused(b"".join(said).decode(errors="replace"), data)
                 said.append(text)
         self.parameters, self.everything, self.position = (
             self._answers.readline().decode().split() for _ in range(3)
@@ -153,8 +153,8 @@ def _stop(process: subprocess.Popen[bytes], owner: int) -> None:
             process.kill()
 
 
-def _refused(output: str) -> ValueError:
-    if missing := re.search(r"variable does not exist;.*?variable name=(\w+)", output):
+def _refused(output: str, data: Mapping[str, Any]) -> ValueError:
+    if (missing := re.search(r"variable name=(\w+)", output)) and missing[1] not in data:
         return ValueError(
             f"The Stan program needs `{missing[1]}`, which is not in its data. Give every variable "
             "of its data block, in a dict or a JSON file (on the command line, with --data)."

@@ -29,6 +29,10 @@ CHUNK, USUAL = 48, 8
 NUDGES = (1e-11, -3e-9)
 # The densities confirm nothing if more than this share of the plausible points lost their digits.
 MOST_LOST = 0.5
+# The bulk of a posterior reaches this far below a typical log density, besides what its dimension
+# adds. Past that, a difference counts in proportion to the density. It moves no probability there,
+# and libraries do differ there: each has its own way of losing digits in 1 − Φ(x) or log(1 − p).
+BULK = 5
 # So many points are sought again from elsewhere, to see that the map is one to one.
 RETRACED = 8
 # A point that could not be found counts only if its log density is good to this fraction.
@@ -126,7 +130,7 @@ def evaluated(pair: Correspondence, source: Array, target: Array, stretch: float
     heights = np.column_stack(
         [s.heights(x) for s, x in zip(pair.sides, (source, target), strict=True)]
     )
-    rows = np.isfinite(heights).all(axis=1)
+    rows = np.asarray(np.isfinite(heights).all(axis=1))
     jacobian, error, own_signs = pair.log_jacobian(source[rows], target[rows], stretch)
     difference, errors = np.full((2, len(rows)), np.nan)
     signs = np.zeros((len(rows), own_signs.shape[1]))
@@ -137,9 +141,10 @@ def evaluated(pair: Correspondence, source: Array, target: Array, stretch: float
 
 def _compare(pair: Correspondence, tolerance: float) -> tuple[ByDensity, list[Array]]:
     """With the positions on each side that the result rests on most."""
-    parts, doubt = [], None
+    parts, edges, doubt = [], [], None
     for side in pair.sides:
-        points, stray = _from_side(pair, side)
+        points, edge, stray = _from_side(pair, side)
+        edges.append(edge)
         if stray and stray.status == "fail":
             return ByDensity(stray), [side.posterior[:2] for side in pair.sides]
         parts.append(points)
@@ -157,11 +162,11 @@ def _compare(pair: Correspondence, tolerance: float) -> tuple[ByDensity, list[Ar
     typical = points[np.arange(min(USUAL, int(points.plausible.sum())))]
     centre = np.median(typical.difference)
     scale = 1 + np.abs(points.heights - np.median(typical.heights, axis=0)).min(axis=1)
+    scale = scale * np.exp((np.array(edges) - points.heights).min(axis=1).clip(0, 600))
     excess = np.abs(points.difference - centre) / scale
     usual = np.median(_round_off(pair, typical) / scale[: len(typical)])
     limit = max(FLOOR, tolerance, OVER_FIT * usual)
-    # The plausible points go first, since they give the clearest account of a failure.
-    suspects = np.lexsort((-excess, ~points.plausible))
+    suspects = np.argsort(-excess)
     suspects, is_sound = suspects[excess[suspects] > limit], np.ones(len(points), bool)
     for first in range(0, len(suspects), CHUNK):
         rows = suspects[first : first + CHUNK]
@@ -194,8 +199,9 @@ def _compare(pair: Correspondence, tolerance: float) -> tuple[ByDensity, list[Ar
     return ByDensity(check, offset if check.status == "pass" else None), positions
 
 
-def _from_side(pair: Correspondence, side: Side) -> tuple[Points, Check | None]:
-    """Its points, with a check if the other model rules out or cannot reach a plausible one."""
+def _from_side(pair: Correspondence, side: Side) -> tuple[Points, float, Check | None]:
+    """Its points, the log density at the edge of its bulk, and a check if the other model rules out
+    or cannot reach a plausible point."""
     other = next(each for each in pair.sides if each is not side)
     count = int(np.clip(WORK / pair.cost / (1 if other.is_direct else NEWTON), FEWEST, 2 * MANY))
     own = interleaved([side.posterior, side.prior])[:count]
@@ -208,18 +214,22 @@ def _from_side(pair: Correspondence, side: Side) -> tuple[Points, Check | None]:
     points = evaluated(pair, *((own, across) if is_source else (across, own)))
     heights, others = points.heights.T[:: 1 if is_source else -1]
     points = replace(points, plausible=_is_plausible(side, heights))
+    # Every other point is from the posterior, whose bulk may be a wide and low plateau.
+    drawn = heights[: 2 * min(len(side.posterior), len(side.prior)) : 2]
+    lowest, typical = np.nanquantile(np.where(np.isfinite(drawn), drawn, np.nan), [0.05, 0.8])
+    edge = float(np.nan_to_num(min(lowest, typical - BULK - _variation(side)), nan=-np.inf))
     is_unknown = ~np.isfinite(across).all(axis=1) & (not other.is_direct)
     ruled_out = points.plausible & np.isneginf(others) & ~is_unknown
     if stray := _stray(side, own[ruled_out], heights[ruled_out]):
-        return points, Check.of("density", "fail", Finding("equivalence.support", **stray))
+        return points, edge, Check.of("density", "fail", Finding("equivalence.support", **stray))
     unreached = points.plausible & is_unknown
     if unreached.any():
         unreached[unreached] = side.round_off(own[unreached]) < SOUND * (
             1 + np.abs(heights[unreached])
         )
     if stray := _stray(side, own[unreached], heights[unreached]):
-        return points, _skipped("unreached", **stray).check
-    return points, None
+        return points, edge, _skipped("unreached", **stray).check
+    return points, edge, None
 
 
 def _outside(own: Side, other: Side) -> Check | None:
@@ -233,11 +243,15 @@ def _outside(own: Side, other: Side) -> Check | None:
 
 
 def _is_plausible(side: Side, heights: Array) -> np.ndarray:
-    """At least half of the points are roughly from the posterior. The log density of a draw in d
-    dimensions varies by about √d."""
+    """At least half of the points are roughly from the posterior."""
     finite = np.isfinite(heights)
     typical = np.quantile(heights[finite], 0.8) if finite.any() else np.inf
-    return finite & (heights > typical - PLAUSIBLE - 3 * side.moving.sum() ** 0.5)
+    return finite & (heights > typical - PLAUSIBLE - _variation(side))
+
+
+def _variation(side: Side) -> float:
+    """The log density of a draw in d dimensions varies by about √d."""
+    return float(3 * side.moving.sum() ** 0.5)
 
 
 def _stray(side: Side, positions: Array, heights: Array) -> dict[str, object]:
@@ -266,10 +280,10 @@ def _is_one_to_one(pair: Correspondence, points: Points) -> bool:
     # Where the determinant is sure, the point is sharp enough to be found again.
     sharp = np.flatnonzero(points.error < FLOOR)
     count = int(np.clip(WORK / pair.cost / NEWTON / 4, RETRACED / 4, 8 * RETRACED))
-    rows = (sharp if len(sharp) else np.arange(len(points)))[:count]
+    sharp = sharp if len(sharp) else np.arange(len(points))
     rng = pair.source.side.survey.rng
     return all(
-        chart.is_one_to_one(positions[rows], points.signs[:, 1 + i], rng)
+        chart.is_one_to_one(positions[sharp[:count]], points.signs[sharp, 1 + i], rng)
         for i, (chart, positions) in enumerate(charted)
     )
 
@@ -290,8 +304,7 @@ def _difference(
     pair: Correspondence, points: Points, worst: np.ndarray, allowed: Array
 ) -> Difference:
     plausible = np.flatnonzero(points.plausible)
-    others = np.flatnonzero(~points.plausible)[:USUAL]
-    rows = np.concatenate([worst[:USUAL], others, plausible[: 4 * USUAL][::-1]])
+    rows = np.concatenate([worst[:USUAL], plausible[: 5 * USUAL][::-1]])
     noise = OVER_SHAKE * _round_off(pair, points[rows])
     sound = (noise < 100 * allowed[rows]) | (rows == worst[0])
     return Difference(pair, points[rows[sound]], (allowed[rows] + noise)[sound])

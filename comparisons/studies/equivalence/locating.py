@@ -21,8 +21,8 @@ OVER_ALLOWED = 10
 def difference_at(difference: Difference, side: Side, positions: Array) -> Array:
     """At other positions of one side."""
     pair = difference.pair
-    both = (positions, pair.across(side, positions))[:: difference.sign(side)]
-    return evaluated(pair, *both).difference
+    source, target = (positions, pair.across(side, positions))[:: difference.sign(side)]
+    return evaluated(pair, source, target).difference
 
 
 def variables(difference: Difference) -> Finding:
@@ -84,7 +84,7 @@ def terms(difference: Difference) -> Iterator[Finding]:
     }
     priors = {name for side in sides for name in side.density.free}
     paired = [name for name in own[0] if name in own[1] and name not in hidden]
-    groups = {((name,), (name,)): own[0][name] + own[1][name] for name in paired}
+    groups: dict[Any, Any] = {((name,), (name,)): own[0][name] + own[1][name] for name in paired}
     alone = [[name for name in each if name not in paired] for each in own]
     data = [tuple(n for n in each if n not in priors and n not in hidden) for each in alone]
     if all(data):
