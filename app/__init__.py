@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from bayestwin.reporting import report
     from bayestwin.result import Result
     from bayestwin.sampling import check_sampler
+    from bayestwin.stepping import check_step
 
 __all__ = [
     "Exact",
@@ -24,6 +25,7 @@ __all__ = [
     "check_equivalent",
     "check_formula",
     "check_sampler",
+    "check_step",
     "derive",
     "fit",
     "from_function",

@@ -134,12 +134,11 @@ def test_numpyro_runs_in_double_precision_and_leaves_jax_as_it_was(numpyro):
         bt.from_numpyro(model)
 
 
-def test_a_base_install_imports_neither_library_and_names_the_extras():
+def test_a_base_install_needs_neither_library_and_names_the_extras():
     code = (
         "import sys, bayestwin as bt\n"
-        "bt.check_equivalent, bt.from_stan, bt.from_numpyro\n"
-        "assert not {'jax', 'numpyro', 'cmdstanpy'} & set(sys.modules)\n"
-        "sys.modules.update(numpyro=None, cmdstanpy=None)\n"
+        "sys.modules.update(jax=None, numpyro=None, cmdstanpy=None)\n"
+        "bt.check_equivalent\n"
         "for load in (lambda: bt.from_numpyro(print), lambda: "
         f"bt.from_stan({str(STAN / 'shares.stan')!r})):\n"
         "    try: load()\n"

@@ -1,6 +1,7 @@
 """Where a difference between two log densities lies: in which variables, and in which terms."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 

@@ -142,12 +142,11 @@ def _likelihood_uses(difference: Difference, side: Side, name: str) -> bool:
     others, mask = np.roll(positions, 1, axis=0), density.mask([name])
     swapped = np.where(mask, others, positions)
     if set(density.free) <= set(density.term_names):
-        change = [
-            terms_of(difference, side)[t] for t in density.term_names if t not in density.free
-        ]
-        own = [t for t in density.term_names if t not in density.free]
-        after = density.structure.some_terms(density.values(swapped), own).T if own else []
-        return not np.array_equal(difference.sign(side) * np.array(after), change)
+        own = [term for term in density.term_names if term not in density.free]
+        both = (density.values(each) for each in (positions, swapped))
+        return bool(own) and not np.array_equal(
+            *(density.structure.some_terms(x, own) for x in both)
+        )
     four = map(side.heights, (positions, others, swapped, np.where(mask, positions, others)))
     interaction = np.array([1, 1, -1, -1]) @ np.array(list(four))
     return bool((np.abs(interaction) > difference.allows + np.roll(difference.allows, 1)).any())
