@@ -12,13 +12,17 @@ from bayestwin.comparisons.exhibits import Layer, Line, Panel, Picture, Points
 # On [−1, 1] a high power is near 0 except at the ends, so the evidence charges it next to nothing.
 # Past the ends it takes over. So each degree above 1 starts this many times less probable.
 ODDS = 4
+# An average is safer than a single choice, since a wild power widens its intervals. With the charge
+# above, a curve that a few rows only hint at would get too little weight, and be missed just past
+# the data.
+AVERAGING_ODDS = 2
 # A degree less probable than this is left out of an average. It could not move a 2.5% point far,
 # but far from the data it would take over the mean and the sd.
 IMPROBABLE = 0.002
 
 
-def log_prior(degree: ArrayLike) -> Any:
-    return -np.log(ODDS) * np.maximum(np.asarray(degree) - 1, 0)
+def log_prior(degree: ArrayLike, odds: float = ODDS) -> Any:
+    return -np.log(odds) * np.maximum(np.asarray(degree) - 1, 0)
 
 
 def most_probable(evidence: Array) -> int:
@@ -27,9 +31,12 @@ def most_probable(evidence: Array) -> int:
 
 
 def shares(evidence: Array) -> dict[int, float]:
-    """The posterior probability of each degree that is worth averaging over."""
-    probability = special.softmax(evidence + log_prior(np.arange(len(evidence))))
-    kept = np.flatnonzero(probability >= IMPROBABLE)
+    """The posterior probability of each degree that is worth averaging over. The first is the one
+    that would be chosen alone."""
+    probability = special.softmax(evidence + log_prior(np.arange(len(evidence)), AVERAGING_ODDS))
+    kept = list(
+        dict.fromkeys([most_probable(evidence), *np.flatnonzero(probability >= IMPROBABLE)])
+    )
     return {int(d): float(probability[d] / probability[kept].sum()) for d in kept}
 
 
@@ -37,11 +44,12 @@ def averaged(evidence: Array) -> str:
     """What `reason` says, for predictions that are averaged over the degree."""
     if len(probable := shares(evidence)) == 1:
         return reason(evidence)
-    each = ", ".join(f"{degree} ({share:.1%})" for degree, share in probable.items())
+    each = ", ".join(f"{degree} ({share:.1%})" for degree, share in sorted(probable.items()))
     return (
-        f"{reason(evidence)} The predictions are averaged over these degrees, by their"
-        f" probabilities: {each}. The coefficients, the variances, the residuals and the log"
-        f" evidence are those of degree {most_probable(evidence)}."
+        f"{reason(evidence)} The coefficients, variances, residuals and log evidence are those"
+        f" of degree {most_probable(evidence)}. The predictions are an average, which is "
+        "safer than one choice, and so needs a"
+        f" factor of only {AVERAGING_ODDS} for each degree. It weights the degrees {each}."
     )
 
 

@@ -39,7 +39,6 @@ def integrated_regression(
     fits = {d: on_grid(Hierarchy(model, given, priors)) for d, model in models.items()}
     evidence = np.array([each.log_evidence for each in fits.values()])
     shares = degrees.shares(evidence) if asked.degree is None else {asked.degree: 1.0}
-    shares = dict(sorted(shares.items(), key=lambda each: -each[1]))
     degree = next(iter(shares))
     fit, model, size = fits[degree], models[degree], 1 + degree * data.x.shape[1]
     setting = fit.hierarchy.setting(fit.median)
@@ -71,7 +70,7 @@ def integrated_regression(
             """The twin starts again from what was typed."""
             typed, basis = as_typed(data, asked, degree)
             twin = RegressionTwin(data.x, data.y, x_new, basis, typed)
-            odds = float(degrees.log_prior(degree))
+            odds = float(degrees.log_prior(degree, degrees.AVERAGING_ODDS))
             return Part(fits[degree], twin, *to_coefficients(degree), share, odds)
 
         parts = [part(*each) for each in shares.items()]

@@ -17,8 +17,6 @@ DECORATION = re.compile(
     r"[$€£¥]\s?|\s(?=[$€£¥])|(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))"
     rf"|(?<=\d) ?[{FOOTNOTES}]+$"
 )
-# A cell that starts as a number does holds a measurement, whatever else is in it.
-MEASUREMENT = re.compile(r"[<>≤≥~(\[]?\s?[+−-]?[.,]?\d")
 NUMBER = {
     point: re.compile(
         rf"[+-]?(?=[{point}]?\d)([1-9]\d{{0,2}}([{group}]\d{{3}})+|\d*)([{point}]\d*)?([eE][+-]?\d+)?"
@@ -124,7 +122,7 @@ def _plain(cell: str) -> str:
 def _not_a_number(column: pd.Series, row: object) -> ValueError:
     cell = str(column[row])
     remedy = f"Correct it or, if it stands for a missing value, give --missing {cell!r}."
-    if MEASUREMENT.match(cell):  # To call it missing would lose an observation.
+    if has_digit(cell) and not cell.startswith("#"):  # To call it missing would lose a measurement.
         remedy = "Write it, and any cells like it, as a plain number."
     return ValueError(
         f"Row {row} of column {column.name!r} has {cell!r}, which is not a number like the rest. "

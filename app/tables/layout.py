@@ -32,6 +32,8 @@ UNIT = re.compile(
     r"(?i)[\[(].*[\])]|%|°.?|deg ?[cf]?|pp[mb]v?|[kcmµn]?[mgsl](/\w+)?|[hk]?pa|k?[wj]h?|k"
     r"|hours?|days?|years?|min|usd|eur|gbp"
 )
+# A cell that starts as a number or as a spreadsheet's error does is a faulty value.
+NOT_A_HEADING = re.compile(r"#|[<>≤≥~]?\s?[+−-]?[.,]?\d+(?![\d/])")
 # The most rows under the names that are part of the header, and the most words in a remark that
 # follows a row's values.
 MOST_SUBHEADINGS, MOST_WORDS = 3, 6
@@ -273,7 +275,7 @@ def _subheadings(top: dict[int, Row], start: int) -> list[int]:
     def is_subheading(line: int) -> bool:
         return any(
             cell.lower() not in cells.MISSING
-            and not (cell.startswith("#") or cells.MEASUREMENT.match(cell))
+            and not NOT_A_HEADING.match(cell)
             and _holds_values(data, i)
             for i, cell in enumerate(rows[line])
         )

@@ -95,7 +95,7 @@ def test_predictions_are_averaged_over_the_degree():
     fit = exactly(table, **options)
     shares = {d: p for d, p in enumerate(fit.exact["degree_probabilities"]) if p}
     each = {d: exactly(table, degree=d, **options) for d in shares}
-    odds = [np.exp(f.exact["log_evidence"]) / 4 ** max(d - 1, 0) for d, f in each.items()]
+    odds = [np.exp(f.exact["log_evidence"]) / 2 ** max(d - 1, 0) for d, f in each.items()]
     assert len(shares) > 1
     assert list(shares.values()) == pytest.approx(odds / np.sum(odds))
     mean = sum(shares[d] * f.predictions["mean"][0] for d, f in each.items())
