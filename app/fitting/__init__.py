@@ -206,8 +206,8 @@ def _result(
 
 def _what_is_checked(data: Observations, fitted: Fitted) -> Note:
     text = (
-        f"Below, f is the function for {data.y_label}, y_new a new observation, and w the weights,"
-        " on inputs that are mapped to [−1, 1]."
+        f"Below, f is the function for {data.y_label}, any y_new is a new observation, and w has"
+        " the weights, on inputs that are mapped to [−1, 1]."
     )
     if fitted.values.get("integrated"):
         text += (

@@ -186,7 +186,8 @@ def _fit(data: Observations, fitted: Fitted, x_new: Array) -> Iterator[Picture]:
     )
     panels = []
     for start in starts:
-        grid = np.linspace(start, high, np.clip(4 * len(x), 150, 800))[:, None]
+        count = int(np.clip(4 * len(x) * (high - start) / (high - low), 150, 800))
+        grid = np.linspace(start, high, count)[:, None]
         latent, noisy = fitted.predict(grid)
         shown, seen = data.shown(grid[:, 0]), x >= start
         undo: Any = np.exp if data.log else np.asarray

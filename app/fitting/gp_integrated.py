@@ -104,7 +104,7 @@ def integrated_process(data: Observations, asked: GPRequest, steps: Preprocessin
             if unknown:
                 latent, noisy = fit.predict(x_new)
                 said = {"function": latent, "new observation": noisy, "coefficients": coefficients}
-                count = affordable(INTEGRATING_WORK, rows, 8 * (1 + len(unknown)), 600)
+                count = affordable(INTEGRATING_WORK, rows, 8 * (1 + len(unknown)), 400)
                 yield from integrated_again(
                     parts, said, count, session.rng, session.false_alarm_rate
                 )

@@ -149,8 +149,8 @@ def _changing_spread(data: Observations, found: Residuals) -> Iterator[Sign]:
         return
     index, sds = max(changes, key=lambda each: _ratio(each[1]))
     text = (
-        f"the spread changes with {name_of(data, index)} (the residuals' root mean square is"
-        f" {sds[0]:.2f}, {sds[1]:.2f} and {sds[2]:.2f} times the model's sd in its low, middle and"
+        f"the spread changes with {name_of(data, index)} (the residuals' sd is"
+        f" {sds[0]:.2f}, {sds[1]:.2f} and {sds[2]:.2f} times the model's in its low, middle and"
         " high thirds)"
     )
     # In logs, each residual is divided by about its level.
@@ -209,8 +209,9 @@ def _explained(design: Array, values: Array) -> tuple[float, float]:
 
 
 def _thirds(scores: Array, values: Array) -> list[float]:
+    """The sd of the scores where the values are low, middling and high."""
     thirds = np.array_split(scores[np.argsort(values, kind="stable")], 3)
-    return [float(np.sqrt(np.mean(third**2))) for third in thirds]
+    return [float(third.std()) for third in thirds]
 
 
 def _ratio(sds: list[float]) -> float:
