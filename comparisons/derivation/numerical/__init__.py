@@ -84,7 +84,7 @@ def find_reference(collapsed: Collapsed, work: float, request: Request) -> Numer
         probe = search.probed(pilot, heaviest, count // 2, rng)
         added = search.uncovered(pilot, modes)
         # What the last attempt leaves in the tails goes into the error.
-        if probe.unseen(HEAVY, of_variance=False) > MISSED and attempt < MOST_ATTEMPTS // 2:
+        if probe.heavier_than(HEAVY) > MISSED and attempt < MOST_ATTEMPTS // 2:
             added += adaptation.beside(pilot.proposal, probe.worst(HEAVY, 4), 0.2)
         if not added:
             return _integrated(pilot, probe, work, request)

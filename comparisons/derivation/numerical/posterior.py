@@ -34,7 +34,7 @@ class NumericalPosterior:
     """It reads as a `GridPosterior` does. It must not outlive a change to its tally."""
 
     def __init__(self, tally: Tally, probe: Probe) -> None:
-        self.tally, self._probe, self.target = tally, probe, tally.target
+        self.tally, self.target = tally, tally.target
         self.collapsed, self.is_free = self.target.collapsed, self.target.is_free
         self.names: Sequence[str] = self.target.names
         self.columns = self.target.columns
@@ -42,7 +42,10 @@ class NumericalPosterior:
         count = 1 + (2 + len(QUANTILES)) * len(self.is_free)
         self._reach = float(stats.t.isf(RATE / (2 * count), SCRAMBLES - 1))
         self._layout, self._mass = tally.layout, tally.mass.mean()
-        self._masses, self._misfit = tally.mass / self._mass, tally.misfit.mean() / self._mass
+        self._masses = tally.mass / self._mass
+        # What scrambles cannot show: mass that all of them miss, and the block's misfit.
+        floor = LEAST + OVER_LOST * tally.misfit.mean() / self._mass
+        self._unseen_mass, self._unseen = (floor + share for share in probe.unseen(tally.count))
         # Each column takes the estimator with the least error.
         each = np.array([self._estimated(x) for x in tally.moments()[: 1 + self._is_smooth]])
         best = np.nan_to_num(each[:, 2], nan=np.inf).argmin(axis=0)
@@ -147,17 +150,6 @@ class NumericalPosterior:
         return mean, sd, np.where(second.any(axis=0), errors + 2 * digits, 0)
 
     @cached_property
-    def _noticed(self) -> float:
-        """A point that adds this many times the mean to a sum would have doubled the bound."""
-        worst = np.nan_to_num(self._sampling_errors[self.is_free]).max()
-        return float(2 * worst * self.tally.count / self._reach)
-
-    @cached_property
-    def _unseen(self) -> float:
-        """What scrambles cannot show: mass that all of them miss, and the block's misfit."""
-        return float(LEAST + self._probe.unseen(self._noticed) + OVER_LOST * self._misfit)
-
-    @cached_property
     def _is_smooth(self) -> bool:
         """Whether Stein's identities hold, as they do not at a wall or a step in the density."""
         identities = self.tally.identities
@@ -206,12 +198,6 @@ class NumericalPosterior:
         distance = np.abs(sides - values).max(axis=0)
         between_edges = np.abs(CubicSpline(scores, x)(wanted) - values)
         return values, np.nan_to_num((distance + 2 * between_edges) / sd, nan=np.inf)
-
-    @cached_property
-    def _unseen_mass(self) -> float:
-        return float(
-            self._probe.unseen(self._noticed, of_variance=False) + OVER_LOST * self._misfit
-        )
 
 
 def _with_tails(x: Array, scores: Array, bounds: tuple[float, float]) -> tuple[Array, Array]:

@@ -27,6 +27,8 @@ NEGLIGIBLE = 1e-8
 COVERED = 30
 # The mass is measured about this many of the witness's points: those with the largest weights.
 PROBED = 16
+# A region where this many points are expected gets none once in 1,000 times.
+FEW_HITS = 7
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,19 @@ class Probe:
     weights: Array
     reaches: Array
 
-    def unseen(self, noticed: float, of_variance: bool = True) -> float:
-        """The share held by points that would each add more than `noticed` times the mean to a sum.
-        Had one been drawn, it would have widened the error bound."""
-        heavy = self.weights * self.reaches > noticed
-        return float((self.masses * self.reaches**of_variance)[heavy].sum())
+    def heavier_than(self, weight: float) -> float:
+        """The share of the mass where a point would add more than this many times the mean."""
+        return float(self.masses[self.weights * self.reaches > weight].sum())
 
-    def worst(self, noticed: float, count: int) -> Array:
-        shares = self.masses * self.reaches * (self.weights * self.reaches > noticed)
+    def unseen(self, count: int) -> tuple[float, float]:
+        """The shares of the mass and of a variance that `count` points may all miss: those of the
+        heaviest places, for as long as only a few points are expected there."""
+        order = np.argsort(-self.weights * self.reaches)
+        rows = order[(count * self.masses / self.weights)[order].cumsum() <= FEW_HITS]
+        return float(self.masses[rows].sum()), float((self.masses * self.reaches)[rows].sum())
+
+    def worst(self, weight: float, count: int) -> Array:
+        shares = self.masses * self.reaches * (self.weights * self.reaches > weight)
         return self.points[np.argsort(-shares)[: min(count, (shares > 0).sum())]]
 
 
