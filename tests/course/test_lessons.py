@@ -85,7 +85,8 @@ def check_page(browse, out, name, solutions):
     path, notebook = (
         out / file(name, solutions) for file in (pages.page_file, pages.notebook_file)
     )
-    for width in (390, 1280):
+    # A page of solutions has no figures, so what fits a phone fits any screen.
+    for width in (390,) if solutions else (390, 1280):
         seen = browse(path, width)
         assert seen.faults == []
     page = seen.page

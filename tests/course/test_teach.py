@@ -1,5 +1,6 @@
 """What `bayestwin teach` writes and keeps. The lessons' cells are not run here."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -66,14 +67,16 @@ def test_only_the_lessons_asked_for_are_built_and_later_ones_join_them(cli, tmp_
 
 
 @pytest.mark.slow
-def test_an_interrupted_build_keeps_the_finished_lessons(cli, stopped_at, browse, tmp_path):
+def test_an_interrupted_build_keeps_the_finished_lessons(cli, stopped_at, tmp_path):
     stopped_at.add("3-geometry")
     done, out = cli("teach", "1", "2", "3"), tmp_path / "course"
     assert done.returncode == 130
     assert "run: bayestwin teach 3-geometry --out course" in done.stderr
     assert len(files_in(out)) == 2 + 2 * 4
-    for page in ("index.html", "2-monte-carlo-error.html", "solutions/2-monte-carlo-error.html"):
-        assert browse(out / page).faults == []
+    for page in out.rglob("*.html"):
+        links = re.findall(r'href="([^":]+)"', page.read_text("utf-8"))
+        assert links
+        assert [link for link in links if not (page.parent / link).is_file()] == []
 
 
 @pytest.mark.usefixtures("in_threads")
