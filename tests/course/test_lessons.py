@@ -18,11 +18,10 @@ UNSOLVED = re.compile(
     r"Not solved yet\. The check's verdict is (disagree|inconclusive)\. Set hints=1 for a hint\."
 )
 
-# A lesson with no PyMC model need not run on both versions of PyMC.
+# These two run samplers of their own, in NumPy, so they need not run on both versions of PyMC.
+OWN_SAMPLERS = ("3-geometry", "4-diagnostics")
 LESSONS = [
-    name
-    if any("import pymc" in cell.text for cell in course.cells_of(name))
-    else pytest.param(name, marks=pytest.mark.once)
+    pytest.param(name, marks=[pytest.mark.once] if name in OWN_SAMPLERS else [])
     for name in course.NAMES
 ]
 # For each exercise: the part of its cell to replace, and what a student might put there without
