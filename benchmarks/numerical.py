@@ -70,7 +70,6 @@ def one_of_posteriordb(folder, name):
 
 
 def speed():
-    bt.derive(numerical.logistic(20, 4))  # What every model shares is compiled once.
     for contender in (
         ("of_derive", 500, 8),
         ("of_nutpie", 500, 8),

@@ -17,7 +17,7 @@ from bayestwin.comparisons.derivation.collapsed import Collapsed
 # Each number costs time at every point, so Deterministics are summarised up to this many in all.
 MOST_DETERMINISTIC = 64
 # The work of weighing a point and counting it, for each number, in numbers computed.
-COUNTING = 50
+COUNTING = 120
 # In sd, for differences.
 SMALL_STEP = 1e-3
 
