@@ -147,9 +147,10 @@ class Survey:
 
     @cached_property
     def surface(self) -> Surface:
-        """With few variables, differences cost less than building the gradient's graph."""
+        """With few variables, differences cost less than building the gradient's graph. That of a
+        loop must be compiled too, which takes far longer."""
         density, d = self.density, (~self.density.discrete).sum()
-        cheap = d**2 * density.cost < CLIMBING_WORK / 16
+        cheap = d**2 * density.cost < CLIMBING_WORK / (1 if density.has_loops else 16)
         return Surface(density.unconstrained, None if cheap else density.gradient)
 
     @cached_property
