@@ -94,7 +94,7 @@ def by_importance(
     return Sampled(
         hierarchy,
         *thinned(points, weights, most_nodes),
-        log_evidence=float(special.logsumexp(log_weights)),
+        log_evidence=float(np.logaddexp.reduce(log_weights)),
         # The standard error that independent points would have. Sobol points do better.
         error=max(1 / effective - 1 / len(points), 0.0) ** 0.5,
         quantiles=np.column_stack([_quantiles(column, weights) for column in points.T]),
@@ -106,7 +106,7 @@ def by_importance(
 
 
 def log_density(mixture: Sequence[Bump], points: Array) -> Array:
-    return special.logsumexp([bump.logpdf(points) for bump in mixture], axis=0)
+    return np.logaddexp.reduce([bump.logpdf(points) for bump in mixture], axis=0)
 
 
 def moments(points: Array, weights: Array) -> tuple[Array, Array]:

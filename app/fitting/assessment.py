@@ -75,7 +75,9 @@ def _intervals(data: Observations, fitted: Fitted, x_new: Array, suits: bool) ->
             " observations. `--integrate` allows for that uncertainty."
         )
     if not suits:
-        return "The 95% intervals may not cover 95% of new observations, as the model does not fit."
+        return (
+            "The 95% intervals may be too wide or too narrow, as the model may not suit the data."
+        )
     text = "The 95% intervals should cover about 95% of new observations"
     if beyond:
         text += ", in the forecast too, as long as the model still holds beyond the data"

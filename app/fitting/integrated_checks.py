@@ -125,7 +125,7 @@ def integrated_again(
 
     effective = _effective(first)
     error = np.hypot(max(1 / effective - 1 / len(first), 0.0) ** 0.5, main.error)
-    estimate = float(special.logsumexp(first))
+    estimate = float(np.logaddexp.reduce(first))
     detail = f"claimed {main.log_evidence:.6g}, and the twin estimates {estimate:.6g} ± {error:.2g}"
     gap = abs(estimate - main.log_evidence) / error
     yield _judged("integral over the hyperparameters", detail, gap, effective, rate)
