@@ -35,7 +35,8 @@ MOST_LOST = 0.5
 BULK = 5
 # So many points are sought again from elsewhere, to see that the map is one to one.
 RETRACED = 8
-# A point that could not be found counts only if its log density is good to this fraction.
+# A point that could not be found counts only if its log density is good to this fraction, or is
+# about as good as is usual.
 SOUND = 1e-11
 # Shared variables must have the same values to this fraction of their size and spread, which a
 # model in single precision can meet.
@@ -66,7 +67,7 @@ class Points:
 @dataclass(frozen=True)
 class Difference:
     """A few sound `points` that show how the densities differ, with what round-off `allows` at
-    each. They start with the one where they differ most, and end with typical ones."""
+    each. They start with the one where they differ most, and end with the most precise."""
 
     pair: Correspondence
     points: Points
@@ -75,12 +76,9 @@ class Difference:
     def is_constant(self, values: Array) -> bool:
         """Whether what is left of the difference, after a repair, is round-off."""
         known = np.isfinite(values)
-        if not known[0] or known.mean() < 0.75:
+        if not (known[0] and known[-1]) or known.mean() < 0.75:
             return False
-        centre = np.median(values[known][-USUAL:])
-        return bool(
-            (np.abs(values - centre) <= self.allows + self.allows[-USUAL:].max())[known].all()
-        )
+        return bool((np.abs(values - values[-1]) <= self.allows + self.allows[-1])[known].all())
 
     @cached_property
     def positions(self) -> dict[Side, Array]:
@@ -224,9 +222,9 @@ def _from_side(pair: Correspondence, side: Side) -> tuple[Points, float, Check |
         return points, edge, Check.of("density", "fail", Finding("equivalence.support", **stray))
     unreached = points.plausible & is_unknown
     if unreached.any():
-        unreached[unreached] = side.round_off(own[unreached]) < SOUND * (
-            1 + np.abs(heights[unreached])
-        )
+        usual = np.median(side.sensitivity(side.posterior[:CHUNK]))
+        sound = np.maximum(SOUND * (1 + np.abs(heights[unreached])), OVER_FIT * usual)
+        unreached[unreached] = side.sensitivity(own[unreached]) < sound
     if stray := _stray(side, own[unreached], heights[unreached]):
         return points, edge, _skipped("unreached", **stray).check
     return points, edge, None
@@ -303,11 +301,18 @@ def _round_off(pair: Correspondence, points: Points) -> Array:
 def _difference(
     pair: Correspondence, points: Points, worst: np.ndarray, allowed: Array
 ) -> Difference:
-    plausible = np.flatnonzero(points.plausible)
-    rows = np.concatenate([worst[:USUAL], plausible[: 5 * USUAL][::-1]])
-    noise = OVER_SHAKE * _round_off(pair, points[rows])
-    sound = (noise < 100 * allowed[rows]) | (rows == worst[0])
-    return Difference(pair, points[rows[sound]], (allowed[rows] + noise)[sound])
+    """The other points are those at which least is allowed, which lie in either bulk."""
+    others = np.setdiff1d(np.flatnonzero(points.plausible), worst[:USUAL])[: 10 * CHUNK]
+    others = (
+        others[allowed[others] <= np.quantile(allowed[others], 0.5)][:CHUNK]
+        if len(others)
+        else others
+    )
+    rows = np.append(worst[:USUAL], others)
+    allows = allowed[rows] + OVER_SHAKE * _round_off(pair, points[rows])
+    order = np.append(0, 1 + np.argsort(-allows[1:]))
+    order = order[(allows[order] < 100 * allowed[rows[order]]) | (order == 0)]
+    return Difference(pair, points[rows[order]], allows[order])
 
 
 def _other_values(pair: Correspondence, points: Points) -> Iterator[Check]:

@@ -12,12 +12,13 @@ from math import prod
 
 import numpy as np
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.density.modes import Mode, climb
 from bayestwin.comparisons.density.summation import Summation, summation
 from bayestwin.comparisons.density.survey import MOST_CLIMBED, Survey
 from bayestwin.comparisons.derivation.collapsed import Collapsed
+from bayestwin.comparisons.derivation.witness import ROUND_OFF
 from bayestwin.comparisons.studies.equivalence.naming import CALL_COST, Translation
 
 # Whether the shared variables depend on another is tried at this many pairs of points, and
@@ -25,6 +26,8 @@ from bayestwin.comparisons.studies.equivalence.naming import CALL_COST, Translat
 PAIRS, GAUSSIAN_POINTS = 32, 100
 # Past this many coordinates, climbing from many starts would take most of a check's time.
 MANY_COORDINATES = 12
+# If fewer points of the posterior than this keep their digits, the best of the prior join them.
+FEWEST_SOUND = 16
 # There are four sets of points, so each has this share of the usual number.
 EFFORT = 0.25
 
@@ -113,7 +116,12 @@ class Side:
         survey = self.survey
         near, particles = self.density.positions(survey.anchors), survey.particles
         particles = survey.rng.permutation(np.unique(particles, axis=0))
-        return interleaved([near[: len(near) // 2 + 1] if survey.modes else near[:0], particles])
+        near = near[: len(near) // 2 + 1] if survey.modes else near[:0]
+        sound = self._keeping_digits(interleaved([near, particles]))
+        if len(sound) >= FEWEST_SOUND:
+            return sound
+        best = self.prior[np.argsort(-self.density.unconstrained(self.prior))[:FEWEST_SOUND]]
+        return np.vstack([sound, best, particles[:1]])
 
     @cached_property
     def prior(self) -> Array:
@@ -122,7 +130,18 @@ class Side:
         positions = interleaved(
             [survey.rng.permutation(survey.listed), survey.prior, survey.scattered]
         )
-        return positions[np.isfinite(positions).all(axis=1)]
+        return self._keeping_digits(positions)
+
+    def sensitivity(self, positions: Array) -> Array:
+        """What moving each number's last bits, on its own, does to the log density."""
+        density, shifts = self.density, self.survey.rng.uniform(-8, 8, positions.shape)
+        moved = positions * (1 + EPSILON * shifts * ~density.discrete)
+        return np.abs(density.unconstrained(moved) - density.unconstrained(positions))
+
+    def _keeping_digits(self, positions: Array) -> Array:
+        """Far down a funnel, effects equal their mean to the last bit, and the density there is
+        an artefact."""
+        return positions[self.sensitivity(positions) < ROUND_OFF]
 
     # The extra variables.
 
