@@ -16,7 +16,9 @@ from bayestwin.comparisons.backends.protocol import MOST_HELD
 STEPS = np.array([1e-4, 1e-2, 1.0, 1e-6])
 # A step whose relative error is below this cannot be bettered usefully.
 GOOD_STEP = 1e-9
-# Newton's method takes at most so many steps, each at the best of these fractions of its length.
+# Newton's method first takes a few whole steps, each of which settles one level of a hierarchy.
+WHOLE_STEPS = 7
+# Failing that, it starts again with steps that are cut to one of these fractions of their length.
 MOST_STEPS, LENGTHS = 40, np.array([1, 1 / 2, 1 / 8, 1 / 64, 1e-3, 1e-5])
 # It has arrived when a step is this small, relative to the coordinate's spread and size. The step
 # is still taken, and that leaves only round-off.
@@ -83,7 +85,11 @@ class Chart:
         parts, rows = [starts[:0]], max(MOST_HELD // (2 * starts.shape[1] ** 2), 1)
         for first in range(0, len(starts), rows):
             some = slice(first, first + rows)
-            parts.append(self._newton(self._straightened(results[some]), starts[some].copy()))
+            wanted = self._straightened(results[some])
+            found = self._newton(wanted, starts[some].copy(), WHOLE_STEPS, LENGTHS[:1])
+            lost = np.isnan(found).any(axis=1)
+            found[lost] = self._newton(wanted[lost], starts[some][lost], MOST_STEPS, LENGTHS)
+            parts.append(found)
         return np.vstack(parts)
 
     @np.errstate(all="ignore")
@@ -164,28 +170,28 @@ class Chart:
                 break
         return best
 
-    def _newton(self, wanted: Array, x: Array) -> Array:
+    def _newton(self, wanted: Array, x: Array, most: int, lengths: Array) -> Array:
         solved, rows = np.full(x.shape, np.nan), np.flatnonzero(np.isfinite(wanted).all(axis=1))
-        for _ in range(MOST_STEPS):
+        for _ in range(most):
             if not len(rows):
                 break
             slopes, gaps = self._slopes(x[rows], self._steps), wanted[rows] - self._at(x[rows])
             steps = _solve(slopes, gaps)
-            tried = np.repeat(x[rows, None], len(LENGTHS), axis=1)
-            tried[..., self._moving] += LENGTHS[:, None] * steps[:, None]
+            tried = np.repeat(x[rows, None], len(lengths), axis=1)
+            tried[..., self._moving] += lengths[:, None] * steps[:, None]
             size = self._scale(x[rows]) + 1e-6 * np.abs(x[rows][:, self._moving])
             done = (np.abs(steps) <= ARRIVED * size).all(axis=1)
             solved[rows[done]] = tried[done, 0]
             going = ~done & np.isfinite(steps).all(axis=1)
             rows, tried, slopes, size = rows[going], tried[going], slopes[going], size[going]
-            if len(rows):
+            if len(lengths) == 1:
+                x[rows] = tried[:, 0]
+            elif len(rows):
                 # A step is good if the next would be shorter, which holds in any units of the
                 # results (Deuflhard, 2004). The longest good one is taken.
                 left = np.linalg.solve(slopes, (wanted[rows, None] - self._at(tried)).mT)
                 before = np.linalg.norm(steps[going] / size, axis=1, keepdims=True)
                 is_good = np.linalg.norm(left / size[..., None], axis=1) < before
-                # A whole step often settles some coordinates, and leaves the rest to the next.
-                is_good[:, 0] |= ~is_good[:, :3].any(axis=1) & np.isfinite(left[..., 0]).all(axis=1)
                 x[rows] = tried[np.arange(len(rows)), is_good.argmax(axis=1)]
                 rows = rows[is_good.any(axis=1)]
         return solved
