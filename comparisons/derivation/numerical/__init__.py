@@ -32,6 +32,8 @@ from bayestwin.comparisons.derivation.witness import Witness, call_witness
 MOST_DIMENSIONS, MOST_ATTEMPTS = 32, 6
 # No integral is attempted if the work allows fewer points than this, and none uses more than MOST.
 FEWEST_POINTS, FIRST_POINTS, MOST_POINTS = 2**14, 2**16, 2**22
+# Points come in powers of 2, and the last doubling may overrun the work by this factor.
+OVERRUN = 1.1
 # A round of adaptation has this many points for each dimension or pair of modes, and all rounds
 # this share of the work. So has each set of climbs, and the search for somewhere to start.
 ROUND_POINTS, ADAPTING, CLIMBING, STARTING = 1500, 0.15, 0.01, 0.005
@@ -125,7 +127,7 @@ def _integrated(pilot: Weighted, probe: Probe, work: float, request: Request) ->
     target = pilot.target
     tally = Tally(target, pilot, target.collapsed.survey.rng)
     most = min(work / (target.work + pilot.proposal.work), MOST_POINTS)
-    most = 2 ** round(np.log2(most))  # Each scramble's points come in powers of 2.
+    most = 2 ** int(np.log2(OVERRUN * most))
     count = min(FIRST_POINTS, most)
     while True:
         tally.extend_to(count)

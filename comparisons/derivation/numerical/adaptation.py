@@ -18,6 +18,11 @@ from bayestwin.comparisons.derivation.numerical.target import Target
 # Rounds end when the points are worth this share of their number, or after PATIENCE rounds that
 # each gained less than a factor GAIN.
 GOOD, GAIN, PATIENCE, MOST_ROUNDS = 0.8, 1.05, 3, 30
+# These are made whatever they gain, and add no normals.
+FIRST_ROUNDS = 2
+# With a gradient, this share will do. The control variates then gain more than a better fit would,
+# and do not work through a change of variables.
+GOOD_WITH_SLOPE = 0.7
 # Points that are worth less than this share of their number are far from the posterior.
 LOST = 0.02
 # A posterior is straightened only if its lesser modes hold under this share of the mass.
@@ -133,7 +138,12 @@ def adapted(
         return weighted(new, _covering(Proposal([standard]), new.moved(modes)), count, rng)
 
     best = weighted(target, start, count // 2, rng)
-    best = _improved(best, lambda latest: as_mixture(latest, False), 2)
+    # Even a start that looks good is centred on the mode, and is short in the longer tail.
+    for _ in range(FIRST_ROUNDS):
+        if best.efficiency and (refitted := as_mixture(best, False)).efficiency:
+            best = refitted
+    if target.has_slope and best.efficiency > GOOD_WITH_SLOPE:
+        return best
     shares = special.softmax([mode.log_mass for mode in modes] or [0])
     if not target.maps and shares[0] > 1 - MINOR_MODES:
         plain, best = best, _improved(best, straighter, 3)

@@ -102,6 +102,10 @@ class Target:
         return each + COUNTING * len(self.is_free)
 
     @property
+    def has_slope(self) -> bool:
+        return bool(self._compiled and self._compiled.has_gradient and not self.maps)
+
+    @property
     def surface(self) -> Surface:
         """For climbing, on points that are `mapped`."""
         compiled, height = self._compiled, self.through().height
@@ -167,7 +171,7 @@ class Target:
             height, slope = (
                 compiled.evaluate(x) if compiled else (self.density.unconstrained(x), None)
             )
-            slope = slope if compiled and compiled.has_gradient and not self.maps else None
+            slope = slope if self.has_slope else None
         return Evaluated(_finite_or_impossible(height + log_jacobian), slope, means, sds, misfit)
 
     def completed(self, points: Array, rng: np.random.Generator) -> Array:
