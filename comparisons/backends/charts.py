@@ -18,7 +18,7 @@ STEPS = np.array([1e-4, 1e-2, 1.0, 1e-6])
 GOOD_STEP = 1e-9
 # Newton's method first takes a few whole steps, each of which settles one level of a hierarchy.
 WHOLE_STEPS = 7
-# Failing that, it starts again with steps that are cut to one of these fractions of their length.
+# Failing that, it starts from a typical point, with steps cut to one of these fractions.
 MOST_STEPS, LENGTHS = 40, np.array([1, 1 / 2, 1 / 8, 1 / 64, 1e-3, 1e-5])
 # It has arrived when a step is this small, relative to the coordinate's spread and size. The step
 # is still taken, and that leaves only round-off.
@@ -73,8 +73,13 @@ class Chart:
             )
             # Richardson's extrapolation removes the error that goes as the step squared.
             (sign, value), rough = _slogdet((4 * fine - coarse) / 3), _slogdet(fine)[1]
-            undone = np.log(self._function(some)[:, self._logged]).sum(axis=1)
-            parts.append(np.array([value + undone, np.abs(value - rough), sign]))
+            results = self._function(some)
+            error = np.abs(value - rough) + self._rounding(
+                some, results, fine, stretch * self._steps
+            )
+            parts.append(
+                np.array([value + np.log(results[:, self._logged]).sum(axis=1), error, sign])
+            )
         value, error, sign = np.hstack(parts)
         return np.where(error < UNSURE, value, np.nan), error, sign
 
@@ -88,7 +93,9 @@ class Chart:
             wanted = self._straightened(results[some])
             found = self._newton(wanted, starts[some].copy(), WHOLE_STEPS, LENGTHS[:1])
             lost = np.isnan(found).any(axis=1)
-            found[lost] = self._newton(wanted[lost], starts[some][lost], MOST_STEPS, LENGTHS)
+            typical = starts[some][lost]
+            typical[:, self._moving] = self._known[0, self._moving]
+            found[lost] = self._newton(wanted[lost], typical, MOST_STEPS, LENGTHS)
             parts.append(found)
         return np.vstack(parts)
 
@@ -141,6 +148,13 @@ class Chart:
         # The step as it was rounded is the one to divide by.
         widths = np.subtract(*moved[:, :, groups, self._moving])
         return np.where(pattern, (changes / widths[..., None]).mT, 0)
+
+    def _rounding(self, positions: Array, results: Array, slopes: Array, steps: Array) -> Array:
+        """Two steps may round alike by luck, so the last bit of the results is counted too. Each
+        coordinate is judged by the result that shows its step most clearly."""
+        last_bits = EPSILON * np.where(self._logged, 1, np.abs(results))[..., None] + 1e-300
+        clearest = (np.abs(slopes) / last_bits).max(axis=1) * steps * self._scale(positions)
+        return (1 / clearest).sum(axis=1)
 
     def _groups(self, positions: Array) -> tuple[np.ndarray, np.ndarray]:
         """Coordinates that change no result in common can be moved together (Curtis, Powell and

@@ -342,3 +342,13 @@ def test_generated_pairs(seed):
     result = bt.check_equivalent(pair.first, pair.second, sample=False)
     assert (result.cause or result.verdict) == ("mismatch" if pair.slip else "agree"), result
     assert pairs.named_causes(result) == {pair.cause} - {None}, result
+
+
+def test_a_probability_that_rounds_to_one_is_no_mismatch():
+    def vague(by_hand):
+        x = pm.Normal("x", 0, 30) if by_hand else None
+        p = pm.Deterministic("p", pm.math.invlogit(x)) if by_hand else pm.LogitNormal("p", 0, 30)
+        pm.Binomial("y", 5, p, observed=5)
+
+    result = bt.check_equivalent(model(vague, False), model(vague, True), sample=False)
+    assert result.verdict != "disagree", result

@@ -171,12 +171,10 @@ def _compare(pair: Correspondence, tolerance: float) -> tuple[ByDensity, list[Ar
         noise = OVER_SHAKE * _round_off(pair, points[rows]) / scale[rows]
         if len(real := rows[(excess[rows] > limit + noise) & (noise < WIDEST)]):
             shown = _difference(pair, points, real, max(FLOOR, OVER_FIT * usual) * scale)
-            check = judged(
-                Finding("equivalence.points", points=len(points), lost=0.0),
-                excess[real].max(),
-                limit,
-            )
-            return ByDensity(check, None, shown), [shown.points.source[:2], shown.points.target[:2]]
+            if not shown.is_constant(shown.points.difference):
+                finding = Finding("equivalence.points", points=len(points), lost=0.0)
+                result = ByDensity(judged(finding, excess[real].max(), limit), None, shown)
+                return result, [shown.points.source[:2], shown.points.target[:2]]
         is_sound[rows] = False
 
     sound, positions = points[is_sound], [typical.source[:2], typical.target[:2]]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import cycle
 from math import prod
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.density.modes import Mode, climb
+from bayestwin.comparisons.density.probes import SAFE
 from bayestwin.comparisons.density.summation import Summation, summation
 from bayestwin.comparisons.density.survey import MOST_CLIMBED, Survey
 from bayestwin.comparisons.derivation.collapsed import Collapsed
@@ -28,23 +30,36 @@ PAIRS, GAUSSIAN_POINTS = 32, 100
 MANY_COORDINATES = 12
 # If fewer points of the posterior than this keep their digits, the best of the prior join them.
 FEWEST_SOUND = 16
+# So many points are drawn from Laplace's approximations at the modes.
+NEAR_MODES = 200
 # There are four sets of points, so each has this share of the usual number.
 EFFORT = 0.25
 
 
 class QuickSurvey(Survey):
-    """In many dimensions it climbs only from the best of its particles."""
+    """It climbs from the best point that it has seen, and in few dimensions from others too."""
 
     def __init__(self, density: Density, rng: np.random.Generator) -> None:
         super().__init__(density, rng, effort=EFFORT)
 
     @cached_property
     def modes(self) -> list[Mode]:
-        density = self.density
-        if not MANY_COORDINATES < len(density.start) <= MOST_CLIMBED or density.discrete.any():
+        density, size = self.density, int((~self.density.discrete).sum())
+        if size > MOST_CLIMBED:
             return super().modes
-        best = self.particles[[density.unconstrained(self.particles).argmax()]]
+        if size <= MANY_COORDINATES and (modes := super().modes):
+            return modes
+        seen = np.vstack([self.particles, self.scattered])
+        seen = seen[sensitivity(density, seen, self.rng) < ROUND_OFF]
+        best = seen[np.argsort(-density.unconstrained(seen))[:1]]
         return climb(self.surface, best, ~density.discrete)
+
+
+def sensitivity(density: Density, positions: Array, rng: np.random.Generator) -> Array:
+    """What moving each number's last bits, on its own, does to the log density. Far down a funnel,
+    effects equal their mean to the last bit, and the density there is an artefact."""
+    moved = positions * (1 + EPSILON * rng.uniform(-8, 8, positions.shape) * ~density.discrete)
+    return np.abs(density.unconstrained(moved) - density.unconstrained(positions))
 
 
 class Side:
@@ -114,9 +129,14 @@ class Side:
     def posterior(self) -> Array:
         """Positions that are roughly from the posterior, by two searches that take turns."""
         survey = self.survey
-        near, particles = self.density.positions(survey.anchors), survey.particles
-        particles = survey.rng.permutation(np.unique(particles, axis=0))
-        near = near[: len(near) // 2 + 1] if survey.modes else near[:0]
+        particles = survey.rng.permutation(np.unique(survey.particles, axis=0))
+        near = particles[:0]
+        if modes := survey.modes:
+            z = survey.rng.standard_normal((NEAR_MODES, modes[0].axes.shape[1]))
+            near = np.array([m.position + m.axes @ own for m, own in zip(cycle(modes), z)])
+            # Particles that have not reached the posterior are no guide to where it lies.
+            usual = np.quantile(self.density.unconstrained(near), 0.5, method="lower")
+            particles = particles[self.density.unconstrained(particles) > usual - SAFE]
         sound = self._keeping_digits(interleaved([near, particles]))
         if len(sound) >= FEWEST_SOUND:
             return sound
@@ -133,14 +153,9 @@ class Side:
         return self._keeping_digits(positions)
 
     def sensitivity(self, positions: Array) -> Array:
-        """What moving each number's last bits, on its own, does to the log density."""
-        density, shifts = self.density, self.survey.rng.uniform(-8, 8, positions.shape)
-        moved = positions * (1 + EPSILON * shifts * ~density.discrete)
-        return np.abs(density.unconstrained(moved) - density.unconstrained(positions))
+        return sensitivity(self.density, positions, self.survey.rng)
 
     def _keeping_digits(self, positions: Array) -> Array:
-        """Far down a funnel, effects equal their mean to the last bit, and the density there is
-        an artefact."""
         return positions[self.sensitivity(positions) < ROUND_OFF]
 
     # The extra variables.
