@@ -137,7 +137,8 @@ def fit(
         if exact_only:
             skipped = Check("NUTS", "draws", "skipped", "only the exact fit was asked for")
             remark = "The result is unchecked: NUTS was not run."
-            outcome = Outcome("fit", settings, Case(None, {}), [skipped], [remark])
+            meaning = "No check was run, since only the fit itself was asked for."
+            outcome = Outcome("fit", settings, Case(None, {}), [skipped], [remark], meaning=meaning)
         else:
             outcome = _checked(fitted, some, settings, progress)
             if log:
