@@ -168,13 +168,16 @@ def test_a_growing_spread_is_named_and_logs_remove_it():
     assert "No sign of misfit" in logged.notes[-1]
     assert logged.exact["log_evidence"] > plain.exact["log_evidence"]
 
-    by_hand = exactly(logs, "polynomial", predict=[2]).predictions.iloc[0]
-    row, oracle = (
-        logged.predictions.iloc[0],
-        stats.lognorm(by_hand.noisy_sd, 0, np.exp(by_hand["mean"])),
-    )
+    ends = exactly(logs, "polynomial", predict=[2]).predictions.loc[0, ENDS]
+    assert list(logged.predictions.loc[0, ENDS]) == pytest.approx(np.exp(list(ends)))
+
+    # A plug-in prediction is a single normal, so in y's units it is exactly log-normal.
+    tuned = {"model": "polynomial", "integrate": False, "predict": [2]}
+    by_hand = exactly(logs, **tuned).predictions.iloc[0]
+    row = exactly(table, log=True, **tuned).predictions.iloc[0]
+    oracle = stats.lognorm(by_hand.noisy_sd, 0, np.exp(by_hand["mean"]))
     assert list(row[["mean", "noisy_sd", "median", *ENDS]]) == pytest.approx(
-        [oracle.mean(), oracle.std(), oracle.median(), *np.exp(list(by_hand[ENDS]))]
+        [oracle.mean(), oracle.std(), oracle.median(), *oracle.interval(0.95)]
     )
 
 
