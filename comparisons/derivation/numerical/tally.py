@@ -136,7 +136,7 @@ class Tally:
         """The log of a weight such that heavier points hold no more than this share of the mass."""
         masses = self._total(lambda stream: stream.by_weight)
         above = 1 - masses.cumsum()[:-1] / masses.sum()
-        return float(LOG_WEIGHTS[min((above > share).sum(), len(above) - 1)] + self.log_unit)
+        return float(LOG_WEIGHTS[min(int((above > share).sum()), len(above) - 1)] + self.log_unit)
 
     def _total(self, part: Callable[[_Stream], Array]) -> Array:
         return np.sum([stream.factor * part(stream) for stream in self._streams], axis=0)
