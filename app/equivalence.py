@@ -126,7 +126,8 @@ def as_outcome(
         for name in (*density.shapes, *density.structure.data)
     }
     remarks = list(words.hints(found.checks, found.findings))
-    if decide(found.checks)[0] == "disagree":
+    is_close = any(finding.code == "close" for finding in found.findings)
+    if decide(found.checks)[0] == "disagree" and not is_close:
         remarks.append(
             words.distances(found.moments[0].labels, *found.distances, found.unhealthy)
             if found.moments

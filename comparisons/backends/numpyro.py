@@ -30,6 +30,9 @@ from bayestwin.comparisons.backends.structure import PriorKind, Structure, Varia
 MOST_IN_BATCH, WORK_OF_BATCH = 256, 1e6
 # The work of a point, for each number that the model draws, observes or records.
 NUMBER_COST = 20
+# JAX's log beta function is good only to about this, even in double precision, which a test
+# confirms. The negative binomial and the beta-binomial call it for each observation.
+BETALN_ERROR = 2e-6
 WARM_UP, MOST_DEPTH = 1000, 10
 # The attribute that holds each family's scale, and what its users call that.
 SCALES = {
@@ -289,6 +292,12 @@ class NumPyroStructure(Structure):
         return super().depends_on(names) if is_free else self.density.free
 
     @property
+    def approximation(self) -> float:
+        sites = [self.density.sites[name] for name in self.density.term_names]
+        count = sum(np.size(site["value"]) for site in sites if _uses_betaln(site["fn"]))
+        return BETALN_ERROR * count
+
+    @property
     def data(self) -> dict[Any, Array]:
         """The model's arguments."""
         given = self.density.arguments.arguments
@@ -371,6 +380,13 @@ def _first_trace(run: Callable[[], None]) -> dict[str, Site]:
 
 def _bijection(site: Site) -> Any:
     return biject_to(site["fn"].support)
+
+
+def _uses_betaln(fn: Any) -> bool:
+    inner = getattr(fn, "base_dist", None) or getattr(fn, "component_distribution", None)
+    parts = [inner] if inner else getattr(fn, "component_distributions", [])
+    is_own = isinstance(fn, distributions.GammaPoisson | distributions.BetaBinomial)
+    return is_own or any(map(_uses_betaln, parts))
 
 
 def _plain_name(bijection: Any) -> str:

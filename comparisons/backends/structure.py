@@ -85,6 +85,11 @@ class Structure:
         return []
 
     @property
+    def approximation(self) -> float:
+        """How far the log density may be off because its library approximates a function."""
+        return 0.0
+
+    @property
     def overflowed_type(self) -> str:
         """The integer type in which the model's own arithmetic overflows, if there is one."""
         return ""

@@ -23,6 +23,8 @@ NAMES = {
 OTHERS_DECIDE = "so the posteriors themselves must be compared"
 # A difference is shown if it is at least this many times its Monte Carlo error.
 CLEAR = 3
+# Nor is it shown if it is less than this fraction of the other kind.
+MINOR = 0.01
 # By what a family calls its scale, and the power of it that the other model has.
 SLIPS = {
     ("sd", 2): "was a variance given as an sd in the {other} model?",
@@ -45,6 +47,8 @@ POWERS = {
 
 
 def worded(check: Check) -> Check:
+    if check.code == "draws.not_needed":
+        return replace(check, name="draws", detail="the verdict needed none")
     if check.topic in NAMES:
         return replace(check, name=NAMES[check.topic], detail=_detail(check))
     own = sentences.worded(check)
@@ -99,7 +103,8 @@ def hints(checks: Sequence[Check], findings: Sequence[Finding]) -> Iterator[str 
             isinstance(r, Suspect) for r in remarks
         ):
             yield (
-                "The difference is small. If it comes from rounded numbers or from jitter, and you "
+                "The difference is small. If it comes from rounded numbers, from jitter or from a "
+                "library's approximation of a special function, and you "
                 f"accept that, pass tolerance={room:.0e}."
             )
 
@@ -108,6 +113,8 @@ def distances(labels: Sequence[str], means: Array, sds: Array, unhealthy: Sequen
     """`means` has the shifts in sd and their errors as rows, and `sds` the same for the ratios of
     the sds less 1."""
     (i, clear_mean), (j, clear_sd) = map(_largest, (means, sds))
+    sizes = np.nan_to_num(np.abs([means[0, i] * clear_mean, sds[0, j] * clear_sd]))
+    clear_mean, clear_sd = sizes > MINOR * sizes.max()
     parts = []
     if clear_mean:
         way = "higher" if means[0, i] > 0 else "lower"
@@ -200,8 +207,6 @@ def _detail(check: Check) -> str:
                 f"the means and sds that were derived from the two models differ by up to "
                 f"{check.value:.1e} sd; {check.limit:.1e} is allowed{too_wide}"
             )
-        case "posteriors.settled":
-            return "none were needed for the verdict"
         case "posteriors.not_asked":
             return (
                 f"the {facts['model']} model's posterior could not be derived, so this needs "
@@ -250,6 +255,19 @@ def _remark(finding: Finding) -> str | Suspect:
             return (
                 f"The {model} model also has {_listed(facts['names'])}, which was integrated out."
             )
+        case "labels":
+            return (
+                f"The two models have the labels of {_listed(facts['names'])} in different orders, "
+                "and were compared label by label. Check that each one's indices follow its "
+                "own order."
+            )
+        case "close":
+            return (
+                "The posteriors are close: where they have mass, the ratio of their "
+                "densities varies "
+                f"by only about {facts['spread']:.0e}, so no mean differs by much more than "
+                "that many sd."
+            )
         case "lengths":
             return (
                 "The models have different data: the length of {name} is {lengths[0]:,} in "
@@ -258,7 +276,11 @@ def _remark(finding: Finding) -> str | Suspect:
             ).format(**facts)
         case "data":
             name, index = facts["name"], facts["index"]
-            place = f"{name}{list(index)}" if name else f"element {list(index)} of an array"
+            place = (
+                f"{name}{list(index)}"
+                if name
+                else f"element {list(index)} of an array that has no name"
+            )
             rows = (
                 "only that row differs" if facts["rows"] == 1 else f"{facts['rows']:,} rows differ"
             )

@@ -352,3 +352,25 @@ def test_a_probability_that_rounds_to_one_is_no_mismatch():
 
     result = bt.check_equivalent(model(vague, False), model(vague, True), sample=False)
     assert result.verdict != "disagree", result
+
+
+def test_labelled_variables_are_compared_label_by_label():
+    def doses(order, coded_by):
+        pm.modelcontext(None).add_coord("dose", order)
+        codes = np.array([coded_by.index(dose) for dose in ["low", "mid", "high"] * 8])
+        pm.Normal("y", pm.Normal("effect", dims="dose")[codes], observed=Y)
+
+    usual, other = ["low", "mid", "high"], ["high", "low", "mid"]
+    first = model(doses, usual, usual)
+    bt.check_equivalent(first, model(doses, other, other)).assert_agrees()
+    stale = bt.check_equivalent(first, model(doses, other, usual))
+    assert stale.cause == "mismatch"
+    assert any("in different orders" in hint for hint in stale.hints)
+    means = stale.estimates()
+    assert means.first_mean.to_numpy() == pytest.approx(np.roll(means.second_mean, 1))
+
+
+def test_a_small_difference_is_sized_without_draws_and_a_tolerance_accepts_it():
+    first, second = model(line), model(line, True, 3.001)
+    assert "The posteriors are close" in " ".join(bt.check_equivalent(first, second).hints)
+    bt.check_equivalent(first, second, tolerance=1e-3).assert_agrees()

@@ -10,7 +10,7 @@ import numpy as np
 import ports
 import pymc as pm
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import bayestwin as bt
 
@@ -147,3 +147,28 @@ def test_a_base_install_needs_neither_library_and_names_the_extras():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "bayestwin[numpyro]" in done.stdout, done.stderr
     assert "bayestwin[stan]" in done.stdout
+
+
+def test_the_error_in_jax_s_log_beta_function_is_allowed_for(numpyro):
+    import jax
+
+    from bayestwin.comparisons.backends.numpyro import BETALN_ERROR
+
+    a, b = np.meshgrid(np.geomspace(0.01, 1e3, 300), np.arange(1.0, 300))
+    with jax.enable_x64(True):
+        assert np.abs(jax.scipy.special.betaln(a, b) - special.betaln(a, b)).max() < BETALN_ERROR
+    y = np.random.default_rng(0).negative_binomial(5, 0.3, 80)
+
+    def counts(rate):
+        dist = numpyro.distributions
+        mean = numpyro.sample("mean", dist.Exponential(0.1))
+        alpha = numpyro.sample("alpha", dist.Exponential(rate))
+        numpyro.sample("y", dist.NegativeBinomial2(mean, alpha), obs=y)
+
+    with pm.Model() as model:
+        mean, alpha = pm.Exponential("mean", 0.1), pm.Exponential("alpha", 0.5)
+        pm.NegativeBinomial("y", mu=mean, alpha=alpha, observed=y)
+    bt.check_equivalent(model, bt.from_numpyro(counts, 0.5), sample=False).assert_agrees()
+    assert (
+        bt.check_equivalent(model, bt.from_numpyro(counts, 0.51), sample=False).cause == "mismatch"
+    )

@@ -22,12 +22,17 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.checks import Check, Finding, decide
+from bayestwin.comparisons.density.compare import WIDEST
 from bayestwin.comparisons.draws.two_samples import TIED
 from bayestwin.comparisons.draws.whitened import Resolution
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.equivalence import locating, repairs
 from bayestwin.comparisons.studies.equivalence.densities import USUAL, ByDensity, compare_densities
-from bayestwin.comparisons.studies.equivalence.naming import shared_names, translation_of
+from bayestwin.comparisons.studies.equivalence.naming import (
+    label_orders,
+    shared_names,
+    translation_of,
+)
 from bayestwin.comparisons.studies.equivalence.posteriors import (
     Moments,
     Posterior,
@@ -98,8 +103,10 @@ def run_equivalence(
             translation = translation_of(mapping, first.density, second.density, typical)
         wanted, common = shared_names(first.density, second.density, names, translation)
 
+        orders = label_orders(first.density, second.density, translation)
+
         def sides_for(names: Sequence[str]) -> tuple[Side, Side]:
-            return Side("first", first, names, translation), Side("second", second, names, None)
+            return Side("first", first, names, translation, orders), Side("second", second, names)
 
         progress("comparing the densities")
         sides = sides_for(wanted)
@@ -117,7 +124,7 @@ def run_equivalence(
             progress("deriving")
             checks += filter(None, [by_derivation(posteriors[0], posteriors[1], tolerance)])
         if any(check.status == "fail" for check in checks) or by_density.check.status == "pass":
-            checks.append(Check.of("draws", "skipped", Finding("posteriors.settled")))
+            checks.append(Check.of("draws", "skipped", Finding("draws.not_needed")))
         else:
             own, test = by_draws(posteriors, settings, rng, progress)
             checks, resolution = [*checks, *own], test.resolution if test else None
@@ -127,10 +134,15 @@ def run_equivalence(
 
 def _diagnosis(by_density: ByDensity, first: Side, second: Side) -> list[Finding]:
     findings = list(repairs.unequal_lengths(first, second))
+    if first.orders:
+        findings.append(Finding("labels", names=list(first.orders)))
     if difference := by_density.difference:
         variables = locating.variables(difference)
         causes = repairs.causes(difference, variables["names"])
-        return [*causes, *findings, variables, *locating.terms(difference)]
+        findings = [*causes, *findings, variables, *locating.terms(difference)]
+        # So small a difference says how near the posteriors are better than draws could.
+        if (spread := float(np.ptp(difference.points.difference))) < WIDEST:
+            findings.append(Finding("close", spread=spread))
     if by_density.check.status != "fail":
         findings += [
             Finding("extra", model=s.title, names=s.extra) for s in (first, second) if s.extra

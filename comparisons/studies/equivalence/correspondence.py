@@ -74,9 +74,9 @@ class Correspondence:
         assert other.chart
         wanted = own.place(positions)
         starts = other.chart.nearest(wanted)
-        points = side.density.values(positions)
         for name in set(other.side.kept) & set(other.side.density.integers):
-            starts[:, other.side.density.spans[name]] = points[name].reshape(len(starts), -1)
+            values = other.side.aligned(name, side.shown(positions)[name], back=True)
+            starts[:, other.side.density.spans[name]] = values.reshape(len(starts), -1)
         return other.chart.inverse(wanted, starts)
 
     def log_jacobian(
@@ -146,7 +146,9 @@ def _same_whole_numbers(source: Side, target: Side) -> bool:
     if own != others or not own <= set(source.names):
         return False
     return all(
-        np.array_equal(side.shown(side.prior)[name], side.density.values(side.prior)[name])
+        np.array_equal(
+            side.shown(side.prior)[name], side.aligned(name, side.density.values(side.prior)[name])
+        )
         for side in (source, target)
         for name in own
         if side.translation

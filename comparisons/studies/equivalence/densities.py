@@ -163,14 +163,16 @@ def _compare(pair: Correspondence, tolerance: float) -> tuple[ByDensity, list[Ar
     scale = scale * np.exp((np.array(edges) - points.heights).min(axis=1).clip(0, 600))
     excess = np.abs(points.difference - centre) / scale
     usual = np.median(_round_off(pair, typical) / scale[: len(typical)])
-    limit = max(FLOOR, tolerance, OVER_FIT * usual)
+    approximation = sum(side.density.structure.approximation for side in pair.sides)
+    round_off = max(FLOOR, OVER_FIT * usual, approximation)
+    limit = max(round_off, tolerance)
     suspects = np.argsort(-excess)
     suspects, is_sound = suspects[excess[suspects] > limit], np.ones(len(points), bool)
     for first in range(0, len(suspects), CHUNK):
         rows = suspects[first : first + CHUNK]
         noise = OVER_SHAKE * _round_off(pair, points[rows]) / scale[rows]
         if len(real := rows[(excess[rows] > limit + noise) & (noise < WIDEST)]):
-            shown = _difference(pair, points, real, max(FLOOR, OVER_FIT * usual) * scale)
+            shown = _difference(pair, points, real, round_off * scale)
             if not shown.is_constant(shown.points.difference):
                 finding = Finding("equivalence.points", points=len(points), lost=0.0)
                 result = ByDensity(judged(finding, excess[real].max(), limit), None, shown)

@@ -26,6 +26,12 @@ class Translation:
     integers: Sequence[str]
     only_renames: bool
 
+    def source_of(self, name: str, first: Density) -> str | None:
+        """What the first model calls one of the second's variables. None if it is computed."""
+        if name not in self.shapes:
+            return name
+        return self.function({k: k for k in first.shapes})[name] if self.only_renames else None
+
     @np.errstate(all="ignore")
     def __call__(self, points: Values) -> dict[str, Array]:
         """NaN at a point so far out that the function's arithmetic refuses it."""
@@ -123,6 +129,32 @@ def shared_names(
             )
     alike = [name for name in common if shapes[name] == second.shapes[name]]
     return [name for name in alike if name in wanted], alike
+
+
+def label_orders(
+    first: Density, second: Density, translation: Translation | None
+) -> dict[str, np.ndarray]:
+    """For each variable whose labels the two models have in different orders: which of the first's
+    numbers is at each place in the second's. Without the same labels, places are matched."""
+    orders = {}
+    for name, shape in second.shapes.items():
+        own = translation.source_of(name, first) if translation else name
+        if own is None or first.shapes.get(own) != shape:
+            continue
+        places = order = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+        axes = zip(
+            first.structure.coordinates(own), second.structure.coordinates(name), strict=False
+        )
+        for axis, ((_, ours), (_, theirs)) in enumerate(axes):
+            if (
+                ours is not None
+                and theirs is not None
+                and len(set(ours) & set(theirs)) == shape[axis]
+            ):
+                order = order.take(list(map(list(ours).index, theirs)), axis)
+        if (order != places).any():
+            orders[name] = order.ravel()
+    return orders
 
 
 def not_one_to_one() -> ValueError:

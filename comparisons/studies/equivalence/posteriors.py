@@ -124,7 +124,11 @@ class Posterior:
         for name, x in side.shown(side.posterior[:1]).items():
             own = side.own_name(name)
             known = self.exact.moments(own) if self.exact and own else None
-            parts.append(np.full((2, x.size), np.nan) if known is None else np.array(known))
+            parts.append(
+                np.full((2, x.size), np.nan)
+                if known is None
+                else side.aligned(name, np.array(known))
+            )
         return np.hstack(parts)
 
     def moments(self) -> Moments:

@@ -6,7 +6,7 @@ and random effects that are Gaussian given the rest.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import cycle
 from math import prod
@@ -64,13 +64,19 @@ def sensitivity(density: Density, positions: Array, rng: np.random.Generator) ->
 
 class Side:
     """`title` is "first" or "second". `names` are the shared variables, as the second model calls
-    them, and the first may need a `translation` to give them."""
+    them, and the first may need a `translation` to give them. It may also have the
+    labels of some in other `orders`."""
 
     def __init__(
-        self, title: str, survey: Survey, names: Sequence[str], translation: Translation | None
+        self,
+        title: str,
+        survey: Survey,
+        names: Sequence[str],
+        translation: Translation | None = None,
+        orders: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         self.title, self.whole, self.names, self.translation = title, survey, names, translation
-        density = survey.density
+        density, self.orders = survey.density, orders or {}
         self._needed = list(density.shapes if translation else names)
         spare = density.structure.integrable(self._needed)
         reduced = density.structure.without(spare)
@@ -78,7 +84,13 @@ class Side:
         self.density = self.survey.density
 
     def with_density(self, density: Density) -> Side:
-        return Side(self.title, QuickSurvey(density, self.survey.rng), self.names, self.translation)
+        return Side(
+            self.title,
+            QuickSurvey(density, self.survey.rng),
+            self.names,
+            self.translation,
+            self.orders,
+        )
 
     # The shared variables.
 
@@ -90,7 +102,7 @@ class Side:
         if missing := [name for name in self._needed if name not in points]:
             points = {**points, **self.whole.density.computed(points, missing)}
         values = {**points, **(self.translation(points) if self.translation else {})}
-        return {name: values[name] for name in self.names}
+        return {name: self.aligned(name, values[name]) for name in self.names}
 
     def flat(self, positions: Array) -> Array:
         return np.hstack(
@@ -99,11 +111,14 @@ class Side:
 
     def own_name(self, name: str) -> str | None:
         """What this model calls a shared variable. None if a mapping computes it."""
-        translation = self.translation
-        if not (translation and name in translation.shapes):
-            return name
-        is_renamed = translation.only_renames
-        return translation.function({k: k for k in self._needed})[name] if is_renamed else None
+        return self.translation.source_of(name, self.whole.density) if self.translation else name
+
+    def aligned(self, name: str, values: Array, back: bool = False) -> Array:
+        """Rows of a variable in the second model's order of labels, or `back` in this model's."""
+        if (order := self.orders.get(name)) is None:
+            return values
+        flat = values.reshape(len(values), len(order))
+        return flat[:, np.argsort(order) if back else order].reshape(values.shape)
 
     @property
     def is_direct(self) -> bool:
@@ -115,7 +130,9 @@ class Side:
         """The inverse of `shown`, if it `is_direct`. NaN is outside a variable's domain."""
         count = len(shown[self.names[0]])
         points = {k: np.repeat(x, count, 0) for k, x in self._placeholders.items()}
-        return self.density.positions(points | {name: shown[name] for name in self.kept})
+        return self.density.positions(
+            points | {k: self.aligned(k, shown[k], back=True) for k in self.kept}
+        )
 
     @property
     def cost_of_showing(self) -> float:
