@@ -6,7 +6,7 @@ Jacobian of that function. A claim about them can then be tested as any other is
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from math import prod
 
@@ -21,6 +21,8 @@ from bayestwin.comparisons.density.survey import Survey
 JACOBIAN = "the Jacobian"
 # The function is studied at this many points from the prior, besides the survey's anchors.
 KNOWN = 100
+# A fold is sought at those points, and at these multiples of their distance from the first.
+WIDER = (1, 5, 25)
 # Newton's method takes about this many determinants' worth of evaluations, each of which is this
 # share of the model's own work.
 NEWTON, SHARE_OF_WORK = 4, 0.3
@@ -115,8 +117,11 @@ class Reparametrised(Density):
 
     def is_one_to_one(self, rng: np.random.Generator) -> bool:
         """The variables that stay must not change with the old ones, as a bound could make them."""
-        value, _, signs = self.chart.log_determinant(self.known)
-        known, kept = self.known[np.isfinite(value)], [k for k in self.free if k not in self.new]
+        # A claim is probed far out in its tails, so a fold must be sought there too.
+        wider = [self.known[0] + factor * (self.known - self.known[0]) for factor in WIDER]
+        tried = np.where(self._moving, np.vstack(wider), np.tile(self.known, (len(WIDER), 1)))
+        value, _, signs = self.chart.log_determinant(tried)
+        known, kept = tried[np.isfinite(value)], [k for k in self.free if k not in self.new]
         moved = np.where(self._moving, np.roll(known, 1, axis=0), known)
         before, after = (self.base.values(each) for each in (known, moved))
         if not all(np.array_equal(before[name], after[name], equal_nan=True) for name in kept):
@@ -140,6 +145,10 @@ class _Structure(Structure):
 
     def integrable(self, kept: Collection[str]) -> list[str]:
         return self.density.base.structure.integrable([*kept, *self.density.new])
+
+    @property
+    def observed(self) -> Mapping[str, Array]:
+        return self.density.base.structure.observed
 
     @property
     def point_masses(self) -> Sequence[str]:

@@ -57,7 +57,8 @@ def explain(
     advice = []
     for comparison in by_density.comparisons:
         own = comparison.survey or survey
-        mismatch = Mismatch(comparison, own, constants, None if foreign else run.draws, exact)
+        known = read_constants(comparison.survey.density) if comparison.survey else constants
+        mismatch = Mismatch(comparison, own, known, None if foreign else run.draws, exact)
         owner = "the derived posterior" if is_derived else "your formula"
         if comparison.check.status == "fail":
             named = [] if is_derived else name_causes(mismatch)
@@ -70,7 +71,7 @@ def explain(
         elif run.draws and any(entry is comparison.entry for entry in astray):
             blameless = comparison.confirmed or bool(foreign)
             described += [] if blameless or is_derived else name_causes(mismatch)
-            with_draws = Mismatch(comparison, survey, constants, run.draws)
+            with_draws = Mismatch(comparison, own, known, run.draws)
             described += _against_draws(with_draws, blameless, owner)
     if not by_density.mismatched:
         whole = [c.sentence for c in failed if c.topic in ("range", "joint", "confirmation")]

@@ -199,12 +199,14 @@ def test_an_unvisited_mode_is_a_doubt(rng):
         mu = pm.Normal("mu", 2, 10)
         pm.Normal("y", abs(mu), 0.1, observed=[3, 3.1, 2.9])
         pm.Deterministic("twice", 2 * mu)
+        pm.Deterministic("sum", mu + pm.Normal("z", 0, 0.1))
     precision = 300.01
     one = stats.norm((900 + 0.02) / precision, precision**-0.5)
-    draws = {"mu": one.rvs((4, 3000), random_state=rng)}
-    assert bt.check(model, {"mu": one}, draws=draws).cause == "mismatch"
-    result = bt.check(
-        model, {"twice": stats.norm(2 * one.mean(), 2 * one.std())}, draws=draws, **COARSE
-    )
+    draws = {"mu": one.rvs((4, 3000), random_state=rng), "z": rng.normal(0, 0.1, (4, 3000))}
+    for claim in ({"mu": one}, {"twice": stats.norm(2 * one.mean(), 2 * one.std())}):
+        assert bt.check(model, claim, draws=draws).cause == "mismatch"
+    # A sum of two variables has no density of its own, so only the draws can test it.
+    claim = {"sum": stats.norm(one.mean(), np.hypot(one.std(), 0.1))}
+    result = bt.check(model, claim, draws=draws, **COARSE)
     assert result.verdict == "inconclusive"
     assert "a mode at mu = -2.99" in result.hints[0]

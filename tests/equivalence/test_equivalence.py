@@ -103,8 +103,8 @@ def by_hand(slip):
         (regression, rotated, None),
         (rows, on_log_scale, "Jacobian"),
         (rows, sufficient, None),
-        (labelled, summed, None),
-        (centred, marginal, None),
+        pytest.param(labelled, summed, None, marks=pytest.mark.slow),
+        pytest.param(centred, marginal, None, marks=pytest.mark.slow),
         (zero_sum, by_hand, None),
     ],
     ids=lambda each: getattr(each, "__name__", ""),
@@ -118,6 +118,7 @@ def test_a_rewritten_model_agrees_by_its_density_and_a_near_miss_does_not(first,
     assert [cause in question for question in questions(near)] == [True] * bool(cause), near
 
 
+@pytest.mark.slow
 def test_a_constant_is_the_difference_of_the_log_evidences():
     first, second = model(rows), model(sufficient, False)
     result = bt.check_equivalent(first, second)
@@ -157,11 +158,13 @@ def test_a_cause_is_named(arguments, said):
 @pytest.mark.parametrize(
     "arguments", [(False, 4.0), (True, 4.0), (True, 4.0, X[:, 1] - 1990, changed(Y, 17))]
 )
+@pytest.mark.slow
 def test_no_cause_is_named_unless_its_repair_alone_is_enough(arguments):
     result = bt.check_equivalent(model(line), model(line, *arguments), sample=False)
     assert (result.cause, questions(result)) == ("mismatch", [])
 
 
+@pytest.mark.slow
 def test_a_failure_gives_the_variables_the_term_and_the_distance():
     first, second = model(line), model(line, True, 0.2)
     result = bt.check_equivalent(first, second)
@@ -200,6 +203,7 @@ def test_supports_that_differ_are_a_mismatch():
         assert "has mass at x = -" in result.hints[0]
 
 
+@pytest.mark.slow
 def test_mass_that_a_deterministic_cannot_reach_is_never_agreed_to():
     def positive():
         x = pm.Deterministic("x", pt.exp(log_x := pm.Flat("log_x")))
@@ -210,6 +214,7 @@ def test_mass_that_a_deterministic_cannot_reach_is_never_agreed_to():
     )
 
 
+@pytest.mark.slow
 def test_a_fold_is_not_taken_for_a_change_of_variables():
     """x² of N(1, 1) and of N(−1, 1) are alike, though their densities differ at every x."""
     first, second = (
@@ -230,6 +235,7 @@ def precision_model(shape=3):
     pm.Normal("y", pm.Normal("mean", 0, 5), tau=pm.Gamma("precision", shape, 2), observed=Y)
 
 
+@pytest.mark.slow
 def test_a_mapping_joins_other_names_and_scales():
     def mapping(values):
         return {"mean": values["m"], "precision": 1 / values["v"]}
@@ -247,6 +253,7 @@ def test_a_mapping_joins_other_names_and_scales():
     )
 
 
+@pytest.mark.slow
 def test_names_limit_what_must_agree():
     def two(sd):
         pm.Normal("y", pm.Normal("a", 0, 1), 1, observed=1.0)
@@ -273,6 +280,7 @@ def robust(as_mixture, nu=4):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_extra_variables_that_are_not_gaussian_are_left_to_draws():
     mixture = model(robust, True)
     result = bt.check_equivalent(mixture, model(robust, False))
@@ -281,6 +289,7 @@ def test_extra_variables_that_are_not_gaussian_are_left_to_draws():
     assert bt.check_equivalent(mixture, model(robust, False, 1)).verdict == "disagree"
 
 
+@pytest.mark.slow
 def test_with_no_sampler_and_no_derivation_the_answer_is_inconclusive():
     def wide(name):
         pm.Deterministic("total", (w := pm.Gamma(name, 2, 2, shape=40)).sum())
@@ -320,6 +329,7 @@ def test_different_shapes_are_refused():
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_the_command_reports_both_sources_and_both_posteriors(cli, tmp_path):
     for name, sd in (("one", 2), ("two", 4)):
         (tmp_path / f"{name}.py").write_text(
@@ -336,6 +346,7 @@ def test_the_command_reports_both_sources_and_both_posteriors(cli, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 @pytest.mark.parametrize("seed", range(12))
 def test_generated_pairs(seed):
     pair = pairs.generate(seed)
@@ -344,6 +355,7 @@ def test_generated_pairs(seed):
     assert pairs.named_causes(result) == {pair.cause} - {None}, result
 
 
+@pytest.mark.slow
 def test_a_probability_that_rounds_to_one_is_no_mismatch():
     def vague(by_hand):
         x = pm.Normal("x", 0, 30) if by_hand else None
@@ -370,6 +382,7 @@ def test_labelled_variables_are_compared_label_by_label():
     assert means.first_mean.to_numpy() == pytest.approx(np.roll(means.second_mean, 1))
 
 
+@pytest.mark.slow
 def test_a_small_difference_is_sized_without_draws_and_a_tolerance_accepts_it():
     first, second = model(line), model(line, True, 3.001)
     assert "The posteriors are close" in " ".join(bt.check_equivalent(first, second).hints)
