@@ -15,20 +15,24 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 
 def pairs(first, count):
-    import bayestwin as bt
+    """The verdicts and causes of `check_equivalent`, without the distances that it also gives."""
+    from bayestwin.comparisons.checks import decide
+    from bayestwin.comparisons.explain.equivalence import hints
+    from bayestwin.comparisons.settings import Settings
+    from bayestwin.comparisons.studies.equivalence import run_equivalence
     from generator.pairs import generate, named_causes
 
     tally = Counter()
     for seed in range(first, first + count):
         pair = generate(seed)
-        result = bt.check_equivalent(pair.first, pair.second, sample=False)
-        named = named_causes(result)
+        found = run_equivalence([pair.first, pair.second], None, None, Settings(), sample=False)
+        verdict, cause = decide(found.checks)
+        named = named_causes(map(str, hints(found.checks, found.findings)))
         causes = "no cause" if not named else "its cause" if named == {pair.cause} else "another"
-        tally[pair.slip or "equal", result.cause or result.verdict, causes] += 1
-        if (result.cause or result.verdict) != ("mismatch" if pair.slip else "agree") or (
-            named != {pair.cause} - {None}
-        ):
-            print(seed, pair.description, result, flush=True)
+        tally[pair.slip or "equal", cause or verdict, causes] += 1
+        is_right = (cause or verdict) == ("mismatch" if pair.slip else "agree")
+        if not is_right or named != {pair.cause} - {None}:
+            print(seed, pair.description, found.checks[0].finding, named, flush=True)
         if (seed + 1 - first) % 20 == 0:
             print(f"{seed + 1 - first} done", dict(tally), file=sys.stderr, flush=True)
     for key, number in sorted(tally.items()):

@@ -216,3 +216,9 @@ class Survey:
         ]
         order = np.argsort(-self.density.unconstrained(self.scattered))
         return np.array(near) if near else self.scattered[order]
+
+
+def interleaved(kinds: Sequence[np.ndarray]) -> np.ndarray:
+    """The rows of all, in an order such that any first few are a fair share of each."""
+    turns = np.concatenate([np.arange(len(kind)) for kind in kinds])
+    return np.concatenate(kinds)[np.argsort(turns, kind="stable")]

@@ -12,7 +12,7 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.density.particles import prior_positions, tempered
-from bayestwin.comparisons.density.survey import FEWEST_OF_MANY, Survey
+from bayestwin.comparisons.density.survey import FEWEST_OF_MANY, Survey, interleaved
 
 # The witness may do this share of a derivation's work, which is about a second's for `derive`.
 SHARE_OF_WORK, LEAST_WORK = 0.02, 3e7
@@ -39,8 +39,7 @@ def call_witness(survey: Survey, work: float) -> Witness:
     particles = tempered(density, survey.listed, work, rng)
     count = density.affordable(work / 4, FEWEST_OF_MANY, int(MOST_PRIOR_DRAWS * survey.effort))
     kinds = [particles, survey.listed, survey.drawn, prior_positions(density, count, rng)]
-    turns = np.concatenate([np.arange(len(kind)) for kind in kinds])
-    return Witness(particles, np.vstack(kinds)[np.argsort(turns, kind="stable")], work)
+    return Witness(particles, interleaved(kinds), work)
 
 
 def keeps_digits(density: Density, positions: Array) -> np.ndarray:

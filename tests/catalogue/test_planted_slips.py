@@ -294,11 +294,13 @@ def test_a_constant_does_not_pass_for_least_squares(plant):
     assert next(overfitting()).status == "fail"
 
 
-def test_a_missing_jacobian_is_caught_by_the_draws_alone(plant):
+def test_a_missing_jacobian_is_caught_by_the_density_and_by_the_draws_alone(plant):
     name = "height-weight-independent"
     draws = honest_run(name)[0].draws
     plant(height_weight.body_mass_index, without_jacobian)
-    outcome = run_case(name, build(name), COARSE, draws)
+    case = build(name)
+    assert run_case(name, case, COARSE, draws).cause == "mismatch"
+    outcome = run_case(name, replace(case, model=None), COARSE, draws)
     assert (outcome.verdict, outcome.cause) == ("disagree", "unknown")
 
 

@@ -352,7 +352,7 @@ def test_generated_pairs(seed):
     pair = pairs.generate(seed)
     result = bt.check_equivalent(pair.first, pair.second, sample=False)
     assert (result.cause or result.verdict) == ("mismatch" if pair.slip else "agree"), result
-    assert pairs.named_causes(result) == {pair.cause} - {None}, result
+    assert pairs.named_causes(result.hints) == {pair.cause} - {None}, result
 
 
 @pytest.mark.slow

@@ -73,8 +73,8 @@ def generate(seed):
     )
 
 
-def named_causes(result):
-    questions = [hint for hint in result.hints if hint.endswith("?")]
+def named_causes(hints):
+    questions = [hint for hint in hints if hint.endswith("?")]
     return {next((c for c in SLIPS.values() if c and c in q), q) for q in questions}
 
 

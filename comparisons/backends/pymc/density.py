@@ -214,10 +214,10 @@ class PyMCDensity(Density):
     def program(self, key: Any, build: Callable[[], Any], inputs: list[Variable]) -> Program:
         """The graphs that `build` returns, ready to run. They are kept under `key`."""
         if key not in self._programs:
-            with interpreted():
-                outputs = list(build())
             plain = self.graphs.as_written
-            program = Program(outputs, inputs, self.data, plain)
+            with interpreted(), uncollected():
+                outputs = list(build())
+                program = Program(outputs, inputs, self.data, plain)
             if self._is_perturbed:
                 leaves = {x: v for x, v in program.fixed.items() if x.owner is None}
                 moved = {x: disturbed(v, self.epsilon) for x, v in leaves.items()}

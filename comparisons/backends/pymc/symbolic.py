@@ -16,7 +16,7 @@ from pytensor.graph import Variable, ancestors
 from bayestwin.comparisons.backends.pymc import graphs
 from bayestwin.comparisons.backends.pymc.graphs import as_tensors, blank, labelled_like
 from bayestwin.comparisons.backends.pymc.interpreter import Program
-from bayestwin.comparisons.backends.pymc.state import interpreted
+from bayestwin.comparisons.backends.pymc.state import interpreted, uncollected
 
 FLAT = ("Flat", "HalfFlat")
 
@@ -142,7 +142,7 @@ class Symbolic:
     def gradient(self) -> Variable | None:
         """None if some part of the model has none."""
         try:
-            with interpreted():
+            with interpreted(), uncollected():
                 gradient = pytensor.grad(self.total, self.position, disconnected_inputs="ignore")
         except Exception:  # Each operation has its own way of saying that it has none.
             return None

@@ -18,7 +18,7 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.claims.functions import setting
 from bayestwin.comparisons.density.particles import tempered
-from bayestwin.comparisons.density.survey import FEWEST_OF_MANY
+from bayestwin.comparisons.density.survey import FEWEST_OF_MANY, interleaved
 from bayestwin.comparisons.derivation import rays, refusals
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.numerical import adaptation, search
@@ -69,7 +69,7 @@ def find_reference(collapsed: Collapsed, work: float, request: Request) -> Numer
     target.compile()
     progress("deriving: looking for the posterior's mass")
     particles = target.points(tempered(survey.density, survey.listed, STARTING * work, rng))
-    starts = _in_turn(particles, target.points(survey.scattered))
+    starts = interleaved([particles, target.points(survey.scattered)])
     modes = search.modes_from(target, starts, [], CLIMBING * work)
     normals = adaptation.at_modes(modes) if modes else [adaptation.around(particles)]
     total = int(ADAPTING * work / target.work)
@@ -157,8 +157,3 @@ def _far(collapsed: Collapsed, witness: Witness) -> Array:
     """Particles run away along a direction in which the posterior is improper."""
     steps = (witness.particles - collapsed.density.start) * collapsed.moving
     return steps[np.argsort(-np.abs(steps).max(axis=1))[:2]]
-
-
-def _in_turn(first: Array, second: Array) -> Array:
-    turns = np.append(np.arange(len(first)), np.arange(len(second)))
-    return np.vstack([first, second])[np.argsort(turns, kind="stable")]

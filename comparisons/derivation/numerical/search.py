@@ -8,6 +8,7 @@ from scipy import special
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.density.modes import Mode, climb
+from bayestwin.comparisons.density.survey import interleaved
 from bayestwin.comparisons.derivation.numerical.adaptation import (
     Weighted,
     at_modes,
@@ -94,9 +95,7 @@ def suspects(pilot: Weighted, points: Array) -> tuple[Array, Array]:
     by_weight = np.argsort(pilot.proposal.log_density(points) - heights)
     distances = np.min([(c.whitened(points) ** 2).sum(axis=1) for c in pilot.proposal.normals], 0)
     outside = np.flatnonzero(distances > special.chdtri(target.dimension, 1e-6))
-    orders = [by_weight, outside[np.argsort(-heights[outside])], outside]
-    turns = np.concatenate([np.arange(len(order)) for order in orders])
-    starts = np.concatenate(orders)[np.argsort(turns, kind="stable")]
+    starts = interleaved([by_weight, outside[np.argsort(-heights[outside])], outside])
     return points[by_weight], target.mapped(points[starts])[0]
 
 

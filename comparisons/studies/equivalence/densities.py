@@ -14,10 +14,10 @@ from bayestwin.comparisons.checks import Check, Finding
 from bayestwin.comparisons.claims import labels
 from bayestwin.comparisons.density.compare import FLOOR, OVER_FIT, OVER_SHAKE, WIDEST, judged
 from bayestwin.comparisons.density.probes import NEAR_ZERO, PLAUSIBLE
-from bayestwin.comparisons.density.survey import MANY
+from bayestwin.comparisons.density.survey import MANY, interleaved
 from bayestwin.comparisons.studies.equivalence.correspondence import Correspondence, correspond
 from bayestwin.comparisons.studies.equivalence.naming import not_one_to_one
-from bayestwin.comparisons.studies.equivalence.sides import Side, interleaved
+from bayestwin.comparisons.studies.equivalence.sides import Side
 
 # Each model's points may take this much work, but there are at least so many.
 WORK, FEWEST = 6e7, 16

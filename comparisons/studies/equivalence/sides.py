@@ -18,7 +18,7 @@ from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.density.modes import Mode, climb
 from bayestwin.comparisons.density.probes import SAFE
 from bayestwin.comparisons.density.summation import Summation, summation
-from bayestwin.comparisons.density.survey import MOST_CLIMBED, Survey
+from bayestwin.comparisons.density.survey import MOST_CLIMBED, Survey, interleaved
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.witness import ROUND_OFF
 from bayestwin.comparisons.studies.equivalence.naming import CALL_COST, Translation
@@ -260,9 +260,3 @@ class Side:
         collapsed.recentre(collapsed.anchors[0], collapsed.anchors[: collapsed.trials])
         tried = interleaved([self.posterior, self.prior])[:GAUSSIAN_POINTS]
         return None if len(collapsed.unfit(tried)) else collapsed
-
-
-def interleaved(kinds: Sequence[Array]) -> Array:
-    """The rows of all, in an order such that any first few are a fair share of each."""
-    turns = np.concatenate([np.arange(len(kind)) for kind in kinds])
-    return np.concatenate(kinds)[np.argsort(turns, kind="stable")]
