@@ -143,10 +143,12 @@ def _likelihood_uses(difference: Difference, side: Side, name: str) -> bool:
     swapped = np.where(mask, others, positions)
     if set(density.free) <= set(density.term_names):
         own = [term for term in density.term_names if term not in density.free]
-        both = (density.values(each) for each in (positions, swapped))
-        return bool(own) and not np.array_equal(
-            *(density.structure.some_terms(x, own) for x in both)
+        if not own:
+            return False
+        before, after = (
+            density.structure.some_terms(density.values(x), own) for x in (positions, swapped)
         )
+        return not np.array_equal(before, after)
     four = map(side.heights, (positions, others, swapped, np.where(mask, positions, others)))
     interaction = np.array([1, 1, -1, -1]) @ np.array(list(four))
     return bool((np.abs(interaction) > difference.allows + np.roll(difference.allows, 1)).any())
