@@ -56,9 +56,7 @@ def explain(
     described: list[Remark] = []
     advice = []
     for comparison in by_density.comparisons:
-        own = comparison.survey or survey
-        known = read_constants(comparison.survey.density) if comparison.survey else constants
-        mismatch = Mismatch(comparison, own, known, None if foreign else run.draws, exact)
+        mismatch = Mismatch(comparison, survey, constants, None if foreign else run.draws, exact)
         owner = "the derived posterior" if is_derived else "your formula"
         if comparison.check.status == "fail":
             named = [] if is_derived else name_causes(mismatch)
@@ -71,7 +69,7 @@ def explain(
         elif run.draws and any(entry is comparison.entry for entry in astray):
             blameless = comparison.confirmed or bool(foreign)
             described += [] if blameless or is_derived else name_causes(mismatch)
-            with_draws = Mismatch(comparison, own, known, run.draws)
+            with_draws = Mismatch(comparison, survey, constants, run.draws)
             described += _against_draws(with_draws, blameless, owner)
     if not by_density.mismatched:
         whole = [c.sentence for c in failed if c.topic in ("range", "joint", "confirmation")]

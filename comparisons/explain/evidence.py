@@ -52,7 +52,9 @@ def explain_evidence(
     if not by_density.comparisons and (derived := exact()) and derived.formulas:
         by_density = compare_density(survey, parse(derived, survey.variables))
     confirmed = [
-        Mismatch(c, survey, constants, None) for c in by_density.comparisons if c.confirmed
+        Mismatch(c, survey, constants, None)
+        for c in by_density.comparisons
+        if c.confirmed and not c.survey
     ]
     for title, term in (*_gaussian(survey, constants, true), *_conjugate(confirmed, survey, true)):
         for times, slip in ((1, "was it dropped?"), (2, "is its sign wrong?")):

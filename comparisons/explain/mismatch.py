@@ -25,7 +25,7 @@ from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation import Exact
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.whitened import MomentTest
-from bayestwin.comparisons.explain.constants import ModelConstants
+from bayestwin.comparisons.explain.constants import ModelConstants, read_constants
 from bayestwin.comparisons.explain.sufficient import FamilyFit, fit_family
 
 # The fraction of a difference that a repair may leave; the second is for a Gaussian typed with at
@@ -46,6 +46,12 @@ class Mismatch:
     draws: Draws | None
     exact: Callable[[], Exact | None] = lambda: None
     rounded: bool = False
+
+    def __post_init__(self) -> None:
+        """A comparison of Deterministics was made with the model in other variables."""
+        if survey := self.comparison.survey:
+            object.__setattr__(self, "survey", survey)
+            object.__setattr__(self, "constants", read_constants(survey.density))
 
     @property
     def entry(self) -> Entry:

@@ -96,6 +96,7 @@ def by_hand(slip):
     pm.Normal("y", a[GROUP], 0.5, observed=Y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second", "cause"),
     [
@@ -103,8 +104,8 @@ def by_hand(slip):
         (regression, rotated, None),
         (rows, on_log_scale, "Jacobian"),
         (rows, sufficient, None),
-        pytest.param(labelled, summed, None, marks=pytest.mark.slow),
-        pytest.param(centred, marginal, None, marks=pytest.mark.slow),
+        (labelled, summed, None),
+        (centred, marginal, None),
         (zero_sum, by_hand, None),
     ],
     ids=lambda each: getattr(each, "__name__", ""),
