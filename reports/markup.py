@@ -67,7 +67,9 @@ def source(thing: Any) -> Markup:
 def prose(text: str) -> Markup:
     """Text as it was typed, except that what is between backticks is set as code."""
     # A browser would break a line at the minus sign of an exponent.
-    kept = re.sub(r"\b[\d.]+e-\d+", r'<span style="white-space: nowrap">\g<0></span>', escape(text))
+    kept = re.sub(
+        r"\b[\d.]+e-\d+", r'<span style="white-space: nowrap">\g<0></span>', str(escape(text))
+    )
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", kept))
 
 

@@ -74,3 +74,11 @@ def test_a_claim_with_mass_that_the_deterministic_cannot_reach_does_not_agree():
         pm.Potential("density", log_x - (x - 2) ** 2 / 2)
     assert bt.check(model, {"x": stats.norm(2)}, sample=False).verdict != "agree"
     bt.assert_agrees(model, {"x": stats.truncnorm(-2, np.inf, 2)}, sample=False)
+
+
+def test_a_forgotten_jacobian_is_named_and_another_slip_is_not_taken_for_it():
+    with pm.Model() as model:
+        pm.Deterministic("precision", 1 / pm.InverseGamma("variance", 3, 2))
+    for shape, is_named in ((5, True), (4.5, False)):
+        hints = bt.check(model, {"precision": stats.gamma(shape, scale=0.5)}, sample=False).hints
+        assert any("Jacobian" in hint and hint.endswith("?") for hint in hints) == is_named

@@ -4,6 +4,7 @@ import pytest
 
 from bayestwin.comparisons.exhibits import Panel, Series
 from bayestwin.reports.drawing import draw
+from bayestwin.reports.markup import prose
 
 
 @pytest.mark.parametrize(
@@ -26,3 +27,7 @@ def test_an_axis_has_labels_that_do_not_collide(ends, log):
 def test_a_name_that_starts_with_an_underscore_is_in_the_legend():
     figure = draw(Panel("x", "y", [Series([1], [1], [1], [1], [1], 0, "_mine.py:f")]))
     assert [text.get_text().strip() for text in figure.legends[0].texts] == ["_mine.py:f"]
+
+
+def test_a_small_number_is_kept_on_one_line_and_text_stays_text():
+    assert prose("<b> 1e-07") == '&lt;b&gt; <span style="white-space: nowrap">1e-07</span>'

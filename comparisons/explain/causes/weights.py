@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.density.reparametrised import JACOBIAN
 from bayestwin.comparisons.explain.mismatch import Mismatch
 from bayestwin.comparisons.explain.suspect import Suspect
 
@@ -110,8 +111,12 @@ def _fitted(mismatch: Mismatch, terms: Sequence[WeightedTerm]) -> Iterator[Suspe
 def _terms(mismatch: Mismatch) -> tuple[list[WeightedTerm], list[WeightedTerm]]:
     """The terms one by one, and as one prior and one likelihood if that joins any."""
     singles, groups, constants = [], [], mismatch.constants
+    own = [name for name in mismatch.terms if name != JACOBIAN]
+    if JACOBIAN in mismatch.terms:
+        title = "the Jacobian of the change of variables"
+        singles.append(WeightedTerm(title, mismatch.terms[JACOBIAN], None, 0))
     for is_prior, kind, link in ((True, "prior", "on"), (False, "likelihood", "of")):
-        names = [name for name in mismatch.terms if (name in mismatch.density.free) == is_prior]
+        names = [name for name in own if (name in mismatch.density.shapes) == is_prior]
         counts = [
             len(np.atleast_1d(constants.observed.get(name, [0] * (not is_prior)))) for name in names
         ]
