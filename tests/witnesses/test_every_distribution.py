@@ -159,8 +159,6 @@ POINT_MASSES = ("Censored", "DiracDelta", "HurdleGamma", "HurdleLogNormal")
 NOT_DERIVED = dict.fromkeys(POINT_MASSES, "single value") | {
     "Flat": "is improper",
     "HalfFlat": "is improper",
-    "LKJCholeskyCov": "make 6 numbers",
-    "MvStudentTRandomWalk": "make 4 numbers",
 }
 
 
