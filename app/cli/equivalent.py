@@ -74,9 +74,7 @@ def equivalent(
             f"{first.name} and {second.name}", found, settings, sources
         )
         part = section(outcome, figures=figures)
-    if part.verdict == "agree":
-        terminal.say(f"agree: {part.summary}")
-    terminal.finish(out, [part], Settings(seed), table=False)
+    terminal.finish(out, [part], settings, table=False, conclude=True)
 
 
 def _defined_in(file: Path, data: Any) -> dict[str, Any]:
@@ -101,9 +99,7 @@ def _defined_in(file: Path, data: Any) -> dict[str, Any]:
             raise ValueError(
                 f"The model in {file} needs `{missing[0]}`. Give it in --data FILE.json."
             )
-        is_numpyro = any(
-            getattr(x, "__module__", getattr(x, "__name__", "")).startswith("numpyro")
-            for x in defined.values()
-        )
+        homes = (inspect.getmodule(x) for x in defined.values())
+        is_numpyro = any(home and home.__name__.startswith("numpyro") for home in homes)
         defined["model"] = from_numpyro(model, **given) if is_numpyro else model(**given)
     return defined

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import QUICK, Settings
 
 if TYPE_CHECKING:
     from bayestwin.reports.sections import Section
@@ -68,7 +68,7 @@ def finish(
     for section in sections:
         if conclude or section.verdict != "agree" or section.hints:
             say("\n  - ".join([f"\n{section.name}: {section.summary}", *section.hints]))
-    if settings.mean_resolution > Settings.mean_resolution:
+    if settings.mean_resolution >= QUICK["mean_resolution"]:
         say(
             f"\nThis was a quick run, at a coarser resolution: {settings.mean_resolution:g} sd in "
             f"a mean and {settings.variance_resolution:.0%} in a variance."
