@@ -10,9 +10,11 @@ import xarray as xr
 from scipy import sparse, stats
 
 import bayestwin as bt
+from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.backends.pymc import native
 from bayestwin.comparisons.backends.pymc.samplers import nutpie
 from bayestwin.comparisons.backends.sampling import Chains
+from bayestwin.comparisons.density.survey import Survey
 
 QUICK = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 Y = np.array([0.3, -1.2, 0.8, 2.2, 1.1, 3.4])
@@ -181,8 +183,8 @@ def test_a_loop_is_derived_and_left_undamaged():
     weights = np.exp([logp({"omega_log__": np.log(x)}) for x in grid])
     assert exact.summary()["mean"]["omega"] == pytest.approx(weights @ grid / weights.sum(), 1e-6)
     assert np.isfinite(model.compile_dlogp()(model.initial_point())).all()
-    with pytest.raises(ValueError, match="make 4 numbers"):
-        bt.derive(garch(4))
+    with pytest.raises(ValueError, match="make 4 numbers"):  # By the exact routes alone.
+        bt.Exact(Survey(density_of(garch(4)), np.random.default_rng(0)))
 
 
 def test_a_differential_equation_is_refused_at_once():
