@@ -86,11 +86,15 @@ def _swaps(own: Any, others: Any) -> list[tuple[Any, Any]]:
     def is_shared(x: Array, among: Any) -> bool:
         return any(alike(x, y) and not _differs(x.ravel(), y.ravel()).any() for y in among.values())
 
+    def may_be_same_data(x: Array, y: Array) -> bool:
+        """An array of one repeated number, such as zeros, is part of the model and not its data."""
+        varies = x.size > 1 and (x != x.flat[0]).any() and (y != y.flat[0]).any()
+        return bool(varies and not is_shared(x, others) and not is_shared(y, own))
+
     shares = {
         (key, theirs): (key != theirs, _differs(x.ravel(), y.ravel()).mean())
         for (key, x), (theirs, y) in product(own.items(), others.items())
-        if alike(x, y)
-        and (key == theirs or (x.size > 1 and not is_shared(x, others) and not is_shared(y, own)))
+        if alike(x, y) and (key == theirs or may_be_same_data(x, y))
     }
     return sorted((pair for pair in shares if shares[pair][1]), key=shares.__getitem__)[:MOST_SWAPS]
 
