@@ -152,7 +152,7 @@ def _likelihood_uses(difference: Difference, side: Side, name: str) -> bool:
         before, after = (
             density.structure.some_terms(density.values(x), own) for x in (positions, swapped)
         )
-        return not np.array_equal(before, after)
+        return bool((np.abs(before - after).sum(axis=1) > difference.allows).any())
     four = map(side.heights, (positions, others, swapped, np.where(mask, positions, others)))
     interaction = np.array([1, 1, -1, -1]) @ np.array(list(four))
     return bool((np.abs(interaction) > difference.allows + np.roll(difference.allows, 1)).any())
