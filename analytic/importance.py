@@ -25,7 +25,9 @@ from bayestwin.analytic.integrated import SHARES, Hierarchy, Integrated, heavies
 
 # Tails as heavy as these keep the weights bounded, since every prior's are lighter.
 DEGREES_OF_FREEDOM = 6
-ROUNDS = 4
+# Rounds go on past ROUNDS, up to MOST_ROUNDS, while the points are worth less than this share of
+# their number. A late round may have found mass that the proposal has yet to cover.
+ROUNDS, MOST_ROUNDS, LEAST_WORTH = 4, 10, 0.1
 # A part of the proposal keeps at least about this share, so that a minor peak is still explored.
 LEAST_SHARE = 0.05
 # Points that together hold less of the mass than this are not made nodes.
@@ -75,12 +77,13 @@ class Sampled(Integrated):
 def by_importance(
     hierarchy: Hierarchy, peaks: Sequence[Bump], evaluations: int, most_nodes: int
 ) -> Sampled:
-    """Evaluate the model about so many times, starting about the `peaks`."""
+    """Evaluate the model about so many times, or more if that proves too few, starting about the
+    `peaks`."""
     size = len(hierarchy.priors)
     sobol = stats.qmc.Sobol(size + 1, seed=0).random_base2(int(np.log2(evaluations)) + 2)
     points, heights = np.zeros((0, size)), np.zeros(0)
     proposal, used = _with_least_shares(peaks), []
-    for _ in range(ROUNDS):
+    for rounds in range(1, MOST_ROUNDS + 1):
         for bump in proposal:
             count = max(round(bump.share * evaluations / ROUNDS), 1)
             drawn = bump.at(sobol[len(points) : len(points) + count])
@@ -90,7 +93,9 @@ def by_importance(
         log_weights = heights - log_density(used, points)
         weights = special.softmax(log_weights)
         proposal = _refitted(proposal, points, weights)
-    effective = float(1 / (weights @ weights))
+        effective = float(1 / (weights @ weights))
+        if rounds >= ROUNDS and effective >= LEAST_WORTH * len(points):
+            break
     return Sampled(
         hierarchy,
         *thinned(points, weights, most_nodes),
