@@ -200,7 +200,7 @@ def _answer() -> None:
 def _result_of(task: bytes) -> bytes:
     try:
         return cloudpickle.dumps((False, pickle.loads(task)()))
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
         error.add_note(f"In the worker:\n{traceback.format_exc()}")
         with suppress(Exception):
             pickle.loads(answer := cloudpickle.dumps((True, error)))
@@ -212,7 +212,7 @@ def _errors_as_text(task: Callable[[], T]) -> T:
     """A user's own TimeoutError must not pass for ours."""
     try:
         return task()
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
         kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
         raise RuntimeError(f"{kind}{error}") from None
 
