@@ -143,7 +143,9 @@ def adapted(
         if best.efficiency and (refitted := as_mixture(best, False)).efficiency:
             best = refitted
     if target.has_slope and best.efficiency > GOOD_WITH_SLOPE:
-        return best
+        # The control variates cancel most where the normals have the posterior's own moments.
+        matched = _stepped(best.proposal, best.points, best.weights)
+        return weighted(target, _covering(matched, modes), count, rng)
     shares = special.softmax([mode.log_mass for mode in modes] or [0])
     if not target.maps and shares[0] > 1 - MINOR_MODES:
         plain, best = best, _improved(best, straighter, 3)

@@ -54,7 +54,7 @@ class NumericalPosterior:
 
     @property
     def log_evidence(self) -> float:
-        return float(self.tally.log_unit + np.log(self._mass))
+        return float(self.tally.log_unit + np.log(self._evidences.mean()))
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:
@@ -78,7 +78,7 @@ class NumericalPosterior:
     @cached_property
     def error(self) -> float:
         """In sd for a mean or an sd, and as it is for the log evidence."""
-        of_evidence = self._bound(self._masses) + self._unseen
+        of_evidence = self._bound(self._evidences / self._mass) + self._unseen
         return float(max(self.errors[self.settled].max(), np.nan_to_num(of_evidence, nan=np.inf)))
 
     @cached_property
@@ -129,6 +129,12 @@ class NumericalPosterior:
             parts.append(points[log_weights > ceiling - rng.exponential(size=len(points))])
             total += len(parts[-1])
         return self.target.completed(np.concatenate(parts)[:count], rng)
+
+    @cached_property
+    def _evidences(self) -> Array:
+        """Each scramble's mass, by the estimator that varies less."""
+        plain, controlled = self.tally.mass, self.tally.controlled_mass
+        return controlled if controlled.std() < plain.std() else plain
 
     @cached_property
     def _log_ceiling(self) -> float:

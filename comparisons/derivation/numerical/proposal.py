@@ -93,6 +93,11 @@ class Proposal:
     def log_density(self, points: Array) -> Array:
         return _evaluate(self._widened, self._product, points, False)[0]
 
+    def log_fitted(self, points: Array) -> Array:
+        """The log density of the normals as they were fitted: not widened, and with no tails."""
+        logs = [_pair(c, c.whitened(points))[0] for c in self.normals]
+        return np.logaddexp.reduce(logs) - np.log(1 - TWINS_SHARE - PRODUCT_SHARE)
+
     def with_membership_slope(self, points: Array, group: int) -> tuple[Array, Array]:
         """The log density, and the gradient of the log of one group's share in it."""
         if len(self.normals) == 1:

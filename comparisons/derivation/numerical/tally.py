@@ -104,6 +104,12 @@ class Tally:
         return self._total(lambda stream: stream.sums[:, 0])
 
     @property
+    def controlled_mass(self) -> Array:
+        """The mass, less the error that the same points make in integrating the fitted normals,
+        whose integral is 1 (Owen and Zhou, 2000). It is NaN if the density has no gradient."""
+        return self.mass - (self._total(lambda stream: stream.of_fitted) - 1)
+
+    @property
     def misfit(self) -> Array:
         return self._total(lambda stream: stream.sums[:, 1])
 
@@ -145,9 +151,12 @@ class Tally:
         at, layout, slope = self.target(points), self.layout, None
         if at.slope is None:
             log_density = self.proposal.log_density(points)
+            stream.of_fitted += np.nan
         else:
             log_density, slope = self.proposal.with_membership_slope(points, stream.group)
             slope += at.slope
+            ratios = np.exp(self.proposal.log_fitted(points) - log_density)
+            stream.of_fitted += ratios.reshape(SCRAMBLES, -1).sum(axis=1)
         log_weights = at.height - log_density - self.log_unit
         weights = np.exp(log_weights)
         z, spread = (at.means - layout.centre) / layout.scale, at.sds / layout.scale
@@ -176,6 +185,7 @@ class _Stream:
         self._engines = [qmc.Sobol(len(component.centre) + 1, rng=rng) for _ in range(SCRAMBLES)]
         self.controls = Controls(lines, component, SCRAMBLES)
         self.sums = np.zeros((SCRAMBLES, 2 + 2 * len(layout.centre)))
+        self.of_fitted = np.zeros(SCRAMBLES)
         self.below = {c: np.zeros((SCRAMBLES, len(own))) for c, own in layout.edges.items()}
         self.by_weight = np.zeros(len(LOG_WEIGHTS) + 1)
 
@@ -186,17 +196,8 @@ class _Stream:
 
     def length_for(self, count: float) -> int:
         """Sobol points are evenly spread only in runs whose length is a power of 2."""
-        return int(
-            2
-            ** max(
-                round(
-                    np.log2(
-                        self.component.share * OVER_SHARE[self.component.kind] * count / SCRAMBLES
-                    )
-                ),
-                2,
-            )
-        )
+        wanted = self.component.share * OVER_SHARE[self.component.kind] * count / SCRAMBLES
+        return 2 ** max(round(float(np.log2(wanted))), 2)
 
     def batches(self, length: int) -> Iterator[Array]:
         """Points, with the same number from each scramble in turn."""
