@@ -79,9 +79,10 @@ def run_cases(
     done: dict[str, Section] = {}
     progress(f"running {len(names)} cases")
     with processes(WORKERS) as pool:
+        # The catalogue ends with its slowest cases. Started last, they would leave a worker idle.
         jobs = {
             pool.submit(run_one, name, values[name], each, save_draws, figures): name
-            for name in names
+            for name in reversed(names)
         }
         for job in as_completed(jobs):
             try:

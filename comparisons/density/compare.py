@@ -36,6 +36,8 @@ OVER_STEPS, OVER_SHAKE, OVER_FIT = 20, 30, 100
 CONFIDENT = 7
 # The worst points of a large set that are kept, for the tests of a suspected cause.
 WORST_KEPT = 16
+# For each draw from the claim, there are so many points from the prior, the modes and any sampler.
+OTHERS = 3
 
 
 @dataclass(frozen=True)
@@ -110,8 +112,9 @@ def holds_at(comparison: Comparison, survey: Survey, points: Values) -> bool:
         survey = comparison.survey
     if probes and target:
         values = entry.pack(points)
+        values = values[:: -(-len(values) // _affordable(survey, target, entry, OTHERS)) or 1]
         more = probe(target, entry, probes.base, values[:0], values)
-        more = replace(more, terms=more.terms + _still_terms(survey, target, entry, probes.base))
+        more = _with_still_terms(survey, target, entry, more)
         return probes.joined(more).gap <= (comparison.check.limit or 0)
     if comparison.exact and survey.quadratic:
         positions = survey.density.positions(points)
@@ -186,7 +189,7 @@ def _at_setting(
         density.positions(single.put(base, probes.values[rows]))
     ):
         return _at_setting(survey, target, entry, base, others, tolerance, effort)
-    probes = replace(probes, terms=probes.terms + _still_terms(survey, target, entry, base))
+    probes = _with_still_terms(survey, target, entry, probes)
     return Comparison(entry, check, target, probes, setting=setting)
 
 
@@ -195,20 +198,27 @@ def _many_points(
 ) -> Probes:
     """Draws from the claim, and the survey's points: the prior, any draws and each whole number."""
     claimed, rng = entry.distribution, survey.rng
-    calls = claimed.cost / survey.density.cost
-    count = int(survey.affordable(target.relative_cost + calls) * effort / survey.effort) + 1
+    count = _affordable(survey, target, entry, effort / survey.effort)
     others = entry.pack(survey.widely)
     others = np.unique(others, axis=0) if claimed.discrete else others
-    others = others[rng.permutation(len(others))[: 3 * count]]
+    others = others[rng.permutation(len(others))[: OTHERS * count]]
     return probe(target, entry, base, claimed.sample(count, rng), others)
 
 
-def _still_terms(survey: Survey, target: Marginalised, entry: Entry, base: Values) -> Array:
-    """The terms that stay as they are while the entry's numbers change, and 0 for the rest."""
-    density = survey.density
-    terms = density.terms(base)[0] if entry.given else survey.anchor_terms[0]
-    changing = {*target.terms_with(entry.names), *target.ignored}
-    return np.append(np.where([name in changing for name in density.term_names], 0, terms), 0)
+def _affordable(survey: Survey, target: Marginalised, entry: Entry, share: float) -> int:
+    """This share of the points at which the work allows both densities to be evaluated."""
+    calls = entry.distribution.cost / survey.density.cost
+    return int(survey.affordable(target.relative_cost + calls) * share) + 1
+
+
+def _with_still_terms(survey: Survey, target: Marginalised, entry: Entry, probes: Probes) -> Probes:
+    """With a column for every term of the model, those that the entry does not change included."""
+    names = survey.density.term_names
+    at_base = survey.density.terms(probes.base)[0] if entry.given else survey.anchor_terms[0]
+    still = np.where([name in target.ignored for name in names], 0, at_base)
+    terms = np.tile(np.append(still, 0), (len(probes.terms), 1))
+    terms[:, [*map(names.index, target.terms_with(entry.names)), -1]] = probes.terms
+    return replace(probes, terms=terms)
 
 
 def _allowed(claimed: Claimed, tolerance: float) -> float:

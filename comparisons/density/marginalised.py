@@ -70,19 +70,18 @@ class Marginalised:
     def terms(self, points: Values, changing: Collection[str] | None = None) -> Array:
         """The model's terms, and last of all what the integrals add. That is −∞ outside a
         variable's domain, and NaN where nothing can be said. If only some variables are
-        `changing`, the terms that do not involve them are 0."""
+        `changing`, it has only the `terms_with` those."""
         density = self.density
         kept = [term for term in density.term_names if term not in self.ignored]
         used = kept if changing is None else self.terms_with(changing)
         moved = [name for name in density.free if name in used or not self._has_own_term(name)]
         inside = density.structure.some_positions(points, moved)[0]
-        terms = np.zeros((len(inside), len(density.term_names) + 1))
+        terms = np.zeros((len(inside), len(used) + 1))
         terms[:, -1] = np.where(inside, 0.0, -np.inf)
         if self.summed:
             terms[:, -1] += self.summed.log_sum(density, points, used)
         elif used:
-            columns = [density.term_names.index(term) for term in used]
-            terms[:, columns] = density.structure.some_terms(points, used)
+            terms[:, :-1] = density.structure.some_terms(points, used)
         for entry in self.divided:
             terms[:, -1] -= self._claimed(entry, points, np.asarray(inside))
         return terms

@@ -37,7 +37,7 @@ class Probes:
     """Points that differ from `base` only in an entry's numbers, which are the rows of `values`.
 
     Attributes:
-        terms: Those of the model at each point.
+        terms: Those of the model at each point, as `Marginalised.along` gives them.
         claim: log q at each point.
         jacobian: What moves a log density to the scale on which a sampler works.
         drawn: Which points are independent draws from the claim.

@@ -18,6 +18,9 @@ from bayestwin.comparisons.density.quadratic import Quadratic, confirmed, find_q
 COUNT = 32
 # Numbers that one step of all the climbs may compute, and the most dimensions to climb in.
 CLIMBING_WORK, MOST_CLIMBED = 3e6, 100
+# Building the gradient's graph takes as long as computing several times this many numbers, for each
+# term of the model.
+GRADIENT_WORK = 1e6
 # A mode with less of the mass than this is ignored.
 NEGLIGIBLE = 1e-8
 # Further below the best point than this, round-off would hide how the variables interact.
@@ -155,14 +158,19 @@ class Survey:
 
     @cached_property
     def quadratic(self) -> Quadratic | None:
-        if self.density.discrete.any() or self.density.structure.point_masses:
+        density = self.density
+        if density.discrete.any() or density.structure.point_masses:
             return None
-        if len(self.density.start) > MAX_DIMENSION:
+        if len(density.start) > MAX_DIMENSION:
             return None
-        if not (fit := find_quadratic(self.surface, self.scattered, self.rng)):
+        # It takes only two or three expansions, which seldom repay a graph of many terms.
+        differences = len(density.start) ** 2 * density.cost
+        is_cheap = differences < GRADIENT_WORK * len(density.term_names)
+        surface = Surface(density.unconstrained) if is_cheap else self.surface
+        if not (fit := find_quadratic(surface, self.scattered, self.rng)):
             return None
         others = np.vstack([self.prior, self.drawn])
-        return confirmed(fit, self.density.unconstrained, others, self.many, self.rng)
+        return confirmed(fit, density.unconstrained, others, self.many, self.rng)
 
     @cached_property
     def modes(self) -> list[Mode]:

@@ -110,9 +110,9 @@ def _side_effects(failed: Sequence[Check]) -> Iterator[str]:
 
 def _oddities(density: Density) -> Iterator[str]:
     """Things that the model does and its author is unlikely to have meant."""
-    structure = density.structure
+    structure, point = density.structure, density.values(density.starts[:1])
     for name, data in structure.observed.items():
-        terms = structure.pointwise(density.values(density.starts[:1]), name).shape[1:]
+        terms = structure.pointwise(point, name).shape[1:]
         if np.prod(terms) > np.size(data):
             yield (
                 f"The {np.size(data)} observations of {name}, of shape {np.shape(data)}, broadcast "

@@ -27,6 +27,14 @@ def nodes_of(outputs: Sequence[Variable], inputs: Iterable[Variable] = ()) -> li
     return list(toposort(outputs, blockers=list(inputs)))
 
 
+def unshared(node: Apply) -> Apply:
+    """The node with its own copy of any inner graph. PyTensor 2 rewrites the inner graphs of what
+    it compiles, which would damage the user's model. In PyTensor 3 they cannot change."""
+    op = getattr(node.op, "core_op", node.op)
+    is_changeable = isinstance(getattr(op, "fgraph", None), FunctionGraph)
+    return node.clone(clone_inner_graph=True) if is_changeable else node
+
+
 def is_random(node: Apply) -> bool:
     return isinstance(node.op, RNGConsumerOp)
 

@@ -26,13 +26,15 @@ import pytensor.sparse
 import pytensor.tensor as pt
 from numba.core.caching import FunctionCache
 from pytensor.graph import Apply, Constant, Op, Variable, rewrite_graph
+from pytensor.link.numba.dispatch import numba_funcify
+from pytensor.link.numba.dispatch.basic import numba_njit
 from pytensor.scalar import ScalarOp
 from pytensor.tensor.elemwise import Elemwise
 from scipy import sparse
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.pymc.density import PyMCDensity
-from bayestwin.comparisons.backends.pymc.graphs import nodes_of
+from bayestwin.comparisons.backends.pymc.graphs import nodes_of, unshared
 from bayestwin.comparisons.backends.pymc.interpreter import Program
 from bayestwin.comparisons.backends.pymc.reference import ROUND_OFF_MARGIN, SAME
 from bayestwin.comparisons.backends.pymc.state import interpreted, uncollected
@@ -181,7 +183,7 @@ def _graph(program: Program, numbers: Uses, position: Variable, flat: Variable) 
             passed[x] if (node, i) in numbers else new.get(x) if x in new else _literal(program, x)
             for i, x in enumerate(node.inputs)
         ]
-        remade = node.clone_with_new_inputs(inputs, strict=False, clone_inner_graph=True)
+        remade = unshared(node).clone_with_new_inputs(inputs, strict=False)
         new.update(zip(node.outputs, remade.outputs, strict=True))
     return new[program.outputs[0]]
 
@@ -197,7 +199,7 @@ def _literal(program: Program, x: Variable) -> Variable:
 def _build(
     program: Program, numbers: Uses, source: str, key: str | None, with_gradient: bool
 ) -> Any:
-    def compiled() -> Any:
+    def as_python() -> Any:
         count = 1 + sum(np.size(program.fixed[x]) for x in _distinct(numbers))
         position, flat = program.inputs[0].type(), pt.tensor(dtype="float64", shape=(count,))
         total = _graph(program, numbers, position, flat)
@@ -206,21 +208,17 @@ def _build(
         if with_gradient:
             outputs[1] = pytensor.grad(total, position, disconnected_inputs="ignore")
         options = {"mode": "NUMBA", "on_unused_input": "ignore"}
-        return pm.pytensorf.compile([position, flat], outputs, **options).vm.jit_fn
+        graph = pm.pytensorf.compile([position, flat], outputs, **options).maker.fgraph
+        # Numba optimises a function again in each one that calls it, so this skips PyTensor's
+        # wrappers. Cached code from two processes must not share names.
+        function = numba_funcify(graph).py_func
+        function.__qualname__ = f"graph_{key}"
+        return function
 
     def stand_in(position: Array, numbers: Array) -> None: ...
 
-    @numba.extending.overload(stand_in)
-    def _(position, numbers):  # type: ignore[no-untyped-def]  # Numba compares the signatures.
-        inner = once()
-
-        def call(position, numbers):  # type: ignore[no-untyped-def]
-            return inner(position, numbers)
-
-        call.__qualname__ = f"call_{key}"  # Cached code from two processes must not share names.
-        return call
-
-    once = cache(compiled)
+    once, as_pytensor = cache(as_python), numba_njit(stand_in).targetoptions
+    numba.extending.overload(stand_in, as_pytensor, strict=False)(lambda *_: once())
     signature = numba.int64(numba.uint64, DOUBLES, DOUBLES, DOUBLES, numba.types.voidptr)
     try:
         if key is None:

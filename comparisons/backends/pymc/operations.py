@@ -13,6 +13,8 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce
 
+from bayestwin.comparisons.backends.pymc.graphs import unshared
+
 Thunk = Callable[[list[Any]], list[Any]]
 # In numbers computed, the time that it takes to call: one of the libraries' operations; a compiled
 # loop, and each number of its result; a user's own operation; and a solver of an ODE.
@@ -79,8 +81,7 @@ class _Loop:
 
 
 def _in_python(node: Apply) -> Thunk:
-    if hasattr(node.op, "fgraph") or hasattr(getattr(node.op, "core_op", None), "fgraph"):
-        node = node.clone(clone_inner_graph=True)
+    node = unshared(node)
     storage: dict[Variable, list[Any]] = {x: [None] for x in [*node.inputs, *node.outputs]}
     run = node.op.make_thunk(node, storage, {x: [True] for x in storage}, [], impl="py")
 

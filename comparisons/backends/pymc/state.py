@@ -19,8 +19,8 @@ _pools = cache(ThreadpoolController)
 
 @contextmanager
 def interpreted() -> Iterator[None]:
-    """PyTensor's incidental evaluations start no compiler."""
-    with _turn, pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"):
+    """PyTensor's incidental evaluations start no compiler, and new nodes record no traceback."""
+    with _turn, pytensor.config.change_flags(cxx="", mode="FAST_COMPILE", traceback__limit=0):
         yield
 
 
