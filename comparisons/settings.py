@@ -12,8 +12,8 @@ SAMPLERS = sorted(
 )
 # Resolutions that a few thousand effective draws can reach.
 QUICK: dict[str, Any] = {"mean_resolution": 0.1, "variance_resolution": 0.2}
-# The coarsest at which a user's own draws get "agree", unless a resolution was asked for. A default
-# run of four chains of 1,000 draws reaches it.
+# The coarsest at which a user's own draws get "agree", unless a resolution was asked for. It takes
+# an ESS of about 1,000, as a default run of NUTS usually has.
 COARSEST: dict[str, Any] = {"mean_resolution": 0.25, "variance_resolution": 0.5}
 # Shares of a result's false-alarm rate. The density check has no false alarms to pay for.
 DRAWS_SHARE, IDENTITIES_SHARE, EVIDENCE_SHARE, EXTRAS_SHARE = 0.8, 0.1, 0.05, 0.05

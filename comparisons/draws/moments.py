@@ -20,6 +20,8 @@ SHORT_BATCH_IN_TAU, ENOUGH_BATCHES = 12, 200
 # Antithetic draws can beat independent ones, but no run is credited with more than this.
 SHORTEST_TAU = 0.1
 TAIL, MIDDLE = 0.01, 0.5
+# A mean square below this is that of a chain that never moved, and is not divided by.
+TINY = 1e-100
 
 
 def autocorrelation_times(series: Array, batch_in_tau: float = 10) -> Array:
@@ -140,6 +142,13 @@ class RunningMoments:
         low estimate of its error; never going below the claim's variance keeps it from alarming.
         """
         return np.sqrt(self.tau * np.maximum(self._variance, self.null_variance) / self.count)
+
+    def relative_error(self, squares: slice | np.ndarray) -> Array:
+        """For these mean squares, the standard errors of their logarithms. None is below what the
+        claim implies."""
+        variance = self._variance[squares] / np.maximum(self.observed[squares], TINY) ** 2
+        variance = np.maximum(variance, self.null_variance[squares])
+        return np.sqrt(self.tau[squares] * variance / self.count)
 
     @property
     def _variance(self) -> Array:

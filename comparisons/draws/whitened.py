@@ -115,10 +115,17 @@ class MomentTest:
     @property
     def deviations(self) -> Array:
         """Every statistic's distance from the claim, in its own standard errors."""
-        gap = self.tally.observed - self.tally.expected
-        return (
-            np.sign(gap) * np.maximum(np.abs(gap) - OVER_ERROR * self._error, 0) / self.tally.error
-        )
+        tally = self.tally
+        gap = tally.observed - tally.expected
+        size = np.maximum(np.abs(gap) - OVER_ERROR * self._error, 0)
+        deviations = np.sign(gap) * size / tally.error
+        if self._is_short:
+            # A variance that is too large has a standard error that is too large as well, which
+            # hides it in a short run. Its logarithm does not, and is still nearly normal.
+            rows = np.r_[tally.part["square"], tally.part["pooled"]]
+            rows = rows[gap[rows] > 0]
+            deviations[rows] = np.log1p(size[rows]) / tally.relative_error(rows)
+        return deviations
 
     @property
     def failing(self) -> list[Entry]:
@@ -155,17 +162,17 @@ class MomentTest:
     @property
     def resolution(self) -> Resolution:
         tally, reach = self.tally, self.limit + stats.norm.ppf(POWER)
-        mean, square, pooled = (
-            reach * tally.error[tally.part[kind]].max() for kind in ("mean", "square", "pooled")
-        )
-        # A variance too large by r also has a standard error too large by r.
-        sizes = np.array([square, min(pooled, square)])
-        if self._is_short:
-            # An estimate that falls short by chance has a smaller error too, so the two parts of
-            # the reach multiply. In a long run that makes no difference worth having.
-            share = self.limit / reach
-            sizes = 1 - (1 - share * sizes).clip(0) * (1 - (1 - share) * sizes).clip(0)
-        variance, pooled = (r / (1 - r) if r < 1 else np.inf for r in sizes)
+
+        def of_variances(rows: slice) -> float:
+            if self._is_short:
+                return np.expm1(reach * tally.relative_error(rows).max())
+            # A variance too large by r also has a standard error too large by r.
+            size = reach * tally.error[rows].max()
+            return size / (1 - size) if size < 1 else np.inf
+
+        mean = reach * tally.error[tally.part["mean"]].max()
+        variance = of_variances(tally.part["square"])
+        pooled = min(of_variances(tally.part["pooled"]), variance)
         return Resolution(*(float(r + OVER_ERROR * self._error) for r in (mean, variance, pooled)))
 
     def draws_needed(self, settings: Settings, taus: Array | None = None) -> int:

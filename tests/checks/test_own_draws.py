@@ -8,9 +8,10 @@ from scipy import signal, stats
 import bayestwin as bt
 from bayestwin.cli.options import SamplerName, settings_from
 from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.claims import Variables, parse
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.moments import RunningMoments
-from bayestwin.comparisons.draws.whitened import POWER
+from bayestwin.comparisons.draws.whitened import POWER, MomentTest
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.settings import Settings
 
@@ -82,13 +83,34 @@ def test_short_batches_give_honest_errors(rng):
     assert 1 <= tally.tau[tally.part["mean"]].mean() / (1.45 / 0.55) < 1.05
 
 
-def test_a_variance_off_by_the_stated_resolution_is_caught(rng):
+def squares_past_the_limit(x, limit):
+    """How many columns' variances the short test would flag, each judged on its own."""
+    entries = parse({"x": stats.norm(np.zeros(x.shape[2]))}, Variables({"x": x.shape[2:]}))
+    test = MomentTest(entries, 0.001, is_short=True)
+    test.add(Draws({"x": x}))
+    return (np.abs(test.deviations[test.tally.part["square"]]) > limit(test.tally.batches)).sum()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_variance_off_by_the_stated_resolution_is_caught(sign, rng):
     case, settings = Case(None, CLAIM), Settings.asking(None, None)
     right = run_case("right", case, settings, {"x": chains(rng, 500, rho=0.3)}).sampling
-    wrong = RunningMoments(np.where(np.eye(600), 1.0, np.nan), is_short=True)
-    wrong.add(chains(rng, 500, 600, 0.3) * np.sqrt(1 + right.resolution.variance))
-    sizes = ((wrong.observed - wrong.expected) / wrong.error)[wrong.part["square"]]
-    assert (sizes <= right.limit).sum() <= stats.binom.isf(0.001, 600, 1 - POWER)
+    wrong = chains(rng, 500, 600, 0.3) * np.sqrt(1 + sign * right.resolution.variance)
+    missed = 600 - squares_past_the_limit(wrong, lambda _: right.limit)
+    assert missed <= stats.binom.isf(0.001, 600, 1 - POWER)
+
+
+def test_right_variances_are_flagged_no_more_often_than_the_rate(rng):
+    runs = [chains(rng, 500, 600, 0.6) for _ in range(5)]
+    flagged = sum(squares_past_the_limit(x, lambda n: stats.t.isf(0.005, n - 1)) for x in runs)
+    assert 0 < flagged <= stats.binom.isf(0.001, 3000, 0.01)
+
+
+def test_two_chains_usually_rule_out_a_variance_off_by_half(rng):
+    """The squares have an ESS of about 1,150, as in `pm.sample()` on a computer with two cores."""
+    runs = [chains(rng, rho=0.52)[:2] for _ in range(40)]
+    reached = [bt.check(None, CLAIM, draws={"x": x}).resolution.variance <= 0.5 for x in runs]
+    assert sum(reached) >= stats.binom.ppf(0.001, 40, 0.95)
 
 
 def test_with_no_reference_it_says_what_shift_would_have_shown(rng):
