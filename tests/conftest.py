@@ -11,6 +11,8 @@ from types import SimpleNamespace
 import pytest
 
 os.environ["MPLBACKEND"] = "agg"
+# The tests already use every core, and BLAS's idle threads would spin on them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"(?ms)^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?")
 

@@ -177,7 +177,13 @@ FORMS = [
 ]
 
 
-@pytest.mark.parametrize("form", FORMS)
+# Each of these is a longer way through the same code as another form.
+LONGER = (inverse_wishart, normal_inverse_wishart, beta_binomial)
+
+
+@pytest.mark.parametrize(
+    "form", [pytest.param(form, marks=[pytest.mark.slow] * (form in LONGER)) for form in FORMS]
+)
 def test_the_density_alone_settles_it(form):
     right, wrong = (bt.check(*form(slip), sample=False) for slip in (0, 0.01))
     assert (right.verdict, right.draws) == ("agree", None), right

@@ -96,6 +96,7 @@ def test_given_kernel_values_are_in_the_datas_units():
     )
 
 
+@pytest.mark.slow
 def test_a_forecast_carries_on_its_trend_and_season_in_dates(tmp_path):
     data, later = monthly().head(72), monthly().tail(24)
     later.month.to_csv(tmp_path / "later.csv", index=False)

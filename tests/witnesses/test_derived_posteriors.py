@@ -26,7 +26,7 @@ def order_statistics():
     return [-gap.mean() / 2, (gap.var() + 1.6) ** 0.5 / 2]
 
 
-@pytest.mark.parametrize("how", ["transform", "potential"])
+@pytest.mark.parametrize("how", [pytest.param("transform", marks=pytest.mark.slow), "potential"])
 def test_an_order_is_kept(how):
     with pm.Model() as model:
         options = {"transform": ordered} if how == "transform" else {}
@@ -51,7 +51,9 @@ def test_an_order_is_kept(how):
         assert bt.check(model, log_evidence=unordered, sample=False).verdict == "inconclusive"
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(i, marks=pytest.mark.slow) for i in range(2, 6))]
+)
 def test_an_unknown_frequency_or_period(seed):
     rng, is_period = np.random.default_rng(seed), seed % 2
     x = rng.uniform(0, 100, 25)
