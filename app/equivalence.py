@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import decide
-from bayestwin.comparisons.draws.whitened import Resolution
+from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.exhibits import Exhibit, Listing
 from bayestwin.comparisons.explain import equivalence as words
 from bayestwin.comparisons.explain.indices import with_stan_indices

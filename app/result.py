@@ -18,7 +18,7 @@ import xarray as xr
 from bayestwin.comparisons.checks import Cause, Check, Verdict
 from bayestwin.comparisons.distance import distance
 from bayestwin.comparisons.draws.estimates import Row, estimates
-from bayestwin.comparisons.draws.whitened import Resolution
+from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.explain.rows import worst_rows
 from bayestwin.comparisons.outcome import Outcome
 

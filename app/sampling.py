@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.distance import distance
-from bayestwin.comparisons.draws.whitened import Resolution
+from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.samplers.calls import SamplerFunction
 from bayestwin.comparisons.studies.samplers.suite import coarsest, conclude, run_trials

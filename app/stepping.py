@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.draws.whitened import Resolution
+from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.steps import (
     SECONDS,

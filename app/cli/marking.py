@@ -140,4 +140,4 @@ def _shortfall(pilot: Draws, names: list[str], settings: Settings) -> float:
     draws = {"scores": scores.reshape(*pilot.shape, -1)}
     tested = run_case("pilot", Case(None, {"scores": stats.norm()}), settings, draws).sampling
     assert tested
-    return tested.shortfall(settings) ** 2
+    return tested.resolution.shortfall(settings) ** 2

@@ -21,7 +21,7 @@ from bayestwin.comparisons.claims import labels
 from bayestwin.comparisons.claims.protocol import rounding
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.moments import autocorrelation_times, batch_means, mean_of
-from bayestwin.comparisons.draws.whitened import POWER
+from bayestwin.comparisons.draws.resolution import sure_to_show
 
 # Numbers that the test may compute, and the draws that it uses even if that is more.
 WORK, FEWEST = 2e8, 400
@@ -94,7 +94,7 @@ def against_model(density: Density, draws: Draws, rate: float, trusted: bool, mo
         kinds=list(dict.fromkeys(move.statistic for move in result.covered)),
         numbers=sum(move.statistic == "mean" for move in result.covered),
         size=len(density.start),
-        shift=float((limit + stats.norm.ppf(POWER)) * result.mean_error),
+        shift=float(sure_to_show(limit) * result.mean_error),
     )
     if status != "pass" and result.move.statistic != "mean" and (tied := _tied(density, few)):
         finding = Finding("identities.tied", labels=tied[:2], correlation=tied[2])

@@ -19,7 +19,7 @@ from bayestwin.comparisons.derivation import Exact
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.identities import is_coarsely_rounded
 from bayestwin.comparisons.draws.moments import batch_means, mixing_times, sharing
-from bayestwin.comparisons.draws.whitened import POWER
+from bayestwin.comparisons.draws.resolution import sure_to_show
 
 # Each set has at most this many draws, and as many as this work allows and this memory holds.
 FEWEST_DRAWS, MOST_DRAWS, WORK, MOST_HELD = 2000, 60_000, 6e8, 10_000_000
@@ -80,7 +80,7 @@ def against_derived(
         labels=[[None, *titles, None][i] for i in sorted({worst.first, worst.second} - {0})],
         correlations=[_correlation(each, worst) for each in scores],
         too_high=bool(gaps[index] > 0),
-        shown=float((limit + stats.norm.ppf(POWER)) * np.median((errors / units)[is_pair])),
+        shown=float(sure_to_show(limit) * np.median((errors / units)[is_pair])),
         rounded=rounded,
     )
     return Check.of(

@@ -70,7 +70,8 @@ def judge(
         checks.append(_bridged(by_density.claimed, survey, draws, trusted))
         deciding = True
     complete = survey and deciding and len(free) == len(survey.density.free)
-    if survey and complete and (missed := _missed_mode(survey, draws, settings)):
+    least = min(settings.mean_resolution, MISSED_MODE)
+    if survey and complete and (missed := missed_mode(survey, draws, least)):
         checks = [*(doubted(c) if c.cause == "unknown" else c for c in checks), missed]
     return [*checks, *run.checks]
 
@@ -105,10 +106,11 @@ def _excused_at_bounds(checks: list[Check], mass: float) -> list[Check]:
     return [Check.of("health", "doubt", Finding("bound.digits", mass=mass)), *map(doubted, checks)]
 
 
-def _missed_mode(survey: Survey, draws: Draws, settings: Settings) -> Check | None:
+def missed_mode(survey: Survey, draws: Draws, least: float = MISSED_MODE) -> Check | None:
+    """A doubt if the draws never visit a mode that has at least this share of the mass."""
     density = survey.density
     positions = density.positions(draws.thinned(1000).rows(density.free))
-    if not (missed := survey.unvisited(positions, min(settings.mean_resolution, MISSED_MODE))):
+    if not (missed := survey.unvisited(positions, least)):
         return None
     point = {name: x[0] for name, x in density.values(missed[0].position[None]).items()}
     return Check.of("health", "doubt", Finding("modes.missed", point=point, mass=missed[1]))

@@ -8,8 +8,9 @@ import numpy as np
 
 from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.draws import Draws, join
+from bayestwin.comparisons.draws.resolution import MARGIN
 from bayestwin.comparisons.draws.sampler import PILOT, Sampler
-from bayestwin.comparisons.draws.whitened import MARGIN, MomentTest
+from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.settings import Settings
 
 # In numbers stored. Each draw also carries about this many of the sampler's own statistics.

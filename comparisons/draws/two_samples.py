@@ -7,12 +7,21 @@ then agree on the mean of each score, of its square, of the products of pairs, a
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Check, Finding
 from bayestwin.comparisons.draws.moments import RunningMoments, mixing_times
-from bayestwin.comparisons.draws.whitened import MARGIN, OVER_ERROR, POWER, Resolution
+from bayestwin.comparisons.draws.resolution import (
+    MARGIN,
+    OVER_ERROR,
+    Resolution,
+    bonferroni_limit,
+    draws_for,
+    relative_variance,
+    sure_to_show,
+    with_allowance,
+)
 from bayestwin.comparisons.settings import Settings
 
 # Numbers that agree to this fraction of their size are tied, as 0.1 × 3 and 0.3 are.
@@ -50,11 +59,10 @@ class TwoSamples:
     ) -> Iterator[tuple[int, int]]:
         """Which set needs how many more draws in each of four chains. Each set may have half of
         the variance that the resolution allows. Unless more draws are hopeful, each gets few."""
-        asked = np.array([settings.mean_resolution, settings.variance_resolution])
-        asked -= np.minimum(OVER_ERROR * self._error, asked / 2)
-        asked[1] /= 1 + asked[1]
-        reach = self._limit(np.inf) + stats.norm.ppf(POWER)
-        planned = [MARGIN * (2 * taus * [1, 2] * (reach / asked) ** 2).max() for taus in self._taus]
+        limit = self._limit(np.inf)
+        planned = [
+            MARGIN * draws_for(settings, 2 * taus, limit, self._error) for taus in self._taus
+        ]
         for _ in range(1 + MOST_REVISIONS):
             while behind := [i for i in (0, 1) if self.tallies[i].count < 0.95 * planned[i]]:
                 for i in behind:
@@ -62,23 +70,19 @@ class TwoSamples:
                     yield i, int(np.clip(wanted, shortest, max(longest, shortest)))
                 if not is_hopeful:
                     return
-            if (shortfall := self.shortfall(settings)) <= 1:
+            if (shortfall := self.resolution.shortfall(settings)) <= 1:
                 return
             planned = [MARGIN * min(shortfall, 2) ** 2 * tally.count for tally in self.tallies]
 
     @property
     def resolution(self) -> Resolution:
-        reach, part = self.limit + stats.norm.ppf(POWER), self.tallies[0].part
+        reach, part = sure_to_show(self.limit), self.tallies[0].part
         mean, square, pooled = (
             reach * self._errors[part[kind]].max() for kind in ("mean", "square", "pooled")
         )
-        variance, pooled = (r / (1 - r) if r < 1 else np.inf for r in (square, min(pooled, square)))
-        return Resolution(*(float(r + OVER_ERROR * self._error) for r in (mean, variance, pooled)))
-
-    def shortfall(self, settings: Settings) -> float:
-        """How many times coarser the resolution is than was asked for."""
-        own = self.resolution
-        return max(own.mean / settings.mean_resolution, own.variance / settings.variance_resolution)
+        return with_allowance(
+            mean, relative_variance(square), relative_variance(pooled), self._error
+        )
 
     @property
     def limit(self) -> float:
@@ -101,7 +105,7 @@ class TwoSamples:
             higher="second" if gaps[index] > 0 else "first",
             tests=len(sizes),
         )
-        size, is_fine = float(sizes[index]), self.shortfall(settings) <= 1
+        size, is_fine = float(sizes[index]), self.resolution.shortfall(settings) <= 1
         length = Finding(
             "resolution.two_samples",
             counts=[tally.count for tally in self.tallies],
@@ -125,8 +129,7 @@ class TwoSamples:
         return np.hypot(*(tally.error for tally in self.tallies))
 
     def _limit(self, freedom: float) -> float:
-        """Bonferroni's bound over all the statistics."""
-        return float(stats.t.isf(self._rate / (2 * len(self.tallies[0].expected)), freedom))
+        return bonferroni_limit(self._rate, len(self.tallies[0].expected), freedom)
 
     def _scores(self, numbers: Array) -> Array:
         """Tied values are spread evenly over their ranks, so that every score is near N(0, 1)."""

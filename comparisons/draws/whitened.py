@@ -1,8 +1,6 @@
 """The sampling check: whitened by a correct claim, the draws are standard normal."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
-from decimal import ROUND_UP, Context
 from typing import Any
 
 import numpy as np
@@ -15,17 +13,22 @@ from bayestwin.comparisons.claims import Entry
 from bayestwin.comparisons.claims.protocol import rounding
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.moments import RunningMoments, mixing_times
+from bayestwin.comparisons.draws.resolution import (
+    MARGIN,
+    OVER_ERROR,
+    Resolution,
+    bonferroni_limit,
+    draws_for,
+    relative_variance,
+    sure_to_show,
+    with_allowance,
+)
 from bayestwin.comparisons.settings import Settings
 
-# An error of the stated resolution is caught with at least this probability.
-POWER = 0.998
 # A right claim puts one number in 10¹⁵ this many whitened sd out.
 WILD = 8.0
 # From this many batches, the running τ is better than that of the first run alone.
 MANY_BATCHES = 200
-# τ is an estimate, so a run is planned this much longer than it seems to need.
-MARGIN = 1.2
-TWO_DIGITS_UP = Context(prec=2, rounding=ROUND_UP)
 # Each check, and the parts of the tally that it reads.
 FAMILIES = {
     "means": ("mean",),
@@ -33,32 +36,6 @@ FAMILIES = {
     "pooled": ("pooled",),
     "tails": ("low", "high", "middle"),
 }
-# A statistic is allowed this many times the claim's own numerical error. Where twice that
-# allowance is more than the resolution asked for, no number of draws would reach it.
-OVER_ERROR = 2
-
-
-@dataclass(frozen=True)
-class Resolution:
-    """The smallest errors that the draws were sure to show: of a mean, in standard deviations; of
-    one variance, and of all together, as fractions. In a joint claim they are of each number given
-    those before it."""
-
-    mean: float
-    variance: float
-    pooled_variance: float
-
-    @property
-    def shown(self) -> tuple[str, str, str]:
-        """The three as text. They are rounded up, so as never to claim too much."""
-        mean, *variances = (float(TWO_DIGITS_UP.create_decimal(r)) for r in astuple(self))
-        return f"{mean:g} sd", percent(variances[0]), percent(variances[1])
-
-    def __str__(self) -> str:
-        mean, variance, pooled = self.shown
-        if pooled == variance:
-            return f"a mean off by {mean} or a variance off by {variance}"
-        return f"a mean off by {mean}, one variance off by {variance}, or all off by {pooled}"
 
 
 class MomentTest:
@@ -161,19 +138,16 @@ class MomentTest:
 
     @property
     def resolution(self) -> Resolution:
-        tally, reach = self.tally, self.limit + stats.norm.ppf(POWER)
+        tally, reach = self.tally, sure_to_show(self.limit)
 
         def of_variances(rows: slice) -> float:
             if self._is_short:
                 return np.expm1(reach * tally.relative_error(rows).max())
-            # A variance too large by r also has a standard error too large by r.
-            size = reach * tally.error[rows].max()
-            return size / (1 - size) if size < 1 else np.inf
+            return relative_variance(reach * tally.error[rows].max())
 
         mean = reach * tally.error[tally.part["mean"]].max()
-        variance = of_variances(tally.part["square"])
-        pooled = min(of_variances(tally.part["pooled"]), variance)
-        return Resolution(*(float(r + OVER_ERROR * self._error) for r in (mean, variance, pooled)))
+        variance, pooled = (of_variances(tally.part[kind]) for kind in ("square", "pooled"))
+        return with_allowance(mean, variance, pooled, self._error)
 
     def draws_needed(self, settings: Settings, taus: Array | None = None) -> int:
         """The total that reaches the asked resolution. It depends on how well the draws mix, and
@@ -181,19 +155,11 @@ class MomentTest:
         if taus is None:
             many = self.tally.batches >= MANY_BATCHES
             taus = self.tally.count / np.array(self.effective_size) if many else self._first_taus
-        asked = np.array([settings.mean_resolution, settings.variance_resolution])
-        asked -= np.minimum(OVER_ERROR * self._error, asked / 2)
-        asked[1] /= 1 + asked[1]
-        reach = self._limit(max(self.tally.batches, MANY_BATCHES)) + stats.norm.ppf(POWER)
-        return int((taus * [1, 2] * (reach / asked) ** 2).max())
-
-    def shortfall(self, settings: Settings) -> float:
-        """How many times coarser the resolution is than was asked for."""
-        own = self.resolution
-        return max(own.mean / settings.mean_resolution, own.variance / settings.variance_resolution)
+        limit = self._limit(max(self.tally.batches, MANY_BATCHES))
+        return int(draws_for(settings, taus, limit, self._error))
 
     def reached(self, settings: Settings, slack: float = 0.0) -> bool:
-        return self.shortfall(settings) <= 1 - slack
+        return self.resolution.shortfall(settings) <= 1 - slack
 
     def checks(
         self, settings: Settings, confirmed: Sequence[bool], trusted: bool, given: bool = False
@@ -271,8 +237,7 @@ class MomentTest:
         return list(range(len(self.labels))) if kind == "pooled" else [index]
 
     def _limit(self, batches: int) -> float:
-        """Bonferroni's bound over all the statistics, for errors estimated from so many batches."""
-        return float(stats.t.isf(self._rate / (2 * len(self.tally.expected)), batches - 1))
+        return bonferroni_limit(self._rate, len(self.tally.expected), batches - 1)
 
 
 def _blur(entry: Entry, rows: Array) -> float:
@@ -283,7 +248,3 @@ def _blur(entry: Entry, rows: Array) -> float:
     half *= np.random.default_rng(0).choice([-1, 1], half.shape) * (1 - np.pi * 1e-4)
     moved = np.abs(claimed.whitened(rows + half) - claimed.whitened(rows - half)) / 2
     return float(np.median(moved, axis=0).max())
-
-
-def percent(fraction: float) -> str:
-    return f"{100 * fraction:.2g}%" if fraction < 0.995 else "100% or more"

@@ -9,7 +9,7 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Check, Finding, decide
 from bayestwin.comparisons.claims.functions import setting
 from bayestwin.comparisons.density.compare import WIDEST
-from bayestwin.comparisons.draws.whitened import percent
+from bayestwin.comparisons.draws.resolution import percent
 from bayestwin.comparisons.explain import ROOM, sentences
 from bayestwin.comparisons.explain.suspect import Suspect
 

@@ -8,7 +8,7 @@ from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims.functions import setting
 from bayestwin.comparisons.derivation import NO_EVIDENCE
 from bayestwin.comparisons.draws.moments import MIDDLE, TAIL
-from bayestwin.comparisons.draws.whitened import TWO_DIGITS_UP, percent
+from bayestwin.comparisons.draws.resolution import TWO_DIGITS_UP, percent
 
 NAMES = {
     "claim": "claim",

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, replace
 from typing import Literal
 
 from bayestwin.comparisons.checks import Check, Finding, decide
-from bayestwin.comparisons.draws.whitened import Resolution
+from bayestwin.comparisons.draws.resolution import Resolution
 
 QUANTITIES = {
     "value": "{element}",

@@ -11,7 +11,8 @@ from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.claims import Variables, parse
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.moments import RunningMoments
-from bayestwin.comparisons.draws.whitened import POWER, MomentTest
+from bayestwin.comparisons.draws.resolution import POWER
+from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.settings import Settings
 

@@ -23,8 +23,8 @@ from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.checks import Check, Finding, decide
 from bayestwin.comparisons.density.compare import WIDEST
+from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.draws.two_samples import TIED
-from bayestwin.comparisons.draws.whitened import Resolution
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.equivalence import locating, repairs
 from bayestwin.comparisons.studies.equivalence.densities import USUAL, ByDensity, compare_densities

@@ -20,7 +20,7 @@ from bayestwin.comparisons.derivation.against import OVER_ERROR
 from bayestwin.comparisons.draws import Draws, join
 from bayestwin.comparisons.draws.confirmation import doubted
 from bayestwin.comparisons.draws.health import examine
-from bayestwin.comparisons.draws.judge import MISSED_MODE
+from bayestwin.comparisons.draws.judge import missed_mode
 from bayestwin.comparisons.draws.moments import batch_means, mixing_times
 from bayestwin.comparisons.draws.sampler import PILOT, NoSampler, Sampler
 from bayestwin.comparisons.draws.two_samples import TwoSamples
@@ -155,13 +155,8 @@ class Posterior:
         of_means, of_squares = mixing_times(longest.flat(self.side.names))
         count = CHAINS * longest.shape[1]
         health = examine(draws, self.side.names, (count / of_means, count / of_squares))
-        checks, survey = [*health.checks, self.sampler.check], self.survey
-        visited = survey.density.positions(self.sampler.pilot.rows(survey.density.free))
-        if missed := survey.unvisited(visited, MISSED_MODE):
-            point = {k: x[0] for k, x in survey.density.values(missed[0].position[None]).items()}
-            checks.append(
-                Check.of("health", "doubt", Finding("modes.missed", point=point, mass=missed[1]))
-            )
+        missed = missed_mode(self.survey, self.sampler.pilot)
+        checks = [*health.checks, self.sampler.check, *filter(None, [missed])]
         own = [check.with_facts(model=self.side.title) for check in checks]
         return own, health.trusted and not missed, health.worth_continuing and not missed
 
@@ -170,10 +165,9 @@ class Posterior:
         for name, values in shown.items():
             if not np.isfinite(values).all():
                 raise ValueError(
-                    f"In the {self.side.title} model, {name} is NaN or infinite at some "
-                    "draws, so it "
-                    "has no distribution to compare. Define it for all values, or leave it "
-                    "out of names."
+                    f"In the {self.side.title} model, {name} is NaN or infinite at some draws, so "
+                    "it has no distribution to compare. Define it for all values, or leave it out "
+                    "of names."
                 )
         own = Draws(
             {k: x.reshape(*draws.shape, *x.shape[1:]) for k, x in shown.items()}, draws.stats
@@ -252,5 +246,5 @@ def _judged(
         yield from checks if all(trusted for _, trusted, _ in healths) else map(doubted, checks)
     for own, _, _ in healths:
         yield from own
-    if late and not (test.has_both and test.shortfall(settings) <= 1):
+    if late and not (test.has_both and test.resolution.shortfall(settings) <= 1):
         yield Check.of("health", "doubt", Finding("time.up", seconds=settings.max_seconds))

@@ -25,7 +25,7 @@ from bayestwin.comparisons.density.survey import REPEATED_EFFORT, Survey
 from bayestwin.comparisons.derivation import quickly
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.obtain import SamplerRun, tested
-from bayestwin.comparisons.draws.whitened import MARGIN
+from bayestwin.comparisons.draws.resolution import MARGIN
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings

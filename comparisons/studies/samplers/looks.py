@@ -76,7 +76,7 @@ def draws_needed(test: MomentTest, settings: Settings) -> float:
     needed = test.draws_needed(settings)
     if test.tally.batches < ENOUGH_BATCHES:
         return needed * test.tally.hidden
-    by_resolution = test.tally.count * test.shortfall(settings) ** 2
+    by_resolution = test.tally.count * test.resolution.shortfall(settings) ** 2
     return max(needed, min(by_resolution, 2 * needed * test.tally.hidden))
 
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import astuple, replace
 
-from bayestwin.comparisons.draws.whitened import Resolution
+from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings

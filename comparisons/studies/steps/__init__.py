@@ -25,7 +25,7 @@ import numpy as np
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check, Finding, Status, decide
-from bayestwin.comparisons.draws.whitened import Resolution
+from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.exhibits import Exhibit
 from bayestwin.comparisons.explain import steps as words
 from bayestwin.comparisons.outcome import Outcome

@@ -13,7 +13,7 @@ from itertools import islice
 import numpy as np
 from scipy import stats
 
-from bayestwin.comparisons.draws.whitened import Resolution
+from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.studies.steps.calls import Step
 from bayestwin.comparisons.studies.steps.functions import Functions
 from bayestwin.comparisons.studies.steps.paired import Changes
