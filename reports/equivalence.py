@@ -64,9 +64,8 @@ def exhibits(found: Equivalence, sources: Sequence[Listing]) -> Iterator[Exhibit
         for i in order[:MOST_ROWS]
     ]
     yield Table(
-        "Means and sds. The shift is the second mean less the first, in the first model's "
-        "sds, with "
-        f"its standard error.{counted(MOST_ROWS)}",
+        "Means and sds. The shift is the second mean less the first, in the first model's sds, "
+        f"with its standard error.{counted(MOST_ROWS)}",
         ["variable", "first mean", "second mean", "first sd", "second sd", "shift (sd)"],
         rows,
     )

@@ -149,9 +149,8 @@ def _changing_spread(data: Observations, found: Residuals) -> Iterator[Sign]:
         return
     index, sds = max(changes, key=lambda each: _ratio(each[1]))
     text = (
-        f"the spread changes with {name_of(data, index)} (the residuals' sd is"
-        f" {sds[0]:.2f}, {sds[1]:.2f} and {sds[2]:.2f} times the model's in its low, middle and"
-        " high thirds)"
+        f"the spread changes with {name_of(data, index)} (the residuals' sd is {sds[0]:.2f}, "
+        f"{sds[1]:.2f} and {sds[2]:.2f} times the model's in its low, middle and high thirds)"
     )
     # In logs, each residual is divided by about its level.
     if not data.log and min(data.y.min(), found.level.min()) > 0:

@@ -82,9 +82,8 @@ def summary(
         if has_evidence:
             return f"{text}, except that {size}. Their log evidences differ by that constant."
         return (
-            f"{text}, except that {size}. Their log evidences as written differ by that, but "
-            "a Stan "
-            "program may leave constants out."
+            f"{text}, except that {size}. Their log evidences as written differ by that, but a "
+            "Stan program may leave constants out."
         )
     if (derived := by_code.get("derived.moments")) and derived.status == "pass":
         text += f" Their derived means and sds match to within {derived.limit:.0e} sd."
@@ -180,9 +179,8 @@ def _detail(check: Check) -> str:
             )
         case "equivalence.values":
             return (
-                f"the two models compute {facts['name']} differently: where the other "
-                "variables are the same, "
-                f"{facts['label']} is {facts['first']:.6g} in the first model and "
+                f"the two models compute {facts['name']} differently: where the other variables "
+                f"are the same, {facts['label']} is {facts['first']:.6g} in the first model and "
                 f"{facts['second']:.6g} in the second. If some variables only share a name, choose "
                 "those to compare with names="
             )
@@ -263,16 +261,14 @@ def _remark(finding: Finding) -> str | Suspect:
             )
         case "close":
             return (
-                "The posteriors are close: where they have mass, the ratio of their "
-                "densities varies "
-                f"by only about {facts['spread']:.0e}, so no mean differs by much more than "
+                "The posteriors are close: where they have mass, the ratio of their densities "
+                f"varies by only about {facts['spread']:.0e}, so no mean differs by much more than "
                 "that many sd."
             )
         case "lengths":
             return (
-                "The models have different data: the length of {name} is {lengths[0]:,} in "
-                "the first and "
-                "{lengths[1]:,} in the second, and they first differ at {name}[{row}]."
+                "The models have different data: the length of {name} is {lengths[0]:,} in the "
+                "first and {lengths[1]:,} in the second, and they first differ at {name}[{row}]."
             ).format(**facts)
         case "data":
             name, index = facts["name"], facts["index"]
@@ -309,8 +305,7 @@ def _remark(finding: Finding) -> str | Suspect:
             return Suspect(
                 f"The {having} model divides the density of {facts['name']} by its probability "
                 f"between the bounds, and the {lacking} does not. That probability depends on "
-                "other "
-                "variables, and is the whole difference",
+                "other variables, and is the whole difference",
                 f"does the {lacking} model have a bound without its truncation?",
             )
     titles = [

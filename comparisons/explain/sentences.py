@@ -51,9 +51,8 @@ STATISTICS = {
 DRAWS_DECIDE = "so only the draws can test it"
 SETTLED = "none were made, because the density settles the claim"
 CHAIN_RULE = (
-    "For a step that integrates variables out, also claim their own conditional given all "
-    "the rest. "
-    "The density can then settle both"
+    "For a step that integrates variables out, also claim their own conditional given all the "
+    "rest. The density can then settle both"
 )
 # A template takes the finding's facts, and the check's `value` and `limit`.
 TEMPLATES = {
@@ -240,10 +239,8 @@ def _worst_statistic(check: Check) -> str:
     among = f"; the worst of {facts['count']:,} tests" if facts["count"] > 1 else ""
     return (
         f"with the draws standardised by the claim, {statistic_of(facts)} is "
-        f"{facts['observed']:.4g} "
-        f"and should be {facts['expected']:.4g} ({check.value:.3g} standard errors, where the "
-        "limit "
-        f"is {check.limit:.3g}{among})"
+        f"{facts['observed']:.4g} and should be {facts['expected']:.4g} ({check.value:.3g} "
+        f"standard errors, where the limit is {check.limit:.3g}{among})"
     )
 
 
@@ -308,10 +305,9 @@ def _second_run(check: Check) -> str:
             f"run {again}, {ending}"
         )
     return (
-        f"in a first run, {statistic_of(facts)} was off by {facts['first']:.3g} standard "
-        "errors. In "
-        f"an independent run it was off by {check.value:.3g} in that direction, where the limit is "
-        f"{check.limit:.3g} at a rate of {facts['rate']:g}, {ending}"
+        f"in a first run, {statistic_of(facts)} was off by {facts['first']:.3g} standard errors. "
+        f"In an independent run it was off by {check.value:.3g} in that direction, where the limit "
+        f"is {check.limit:.3g} at a rate of {facts['rate']:g}, {ending}"
     )
 
 

@@ -190,8 +190,7 @@ def _detail(check: Check) -> str:
         return (
             f"it updates {_listed(facts['changed'])}. In {facts['replicates']:,} replicates, the "
             f"largest mean change among {facts['functions']:,} test functions was "
-            f"{check.value:.1f} standard errors. That rules out "
-            f"{_ruled_out(facts['resolution'])}"
+            f"{check.value:.1f} standard errors. That rules out {_ruled_out(facts['resolution'])}"
         )
     if check.code == "step.drifts":
         return f"it {_drift(facts['drifts'][0])}. The limit for the second run is {check.limit:.1f}"
