@@ -80,7 +80,8 @@ def by_importance(
     """Evaluate the model about so many times, or more if that proves too few, starting about the
     `peaks`."""
     size = len(hierarchy.priors)
-    sobol = stats.qmc.Sobol(size + 1, seed=0).random_base2(int(np.log2(evaluations)) + 2)
+    most = MOST_ROUNDS * (evaluations / ROUNDS + len(peaks))  # Each bump's count is rounded.
+    sobol = stats.qmc.Sobol(size + 1, seed=0).random_base2(int(np.ceil(np.log2(most))))
     points, heights = np.zeros((0, size)), np.zeros(0)
     proposal, used = _with_least_shares(peaks), []
     for rounds in range(1, MOST_ROUNDS + 1):

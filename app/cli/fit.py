@@ -95,7 +95,11 @@ def fit(
     decimal: Annotated[str | None, _in(READING, "The decimal mark, if it is ambiguous.")] = None,
     date_format: Annotated[str | None, _in(READING, "Such as %d/%m/%Y.")] = None,
     missing: Annotated[
-        list[str] | None, _in(READING, "What stands for a missing value. Repeat it for more.")
+        list[str] | None,
+        _in(
+            READING,
+            "What stands for a missing value, or NAME=VALUE for one column. Repeat it for more.",
+        ),
     ] = None,
     keep: Annotated[
         list[str] | None,

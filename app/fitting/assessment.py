@@ -44,7 +44,8 @@ def assess(
     data: Observations, fitted: Fitted, options: Mapping[str, Any], x_new: Array
 ) -> Assessment:
     """`options` has the "model", and whatever else was given. `x_new` are some predicted points."""
-    found = misfit.residuals(data.y, fitted.leave_one_out.mean, fitted.leave_one_out.sd)
+    left_out = fitted.leave_one_out
+    found = misfit.residuals(data.y, left_out.mean, left_out.sd, "noise_variance" in options)
     if fitted.exact_fit:
         summary = (
             "The model fits the data exactly, so they say nothing about noise, and the intervals"
@@ -61,7 +62,8 @@ def assess(
     signs = misfit.signs(data, found, options)
     said = f"Signs of misfit: {'; '.join(sign.text for sign in signs)}. {misfit.advice(signs)}"
     intervals = _intervals(data, fitted, x_new, suits=not signs)
-    return Assessment(found, signs, f"{intervals} {said if signs else NO_SIGN}")
+    none = NO_SIGN + " So few rows could show little." * (len(data.y) < misfit.FEWEST_ROWS)
+    return Assessment(found, signs, f"{intervals} {said if signs else none}")
 
 
 def _intervals(data: Observations, fitted: Fitted, x_new: Array, suits: bool) -> str:

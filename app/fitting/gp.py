@@ -56,7 +56,7 @@ def fit_process(data: Observations, asked: GPRequest, integrate: bool | None = N
     elif left > EXACT * np.std(data.y) > 0:
         fitted = integrated_process(data, asked, steps)
     else:  # The priors take their scale from what is left, and nothing is.
-        fitted = replace(_plug_in(data, asked, steps), exact_fit=True)
+        fitted = replace(_plug_in(data, asked, steps), exact_fit=NOISE not in asked.values)
     facts = {"kernel": asked.formula, "trend": asked.trend, "season": asked.season}
     return replace(fitted, values={**facts, **fitted.values})
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
+from bayestwin.analytic.arguments import MAX_SQUARE
 from bayestwin.analytic.distribution import Array
 from bayestwin.fitting.fitted import Observations, listed
 
@@ -49,9 +50,16 @@ class Residuals(NamedTuple):
         return {level: float(np.mean(sizes < stats.norm.isf((1 - level) / 2))) for level in LEVELS}
 
 
-def residuals(y: Array, mean: Array, sd: Array) -> Residuals:
-    scores = (y - mean) / sd
-    outliers = np.flatnonzero(np.abs(scores) > stats.norm.isf(RARE / 2 / len(scores)))
+def residuals(y: Array, mean: Array, sd: Array, noise_given: bool) -> Residuals:
+    """An outlier inflates a noise variance that is estimated, and so would hide itself. Its score
+    is then compared with those of the other rows, by Student's t."""
+    scores, count = (y - mean) / sd, len(y)
+    if noise_given:
+        limit = stats.norm.isf(RARE / 2 / count)
+    else:
+        others = np.maximum(scores @ scores - scores**2, 0) / (count - 1)
+        limit = stats.t.isf(RARE / 2 / count, count - 1) * np.sqrt(others)
+    outliers = np.flatnonzero(np.abs(scores) > limit)
     return Residuals(scores, mean, outliers[np.argsort(-np.abs(scores[outliers]))])
 
 
@@ -86,7 +94,7 @@ def _bend(data: Observations, found: Residuals, options: Mapping[str, Any]) -> l
     elif "degree" in options:
         remedy = "Try `--model polynomial` without `--degree` next."
     else:
-        remedy = _more_flexible(options)
+        remedy = _more_flexible(data, options)
     return [Sign("bend", f"the residuals follow a curve in {data.x_names[along]}", remedy, along)]
 
 
@@ -101,24 +109,29 @@ def _yearly(data: Observations, found: Residuals, options: Mapping[str, Any]) ->
     share, chance = _explained(waves, left)
     if share < NOTICEABLE_SHARE or chance > RARE:
         return []
-    remedy = f"Try `--model gp --trend {options.get('trend', 1)} --season year` next."
+    remedy = _try_gp(data, f"--trend {options.get('trend', 1)} --season year")
     return [Sign("yearly", "the residuals repeat every year", remedy)]
 
 
 def _runs(data: Observations, found: Residuals, options: Mapping[str, Any]) -> Iterator[Sign]:
-    ordered = found.scores[np.argsort(data.x[:, 0], kind="stable")] - found.scores.mean()
+    ordered = _in_order(found.scores, data.x[:, 0]) - found.scores.mean()
     runs = float(ordered[1:] @ ordered[:-1] / (ordered @ ordered or 1))
     if runs * len(ordered) ** 0.5 > stats.norm.isf(RARE):
         text = (
             f"neighbouring residuals are alike (correlation {runs:.2f}), so some structure is "
             "missed"
         )
-        yield Sign("runs", text, _more_flexible(options))
+        yield Sign("runs", text, _more_flexible(data, options))
 
 
-def _more_flexible(options: Mapping[str, Any]) -> str:
+def _try_gp(data: Observations, flags: str) -> str:
+    sample = f", on a sample of at most {MAX_SQUARE:,} rows" * (len(data.y) > MAX_SQUARE)
+    return f"Try `--model gp {flags}` next{sample}."
+
+
+def _more_flexible(data: Observations, options: Mapping[str, Any]) -> str:
     if options["model"] != "gp":
-        return "Try `--model gp --trend 1` next."
+        return _try_gp(data, "--trend 1")
     if given := [name for name in ("lengthscale", "variance", "noise_variance") if name in options]:
         return f"Try it without {listed([_flag(name) for name in given])} next."
     if options.get("kernel") != "matern12":
@@ -207,9 +220,16 @@ def _explained(design: Array, values: Array) -> tuple[float, float]:
     return share, float(stats.beta.sf(share, (rank - 1) / 2, (len(values) - rank) / 2))
 
 
+def _in_order(scores: Array, values: Array) -> Array:
+    """The scores, by increasing value. Ties are shuffled in a fixed way, since a table may list
+    them in order of y, and the order of its rows should change nothing."""
+    shuffled = np.random.default_rng(0).permutation(np.lexsort((scores, values)))
+    return np.asarray(scores[shuffled[np.argsort(values[shuffled], kind="stable")]])
+
+
 def _thirds(scores: Array, values: Array) -> list[float]:
     """The sd of the scores where the values are low, middling and high."""
-    thirds = np.array_split(scores[np.argsort(values, kind="stable")], 3)
+    thirds = np.array_split(_in_order(scores, values), 3)
     return [float(third.std()) for third in thirds]
 
 

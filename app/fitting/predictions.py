@@ -33,8 +33,8 @@ def points(given: Any, inputs: Columns, dialect: Dialect, forecast: bool = False
     names = [str(column.name) for column in inputs.values]
     if isinstance(given, pd.DataFrame) or is_file_name(given):
         sheet = tables.load(given, names, dialect)
-    else:  # Typed points always have a decimal point.
-        sheet, dialect = _listed(given, names), replace(dialect, decimal=None)
+    else:  # Typed points always have a decimal point, and no codes for a missing value.
+        sheet, dialect = _listed(given, names), replace(dialect, decimal=None, missing=())
     wanted = _matching(sheet, names)
     # Points may be written as the data's dates were, or as ISO dates.
     form = dialect.date_format or inputs.date_format

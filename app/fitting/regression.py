@@ -93,7 +93,7 @@ def fit_polynomial(data: Observations, asked: RegressionRequest, integrate: bool
         fitted = _plug_in(
             data, asked, PolynomialBasis(degree, low, high), mean, tune(degree), tried
         )
-        fitted = replace(fitted, exact_fit=bool(exact_fit and len(given) < 2))
+        fitted = replace(fitted, exact_fit=bool(exact_fit and "noise_variance" not in given))
         if asked.degree is None:
             choices = [degrees.reason(evidence), *fitted.choices]
             fitted = replace(fitted, choices=choices, exhibits=[degrees.picture(evidence)])

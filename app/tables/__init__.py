@@ -29,6 +29,10 @@ class Dialect:
         if len(cells.as_numbers(self.keep)) < len(self.keep):
             raise ValueError(f"keep is {self.keep!r}: give numbers, such as -99.99.")
 
+    def missing_in(self, column: pd.Series) -> list[str]:
+        """A value that is written as NAME=VALUE is missing in the column of that name alone."""
+        return [str(each).removeprefix(f"{column.name}=") for each in self.missing]
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -66,7 +70,8 @@ def load(
 def take(
     sheet: Sheet, wanted: Sequence[Column], may_be_dates: Sequence[bool], dialect: Dialect
 ) -> Columns:
-    raw = [cells.tidy(sheet.column(column), dialect.missing) for column in wanted]
+    chosen = sheet.columns(wanted)
+    raw = [cells.tidy(column, dialect.missing_in(column)) for column in chosen]
     complete = np.all([column.notna() for column in raw], axis=0)
     if not complete.any():
         names = " and ".join(repr(column.name) for column in raw)
@@ -75,7 +80,7 @@ def take(
             " Two separators in a row, such as two tabs, make an empty column. Those with values"
             f" are {', '.join(map(str, filled))}."
         )
-        empty = any(sheet.column(column).isna().all() for column in wanted)
+        empty = any(column.isna().all() for column in chosen)
         raise ValueError(f"No row has a value for {names}: check the columns.{spacers * empty}")
     values, date_format = [], None
     for column, datable in zip((column[complete] for column in raw), may_be_dates, strict=True):
@@ -88,7 +93,7 @@ def take(
     numeric = [i for i, column in enumerate(values) if column.dtype.kind == "f"]
     coded = np.zeros(len(values[0]), dtype=bool)
     for i in numeric:
-        coded |= values[i].isin(cells.as_numbers(dialect.missing)).to_numpy()
+        coded |= values[i].isin(cells.as_numbers(dialect.missing_in(raw[i]))).to_numpy()
     if coded.all():
         raise ValueError("Every row has a value that --missing names: check those values.")
     values = [column[~coded] for column in values]
@@ -101,4 +106,5 @@ def take(
 
 def require_no_codes(columns: Columns, dialect: Dialect) -> None:
     for column in columns.values:
-        codes.require_no_codes(column, cells.as_numbers(dialect.keep))
+        others = [other for other in columns.values if other is not column]
+        codes.require_no_codes(column, cells.as_numbers(dialect.keep), others)

@@ -1,6 +1,7 @@
 """Numbers that stand for a missing value, such as −99.99, which would pass for observations."""
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -17,19 +18,25 @@ VARIED = 10
 MOST_CODES, MOST_NAMED = 3, 8
 
 
-def require_no_codes(column: pd.Series, keep: Sequence[float]) -> None:
-    """Refuse a repeated value that lies far outside the rest, unless it is one to `keep`."""
+def require_no_codes(
+    column: pd.Series, keep: Sequence[float], others: Sequence[pd.Series] = ()
+) -> None:
+    """Refuse a repeated value that lies far outside the rest, unless it is one to `keep`. The
+    remedy spares the `others`, in which the same number may have been observed."""
     if column.dtype.kind != "f":
         return
     counts = column.value_counts().sort_index()
-    suspects = {*_nines(counts), *_far_out(counts), *_far_out(counts[::-1])}
+    suspects = {*_nines(counts), *_negative(counts), *_far_out(counts), *_far_out(counts[::-1])}
     if not (codes := sorted(suspects - set(keep))):
         return
     rows, rest = column.index[column.isin(codes)], column[~column.isin(suspects)]
     named = ", ".join(map(str, rows[:MOST_NAMED]))
     named += f" and {len(rows) - MOST_NAMED:,} more" * (len(rows) > MOST_NAMED)
     texts = [np.format_float_positional(code, trim="-") for code in codes]
-    missing, kept = (" ".join(f"--{flag} {text}" for text in texts) for flag in ("missing", "keep"))
+    elsewhere = any(other.dtype.kind == "f" and other.isin(codes).any() for other in others)
+    only_here = f"{column.name}=" * elsewhere
+    missing = " ".join(f"--missing {shlex.quote(only_here + text)}" for text in texts)
+    kept = " ".join(f"--keep {text}" for text in texts)
     raise ValueError(
         f"Column {column.name!r} has {' or '.join(texts)} in rows {named}, far outside its other"
         f" values, which run from {rest.min():g} to {rest.max():g}. If that stands for a missing"
@@ -37,21 +44,31 @@ def require_no_codes(column: pd.Series, keep: Sequence[float]) -> None:
     )
 
 
-def _nines(counts: pd.Series) -> Iterator[float]:
+def _nines(counts: pd.Series) -> list[float]:
     """A row of nines needs less evidence: it is the only negative value, or is further from the
-    rest than their central 90% is wide. `counts` says how often each value occurs, in order."""
-    repeated = counts.index[counts > 1]
-    nines = [value for value in repeated if NINES.fullmatch(f"{value:.7g}")]
+    rest than their central 90% is wide. If one such is repeated, the others are codes too. `counts`
+    says how often each value occurs, in order."""
+    if counts.max() < 2:
+        return []
+    nines = [value for value in counts.index if NINES.fullmatch(f"{value:.7g}")]
     rest = counts.drop(nines)
     if not nines or len(rest) < 2:
-        return
+        return []
     low, high = rest.index[[0, -1]]
     central = np.ptp(np.quantile(np.repeat(rest.index, rest), [0.05, 0.95])) or high - low
     # In a long tail, as of counts, wide gaps are usual.
     usual = max(central, FAR * np.diff(rest.index).max() if len(rest) > 2 else 0)
-    for value in nines:
-        if max(low - value, value - high) > min(usual, FAR * (high - low)) or value < 0 <= low:
-            yield value
+    limit = min(usual, FAR * (high - low))
+    far = [value for value in nines if max(low - value, value - high) > limit or value < 0 <= low]
+    return far if (counts.loc[far] > 1).any() else []
+
+
+def _negative(counts: pd.Series) -> list[float]:
+    """Far below values that are never negative, however few their levels or many their zeros."""
+    below, rest = counts[counts.index < 0], counts.index[counts.index >= 0]
+    if not 0 < len(below) <= MOST_CODES or len(rest) < 2 or below.max() < 2:
+        return []
+    return list(below.index) if rest[0] - below.index[-1] > FAR * (rest[-1] - rest[0]) else []
 
 
 def _far_out(counts: pd.Series) -> Iterator[float]:

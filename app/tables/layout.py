@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 from math import isclose
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,15 @@ class Sheet:
     decimal: str | None = "."
     commented: int = 0
     remark: str = ""
+
+    def columns(self, wanted: Sequence[Column]) -> list[pd.Series]:
+        """Integers are positions. But if one can only be a name, as a DataFrame's column 0 can,
+        then so are the others."""
+        integers = [column for column in wanted if isinstance(column, int)]
+        are_names = {str(each) for each in integers} <= set(self.names or [])
+        if are_names and not all(1 <= each <= self.frame.shape[1] for each in integers):
+            wanted = [str(column) for column in wanted]
+        return [self.column(column) for column in wanted]
 
     def column(self, wanted: Column) -> pd.Series:
         """By name, ignoring case and outer spaces, or by position from 1."""
@@ -97,14 +106,16 @@ def read_sheet(
         )
     names = {_key(column) for column in wanted if not _is_position(column)}
     comments: list[Row] = []
+    written: list[Row] = []
     separator, remark = None, ""
     if is_workbook(path):
         grid, remark = read_workbook(path, sheet, MOST_LINES)
     else:
-        grid, comments, separator = _text(path, encoding, names)
+        grid, written, comments, separator = _text(path, encoding, names)
     grid = grid.set_axis(range(1, len(grid) + 1)).dropna(how="all")
-    top = {line: _trimmed(row) for line, *row in grid.head(SAMPLE).itertuples(name=None)}
-    top = {line: row for line, row in top.items() if row and not COMMENT.match(row[0])}
+    every_row = ((line, _trimmed(row)) for line, *row in grid.itertuples(name=None))
+    uncommented = ((line, row) for line, row in every_row if row and not COMMENT.match(row[0]))
+    top = dict(islice(uncommented, SAMPLE))
     if not top:
         raise ValueError(f"{path} is empty: it has no rows of data.{remark}")
     # A number that is too large for a position can only be a name.
@@ -127,7 +138,7 @@ def read_sheet(
     if separator == "\t":
         _require_single_tabs([header, *rows] if header else rows)
     if header and separator and len(header) == width - 1:
-        header = ["", *header] if separator == SPACES or _are_row_names(rows) else [*header, ""]
+        header = _with_unnamed_column(header, rows, written, separator)
     if header and separator == SPACES and len(header) != width:
         header = None
     width = max(width, len(header or []))
@@ -140,8 +151,11 @@ def read_sheet(
     return Sheet(body.reindex(columns=range(width)), titles, decimal, commented, remark)
 
 
-def _text(path: Path, encoding: str, names: set[str]) -> tuple[pd.DataFrame, list[Row], str]:
-    """Every line as a row of text, the comment lines split in the same way, and the separator."""
+def _text(
+    path: Path, encoding: str, names: set[str]
+) -> tuple[pd.DataFrame, list[Row], list[Row], str]:
+    """Every line as a row of text; the first rows as written, with any empty cells at their ends;
+    the comment lines split in the same way; and the separator."""
     try:
         text = path.read_text(encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
@@ -183,7 +197,8 @@ def _text(path: Path, encoding: str, names: set[str]) -> tuple[pd.DataFrame, lis
         ) from error
     grid = grid.drop(columns=[i for i in grid.columns[widest:] if grid[i].isna().all()])
     remarks = _split([line.strip().removeprefix("#").strip(" ") for line in comments], separator)
-    return grid, [_trimmed(row) for row in remarks], separator
+    written = [[cell.strip() for cell in row] for row in _split(lines, separator)]
+    return grid, written, [_trimmed(row) for row in remarks], separator
 
 
 def _separator(lines: Sequence[str], names: set[str]) -> str:
@@ -258,7 +273,7 @@ def _row_of_names(top: dict[int, Row], above: Sequence[int], width: int) -> int:
     so, and its names are in the first row that is as full as any."""
     last = above[-1]
     filled = [cell for cell in top[last] if cell]
-    if sum(bool(UNIT.fullmatch(cell)) for cell in filled) < len(filled) / 2:
+    if sum(bool(UNIT.fullmatch(cell)) for cell in filled) <= len(filled) / 2:
         return last
     nearby = [n for n in above if n >= last - MOST_SUBHEADINGS and len(top[n]) <= width]
     joined = [line for line in nearby if all(n in top for n in range(line, last))]
@@ -367,7 +382,10 @@ def _require_even(body: pd.DataFrame, width: int, separator: str) -> None:
     if separator == SPACES and width > 2:
         wrong |= body[1].notna() & body[width - 1].isna()
     for line, *row in body[wrong].head(SAMPLE).itertuples(name=None):
-        if len(fields := _trimmed(row)) != width and cells.is_value(fields[0]):
+        fields = _trimmed(row)
+        # A footnote is as long as it likes. It takes two values to pass for an x and a y.
+        is_data = cells.is_value(fields[0]) or sum(map(cells.is_value, fields)) > 1
+        if len(fields) != width and is_data:
             raise ValueError(
                 f"Row {line} has {len(fields)} fields, where the table has {width}: {fields}. "
                 "Quote any value that holds the separator, and write NA for a missing one."
@@ -393,8 +411,17 @@ def require_no_total(sheet: Sheet, columns: Sequence[pd.Series]) -> None:
             )
 
 
-def _are_row_names(rows: Sequence[Row]) -> bool:
-    return [row[0] for row in rows[:3]] in (["1", "2", "3"], ["0", "1", "2"])
+def _with_unnamed_column(
+    header: Row, rows: Sequence[Row], written: Sequence[Row], separator: str
+) -> Row:
+    """A header that is one name short, made whole if it is clear where the gap is. R writes no name
+    over its first column, of row names, which are all different and are no measurements."""
+    first = [row[0] for row in rows]
+    if separator == SPACES:
+        measured = any(cells.is_value(c) and not (c.isdecimal() or _is_time(c)) for c in first)
+        return header if measured or len(set(first)) < len(first) else ["", *header]
+    are_numbered = first[:3] in (["1", "2", "3"], ["0", "1", "2"])
+    return ["", *header] if are_numbered and [*header, ""] not in written else [*header, ""]
 
 
 def _split(lines: Sequence[str], separator: str) -> list[Row]:

@@ -293,3 +293,31 @@ def test_data_with_no_noise_still_fit(curve, options, said):
     fit = exactly(simulated(15, curve, 0), predict=[2.05], **options)
     assert fit.predictions["mean"][0] == pytest.approx(curve(2.05), abs=0.01)
     assert said in " ".join(fit.notes)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("options", [{}, {"model": "gp", "trend": 1}], ids=["linear", "gp"])
+def test_a_given_noise_variance_is_not_asked_for(options):
+    table = simulated(15, lambda x: 2 * x if options else 0 * x, 0)
+    assert "give `--noise" not in exactly(table, noise_variance=1, **options).notes[-1]
+
+
+@pytest.mark.once
+def test_an_outlier_does_not_hide_in_the_noise_that_it_inflates():
+    table = simulated(11, lambda x: 2 * x, 0.1)
+    assert "No sign of misfit was found. So few rows" in exactly(table).notes[-1]
+    table.loc[4, "y"] = -9999
+    assert "Check row 5" in exactly(table).notes[-1]
+
+
+@pytest.mark.once
+def test_the_order_of_tied_rows_is_no_sign_of_misfit():
+    dose = np.repeat([1.0, 2, 3, 4], 30)
+    table = pd.DataFrame({"x": dose, "y": np.random.default_rng(0).normal(dose)})
+    assert "No sign of misfit" in exactly(table.sort_values(["x", "y"])).notes[-1]
+
+
+@pytest.mark.once
+def test_advice_keeps_to_the_rows_that_a_gaussian_process_takes():
+    wavy = simulated(6000, lambda x: np.cos(60 * np.pi * x), 0.1)
+    assert "on a sample of at most 5,000 rows" in exactly(wavy).notes[-1]

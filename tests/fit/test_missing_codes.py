@@ -20,6 +20,9 @@ CODED = {
     "temperatures": [*RNG.normal(8, 12, 100), -99.9, -99.9],
     "ratings": [*RNG.integers(1, 6, 100), 99, 99],
     "most rows": [*LEVEL[:5], *[-9999] * 20],
+    "beside a single larger code": [*LEVEL, -9999, -99.99, -99.99, -99.99],
+    "rain that is mostly zero": [*[0] * 100, *RNG.exponential(5, 30), -888, -888],
+    "below ratings": [*RNG.integers(1, 6, 100), -888, -888],
     "a short table": [1.2, 2.3, 2.9, 4.4, 5.1, -1000, -1000],
 }
 REAL = {
@@ -29,6 +32,7 @@ REAL = {
     "amounts that are mostly zero": [*[0] * 300, *LEVEL],
     "doses": [0, 1, 10, 100, 1000] * 3,
     "an indicator": [0, 0, 0, 1, 1] * 5,
+    "levels about zero": [-1, 0, 1] * 5,
     "one outlier": [*LEVEL, 5000],
     "99 among marks": [*range(40, 97, 3), 99, 99],
     "-9 among temperatures": [*range(-7, 20), -9, -9],
@@ -63,3 +67,12 @@ def test_both_remedies_work_as_the_message_gives_them(cli, tmp_path):
     assert (done.returncode, "100 rows used" in done.stdout) == (3, True)
     with pytest.raises(ValueError, match=r"keep is .*give numbers"):
         bt.fit(table, "year", "ppm", keep="all")
+
+
+def test_the_remedy_spares_the_same_number_in_another_column_and_in_typed_points():
+    table = pd.DataFrame({"dose": np.arange(102) % 6, "ppm": [*LEVEL[:99], 0, 0, 350]})
+    with pytest.raises(ValueError, match="give --missing ppm=0"):
+        bt.fit(table, "dose", "ppm")
+    assert bt.fit(table, "dose", "ppm", missing="ppm=0", exact_only=True).rows == 100
+    fit = bt.fit(table, "dose", "ppm", missing=0, predict=[0, 1], x_range=(0, 5), exact_only=True)
+    assert list(fit.predictions.dose) == [0, 1]

@@ -39,6 +39,7 @@ FORMS = {
         " more\n4,7\n"
     ),
     "a category called Total": "x,y,sex\n1.5,1200.25,Total\n2,-3.5,Total\n4,7,Total\n",
+    "many comments": "# a remark\n" * 400 + "x,y\n1.5,1200.25\n2,-3.5\n4,7\n",
     "trailing separators": "x,y,\n1.5,1200.25,\n2,-3.5,\n4,7,\n",
 }
 
@@ -144,6 +145,8 @@ def test_a_season_on_dates_is_a_word_a_count_of_steps_or_a_year():
         ("x,y\n1,2\n#DIV/0!,3\n3,4", "Row 3 of column 'x' has '#DIV/0!'"),
         ("x,y\n1,2\n2,inf\n", "Row 3 of column 'y' has 'inf'"),
         ("x,y\n1,2\n2,3\n3,4\n4,5,5\n", "Row 5 has 3 fields"),
+        ("who,z,x,y\na,1,2,3\nKorea, Rep.,2,3,4\nb,3,4,5\nc,4,5,6\n", "Row 3 has 5 fields"),
+        ("x y\n1.5 2 3\n2.5 4 5\n3.5 4 5\n", "no header, so give a position from 1 to 3"),
         ("x z y\n1 2 3\n2 4\n3 4 5\n4 5 6\n", "Row 3 has 2 fields"),
         ('x,y\n1,"1,234"\n2,"2,345"\n', "Give --decimal"),
         ("x;y\n1;1.234\n2;2.345\n", "Give --decimal"),
@@ -316,3 +319,20 @@ def test_a_missing_code_is_matched_in_the_files_own_notation(read):
     found = read("x;y\n1,5;1200,25\n3;-99,99\n2;-3,5\n4;7\n", missing=[-99.99])
     np.testing.assert_array_equal(found.numbers, CLEAN)
     assert found.dropped == 1
+
+
+def test_a_header_that_is_one_name_short_is_told_by_its_last_separator(read):
+    rows = "1,20,5\n2,21,6\n3,22,7\n"
+    assert list(read("x,y,\n" + rows).values[1]) == [20, 21, 22]
+    assert list(read("x,y\n" + rows).values[1]) == [5, 6, 7], "R's row names"
+
+
+def test_a_title_with_a_comma_is_not_the_header_of_a_column_named_like_a_unit(read):
+    found = read("Rainfall, Oxford\nyear,rain\n1990,5\n1991,6\n1992,4\n", [1, 2])
+    assert [column.name for column in found.values] == ["year", "rain"]
+
+
+def test_integers_are_all_names_or_all_positions():
+    sheet = tables.load(pd.DataFrame([[10, 11, 12]]), [], Dialect())
+    assert [column.iloc[0] for column in sheet.columns([0, 2])] == [10, 12]
+    assert [column.iloc[0] for column in sheet.columns([1, 2])] == [10, 11]
