@@ -74,7 +74,7 @@ class FunctionDensity(Density):
         }
 
     @np.errstate(all="ignore")
-    def positions(self, points: Values) -> Array:
+    def positions(self, points: Values, slack: float = 0.0) -> Array:
         flat = np.hstack([points[k].reshape(-1, prod(self.shapes[k])) for k in self.free])
         over, under = np.log(flat - self._lows), np.log(self._highs - flat)
         choices = [self._above & self._below, self._above, self._below]

@@ -100,11 +100,11 @@ class NumPyroDensity(Density):
             known |= self.batched(derived, record, self.free_in(points))
         return {name: known[name] for name in names}
 
-    def positions(self, points: Values) -> Array:
+    def positions(self, points: Values, slack: float = 0.0) -> Array:
         positions = self.batched("positions", self._position, self.free_in(points))
         for name, back in self.values(positions).items():
             span = self.spans[name]
-            positions[~came_back(points[name], positions[:, span], back), span] = np.nan
+            positions[~came_back(points[name], positions[:, span], back, slack), span] = np.nan
         return positions
 
     def jacobians(self, positions: Array) -> Array:

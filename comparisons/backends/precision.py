@@ -30,11 +30,11 @@ def disturbed(value: Any, epsilon: float) -> Any:
     return np.where(value == value.round(), value, shaken)
 
 
-def came_back(given: Array, positions: Array, back: Array) -> np.ndarray:
+def came_back(given: Array, positions: Array, back: Array, slack: float = 0.0) -> np.ndarray:
     """Which values are in their domain. A transform may project a point into its domain (a
     simplex, say) without complaint, so they must also survive the trip there and back."""
     with np.errstate(all="ignore"):
         size = np.abs(given).reshape(len(given), -1).max(axis=1, initial=0)
         gap = np.abs(back - given).reshape(len(given), -1).max(axis=1, initial=0)
     finite = np.isfinite(positions).reshape(len(given), -1).all(axis=1)
-    return finite & (gap <= ROUND_TRIP * size + ROUND_TRIP_AT_ZERO)
+    return finite & (gap <= ROUND_TRIP * size + ROUND_TRIP_AT_ZERO + slack)

@@ -76,8 +76,9 @@ class Density(ABC):
         """The variables at each position: the free ones, unless others are named."""
 
     @abstractmethod
-    def positions(self, points: Values) -> Array:
-        """The inverse of `values`, with NaN for a variable that is outside its domain."""
+    def positions(self, points: Values, slack: float = 0.0) -> Array:
+        """The inverse of `values`, with NaN for a variable that is outside its domain. Numbers
+        that must meet a constraint, such as a sum of 1, may each be `slack` away from doing so."""
 
     @abstractmethod
     def jacobians(self, positions: Array) -> Array:

@@ -58,7 +58,7 @@ class Reparametrised(Density):
         known = {**points, **(self.values(self.positions(points), others) if others else {})}
         return {name: known[name] for name in names}
 
-    def positions(self, points: Values) -> Array:
+    def positions(self, points: Values, slack: float = 0.0) -> Array:
         wanted = np.hstack([points[k].reshape(-1, prod(self.shapes[k])) for k in self.new])
         old = {name: x.repeat(len(wanted), axis=0) for name, x in self.placeholders.items()}
         starts = self.base.positions({k: old[k] if k in old else points[k] for k in self.base.free})

@@ -120,9 +120,10 @@ def balance(density: Density, draws: Draws, most: float) -> Balance:
     total = max(min(WORK / (10 * density.cost), most), FEWEST)
     draws = draws.thinned(max(int(total / draws.shape[0]), 8))
     points = draws.rows(density.free)
-    positions = density.positions(points)
+    slack = _slack(density, points)
+    positions = density.positions(points, slack)
     heights = density.unconstrained(positions)
-    impossible = _impossible(density, points, ~np.isfinite(heights))
+    impossible = _impossible(density, points, ~np.isfinite(heights), slack)
     if impossible or not np.isfinite(heights).any():
         return Balance(len(heights), impossible)
 
@@ -252,7 +253,13 @@ def _box(density: Density, positions: Array, finite: np.ndarray) -> tuple[Array,
     return low, high
 
 
-def _impossible(density: Density, points: Values, suspect: np.ndarray) -> int:
+def _slack(density: Density, points: Values) -> float:
+    """How far rounding may have taken the draws from a constraint, such as a sum of 1."""
+    tied = [x for name, x in points.items() if density.mask([name]).sum() < x[0].size]
+    return max((2 * x[0].size * float(rounding(x).max()) for x in tied), default=0.0)
+
+
+def _impossible(density: Density, points: Values, suspect: np.ndarray, slack: float) -> int:
     """How many stay impossible when moved towards the others by more than their rounding."""
     if not suspect.any():
         return 0
@@ -261,7 +268,7 @@ def _impossible(density: Density, points: Values, suspect: np.ndarray) -> int:
         way = values.mean(axis=0) - values[suspect]
         step = 1e-4 * way + np.sign(way) * np.minimum(rounding(values)[suspect], np.abs(way))
         nudged[name] = values[suspect] + step * (name not in density.integers)
-    return int((~np.isfinite(density.unconstrained(density.positions(nudged)))).sum())
+    return int((~np.isfinite(density.unconstrained(density.positions(nudged, slack)))).sum())
 
 
 def _shaken(points: Values) -> dict[str, Array]:

@@ -137,7 +137,10 @@ def distances(labels: Sequence[str], means: Array, sds: Array, unhealthy: Sequen
     return text
 
 
-NO_DISTANCES = "To learn how far apart the posteriors are, call again without sample=False."
+NO_DISTANCES = (
+    "To learn how far apart the posteriors are, call again without sample=False, and compare only "
+    "variables that are never NaN."
+)
 
 
 def _largest(rows: Array) -> tuple[int, bool]:

@@ -30,9 +30,6 @@ TEMPLATES = {
     "`rng` (in SciPy, pass `random_state=rng`), and turn off any adaptation",
     "step.never_moves": "it left the state as it was in all {replicates:,} replicates, so there is "
     "nothing to test. Return the new values, and check that a proposal can be accepted",
-    "step.barely_moves": "it moves so little, or so rarely, that a step aimed a whole standard "
-    "deviation away could have passed too. Tune its proposal to the prior's data sets, or raise "
-    "`sweeps` from {sweeps}",
 }
 CAUSES = {
     "cause.ignores_data": "{Step} gives the same result whatever `data` holds for {names}. Each "
@@ -213,6 +210,12 @@ def _detail(check: Check) -> str:
             f"{facts['resolution']}, where {facts['mean_resolution']:g} sd and "
             f"{facts['variance_resolution']:.0%} are needed. Raise `max_seconds`, or build the "
             "model with fewer rows"
+        )
+    if check.code == "step.barely_moves":
+        return (
+            f"it moves {_listed(facts['sluggish'])} so little, or so rarely, that a step aimed a "
+            "whole standard deviation away could have passed too. Tune its proposal to the prior's "
+            f"data sets, or change `sweeps` from {facts['sweeps']}"
         )
     return TEMPLATES[check.code].format(**facts)
 

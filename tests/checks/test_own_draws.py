@@ -126,3 +126,13 @@ def test_with_no_reference_it_says_what_shift_would_have_shown(rng):
     result = bt.check(model, draws={"w": w})
     assert result.verdict == "disagree"
     assert "would have shown" not in str(result)
+
+
+@pytest.mark.once
+def test_shares_that_were_saved_to_a_few_decimals_still_sum_to_one(rng):
+    with pm.Model() as model:
+        pm.Dirichlet("p", [2.0, 3, 4, 5])
+    claim = {"p": stats.dirichlet([2, 3, 4, 5])}
+    shares = rng.dirichlet([2, 3, 4, 5], (4, 2000))
+    bt.check(model, claim, draws={"p": shares.round(4)}).assert_agrees()
+    assert bt.check(model, claim, draws={"p": 1.01 * shares.round(4)}).verdict == "disagree"

@@ -388,3 +388,64 @@ def test_a_small_difference_is_sized_without_draws_and_a_tolerance_accepts_it():
     first, second = model(line), model(line, True, 3.001)
     assert "The posteriors are close" in " ".join(bt.check_equivalent(first, second).hints)
     bt.check_equivalent(first, second, tolerance=1e-3).assert_agrees()
+
+
+def scale_and_its_log(is_free, shift=0.0):
+    if is_free:
+        pm.Deterministic("log_sigma", pt.log(pm.LogNormal("sigma", 0, 1)))
+    else:
+        pm.Deterministic("sigma", pt.exp(pm.Normal("log_sigma", shift, 1)))
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("shift", "verdict"), [(0.0, "agree"), (-1.0, "disagree")])
+def test_each_model_records_what_the_other_has_free(shift, verdict):
+    """The shift of -1 is what leaving out the Jacobian would make up for."""
+    models = model(scale_and_its_log, True), model(scale_and_its_log, False, shift)
+    assert bt.check_equivalent(*models, sample=False).verdict == verdict
+
+
+def with_root(family, factor=1.0):
+    pm.Deterministic("root", factor * pt.sqrt(family("v", sigma=1)))
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("other", "verdict"),
+    [((pm.Normal,), "agree"), ((pm.HalfNormal,), "disagree"), ((pm.Normal, 2.0), "disagree")],
+)
+def test_a_deterministic_that_is_sometimes_nan_hides_no_difference(other, verdict):
+    models = model(with_root, pm.Normal), model(with_root, *other)
+    assert bt.check_equivalent(*models, sample=False).verdict == verdict
+
+
+@pytest.mark.once
+def test_a_cut_in_a_wide_and_low_mode_is_found():
+    def spike_and_slab(is_cut):
+        parts = [pm.MvNormal.dist(np.zeros(5), sd**2 * np.eye(5)) for sd in (1e-6, 100)]
+        x = pm.Mixture("x", [0.5, 0.5], parts)
+        pm.Potential("cut", pt.switch(x[0] > 5, -np.inf if is_cut else 0.0, 0))
+
+    models = model(spike_and_slab, False), model(spike_and_slab, True)
+    assert bt.check_equivalent(*models, sample=False).verdict == "disagree"
+
+
+@pytest.mark.once
+def test_a_renamed_variable_is_not_also_matched_by_its_old_name():
+    first = model(lambda: pm.Normal("mu"))
+    second = model(lambda: pm.Deterministic("mu", pt.exp(pm.Normal("log_mu"))))
+    bt.check_equivalent(first, second, mapping={"mu": "log_mu"}, sample=False).assert_agrees()
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("mapping", [None, lambda v: {**v}], ids=["plain", "passed on"])
+def test_dimensions_and_labels_are_matched_by_name(mapping):
+    def table(rows, dims, means):
+        with pm.Model(coords={"row": rows, "column": ["u", "v"]}) as made:
+            pm.Normal("x", np.array(means), dims=dims)
+        return made
+
+    first = table(["a", "b"], ("row", "column"), [[1, 2], [3, 4]])
+    for means, verdict in (([[3, 1], [4, 2]], "agree"), ([[1, 2], [3, 4]], "disagree")):
+        second = table(["b", "a"], ("column", "row"), means)
+        assert bt.check_equivalent(first, second, mapping=mapping, sample=False).verdict == verdict

@@ -343,3 +343,43 @@ def test_the_command_takes_a_file_with_a_step(cli, tmp_path):
     done = cli("check", "slip.py", "--quick")
     assert done.returncode == 1
     assert "The step 'beta' does not" in done.stdout
+
+
+@once
+def test_a_variable_that_barely_moves_does_not_hide_behind_another():
+    def sweep(state, data, rng):
+        return normal_step(state, data, rng) | {"other": state["other"] + 1e-12 * rng.normal()}
+
+    with normal_model() as model:
+        pm.Normal("other")
+    result = coarse(model, sweep)
+    assert codes(result) == ["step.barely_moves"]
+    assert result.checks[-1].facts["sluggish"] == ["other"]
+
+
+@once
+def test_a_flip_that_undoes_itself_in_two_calls_is_not_passed_over():
+    def sweep(state, data, rng):
+        return normal_step(state, data, rng) | {"flag": 1 - state["flag"]}
+
+    with normal_model() as model:
+        pm.Bernoulli("flag", 0.2)
+    assert codes(coarse(model, sweep)) == ["step.barely_moves"]
+    assert coarse(model, sweep, sweeps=1).verdict == "disagree"
+
+
+@once
+@slow
+def test_observed_shares_and_partly_observed_vectors_are_drawn_faithfully():
+    def from_prior(state, data, rng):
+        return {"mu": rng.normal()}
+
+    with pm.Model() as shares:
+        pm.Normal("mu")
+        pm.Dirichlet("y", [2.0, 3, 4], observed=[0.2, 0.3, 0.5])
+    with pm.Model() as partly:
+        pm.Normal("mu")
+    with partly, pytest.warns(pm.ImputationWarning):
+        pm.MvNormal("y", [0, 0], [[1, 0.9], [0.9, 1]], observed=np.array([1, np.nan]))
+    coarse(shares, from_prior).assert_agrees()
+    coarse(partly, from_prior).assert_agrees()

@@ -94,12 +94,12 @@ class PyMCDensity(Density):
             known.update(zip(derived, outputs, strict=True))
         return {name: known[name] for name in names}
 
-    def positions(self, points: Values) -> Array:
+    def positions(self, points: Values, slack: float = 0.0) -> Array:
         parts = self.at(points, "positions", lambda: map(self.graphs.unconstrained, self.free))
         positions = np.hstack([part.reshape(len(part), -1) for part in parts])
         for name, back in self.values(positions).items():
             span = self.spans[name]
-            positions[~came_back(points[name], positions[:, span], back), span] = np.nan
+            positions[~came_back(points[name], positions[:, span], back, slack), span] = np.nan
         return positions
 
     def jacobians(self, positions: Array) -> Array:

@@ -33,9 +33,10 @@ class Joint:
         self._rvs = [model[name] for name in free]
         # A user's own `random` function was not written for many sets of parameters at once.
         kinds = {type(node.op).__name__ for node in graphs.nodes_of(self._rvs)}
-        self._is_drawn_singly = graphs.has_random_loop(self._rvs) or any(
-            kind.startswith(("CustomDist", "_CustomDist")) for kind in kinds
-        )
+        is_custom = any(kind.startswith(("CustomDist", "_CustomDist")) for kind in kinds)
+        # The observed and the missing parts of one variable must come from the same draw.
+        is_split = len({rv.owner for rv in self._rvs}) < len(self._rvs)
+        self._is_drawn_singly = is_custom or is_split or graphs.has_random_loop(self._rvs)
 
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         """Independent draws, as PyMC makes them. One that overflows holds NaN."""

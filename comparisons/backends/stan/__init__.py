@@ -77,7 +77,7 @@ class StanDensity(Density):
         known = {**points, **(self.values(self.positions(points), derived) if derived else {})}
         return {name: known[name] for name in names}
 
-    def positions(self, points: Values) -> Array:
+    def positions(self, points: Values, slack: float = 0.0) -> Array:
         rows = np.zeros((len(points[self.free[0]]), len(self.program.parameters)))
         for name in self.free:
             if name in self._columns:
@@ -85,7 +85,7 @@ class StanDensity(Density):
         positions = self.program(Ask.POSITION, rows)
         for name, back in self.values(positions).items():
             span = self.spans[name]
-            positions[~came_back(points[name], positions[:, span], back), span] = np.nan
+            positions[~came_back(points[name], positions[:, span], back, slack), span] = np.nan
         return positions
 
     @np.errstate(invalid="ignore")

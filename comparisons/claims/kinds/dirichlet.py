@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.claims.protocol import Claimed, probit
+from bayestwin.comparisons.claims.protocol import Claimed, probit, rounding
 
 
 class Dirichlet(Claimed):
@@ -40,7 +40,8 @@ class Dirichlet(Claimed):
         return np.where(below < above, probit(below), -probit(above))
 
     def outside_support(self, points: Array) -> np.ndarray:
-        return (points < 0).any(axis=1) | (np.abs(points.sum(axis=1) - 1) > 1e-5)
+        allowed = 1e-5 + rounding(points).sum(axis=1)
+        return (points < 0).any(axis=1) | (np.abs(points.sum(axis=1) - 1) > allowed)
 
     def marginal(self, index: int) -> Any:
         own = self.concentration[index]

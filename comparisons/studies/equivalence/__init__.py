@@ -12,6 +12,7 @@ posteriors.py      Where the densities cannot settle it: derivations, or draws
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -36,6 +37,7 @@ from bayestwin.comparisons.studies.equivalence.naming import (
 from bayestwin.comparisons.studies.equivalence.posteriors import (
     Moments,
     Posterior,
+    Undefined,
     by_derivation,
     by_draws,
 )
@@ -56,7 +58,7 @@ class Equivalence:
     @cached_property
     def moments(self) -> list[Moments] | None:
         """Of both posteriors, which are derived or sampled now if the verdict did not need them."""
-        with isolated(), np.errstate(all="ignore"):
+        with isolated(), np.errstate(all="ignore"), suppress(Undefined):
             if all(each.is_available for each in self.posteriors):
                 return [each.moments() for each in self.posteriors]
         return None

@@ -111,9 +111,8 @@ def correspond(first: Side, second: Side) -> Correspondence | None:
         def place(positions: Array) -> Array:
             return target.positions(source.shown(positions))[:, target.moving]
 
-        if not source.moving.any() or (
-            source.is_direct and _is_plain(source) and _is_plain(target)
-        ):
+        is_same = source.is_direct and set(source.kept) == set(target.kept)
+        if not source.moving.any() or (is_same and _is_plain(source) and _is_plain(target)):
             return Correspondence(Placement(source, place), end, same_variables=True)
         return Correspondence(_charted(source, place), end)
     if (columns := _independent(target)) is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -218,14 +218,14 @@ def _from_side(pair: Correspondence, side: Side) -> tuple[Points, float, Check |
     edge = float(np.nan_to_num(min(lowest, typical - BULK - _variation(side)), nan=-np.inf))
     is_unknown = ~np.isfinite(across).all(axis=1) & (not other.is_direct)
     ruled_out = points.plausible & np.isneginf(others) & ~is_unknown
-    if stray := _stray(side, own[ruled_out], heights[ruled_out]):
+    if stray := _stray(side, other, own[ruled_out], heights[ruled_out]):
         return points, edge, Check.of("density", "fail", Finding("equivalence.support", **stray))
     unreached = points.plausible & is_unknown
     if unreached.any():
         usual = np.median(side.sensitivity(side.posterior[:CHUNK]))
         sound = np.maximum(SOUND * (1 + np.abs(heights[unreached])), OVER_FIT * usual)
         unreached[unreached] = side.sensitivity(own[unreached]) < sound
-    if stray := _stray(side, own[unreached], heights[unreached]):
+    if stray := _stray(side, other, own[unreached], heights[unreached]):
         return points, edge, _skipped("unreached", **stray).check
     return points, edge, None
 
@@ -236,14 +236,16 @@ def _outside(own: Side, other: Side) -> Check | None:
     heights = own.density.unconstrained(positions)
     inside = np.isfinite(other.positions(own.shown(positions))).all(axis=1)
     rows = _is_plausible(own, heights) & ~inside
-    stray = _stray(own, positions[rows], heights[rows])
+    stray = _stray(own, other, positions[rows], heights[rows])
     return Check.of("density", "fail", Finding("equivalence.support", **stray)) if stray else None
 
 
 def _is_plausible(side: Side, heights: Array) -> np.ndarray:
-    """At least half of the points are roughly from the posterior."""
+    """At least half of the points are roughly from the posterior. A wide plateau may hold much of
+    the mass, though it is far lower than a narrow peak."""
     finite = np.isfinite(heights)
     typical = np.quantile(heights[finite], 0.8) if finite.any() else np.inf
+    typical = min(typical, side.plateau)
     return finite & (heights > typical - PLAUSIBLE - _variation(side))
 
 
@@ -252,20 +254,25 @@ def _variation(side: Side) -> float:
     return float(3 * side.moving.sum() ** 0.5)
 
 
-def _stray(side: Side, positions: Array, heights: Array) -> dict[str, object]:
-    """The likeliest of these points whose values have not been rounded onto a bound."""
+def _stray(side: Side, other: Side, positions: Array, heights: Array) -> dict[str, object]:
+    """The likeliest of these points whose values have not been rounded onto a bound. A computed
+    variable may have no value there, as the square root of a negative number has none."""
     for position in positions[np.argsort(-heights)[:USUAL], None]:
-        numbers = side.flat(position)
+        shown = side.shown(position)
+        names = [name for name, x in shown.items() if name in other.kept or not np.isnan(x).any()]
+        if not names:
+            continue
+        flat = partial(side.flat, names=names)
+        numbers = flat(position)
         is_ordinary = (
             np.isfinite(numbers).all() and not (np.abs(numbers[numbers != 0]) < NEAR_ZERO).any()
         )
         is_fixed = side.moving.any() and (
             side.moving.sum() <= numbers.size
-            and not np.isfinite(log_volume(side.flat, position, side.moving)[0])
+            and not np.isfinite(log_volume(flat, position, side.moving)[0])
         )
         if is_ordinary and not is_fixed:
-            point = {name: x[0] for name, x in side.shown(position).items()}
-            return {"model": side.title, "point": point}
+            return {"model": side.title, "point": {name: shown[name][0] for name in names}}
     return {}
 
 
@@ -321,8 +328,9 @@ def _other_values(pair: Correspondence, points: Points) -> Iterator[Check]:
     for name in own:
         x, y = (each[name].reshape(len(points), -1) for each in (own, others))
         size = np.abs(x) + np.nanmedian(np.abs(x), axis=0) + np.nanmedian(np.abs(x))
-        spread = np.minimum(size, 1e3 * spread_of(x) + 1e-6 * size)
-        differs = np.abs(x - y) > SAME_VALUE * spread + 1e-12
+        filled = np.where(np.isnan(x), np.nanmedian(x, axis=0), x)
+        spread = np.minimum(size, 1e3 * spread_of(filled) + 1e-6 * size)
+        differs = (np.abs(x - y) > SAME_VALUE * spread + 1e-12) | (np.isnan(x) != np.isnan(y))
         # A step function may jump between two roundings of a point, but hardly at two.
         if differs.any(axis=1).sum() > 1:
             row, column = np.argwhere(differs)[0]

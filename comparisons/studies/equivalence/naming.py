@@ -19,18 +19,20 @@ EXAMPLE = 'mapping=lambda v: {"sd": v["variance"] ** 0.5}'
 @dataclass(frozen=True)
 class Translation:
     """`function` takes one point of the first model, with the variables in `integers` as such. It
-    gives the second's variables in `shapes`. If it `only_renames`, no number changes."""
+    gives the second's variables in `shapes`. Those that it `passed` on untouched, where it was
+    tried, are listed with their old names. If it `only_renames`, no number ever changes."""
 
     function: Callable[[Mapping[str, Any]], Any]
     shapes: Mapping[str, tuple[int, ...]]
     integers: Sequence[str]
+    passed: Mapping[str, str]
     only_renames: bool
 
-    def source_of(self, name: str, first: Density) -> str | None:
+    def old_name(self, name: str) -> str | None:
         """What the first model calls one of the second's variables. None if it is computed."""
         if name not in self.shapes:
             return name
-        return self.function({k: k for k in first.shapes})[name] if self.only_renames else None
+        return self.passed[name] if self.only_renames else None
 
     @np.errstate(all="ignore")
     def __call__(self, points: Values) -> dict[str, Array]:
@@ -63,6 +65,7 @@ def translation_of(mapping: Any, first: Density, second: Density, typical: Array
             f"model's values to a dict of the second's, as in {EXAMPLE}, or a dict of new names."
         )
     points = first.values(typical, list(first.shapes))
+    passed = []
     for row in range(len(typical)):
         point = _point(points, row, first.integers)
         try:
@@ -92,7 +95,17 @@ def translation_of(mapping: Any, first: Density, second: Density, typical: Array
                     f"mapping gives NaN for {name} at {setting(point)}. It must give a number "
                     "wherever the first model has mass."
                 )
-    return Translation(function, shapes, first.integers, function is not mapping)
+        given = _point(points, row, first.integers)
+        passed.append(
+            {
+                (new, old)
+                for new in shapes
+                for old, x in point.items()
+                if values[new] is x and np.array_equal(x, given[old])
+            }
+        )
+    always = dict(set.intersection(*passed))
+    return Translation(function, shapes, first.integers, always, function is not mapping)
 
 
 def shared_names(
@@ -100,7 +113,10 @@ def shared_names(
 ) -> tuple[list[str], list[str]]:
     """The names to compare, and all that the two have in common with the same shape. Raises
     ValueError unless each of the former is in both, with one shape."""
-    shapes = {**first.shapes, **(translation.shapes if translation else {})}
+    shapes = dict(first.shapes)
+    if translation:
+        renamed = translation.passed.values() if translation.only_renames else ()
+        shapes = {k: x for k, x in shapes.items() if k not in renamed} | dict(translation.shapes)
     common = [name for name in second.shapes if name in shapes]
     if names is None and not common:
         raise ValueError(
@@ -125,7 +141,8 @@ def shared_names(
         if shapes[name] != second.shapes[name]:
             raise ValueError(
                 f"{name} has the shape {shapes[name]} in the first model and {second.shapes[name]} "
-                "in the second. Give a mapping that reshapes it, or leave it out of names."
+                "in the second. Give a mapping that transposes or reshapes it, or leave it out of "
+                "names."
             )
     alike = [name for name in common if shapes[name] == second.shapes[name]]
     return [name for name in alike if name in wanted], alike
@@ -134,18 +151,22 @@ def shared_names(
 def label_orders(
     first: Density, second: Density, translation: Translation | None
 ) -> dict[str, np.ndarray]:
-    """For each variable whose labels the two models have in different orders: which of the first's
-    numbers is at each place in the second's. Without the same labels, places are matched."""
+    """For each variable whose labels or dimensions the two models have in different orders: which
+    of the first's numbers is at each place in the second's. Otherwise, places are matched."""
     orders = {}
     for name, shape in second.shapes.items():
-        own = translation.source_of(name, first) if translation else name
+        is_mapped = translation and name in translation.shapes
+        own = translation.passed.get(name) if translation and is_mapped else name
         if own is None or first.shapes.get(own) != shape:
             continue
         places = order = np.arange(np.prod(shape, dtype=int)).reshape(shape)
-        axes = zip(
-            first.structure.coordinates(own), second.structure.coordinates(name), strict=False
-        )
-        for axis, ((_, ours), (_, theirs)) in enumerate(axes):
+        own_axes, other_axes = first.structure.coordinates(own), second.structure.coordinates(name)
+        dims, other_dims = ([dim for dim, _ in axes] for axes in (own_axes, other_axes))
+        if len(set(dims)) == len(shape) and set(dims) == set(other_dims):
+            turned = [dims.index(dim) for dim in other_dims]
+            if order.transpose(turned).shape == shape:
+                order, own_axes = order.transpose(turned), [own_axes[i] for i in turned]
+        for axis, ((_, ours), (_, theirs)) in enumerate(zip(own_axes, other_axes, strict=False)):
             if (
                 ours is not None
                 and theirs is not None

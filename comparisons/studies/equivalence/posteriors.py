@@ -34,6 +34,10 @@ DERIVING_WORK, COSTLIEST_DRAW = 5 * QUICK, 1e6
 LARGEST_ROUND = 8_000_000
 
 
+class Undefined(ValueError):
+    """A shared variable has no value at some draws."""
+
+
 @dataclass(frozen=True)
 class Moments:
     """Of each shared number, with their errors. `draws` are a few, as (draw, number)."""
@@ -164,7 +168,7 @@ class Posterior:
         shown = self.side.shown_at(draws.rows(list(draws.posterior)))
         for name, values in shown.items():
             if not np.isfinite(values).all():
-                raise ValueError(
+                raise Undefined(
                     f"In the {self.side.title} model, {name} is NaN or infinite at some draws, so "
                     "it has no distribution to compare. Define it for all values, or leave it out "
                     "of names."

@@ -34,6 +34,8 @@ FEWEST_SOUND = 16
 NEAR_MODES = 200
 # There are four sets of points, so each has this share of the usual number.
 EFFORT = 0.25
+# A plateau with less than this share of the best mode's mass is treated as a tail.
+LEAST_SHARE = 1e-3
 
 
 class QuickSurvey(Survey):
@@ -104,14 +106,15 @@ class Side:
         values = {**points, **(self.translation(points) if self.translation else {})}
         return {name: self.aligned(name, values[name]) for name in self.names}
 
-    def flat(self, positions: Array) -> Array:
+    def flat(self, positions: Array, names: Sequence[str] | None = None) -> Array:
+        shown = self.shown(positions)
         return np.hstack(
-            [x.reshape(len(x), prod(x.shape[1:])) for x in self.shown(positions).values()]
+            [shown[k].reshape(len(positions), prod(shown[k].shape[1:])) for k in names or shown]
         )
 
     def own_name(self, name: str) -> str | None:
         """What this model calls a shared variable. None if a mapping computes it."""
-        return self.translation.source_of(name, self.whole.density) if self.translation else name
+        return self.translation.old_name(name) if self.translation else name
 
     def aligned(self, name: str, values: Array, back: bool = False) -> Array:
         """Rows of a variable in the second model's order of labels, or `back` in this model's."""
@@ -168,6 +171,19 @@ class Side:
             [survey.rng.permutation(survey.listed), survey.prior, survey.scattered]
         )
         return self._keeping_digits(positions)
+
+    @cached_property
+    def plateau(self) -> float:
+        """The usual log density at the lowest points of the posterior, if they fill such a volume
+        that their mass counts beside the best mode's. Otherwise it is infinite."""
+        heights, real = self.density.unconstrained(self.posterior), ~self.density.discrete
+        lowest = np.argsort(heights)[: len(heights) // 10]
+        if self.extra or not self.survey.modes or len(lowest) < 4 * real.sum() or not real.any():
+            return np.inf
+        covariance = np.atleast_2d(np.cov(self.posterior[lowest][:, real].T))
+        height = float(np.median(heights[lowest]))
+        log_mass = height + np.linalg.slogdet(2 * np.pi * np.exp(1) * covariance)[1] / 2
+        return height if log_mass > self.survey.modes[0].log_mass + np.log(LEAST_SHARE) else np.inf
 
     def sensitivity(self, positions: Array) -> Array:
         return sensitivity(self.density, positions, self.survey.rng)

@@ -153,8 +153,6 @@ def _judged(
         yield _check("pass", step, "confirmation.cleared", largest, plan.limit, drifts=drifts)
 
     reached = trial.resolution(first)
-    # A step that aims one sd away moves a score, on average, by half its mean squared change.
-    drift_if_one_sd_off = functions.movement(first) * np.sqrt(first.count) / 2
     is_coarse = (
         reached.mean > enough["mean_resolution"] or reached.variance > enough["variance_resolution"]
     )
@@ -162,8 +160,8 @@ def _judged(
         yield _check("doubt", step, "step.never_moves", **facts)
     elif is_coarse:
         yield _check("doubt", step, "step.out_of_time", resolution=reached, **enough, **facts)
-    elif drift_if_one_sd_off < plan.sure_to_show(first):
-        yield _check("doubt", step, "step.barely_moves", **facts)
+    elif sluggish := trial.sluggish(first):
+        yield _check("doubt", step, "step.barely_moves", sluggish=sluggish, **facts)
     else:
         largest = float(np.abs(first.z).max())
         # Only the slopes are sure to show a wrong variance, however vague the prior is.
@@ -187,7 +185,10 @@ def _causes(trial: Trial, habits: Habits) -> Iterator[Finding]:
         collapsed = replace(step, integrated_out=[*step.integrated_out, *unread])
         again = replace(trial, step=collapsed)
         again.functions = Functions(step.prior, collapsed.integrated_out)
-        _, stages = again.run()
+        try:
+            _, stages = again.run()
+        except ValueError:  # It cannot be run as a collapsed step, so it is not one.
+            return
         if not any(stage.z.max() > trial.plan.limit for stage in stages):
             names = list(collapsed.integrated_out)
             yield Finding("cause.collapsed", step=step.name, names=unread, integrated_out=names)

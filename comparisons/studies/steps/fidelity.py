@@ -24,6 +24,8 @@ BATCHES_FOR_OTHERS = 16
 UPDATES, MOST_WORK = 8, 1e9
 # Proposals are between these multiples of the prior's spread, since the right size is not known.
 SMALLEST, LARGEST = 0.03, 2.0
+# The continuous families whose elements are tied together by a constraint.
+TIED = ("Dirichlet", "StickBreakingWeights", "ZeroSumNormal", "LKJCorr", "Wishart")
 
 
 def require_faithful_draws(prior: Prior, rng: np.random.Generator, seconds: float) -> None:
@@ -35,6 +37,8 @@ def require_faithful_draws(prior: Prior, rng: np.random.Generator, seconds: floa
     suspects = {name for term in unusual for name in structure.variables_in(term)}
     # A continuous proposal can leave a point mass, but never return to it.
     still = set(structure.point_masses)
+    # Nor can it keep to a constraint, such as a sum of 1, unless a transform sees to that.
+    still |= {n for n in density.free if structure.family(n) in TIED and not density.transform(n)}
     # Underflow makes a point mass too, in a sparse Dirichlet that is integrated out.
     for name in (name for name in prior.parameters if (prior.pilot[name] == TINY).any()):
         still |= set(structure.variables_in(name))

@@ -89,9 +89,10 @@ class Functions:
         pair = (self._multiplied[side[index - 2 * len(arrays)]] for side in self._pairs)
         return Statistic("product", tuple(quantities[place] for place in pair))
 
-    def movement(self, changes: Changes) -> float:
-        """How far the step moves the score that it moves furthest."""
-        return float(changes.sizes[: len(self._quantities)].max())
+    def has_moved(self, name: str, least: float, before: Values, after: Values) -> bool:
+        """Whether this variable's changes alone move some score by `least`, in root mean square."""
+        moved = self._scores({**before, name: after[name]}) - self._scores(before)
+        return bool(Changes.of(moved).sizes.max() >= least)
 
     def _scores(self, points: Values) -> Array:
         return self._normal(np.hstack([values for _, values in self._blocks(points)]))

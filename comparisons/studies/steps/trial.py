@@ -13,11 +13,12 @@ from itertools import islice
 import numpy as np
 from scipy import stats
 
+from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.studies.steps.calls import Step
 from bayestwin.comparisons.studies.steps.functions import Functions
 from bayestwin.comparisons.studies.steps.paired import Changes
-from bayestwin.comparisons.studies.steps.prior import PILOT
+from bayestwin.comparisons.studies.steps.prior import PILOT, count_of
 
 # The first stage is examined at these shares of its replicates, so a gross slip fails early.
 LOOKS = (1 / 16, 1 / 4, 1)
@@ -78,7 +79,8 @@ class SecondStage:
 
 @dataclass
 class Trial:
-    """`changed` collects the variables that the step has been seen to change."""
+    """`changed` collects the variables that the step has been seen to change. `largest` is the
+    largest batch so far, before the step and after."""
 
     step: Step
     functions: Functions
@@ -86,6 +88,7 @@ class Trial:
     rng: np.random.Generator
     progress: Callable[[str], None]
     changed: set[str] = field(default_factory=set)
+    largest: tuple[Values, Values] | None = None
 
     def run(self) -> tuple[Changes, list[SecondStage]]:
         """The first stage, and each second stage that it called for. A failure ends the list."""
@@ -113,6 +116,14 @@ class Trial:
         error = self.plan.sure_to_show(changes) / changes.count**0.5
         return Resolution(MEAN_NOISE * error, VARIANCE_NOISE * error, VARIANCE_NOISE * error)
 
+    def sluggish(self, changes: Changes) -> list[str]:
+        """The variables that it moves too little for an error of one sd in them to show. A step
+        that aims one sd away moves a score, on average, by half its mean squared change."""
+        assert self.largest
+        least = 2 * self.plan.sure_to_show(changes) / changes.count**0.5
+        changed = [name for name in self.step.variables if name in self.changed]
+        return [n for n in changed if not self.functions.has_moved(n, least, *self.largest)]
+
     def _suspects(self, changes: Changes) -> np.ndarray:
         """The largest changes. The last place is kept for a variable's own mean or spread, since
         that is the easiest finding to act on."""
@@ -133,7 +144,9 @@ class Trial:
         before = after = self.step.prior.draw(count, for_prior)
         for _ in range(self.plan.sweeps):
             after = self.step(after, for_step)
-        self.changed |= {n for n in self.step.variables if (before[n] != after[n]).any()}
+            self.changed |= {n for n in self.step.variables if (before[n] != after[n]).any()}
+        if not self.largest or count > count_of(self.largest[0]):
+            self.largest = before, after
         return self.functions.changes(before, after)
 
 
