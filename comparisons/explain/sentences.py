@@ -104,16 +104,14 @@ TEMPLATES = {
 }
 # Added to a diagnostic's detail when it is in doubt.
 REMEDIES = {
-    "rhat.largest": "It should be at most {limit:g}. The chains have not mixed: run them "
-    "longer, or "
-    "look for a second mode",
+    "rhat.largest": "It should be at most {limit:g}. The chains have not mixed: run them longer, "
+    "or look for a second mode",
     "ess.least": "At least {limit:g} is needed. Draw more, or improve the mixing",
     "divergences.share": "The sampler cannot reach part of the posterior: reparametrise, or take "
     "smaller steps",
     "depth.share": "Trajectories are being cut short: rescale or reparametrise the model",
     "bfmi.least": "It should be at least {limit:g}. The sampler moves slowly between energy "
-    "levels: "
-    "reparametrise heavy tails or funnels",
+    "levels: reparametrise heavy tails or funnels",
     "weights.tail": "That tail is too heavy for error bars. Use a wider proposal, with "
     "heavier tails",
 }
