@@ -379,7 +379,7 @@ def test_observed_shares_and_partly_observed_vectors_are_drawn_faithfully():
         pm.Dirichlet("y", [2.0, 3, 4], observed=[0.2, 0.3, 0.5])
     with pm.Model() as partly:
         pm.Normal("mu")
-    with partly, pytest.warns(pm.ImputationWarning):
+    with partly, pytest.warns(UserWarning, match="imputed"):
         pm.MvNormal("y", [0, 0], [[1, 0.9], [0.9, 1]], observed=np.array([1, np.nan]))
     coarse(shares, from_prior).assert_agrees()
     coarse(partly, from_prior).assert_agrees()
