@@ -155,7 +155,7 @@ def _text(
     path: Path, encoding: str, names: set[str]
 ) -> tuple[pd.DataFrame, list[Row], list[Row], str]:
     """Every line as a row of text; the first rows as written, with any empty cells at their ends;
-    the comment lines split in the same way; and the separator."""
+    the comment lines split in the same way, with and without their #; and the separator."""
     try:
         text = path.read_text(encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
@@ -196,7 +196,9 @@ def _text(
             f"{path} has uneven rows or an open quotation mark: {error}".strip()
         ) from error
     grid = grid.drop(columns=[i for i in grid.columns[widest:] if grid[i].isna().all()])
-    remarks = _split([line.strip().removeprefix("#").strip(" ") for line in comments], separator)
+    # A header may be commented out, or its first name may start with #, as in "# of cases".
+    readings = [(line.strip(), line.strip().removeprefix("#").strip(" ")) for line in comments]
+    remarks = _split([line for both in readings for line in both], separator)
     written = [[cell.strip() for cell in row] for row in _split(lines, separator)]
     return grid, written, [_trimmed(row) for row in remarks], separator
 

@@ -57,6 +57,8 @@ def test_no_header_a_commented_header_and_row_names(read):
         ("1.5,1200.25\n2,-3.5\n4,7", [1, 2]),
         ("A title\n1.5 1200.25\n2 -3.5\n4 7", [1, 2]),
         ("# x y\n1.5 1200.25\n2 -3.5\n4 7", NAMES),
+        ("# of cases,y\n1.5,1200.25\n2,-3.5\n4,7", ["# of cases", "y"]),
+        ("x,# of cases\n1.5,1200.25\n2,-3.5\n4,7", ["x", "# of cases"]),
         ('"x" "y"\n"1" 1.5 1200.25\n"2" 2 -3.5\n"3" 4 7', NAMES),
     ):
         np.testing.assert_array_equal(read(text, wanted).numbers, CLEAN)
