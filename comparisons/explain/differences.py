@@ -21,7 +21,7 @@ WORDS = {
     "angles": ("mean direction", "circular sd", "radians"),
 }
 # A difference is mentioned once it is this many standard errors. Where a difference of VAGUE could
-# go unseen, nothing is said to agree.
+# go unseen, nothing is said to agree, or to be off by the same amount.
 VISIBLE, VAGUE = 4.5, 0.2
 # Past this variance of the squares (2 for a Gaussian), tails are too long for moments to describe.
 LONG_TAILED = 50
@@ -88,7 +88,7 @@ def describe(
     several, blur = len(labels) > 1, np.maximum(this.blur, other.blur)
     floor = 1e-6 * other.spread.max() or 1e-300
     mine, theirs = np.maximum(this.spread, floor), np.maximum(other.spread, floor)
-    differences, right = [], []
+    differences, right, sharp = [], [], blur < VAGUE
 
     gap = wrapped(this.centre - other.centre) if style == "angles" else this.centre - other.centre
     i = int(np.abs(gap / theirs).argmax())
@@ -97,7 +97,7 @@ def describe(
         ratio = this.centre[i] / other.centre[i]
         if style == "quantiles" and ratio > 0 and abs(np.log(ratio)) > 1 and other.centre[i] > 0:
             size = _times(ratio)
-        level = np.ptp(gap) <= blur[0] * theirs.min()
+        level = sharp[0] and np.ptp(gap) <= blur[0] * theirs.min()
         extent = f"; all the {centre}s are off by the same amount" if level else ", the most of any"
         values = _pair(this.centre[i], other.centre[i], other)
         # Sizes are the roots of twice the divergence between Gaussians that differ so.
@@ -107,7 +107,7 @@ def describe(
                 f"the {centre} of {labels[i]} is {size} ({values}){extent * several}",
             )
         )
-    elif blur[0] < VAGUE:
+    elif sharp[0]:
         right.append(centre + "s" * several)
 
     power, ratios = 2 if style == "moments" else 1, mine / theirs
@@ -116,16 +116,16 @@ def describe(
         common, short = np.exp(np.log(ratios).mean()), theirs**2 - mine**2
         values = _pair(mine[i] ** power, theirs[i] ** power, other)
         text = f"the {spread} of {labels[i]} is {_times(ratios[i] ** power)} ({values})"
-        if several and np.abs((ratios / common) ** 2 - 1).max() <= blur[1]:
+        if several and sharp[1] and np.abs((ratios / common) ** 2 - 1).max() <= blur[1]:
             text = f"every {spread} of {title} is {_times(common**power)}"
-        elif several and power == 2 and np.ptp(short) <= blur[1] * theirs.min() ** 2:
+        elif several and sharp[1] and power == 2 and np.ptp(short) <= blur[1] * theirs.min() ** 2:
             text += (
                 f"; every variance is {'short' if short[i] > 0 else 'over'} by {abs(short[i]):.4g}"
             )
         elif several:
             text += ", the most of any"
         differences.append((abs(ratios[i] - 1 / ratios[i]) / 2**0.5, text))
-    elif blur[1] < VAGUE:
+    elif sharp[1]:
         right.append(spread + "s" * several)
 
     turn = np.tril(

@@ -97,3 +97,14 @@ def test_with_no_formula_none_is_spoken_of():
     )
     assert (result.cause, "formula" in str(result)) == ("sampler", False)
     assert "in the derived posterior" in result.hints[0]
+
+
+@pytest.mark.parametrize("unit", [1, 1e2, 1e4, 1e6])
+def test_unequal_errors_are_not_called_equal_however_large_they_are(unit):
+    rates = unit * np.array([3, 6, 2.1])
+    with pm.Model() as model:
+        pm.Gamma("x", 3, rates)
+    said = hints(model, {"x": stats.gamma(3, scale=rates)})
+    assert "was a rate used as a scale?" in said
+    assert "every variance" not in said
+    assert "the same amount" not in said
