@@ -51,7 +51,9 @@ class QuickSurvey(Survey):
             return super().modes
         if size <= MANY_COORDINATES and (modes := super().modes):
             return modes
-        seen = np.vstack([self.particles, self.scattered])
+        # With discrete variables, the particles themselves start from a mode.
+        others = self.prior if density.discrete.any() else self.particles
+        seen = np.vstack([others, self.scattered])
         seen = seen[sensitivity(density, seen, self.rng) < ROUND_OFF]
         best = seen[np.argsort(-density.unconstrained(seen))[:1]]
         return climb(self.surface, best, ~density.discrete)
