@@ -4,8 +4,6 @@ BIN := $(VENV)/bin
 SOURCE := analytic app comparisons lessons models reports
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
-# `make test SKIP=once` leaves out the tests with that marker.
-OTHERS := $(SKIP:%=and not %)
 
 .PHONY: report docs test test-slow lint types FORCE
 
@@ -18,10 +16,11 @@ docs: $(VENV)/.writer
 	@echo "The manual is in build/manual/index.html"
 
 test: $(VENV)/.developer
-	$(PYTEST) -m 'not slow $(OTHERS)'
+	$(PYTEST) -m 'not slow'
 
+# `make test-slow ONLY=both_pymcs` runs just the slow tests with that marker.
 test-slow: $(VENV)/.developer
-	$(PYTEST) -m 'slow $(OTHERS)'
+	$(PYTEST) -m 'slow $(ONLY:%=and %)'
 
 lint: types
 	$(BIN)/ruff check .

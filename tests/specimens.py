@@ -89,23 +89,6 @@ def hmc(target, x, rng, step=0.3, steps=5, last=0.5, from_position=False, jitter
 
 
 @chains_of
-def slicing(target, x, rng, width=6.0, placed=None):
-    """One coordinate at a time, shrinking a bracket. It must lie at random about the point."""
-    height = target.logp(x)
-    while True:
-        for i in range(target.dimension):
-            level, own = height - rng.exponential(size=len(x)), x[:, i].copy()
-            low = own - width * (rng.random(len(x)) if placed is None else placed)
-            high, open_ = low + width, np.ones(len(x), dtype=bool)
-            while open_.any():
-                x[:, i] = np.where(open_, low + (high - low) * rng.random(len(x)), x[:, i])
-                height = target.logp(x)
-                open_, below = height < level, x[:, i] < own
-                low, high = np.where(below, x[:, i], low), np.where(below, high, x[:, i])
-        yield x
-
-
-@chains_of
 def independence(target, x, rng, ratio=True):
     """Its proposal is centred on the start, so with no ratio its bias depends on the start."""
 
@@ -155,14 +138,11 @@ RIGHT = {
     "Metropolis": metropolis,
     "Langevin": langevin,
     "HMC": hmc,
-    "slice": slicing,
     "importance": importance,
 }
 BUGS = {
     "proposal ratio left out": partial(langevin, ratio=False),
-    "Jacobian left out": no_jacobian,
     "kinetic energy from the position": partial(hmc, from_position=True),
-    "slice bracket off centre": partial(slicing, placed=0.3),
     "rejected draw not repeated": rejections_dropped,
     "adaptation that never stops": partial(metropolis, adapt=0.5),
     "last half step missing": partial(hmc, last=0.0),

@@ -7,8 +7,6 @@ from bayestwin import analytic as an
 from bayestwin.analytic.intercept import fit_intercept
 from bayestwin.analytic.validation import leave_p_out_scores
 
-pytestmark = pytest.mark.once
-
 X, Y, NAN = [1.0, 2.0, 4.0], [0.5, 1.0, 0.7], [0.5, np.nan, 0.7]
 DESIGN = an.PolynomialBasis(1)(X)
 VARIANCES = {"noise_variance": 0.1, "prior_variance": 2.0}

@@ -10,8 +10,6 @@ from bayestwin.analytic.gp_hyperparameters import fit_gp_hyperparameters
 from bayestwin.analytic.height_weight import body_mass_index, rotated
 from bayestwin.analytic.student_t_noise import fit_student_t_noise
 
-pytestmark = pytest.mark.once
-
 MEAN, COVARIANCE = np.array([1.0, -2.0]), np.array([[2.0, -0.9], [-0.9, 0.6]])
 CORE = an.Gaussian(MEAN, COVARIANCE)
 X, Y = np.array([0.0, 1.0, 2.5, 4.0]), np.array([2.2, 2.9, 2.4, 1.1])

@@ -9,8 +9,6 @@ from sklearn.gaussian_process import kernels as sk
 
 from bayestwin import analytic as an
 
-pytestmark = pytest.mark.once
-
 PAIRS = {
     "squared exponential": (an.SquaredExponential(2.3, (0.7, 1.9)), 2.3 * sk.RBF([0.7, 1.9]), 2),
     "Matérn 1/2": (an.Matern12(0.4, 1.7), 0.4 * sk.Matern(1.7, nu=0.5), 1),

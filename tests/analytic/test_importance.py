@@ -14,8 +14,6 @@ from bayestwin.analytic.integrated_process import integrate_process
 from bayestwin.analytic.normals import Normals
 from bayestwin.analytic.trend_process import TrendProcess
 
-pytestmark = pytest.mark.once
-
 X = np.linspace(0, 10, 12)[:, None]
 Y = np.random.default_rng(0).normal(X[:, 0] + np.sin(X[:, 0]), 0.3)
 BASIS = an.PolynomialBasis(1, 0, 10)

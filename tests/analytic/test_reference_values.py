@@ -14,8 +14,6 @@ from bayestwin.analytic.intercept import fit_intercept
 from bayestwin.analytic.validation import held_out_rmse
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, olympic_design
 
-pytestmark = pytest.mark.once
-
 # From mpmath at 60 digits, with a prior variance of 1, keyed by the noise variance.
 OLYMPIC = {
     0.01: {

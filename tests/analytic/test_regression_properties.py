@@ -14,8 +14,6 @@ from bayestwin import analytic as an
 from bayestwin.analytic.least_squares import least_squares, polynomial_least_squares, ridge
 from bayestwin.analytic.validation import leave_p_out_scores
 
-pytestmark = pytest.mark.once
-
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 
 

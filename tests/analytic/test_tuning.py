@@ -11,8 +11,6 @@ from bayestwin import analytic as an
 from bayestwin.analytic.tuning import SCOUTING_ROWS, evidence_slopes
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, olympic_design
 
-pytestmark = pytest.mark.once
-
 DESIGN = olympic_design(3)
 
 

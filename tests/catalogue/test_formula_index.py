@@ -3,14 +3,11 @@
 import re
 from operator import attrgetter
 
-import pytest
 from latex2mathml.converter import convert
 
 from bayestwin import analytic
 from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.catalogue import CASES, load
-
-pytestmark = pytest.mark.once
 
 
 def test_every_case_typesets_and_has_a_row_that_names_real_code(root):

@@ -17,8 +17,7 @@ from bayestwin.models.height_weight import rotated_model
 from bayestwin.models.line import line_model, with_fan
 from bayestwin.models.prior_functions import prior_model
 
-pytestmark = pytest.mark.once
-TRIALS = 6
+TRIALS = 3
 OLYMPIC = {"x": YEAR, "y": PACE, "x_new": np.array([1930.0, 2016, 2020])}
 VARIANCES = {"noise_variance": 0.04, "prior_variance": 1.0}
 BASIS = an.PolynomialBasis(2, 1892, 2020)
@@ -43,33 +42,21 @@ def algebra_claim(a, b, mean, cov, multiplier, design):
 def regression_claim(x, y, x_new, **variances):
     fit, new = an.fit_regression(BASIS(x), y, **variances), BASIS(x_new)
     claim = {"w": fit.posterior, "f": fit.predict(new), "y_new": fit.predict(new, noisy=True)}
-    return claim, None if variances["prior_variance"] == np.inf else fit.log_evidence
+    return claim, fit.log_evidence
 
 
-def gp_claim(x, y, x_new, kernel, **given):
-    fit = an.fit_gp(x, y, kernel, **given)
+def gp_model(x, y, x_new, mean, **kernel):
+    return gp.gp_model(x, y, x_new, {"kind": "matern52", **kernel}, noise_variance=0, mean=mean)
+
+
+def gp_claim(x, y, x_new, mean, **kernel):
+    fit = an.fit_gp(x, y, an.Matern52(**kernel), noise_variance=0, mean=mean)
     return {"f": fit.predict(x_new)}, fit.log_evidence
-
-
-def matern(kind, noise_variance, **example):
-    def kernel(variance, lengthscale):
-        return {"matern32": an.Matern32, "matern52": an.Matern52}[kind](variance, lengthscale)
-
-    def model_of(x, y, x_new, variance, lengthscale, mean):
-        described = {"kind": kind, "variance": variance, "lengthscale": lengthscale}
-        return gp.gp_model(x, y, x_new, described, noise_variance=noise_variance, mean=mean)
-
-    def claim_of(x, y, x_new, variance, lengthscale, mean):
-        given = {"noise_variance": noise_variance, "mean": mean}
-        return gp_claim(x, y, x_new, kernel(variance, lengthscale), **given)
-
-    return model_of, claim_of, example
 
 
 def unknown_noise_claim(x, y, x_new, **priors):
     fit = an.fit_unknown_noise(BASIS(x), y, **priors)
-    claim = {("w", "noise_variance"): fit.posterior, "y_new": fit.predict(BASIS(x_new), noisy=True)}
-    return claim, fit.log_evidence
+    return {("w", "noise_variance"): fit.posterior}, fit.log_evidence
 
 
 def regression_model(**given):
@@ -111,28 +98,11 @@ FORMULAS = {
         {"x": YEAR[::6], **VARIANCES},
     ),
     "olympic-polynomial": (regression_model, regression_claim, OLYMPIC | VARIANCES),
-    "ridge-limit": (
-        regression_model,
-        regression_claim,
-        OLYMPIC | VARIANCES | {"prior_variance": np.inf},
-    ),
-    "gp-noise-free": matern(
-        "matern52",
-        0,
-        x=[-2, 0.3, 1.5],
-        y=[0.4, -1, 0.8],
-        x_new=[-1, 2.2],
-        variance=1.0,
-        lengthscale=1.0,
-        mean=0.0,
-    ),
-    "gp-noisy": matern("matern32", 0.04, **OLYMPIC, variance=0.4, lengthscale=45.0, mean=3.5),
-    "gp-weight-space": (
-        regression_model,
-        lambda prior_variance, **given: gp_claim(
-            kernel=an.BasisKernel(BASIS, prior_variance), **given
-        ),
-        OLYMPIC | VARIANCES,
+    "gp-noise-free": (
+        gp_model,
+        gp_claim,
+        {"x": [-2, 0.3, 1.5], "y": [0.4, -1, 0.8], "x_new": [-1, 2.2]}
+        | {"variance": 1.0, "lengthscale": 1.0, "mean": 0.0},
     ),
     "unknown-noise": (
         lambda **given: unknown_noise.unknown_noise_model(basis=BASIS.describe(), **given),

@@ -9,8 +9,6 @@ from bayestwin.comparisons.catalogue import CASES, load, parameters_of
 from bayestwin.comparisons.checks import decide
 from bayestwin.comparisons.density import density_checks
 
-pytestmark = pytest.mark.once
-
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in CASES if parameters_of(name)])
@@ -31,8 +29,10 @@ def test_both_twins_and_the_prose_follow_each_value_to_the_ends_of_its_range(nam
 @pytest.mark.slow
 def test_a_run_uses_and_records_the_values(cli, tmp_path):
     changes = ["--set", "degree=2", "--set", "noise-variance = 4e-2"]
-    assert cli("run", "olympic-polynomial", "--quick", *changes).returncode == 0
-    (case,) = json.loads((tmp_path / "report" / "results.json").read_bytes())["cases"]
+    assert cli("run", "olympic-polynomial", "--quick", "--seed", 7, *changes).returncode == 0
+    saved = json.loads((tmp_path / "report" / "results.json").read_bytes())
+    (case,) = saved["cases"]
+    assert saved["seed"] == 7
     assert case["parameters"] == {"degree": 2, "prior_variance": 1, "noise_variance": 0.04}
     # From mpmath, at 60 digits.
     weights = [row["exact_mean"] for row in case["estimates"] if row["name"].startswith("w[")]

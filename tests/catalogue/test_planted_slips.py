@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -31,18 +32,20 @@ from bayestwin.analytic.regression import Regression
 from bayestwin.analytic.spectral import SpectralRegression
 from bayestwin.analytic.student_t_noise import fit_student_t_noise
 from bayestwin.analytic.trend_process import Conditioned
-from bayestwin.comparisons.backends.pymc.state import interpreted
+from bayestwin.comparisons.backends import density_of
+from bayestwin.comparisons.backends.pymc.state import interpreted, isolated
 from bayestwin.comparisons.catalogue import CASES, load
 from bayestwin.comparisons.catalogue.data import PACE, YEAR
 from bayestwin.comparisons.catalogue.olympic_evidence import overfitting
 from bayestwin.comparisons.checks import Check, decide
 from bayestwin.comparisons.density import density_checks
+from bayestwin.comparisons.draws import reading
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.engine import run_case
+from bayestwin.comparisons.explain.sentences import worded
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import QUICK, Settings
+from bayestwin.comparisons.settings import EXTRAS_SHARE, QUICK, Settings
 from bayestwin.fitting import degree, gp_integrated, gp_request
-
-pytestmark = pytest.mark.once
 
 
 def reads(name, change):
@@ -107,8 +110,10 @@ def sure_of_trend(right, **given):
     return *rest, 0 * from_weights
 
 
+PRECISION_FOR_VARIANCE = reads("prior_variance", inverse)
+SD_FOR_VARIANCE = reads("prior_variance", np.sqrt)
 SLIPS = {
-    "intercept": (fit_intercept, reads("prior_variance", inverse)),
+    "intercept": (fit_intercept, PRECISION_FOR_VARIANCE),
     "underdetermined-line": (line.lines_through, reads("x", np.negative)),
     "overdetermined-line": (line.fit_line, reads("x", np.flip)),
     "height-weight-independent": (
@@ -152,16 +157,10 @@ FURTHER_SLIPS = [
         reads("resamples", lambda r: map(np.unique, r)),
     ),
     ("ridge-limit", "The posterior mean is ridge", least_squares.ridge, reads("penalty", inverse)),
-    *(
-        (name, check, function, reads("prior_variance", change))
-        for name, check, function in [
-            ("olympic-polynomial", "The same formulas at α", an.fit_regression),
-            ("olympic-evidence", "Evidence at α", an.fit_regression),
-            ("olympic-validation", "5-fold error at the twin's peak", an.fit_regression),
-            ("student-t-noise", "The same sum", fit_student_t_noise),
-        ]
-        for change in (inverse, np.sqrt)
-    ),
+    ("olympic-polynomial", "The same formulas at α", an.fit_regression, PRECISION_FOR_VARIANCE),
+    ("olympic-evidence", "Evidence at α", an.fit_regression, SD_FOR_VARIANCE),
+    ("olympic-validation", "5-fold error at the twin's peak", an.fit_regression, SD_FOR_VARIANCE),
+    ("student-t-noise", "The same sum", fit_student_t_noise, PRECISION_FOR_VARIANCE),
     ("olympic-validation", "Hold-out error", validation.held_out_rmse, returns(np.square)),
     (
         "olympic-validation",
@@ -218,6 +217,7 @@ FIT_SLIPS = [
     *(pytest.param(slip, marks=pytest.mark.slow) for slip in INTEGRATED_SLIPS),
 ]
 COARSE = Settings(**QUICK)
+FURTHER_RATE = EXTRAS_SHARE * Settings.false_alarm_rate
 
 
 def build(name):
@@ -231,59 +231,65 @@ def honest(name):
     return build(name)
 
 
-@cache
-def honest_run(name):
-    sessions = []
-    case = replace(honest(name), extras=lambda session: sessions.append(session) or [])
-    return run_case(name, case, Settings(mean_resolution=0.05)), *sessions
+def draws_of(name, catalogue_run):
+    return reading.read(catalogue_run.folder / f"{name}.nc")
 
 
-class LazySession:
-    """A case's session, which samples only if a check asks for it."""
+def by_density(name, case):
+    return decide(density_checks(honest(name).model, case.claim, case.log_evidence))
 
-    def __init__(self, name):
-        self.name = name
 
-    def __getattr__(self, attribute):
-        return getattr(honest_run(self.name)[1], attribute)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name == "eight-schools")) for name in CASES],
+)
+def test_the_formula_is_the_twins_posterior(name):
+    assert by_density(name, honest(name)) == ("agree", None)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_a_slip_in_the_formula_is_a_mismatch(plant, name):
-    def verdict(case):
-        return decide(density_checks(honest(name).model, case.claim, case.log_evidence))
-
-    assert verdict(honest(name)) == ("agree", None)
-    plant(*SLIPS[name])
-    assert verdict(build(name)) == ("disagree", "mismatch")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("slip", FURTHER_SLIPS, ids=lambda slip: f"{slip[0]}, {slip[1]}")
-def test_a_slip_fails_the_further_check_that_covers_it(plant, slip):
-    name, check_name, *change = slip
     honest(name)
-    plant(*change)
-    checks = (extra for extra in build(name).extras(LazySession(name)) if isinstance(extra, Check))
-    failed = next(check for check in checks if check.status == "fail")
+    plant(*SLIPS[name])
+    assert by_density(name, build(name)) == ("disagree", "mismatch")
+
+
+@pytest.mark.parametrize("slip", FURTHER_SLIPS, ids=lambda slip: f"{slip[0]}, {slip[1]}")
+def test_a_slip_fails_the_further_check_that_covers_it(catalogue_run, plant, slip):
+    name, check_name, *change = slip
+    draws, rng = draws_of(name, catalogue_run), np.random.default_rng(0)
+    with isolated():
+        session = Session(
+            draws, rng, FURTHER_RATE, density_of(honest(name).model), "nutpie", worded
+        )
+        plant(*change)
+        checks = (extra for extra in build(name).extras(session) if isinstance(extra, Check))
+        failed = next(check for check in checks if check.status == "fail")
     assert failed.name.startswith(check_name)
 
 
-@pytest.mark.parametrize("slip", FIT_SLIPS, ids=lambda slip: f"{slip[0]}, {slip[2]}")
-def test_a_slip_keeps_a_fit_from_agreeing(monkeypatch, plant, slip):
+def fitted(model, **options):
+    """With every check but those of the draws."""
+
     def without_sampling(name, case, settings, **_):
         checks = density_checks(case.model, case.claim, case.log_evidence)
-        session = SimpleNamespace(rng=np.random.default_rng(0), false_alarm_rate=5e-5)
-        checks += case.extras(session)
-        return Outcome(name, settings, case, checks)
+        session = SimpleNamespace(rng=np.random.default_rng(0), false_alarm_rate=FURTHER_RATE)
+        return Outcome(name, settings, case, [*checks, *case.extras(session)])
 
+    with patch("bayestwin.comparisons.engine.run_case", without_sampling):
+        return bt.fit(pd.DataFrame({"year": YEAR, "pace": PACE}), "year", "pace", model, **options)
+
+
+honestly_fitted = cache(fitted)
+
+
+@pytest.mark.parametrize("slip", FIT_SLIPS, ids=lambda slip: f"{slip[0]}, {slip[2]}")
+def test_a_slip_keeps_a_fit_from_agreeing(plant, slip):
     model, options, check_name, *change = slip
-    monkeypatch.setattr("bayestwin.comparisons.engine.run_case", without_sampling)
-    table = pd.DataFrame({"year": YEAR, "pace": PACE})
-    assert bt.fit(table, "year", "pace", model, **options).verdict == "agree"
+    assert honestly_fitted(model, **options).verdict == "agree"
     plant(*change)
-    fit = bt.fit(table, "year", "pace", model, **options)
+    fit = fitted(model, **options)
     status = fit.to_frame().status
     assert fit.verdict != "agree"
     assert {"fail", "doubt"} & set(status[status.index.str.startswith(check_name)])
@@ -294,9 +300,9 @@ def test_a_constant_does_not_pass_for_least_squares(plant):
     assert next(overfitting()).status == "fail"
 
 
-def test_a_missing_jacobian_is_caught_by_the_density_and_by_the_draws_alone(plant):
+def test_a_missing_jacobian_is_caught_by_the_density_and_by_the_draws_alone(catalogue_run, plant):
     name = "height-weight-independent"
-    draws = honest_run(name)[0].draws
+    draws = draws_of(name, catalogue_run).take(slice(3000))
     plant(height_weight.body_mass_index, without_jacobian)
     case = build(name)
     assert run_case(name, case, COARSE, draws).cause == "mismatch"
@@ -304,15 +310,11 @@ def test_a_missing_jacobian_is_caught_by_the_density_and_by_the_draws_alone(plan
     assert (outcome.verdict, outcome.cause) == ("disagree", "unknown")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["intercept", "gp-noise-free"])
-def test_draws_with_a_tenth_too_little_variance_are_blamed_on_the_sampler(name):
-    run, _ = honest_run(name)
-    assert run.verdict == "agree"
-    centres = {key: values.mean(axis=(0, 1)) for key, values in run.draws.posterior.items()}
-    narrow = {
-        key: mean + np.sqrt(0.9) * (run.draws.posterior[key] - mean)
-        for key, mean in centres.items()
-    }
-    outcome = run_case(name, run.case, run.settings, replace(run.draws, posterior=narrow))
+@pytest.mark.parametrize("name", ["intercept", "olympic-polynomial"])
+def test_draws_with_a_tenth_too_little_variance_are_blamed_on_the_sampler(catalogue_run, name):
+    draws, narrow = draws_of(name, catalogue_run), {}
+    for variable, values in draws.posterior.items():
+        centre = values.mean(axis=(0, 1))
+        narrow[variable] = centre + np.sqrt(0.9) * (values - centre)
+    outcome = run_case(name, replace(honest(name), extras=None), Settings(), narrow)
     assert (outcome.verdict, outcome.cause) == ("disagree", "sampler")

@@ -93,11 +93,9 @@ def test_a_twin_with_no_joint_density_asks_for_jitter():
         gp_model([0.0], [1.0], [2.0, 2.0, 2.0], an.Matern32().describe(), noise_variance=0.1)
 
 
-@pytest.mark.slow
-def test_a_grid_on_a_bounded_range_agrees_with_nuts():
+def test_a_grid_on_a_bounded_range_agrees_with_exact_draws():
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 2.0, 0.5), observed=[3, 5, 4])
     grid = an.integrate_density(lambda t: 13 * np.log(t[:, 0]) - 3.5 * t[:, 0], [0], [30])
-    exact = np.random.default_rng(0).gamma(14, 1 / 3.5, (4, 50_000))
+    exact = np.random.default_rng(0).gamma(14, 1 / 3.5, (4, 3000))
     bt.assert_agrees(model, {"rate": grid}, draws={"rate": exact})
-    bt.assert_agrees(model, {"rate": grid})

@@ -98,7 +98,9 @@ def test_the_interpreter_matches_pymc(define):
     assert density.positions(density.values(positions)) == pytest.approx(positions)
 
 
-@pytest.mark.parametrize("define", [regression, pytest.param(process, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.both_pymcs
+@pytest.mark.parametrize("define", [regression, process])
 def test_compiled_code_matches_the_interpreter(define):
     with isolated():
         density = PyMCDensity(built(define))
@@ -116,6 +118,8 @@ def test_a_wishart_with_large_entries_has_a_gradient():
         assert density.gradient(at)[0] == pytest.approx(rise / 2e-4, rel=1e-4)
 
 
+@pytest.mark.slow
+@pytest.mark.both_pymcs
 def test_a_structure_is_compiled_once_whatever_its_numbers():
     def define(prior_sd, y):
         pm.Normal("y", pm.Normal("mu", 0, prior_sd), 0.7, observed=y)

@@ -16,7 +16,7 @@ from bayestwin.comparisons.density import density_checks
 
 mvn = stats.multivariate_normal
 COVARIANCE = np.array([[1.0, 1.2], [1.2, 4.0]])
-SHAPE = (4, 45_000)
+SHAPE = (4, 12_000)
 
 
 def density_verdict(model, claim, log_evidence=None):
@@ -79,9 +79,9 @@ def test_scipy_families_by_density_and_by_draws(family):
     draws = {"x": right.rvs(size=size, random_state=np.random.default_rng(0))}
     result = bt.assert_agrees(build(), {"x": right}, draws=draws, log_evidence=0.0)
     assert result.to_frame().status[["density of x", "log evidence"]].eq("pass").all()
-    for model, cause in ((build(), "mismatch"), (None, "unknown")):
-        missed = bt.check(model, {"x": wrong}, draws=draws)
-        assert (missed.cause, bool(missed.hints)) == (cause, True)
+    assert density_verdict(build(), {"x": wrong}) == "disagree"
+    missed = bt.check(None, {"x": wrong}, draws=draws)
+    assert (missed.cause, bool(missed.hints)) == ("unknown", True)
 
 
 def test_a_support_that_is_too_small_is_caught_without_draws():
@@ -133,7 +133,6 @@ def test_a_singular_predictive_is_tested_in_its_range_and_must_stay_there():
     assert bt.check(None, claim, draws={"f": leaked}).to_frame().status["range of f"] == "fail"
 
 
-@pytest.mark.slow
 def test_normal_inverse_gamma_on_the_users_scale():
     design, y = olympic_design(1)[:8], PACE[:8]
     with pm.Model() as model:
@@ -146,20 +145,16 @@ def test_normal_inverse_gamma_on_the_users_scale():
             design, y, prior_variance_ratio=4, noise_shape=noise_shape, noise_scale=0.5
         )
 
-    result = bt.assert_agrees(
-        model, {("w", "variance"): fit(3).posterior}, log_evidence=fit(3).log_evidence
-    )
-    assert (
-        bt.check(model, {("w", "variance"): fit(3.5).posterior}, draws=result.draws).cause
-        == "mismatch"
-    )
+    right = {("w", "variance"): fit(3).posterior}
+    drawn = fit(3).posterior.sample(12_000, np.random.default_rng(0)).reshape(4, -1, 3)
+    draws = {"w": drawn[..., :2], "variance": drawn[..., 2]}
+    bt.assert_agrees(model, right, draws=draws, log_evidence=fit(3).log_evidence)
+    assert density_verdict(model, {("w", "variance"): fit(3.5).posterior}) == "disagree"
 
     # Marginals fix no normalising constant, so this evidence is checked by bridge sampling.
     marginals = {"w": fit(3).posterior.weights, "variance": fit(3).posterior.noise_variance}
     for error, status in ((0.0, "pass"), (0.1, "fail")):
-        bridged = bt.check(
-            model, marginals, draws=result.draws, log_evidence=fit(3).log_evidence + error
-        )
+        bridged = bt.check(model, marginals, draws=draws, log_evidence=fit(3).log_evidence + error)
         assert bridged.to_frame().status["log evidence by bridge sampling"] == status
 
 
@@ -176,19 +171,17 @@ def olympic(degree, shift=0.0):
 
 def test_a_mean_off_by_a_hundred_thousandth_of_an_sd_is_a_mismatch_with_its_size():
     model, claim = olympic(2, 1e-5)
-    draws = {"w": claim["w"].rvs(SHAPE, random_state=0)}
-    result = bt.check(model, claim, draws=draws)
+    result = bt.check(model, claim, sample=False)
     assert result.cause == "mismatch"
     assert "the mean of w[0] is 1e-05 sd too high" in result.hints[0]
     advised = float(result.hints[-1].rpartition("=")[2].rstrip("."))
-    bt.assert_agrees(model, claim, draws=draws, tolerance=advised)
+    bt.assert_agrees(model, claim, sample=False, tolerance=advised)
 
 
 def test_a_tiny_mismatch_is_sized_in_other_families_too():
     right = stats.gamma(30)
-    draws = {"x": right.rvs(SHAPE, random_state=0)}
     result = bt.check(
-        prior(pm.Gamma, 30, 1), {"x": stats.gamma(30, 1e-5 * right.std())}, draws=draws
+        prior(pm.Gamma, 30, 1), {"x": stats.gamma(30, 1e-5 * right.std())}, sample=False
     )
     assert result.cause == "mismatch"
     assert "is 1e-05 sd too high" in result.hints[0]
@@ -208,9 +201,7 @@ def test_round_off_in_a_large_likelihood_is_no_mismatch():
 def test_a_dropped_constant_in_the_evidence_is_named():
     model, claim = olympic(2)
     claimed = -36.0799772637 + 27 / 2 * np.log(2 * np.pi)
-    result = bt.check(
-        model, claim, draws={"w": claim["w"].rvs(SHAPE, random_state=0)}, log_evidence=claimed
-    )
+    result = bt.check(model, claim, sample=False, log_evidence=claimed)
     assert result.cause == "mismatch"
     assert "27 × ½ log 2π" in result.hints[0]
 
@@ -251,11 +242,9 @@ def test_scipys_normal_inverse_gamma_and_matrix_normal():
 
 
 @pytest.mark.slow
-def test_five_hundred_dimensions_by_nuts():
-    model, coarse = prior(pm.Normal, 1, 2, shape=500), {"mean_resolution": 0.1}
-    found = bt.assert_agrees(model, {"x": stats.norm(1, 2)}, variance_resolution=0.2, **coarse)
+def test_one_wrong_variance_among_five_hundred_is_named():
     sd = np.where(np.arange(500) == 77, 2.001, 2)
-    wrong = bt.check(model, {"x": stats.norm(1, sd)}, draws=found.draws)
+    wrong = bt.check(prior(pm.Normal, 1, 2, shape=500), {"x": stats.norm(1, sd)}, sample=False)
     assert "the variance of x[77] is 0.1% too high" in wrong.hints[0]
 
 

@@ -83,20 +83,19 @@ def test_against_an_independent_quadrature(name):
 @pytest.mark.slow
 def test_exact_draws_pass_the_models_own_identities():
     model = REFERENCES["eight schools, centred"]()[0]
-    draws = {
-        k: v.reshape(4, -1, *v.shape[1:]) for k, v in bt.derive(model).sample(16_000, 1).items()
-    }
-    bt.assert_agrees(model, draws=draws, **QUICK)
-    assert bt.check(model, draws=draws | {"tau": 1.3 * draws["tau"]}, **QUICK).cause == "sampler"
+    draws = {k: v.reshape(4, -1, *v.shape[1:]) for k, v in bt.derive(model).sample(8000, 1).items()}
+    bt.assert_agrees(model, draws=draws)
+    assert bt.check(model, draws=draws | {"tau": 1.3 * draws["tau"]}).cause == "sampler"
 
 
-@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize("seed", [0, 4, 8])  # Each family once, and each flaw.
 def test_a_model_near_a_family_is_not_given_it(seed):
     near, conjugate = near_a_family(seed)
     assert bt.derive(conjugate).formulas
     assert not bt.derive(near).formulas
 
 
+@pytest.mark.slow
 def test_each_row_of_a_transition_matrix_is_a_dirichlet():
     states = np.array([0, 0, 1, 2, 2, 2, 0, 1])
     with pm.Model() as model:
@@ -127,6 +126,7 @@ def test_a_seed_gives_the_same_draws_however_round_off_falls():
     assert draws(1.0) == pytest.approx(draws(1 + 1e-12))
 
 
+@pytest.mark.slow
 def test_round_off_far_down_a_tail_is_not_taken_for_a_peak():
     """Near a = b = e³⁵ the beta-binomial's terms cancel to a density far above the real peak."""
     hits = np.array([0, 0, 1, 1, 2, 2, 3, 4, 4, 5, 6, 9, 1, 0, 7, 3])
@@ -192,17 +192,12 @@ def test_with_no_route_draws_can_only_be_convicted(spread, verdict):
     assert bt.check(model, draws=draws, **QUICK).verdict == verdict
 
 
-def test_it_is_the_claim_when_there_is_none():
-    assert bt.assert_agrees(poisson(), **QUICK).estimates().exact_mean["rate"] == pytest.approx(4)
-
-
 def test_a_mismatch_gives_the_right_answer(tmp_path):
     result = bt.check(poisson(), {"rate": stats.gamma(9)}, sample=False)
     assert "Gamma(shape=14, rate=3.5)" in result.hints[-1]
     assert "derived from its density" in result.save(tmp_path).read_text("utf-8")
 
 
-@pytest.mark.once
 def test_the_command(cli, browse, root, tmp_path):
     done = cli("derive", root / "examples" / "beta_binomial.py")
     assert (done.returncode, "~ Beta(a=" in done.stdout) == (0, True), done.stderr

@@ -27,6 +27,7 @@ def precision_given(mu, shape=6):
     return stats.gamma(shape, scale=1 / (2 + (((Y - mu) ** 2).sum() + mu**2) / 2))
 
 
+@pytest.mark.slow
 def test_a_conditional_on_the_precision(model):
     bt.assert_agrees(model, {"precision": precision_given}, sample=False)
     wrong = bt.check(model, {"precision": lambda mu: precision_given(mu, 6.01)}, sample=False)
@@ -34,7 +35,6 @@ def test_a_conditional_on_the_precision(model):
 
 
 @pytest.mark.slow
-@pytest.mark.once
 def test_the_chain_rule_through_the_precision(model):
     def claim(shape):
         return {
@@ -46,6 +46,7 @@ def test_the_chain_rule_through_the_precision(model):
     assert bt.check(model, claim(6), sample=False).cause == "mismatch"
 
 
+@pytest.mark.slow
 def test_rotated_weights_given_an_unknown_noise():
     x = np.column_stack([np.ones(5), 2000 + np.arange(5.0)])
     q, r = np.linalg.qr(x)

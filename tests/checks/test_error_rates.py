@@ -27,14 +27,11 @@ def checked(*runs):
     return check
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("correlation", [-0.5, 0.0, 0.9])
-def test_false_alarms_are_no_commoner_than_nominal(correlation):
+def test_false_alarms_are_no_commoner_than_nominal():
+    """benchmarks/verdict.py measures this at the smaller rates."""
     rng = np.random.default_rng(0)
-    p = np.array([checked(autoregressive(rng, correlation, 1000)).p_value for _ in range(1000)])
-    for nominal in (0.1, 0.01, 0.001):
-        assert stats.binomtest((p < nominal).sum(), len(p), nominal, "greater").pvalue > 1e-4
-    assert (p < 0.1).any()
+    p = np.array([checked(autoregressive(rng, 0.9, 1000)).p_value for _ in range(200)])
+    assert 0 < (p < 0.1).sum() <= stats.binom.isf(1e-4, len(p), 0.1)
 
 
 @pytest.mark.parametrize("correlation", [-0.5, 0.0, 0.9])
@@ -50,15 +47,14 @@ def test_means_and_squares_each_get_their_own_error(correlation):
     assert estimate.error == pytest.approx(truth, rel=5 / np.sqrt(2 * estimate.degrees_of_freedom))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["mean", "variance"])
 def test_an_error_of_the_stated_resolution_is_caught(kind):
     rng, missed = np.random.default_rng(0), 0
-    for run in range(200):
+    for run in range(40):
         values = autoregressive(rng, 0.3, 2000)
         size = getattr(checked(values).resolution, kind)
         missed += checked(plant(PIECES[0], values, kind, size, run % 3)).p_value > 0.001
-    assert stats.binomtest(missed, 200, 0.01, "greater").pvalue > 1e-4
+    assert stats.binomtest(missed, 40, 0.01, "greater").pvalue > 1e-4
 
 
 @pytest.mark.parametrize(

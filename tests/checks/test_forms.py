@@ -177,8 +177,10 @@ FORMS = [
 ]
 
 
-# Each of these is a longer way through the same code as another form.
-LONGER = (inverse_wishart, normal_inverse_wishart, beta_binomial)
+# These take seconds, and go through much the same code as a quicker form.
+LONGER = (chain_rule, mixture_labels, inverse_wishart, normal_inverse_wishart)
+# One form of each kind of claim that the other files do not test against a sampler.
+SAMPLED = (negative_binomial, change_point, normal_inverse_wishart, truncated, part)
 
 
 @pytest.mark.parametrize(
@@ -192,7 +194,7 @@ def test_the_density_alone_settles_it(form):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", SAMPLED)
 def test_a_whole_check_agrees_and_can_be_saved(form, tmp_path):
     result = bt.assert_agrees(*form(0), **QUICK)
     result.save(tmp_path, save_draws=True)
@@ -200,15 +202,18 @@ def test_a_whole_check_agrees_and_can_be_saved(form, tmp_path):
     assert 'class="finding agree"' in (tmp_path / "index.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize(("prior", "verdict"), [([1, 2, 3], "agree"), ([1, 2, 5], "disagree")])
-def test_a_predictive_of_counts_is_judged_by_draws(prior, verdict):
+@pytest.mark.slow
+def test_a_predictive_of_counts_is_judged_by_draws():
     with pm.Model() as model:
         p = pm.Dirichlet("p", [1, 2, 3])
         pm.Multinomial("y", 12, p, observed=COUNTS)
         pm.Multinomial("next", 6, p)
-    draws = {k: v.reshape(4, -1, 3) for k, v in bt.derive(model).sample(20_000).items()}
-    claim = {"next": stats.dirichlet_multinomial(prior + COUNTS, 6)}
-    assert bt.check(model, claim, draws=draws, **QUICK).verdict == verdict
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet([4, 7, 7], (4, 1500))
+    draws = {"p": shares, "next": rng.multinomial(6, shares)}
+    for prior, verdict in (([1, 2, 3], "agree"), ([1, 2, 5], "disagree")):
+        claim = {"next": stats.dirichlet_multinomial(prior + COUNTS, 6)}
+        assert bt.check(model, claim, draws=draws).verdict == verdict
     assert bt.check(model, {"next": lambda p: stats.multinomial(6, p)})
 
 
@@ -238,11 +243,9 @@ def test_a_function_that_is_not_a_log_density(function, question):
 def test_a_part_given_its_neighbour_alone_is_judged_by_draws(sd, verdict):
     with pm.Model() as model:
         pm.Normal("x", pm.Normal("mu"), 3**-0.5, shape=2)
-    draws = {
-        k: v.reshape(4, 3000, *v.shape[1:]) for k, v in bt.derive(model).sample(12_000).items()
-    }
+    draws = {k: v.reshape(4, 600, *v.shape[1:]) for k, v in bt.derive(model).sample(2400).items()}
     claim = {"x[0]": lambda x: stats.norm(0.75 * x[1], sd * (7 / 6) ** 0.5)}
-    assert bt.check(model, claim, draws=draws, **QUICK).verdict == verdict
+    assert bt.check(model, claim, draws=draws).verdict == verdict
 
 
 def test_without_draws_a_marginal_is_inconclusive():
@@ -256,8 +259,8 @@ def test_a_conditional_that_leaves_a_variable_out_is_judged_by_draws(factor, ver
     with pm.Model() as model:
         b = pm.Normal("b", pm.Normal("a"), pm.InverseGamma("v", 4, 4) ** 0.5)
         pm.Deterministic("twice", 2 * b)
-    draws = {k: v.reshape(4, -1) for k, v in bt.derive(model).sample(30_000).items()}
-    result = bt.check(model, {"b": lambda a: stats.t(8, a, factor)}, draws=draws, **QUICK)
+    draws = {k: v.reshape(4, -1) for k, v in bt.derive(model).sample(4000).items()}
+    result = bt.check(model, {"b": lambda a: stats.t(8, a, factor)}, draws=draws)
     assert (result.verdict, result.checks[0].status) == (verdict, "skipped")
 
 

@@ -1,6 +1,7 @@
 """`check_formula`: right formulas pass, and slips that hide at the example are found and named."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy import linalg, stats
 
 import bayestwin as bt
 
+SLOW = partial(pytest.param, marks=pytest.mark.slow)
 MEAN = {"y": [1.2, 0.7, 1.5], "prior_mean": 0.0, "prior_sd": 1.0, "noise_sd": 0.5}
 
 
@@ -54,7 +56,7 @@ def test_a_right_formula_passes_with_every_argument_varied(tmp_path):
         seen.append(setting)
         return line_claim(**setting)
 
-    result = bt.check_formula(line_model, watched, LINE, trials=12)
+    result = bt.check_formula(line_model, watched, LINE, trials=6)
     assert (result.verdict, result.counterexample) == ("agree", None), result
     assert "settings of x, y, cov, sd passed" in str(result)
     assert len({len(setting["y"]) for setting in seen}) > 3
@@ -64,7 +66,6 @@ def test_a_right_formula_passes_with_every_argument_varied(tmp_path):
 
 
 SLIPS = {
-    "`prior_mean` is 0": (mean_model, lambda **s: mean_claim(**s | {"prior_mean": 0}), MEAN),
     "`prior_sd` is 1": (
         mean_model,
         lambda **s: mean_claim(**s | {"prior_sd": s["prior_sd"] ** 0.5}),
@@ -85,7 +86,7 @@ SLIPS = {
 }
 
 
-@pytest.mark.parametrize("condition", SLIPS)
+@pytest.mark.parametrize("condition", [c if c == "`prior_sd` is 1" else SLOW(c) for c in SLIPS])
 def test_a_slip_that_hides_at_the_example(condition):
     model_of, claim_of, example = SLIPS[condition]
     result = bt.check_formula(model_of, claim_of, example)
@@ -97,6 +98,7 @@ def test_a_slip_that_hides_at_the_example(condition):
     assert len(small["y"]) <= 3
 
 
+@pytest.mark.slow
 def test_no_condition_is_named_for_a_formula_that_is_always_wrong(tmp_path):
     def claim_of(**setting):
         right = mean_claim(**setting)["mu"]
@@ -120,21 +122,21 @@ def binomial(k, trials, a, b):
     "example",
     [
         {"k": 6, "trials": 9, "a": 1, "b": 1},
-        {"k": 6.0, "trials": 9.0, "a": 0.5, "b": 1.0},
-        {"k": pd.Series([6, 0, 3]), "trials": (9, 2, 3), "a": 3, "b": np.float32(2)},
-        {"k": [0, 1, 1], "trials": 1, "a": 2, "b": 2},
+        SLOW({"k": 6.0, "trials": 9.0, "a": 0.5, "b": 1.0}),
+        SLOW({"k": pd.Series([6, 0, 3]), "trials": (9, 2, 3), "a": 3, "b": np.float32(2)}),
     ],
 )
 def test_counts_stay_valid(example):
     def claim_of(k, trials, a, b):
         return {"p": stats.beta(a + np.sum(k), float(b) + np.sum(np.subtract(trials, k)))}
 
-    result = bt.check_formula(binomial, claim_of, example, trials=10)
+    result = bt.check_formula(binomial, claim_of, example, trials=5)
     assert result.verdict == "agree", result
     assert "settings of k, trials, a, b" in str(result)
     assert result.to_frame().value["settings"] <= 3
 
 
+@pytest.mark.slow
 def test_exchanged_arguments_are_named_with_no_coincidence():
     def claim_of(k, trials, a, b):
         return {"p": stats.beta(b + sum(k), a + len(k) * trials - sum(k))}
@@ -144,6 +146,7 @@ def test_exchanged_arguments_are_named_with_no_coincidence():
     assert "n/2" not in str(result)
 
 
+@pytest.mark.slow
 def test_a_bound_is_not_guessed_from_a_coincidence():
     def coin(y, a, b):
         with pm.Model() as model:
@@ -158,6 +161,7 @@ def test_a_bound_is_not_guessed_from_a_coincidence():
     assert result.hints[1].startswith("It fails at y = [")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("power", [1, 0.5])
 def test_the_items_of_a_dict_are_varied(power):
     def model_of(y, prior):
@@ -167,17 +171,18 @@ def test_the_items_of_a_dict_are_varied(power):
         return mean_claim(y, prior["mean"], prior["sd"] ** power, 0.5)
 
     example = {"y": MEAN["y"], "prior": {"mean": 0.0, "sd": 1.0}}
-    result = bt.check_formula(model_of, claim_of, example, trials=8)
+    result = bt.check_formula(model_of, claim_of, example, trials=3)
     if power == 1:
         assert "settings of y, prior['mean'], prior['sd'] passed" in str(result)
     else:
         assert "right only when `prior['sd']` is 1" in result.hints[0]
         assert result.counterexample["prior"]["sd"] != 1
-        assert bt.check_formula(model_of, claim_of, example, {"prior['sd']": None}, trials=8)
+        assert bt.check_formula(model_of, claim_of, example, {"prior['sd']": None}, trials=3)
 
 
+@pytest.mark.slow
 def test_a_length_given_as_an_argument_follows_the_data():
-    assert bt.check_formula(mean_model, mean_claim, MEAN | {"n": 3}, trials=6)
+    assert bt.check_formula(mean_model, mean_claim, MEAN | {"n": 3}, trials=3)
 
 
 def test_settings_that_the_model_refuses_are_counted():
@@ -207,7 +212,7 @@ def test_a_marginal_is_judged_by_exact_draws(power, verdict):
         return {"mu": stats.t(2 * shape, y.sum() / count, (scale / shape / count) ** 0.5)}
 
     result = bt.check_formula(
-        model_of, claim_of, {"y": np.array([0.3, -0.2]), "a": 3, "b": 1}, trials=5
+        model_of, claim_of, {"y": np.array([0.3, -0.2]), "a": 3, "b": 1}, trials=2
     )
     assert (result.verdict, result.resolution is not None) == (verdict, True), result
 

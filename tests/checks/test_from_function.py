@@ -61,8 +61,8 @@ def test_a_marginal_that_cannot_be_derived_is_judged_by_metropolis_chains(scale,
 def test_check_formula():
     result = bt.check_formula(model_of, claim_of, EXAMPLE, trials=4)
     assert result.verdict == "agree", result
-    fixed = bt.check_formula(model_of, lambda y, **s: claim_of(np.resize(y, 3), **s), EXAMPLE)
-    assert "`y` has 3 observations" in fixed.hints[0]
+    wrong = bt.check_formula(model_of, lambda y, **s: claim_of(y + 1, **s), EXAMPLE, trials=2)
+    assert wrong.cause == "mismatch"
 
 
 @pytest.mark.parametrize(("jacobian", "verdict"), [(0, "agree"), (-4, "disagree")])
@@ -82,7 +82,7 @@ def test_round_off_inside_the_function_accuses_nobody():
     model = bt.from_function(
         lambda x: -(y @ y - 2 * (x + 1e6) * y.sum() + 3 * (x + 1e6) ** 2) / 2, {"x": ()}
     )
-    assert bt.check(model, {"x": stats.norm(0.2, 3**-0.5)}, sample=False).verdict != "disagree"
+    assert bt.check(model, {"x": stats.norm(0.2, 3**-0.5)}, sample=False).verdict == "agree"
     assert bt.check(model, {"x": stats.norm(0.9, 3**-0.5)}, sample=False).verdict == "disagree"
 
 

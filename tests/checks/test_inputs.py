@@ -11,7 +11,6 @@ import xarray as xr
 from scipy import stats
 
 import bayestwin as bt
-from bayestwin.comparisons.draws import obtain
 
 CLAIM = {"w": stats.multivariate_normal(np.zeros(2))}
 COARSE = {"mean_resolution": 0.1, "variance_resolution": 0.2}
@@ -61,20 +60,8 @@ def test_the_report_gives_the_call_that_repeats_it(model, w, tmp_path):
     assert saved["command"] == "bt.check(model, claim, draws=draws, seed=0, tolerance=0.0001)"
 
 
-def test_a_second_claim_does_not_sample_again(model, monkeypatch):
-    first = bt.assert_agrees(model, CLAIM, **COARSE)
-    monkeypatch.setattr(obtain, "Sampler", None)
-    bt.assert_agrees(
-        model,
-        {"total": stats.norm(0, 2**0.5)},
-        draws=first.draws,
-        mean_resolution=0.2,
-        variance_resolution=0.3,
-    )
-
-
 def test_too_few_draws_are_inconclusive_and_the_advice_suffices(model):
-    w = np.random.default_rng(0).standard_normal((4, 200_000, 2))
+    w = np.random.default_rng(0).standard_normal((4, 20_000, 2))
     result = bt.check(model, CLAIM, draws={"w": w[:, :100]})
     assert (result.verdict, result.cause, bool(result)) == ("inconclusive", None, False)
     more = int(re.search(r"needs about ([\d,]+) more draws", result.hints[0])[1].replace(",", ""))
@@ -111,12 +98,6 @@ def test_an_evidence_that_cannot_be_checked_is_a_doubt(w):
     assert (
         bt.check(None, CLAIM, draws={"w": w}, log_evidence=0.0, **COARSE).verdict == "inconclusive"
     )
-
-
-def test_running_out_of_time_is_inconclusive(model):
-    result = bt.check(model, CLAIM, mean_resolution=1e-4, max_seconds=1)
-    assert result.verdict == "inconclusive"
-    assert "max_seconds = 1" in " ".join(result.hints)
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,13 @@ mvn = stats.multivariate_normal
 
 
 def caught(model, right, *wrongs):
-    """Sample once for the right claim, and give each wrong claim's hints from the same draws."""
-    draws = bt.assert_agrees(model, right).draws
-    return [mismatch(model, wrong, draws) for wrong in wrongs]
+    """The right claim agrees. Return the hints for each wrong one."""
+    bt.assert_agrees(model, right, sample=False)
+    return [mismatch(model, wrong) for wrong in wrongs]
 
 
-def mismatch(model, claim, draws=None):
-    result = bt.check(model, claim, draws=draws)
+def mismatch(model, claim):
+    result = bt.check(model, claim, sample=False)
     print(result)
     assert (result.verdict, result.cause) == ("disagree", "mismatch")
     return " ".join(result.hints)
@@ -50,7 +50,7 @@ def test_biased_sampler_with_healthy_rhat():
     with pm.Model() as model:
         pm.MvNormal("x", np.zeros(2), covariance)
     claim = {"x": mvn(np.zeros(2), covariance)}
-    exact = claim["x"].rvs((4, 40_000), random_state=0)
+    exact = claim["x"].rvs((4, 15_000), random_state=0)
     bt.assert_agrees(model, claim, draws={"x": exact})
     for given, cause in ((model, "sampler"), (None, "unknown")):
         result = bt.check(given, claim, draws={"x": exact * 0.9**0.5})
@@ -61,7 +61,6 @@ def test_biased_sampler_with_healthy_rhat():
         assert any("every variance of x is" in hint for hint in result.hints)
 
 
-@pytest.mark.slow
 def test_transpose_inverse_and_rank():
     covariance = np.array([[1.0, 0.8], [0.8, 1.0]])
     lower = np.linalg.cholesky(covariance)
@@ -91,7 +90,6 @@ def test_latent_against_noisy():
     assert "was the noise added twice" in hints[1]
 
 
-@pytest.mark.slow
 def test_broadcasting():
     def model(y, shape=None):
         with pm.Model() as built:
@@ -99,7 +97,7 @@ def test_broadcasting():
         return built
 
     claim = {"mu": stats.norm(np.array([-18, 18]) / 19, (9 / 19) ** 0.5)}
-    assert not bt.assert_agrees(model([-1.0, 1.0]), claim).hints
+    assert not bt.assert_agrees(model([-1.0, 1.0]), claim, sample=False).hints
     hints = mismatch(model([[-1.0], [1.0]], (2, 2)), claim)
     assert "2 observations of y, of shape (2, 1), broadcast to 4 likelihood terms" in hints
     assert "noise" not in hints
@@ -108,7 +106,6 @@ def test_broadcasting():
         bt.check(model([[-1.0], [1.0]]), claim)
 
 
-@pytest.mark.slow
 def test_round_off():
     x, new = np.linspace(0, 1, 20), np.array([0.11, 0.52, 0.93])
     everywhere = np.append(x, new)
@@ -150,7 +147,6 @@ def test_prior_mean_dropped():
     assert "was the prior mean dropped?" in hints[1]
 
 
-@pytest.mark.slow
 def test_missing_jacobian():
     with pm.Model() as model:
         pm.Binomial("k", 9, pm.Uniform("p"), observed=6)
@@ -172,7 +168,6 @@ def test_kernel_convention():
     assert "0.607, against 0.135" in hints
 
 
-@pytest.mark.slow
 def test_wrong_term():
     design = np.column_stack([np.ones(4), np.arange(4.0)])
     y = np.array([1.0, 2.5, 2.9, 4.4])
@@ -190,7 +185,6 @@ def test_wrong_term():
     assert hints[3].count("the prior on w by 3 and the likelihood by 0.2: was a standard dev") == 1
 
 
-@pytest.mark.slow
 def test_rate_against_scale():
     with pm.Model() as model:
         pm.Poisson("count", pm.Gamma("rate", 1, 2), observed=5)

@@ -128,7 +128,6 @@ def test_with_no_reference_it_says_what_shift_would_have_shown(rng):
     assert "would have shown" not in str(result)
 
 
-@pytest.mark.once
 def test_shares_that_were_saved_to_a_few_decimals_still_sum_to_one(rng):
     with pm.Model() as model:
         pm.Dirichlet("p", [2.0, 3, 4, 5])

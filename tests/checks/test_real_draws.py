@@ -125,7 +125,6 @@ def test_emcees_layouts_are_named(rng):
             bt.check(None, UNIT, draws={"x": values})
 
 
-@pytest.mark.once
 def test_repeated_particles_count_once(rng):
     alarms = 0
     for _ in range(40):

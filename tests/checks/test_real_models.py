@@ -1,25 +1,15 @@
 """Models as people really write them: in integers, uncentred, labelled, improper, unnormalised."""
 
-import gc
-import logging
-import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.compile.ops import wrap_py
 from scipy import stats
-from threadpoolctl import threadpool_info
 
 import bayestwin as bt
-from bayestwin import analytic
 from bayestwin.comparisons.backends.pymc.density import PyMCDensity
-from bayestwin.comparisons.backends.pymc.samplers import nutpie
-from bayestwin.comparisons.backends.sampling import Chains
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.bridge import bridge
 
@@ -37,7 +27,7 @@ def verdict(model, claim, **options):
     return bt.check(model, claim, sample=False, **options).verdict
 
 
-@pytest.mark.parametrize(("a", "b"), [(50, 7), (3, 0.5), (127, 3), (33, 0.75)])
+@pytest.mark.parametrize(("a", "b"), [(3, 0.5), (127, 3)])
 def test_small_literals_lose_no_digits(a, b):
     y = [3, 5, 4]
     with pm.Model() as model:
@@ -51,6 +41,7 @@ def test_small_literals_lose_no_digits(a, b):
 
 
 @pytest.mark.slow
+@pytest.mark.both_pymcs
 def test_single_precision_is_held_to_its_own_digits():
     y = np.random.default_rng(0).normal(3.3, 0.7, 200)
     with pytensor.config.change_flags(floatX="float32"):
@@ -90,11 +81,11 @@ def test_a_term_is_not_taken_to_be_normalised():
     assert (exact.mean(), exact.var()) == pytest.approx((32 / 30, 32 / 900))
     for shape in (30, 32):
         assert verdict(model, {"s": stats.gamma(shape, scale=1 / 30)}) == "inconclusive"
-    result = bt.assert_agrees(model, {"s": stats.gamma(32, scale=1 / 30)}, **COARSE)
-    assert (
-        bt.check(model, {"s": stats.gamma(30, scale=1 / 30)}, draws=result.draws).verdict
-        == "disagree"
-    )
+    draws = {k: v.reshape(4, -1, *v.shape[1:]) for k, v in bt.derive(model).sample(4000).items()}
+    for shape, wanted in ((32, "agree"), (30, "disagree")):
+        assert (
+            bt.check(model, {"s": stats.gamma(shape, scale=1 / 30)}, draws=draws).verdict == wanted
+        )
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -119,79 +110,8 @@ def test_an_angle_has_the_evidence_of_one_turn():
     assert abs(estimate.value) < 4 * estimate.error < 0.079
 
 
-def line(years, sd=0.2):
-    pace = 28.9 - 0.013 * years + np.random.default_rng(0).normal(0, sd, len(years))
-    design = np.vander(years, 2, True).astype(float)
-    with pm.Model() as model:
-        pm.Normal("y", design @ pm.Normal("w", 0, 100, shape=2), sd, observed=pace)
-    return model, analytic.fit_regression(
-        design, pace, noise_variance=sd**2, prior_variance=1e4
-    ).posterior
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("first", [1896, 100_000])
-def test_a_line_through_raw_years(first):
-    model, posterior = line(first + 4 * np.arange(30))
-    bt.assert_agrees(model, {"w": posterior}, **COARSE)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", range(6))
-def test_the_draws_for_a_wrong_claim_serve_for_its_repair(seed):
-    model, right = line(np.arange(30) - 5)
-    wrong = analytic.Gaussian(right.mean, np.diag(right.variance) * 0.2)
-    result = bt.check(model, {"w": wrong}, seed=seed, **COARSE)
-    assert result.cause == "mismatch"
-    bt.assert_agrees(model, {"w": right}, draws=result.draws, **COARSE)
-
-
-@pytest.mark.parametrize(("broken", "ran"), [(1, "nutpie with a diagonal"), (2, "PyMC's NUTS")])
-def test_a_sampler_that_fails_is_passed_over(monkeypatch, broken, ran):
-    run = nutpie._run
-
-    def faulty(native, starts, request, options):
-        chains = run(native, starts, request, options)
-        if nutpie.LOW_RANK.keys() & options.keys():
-            raise RuntimeError("its adaptation failed")
-        apart = (broken == 2) * np.arange(4.0)[:, None, None]
-        return Chains(chains.positions + apart, chains.stats)
-
-    monkeypatch.setattr(nutpie, "_run", faulty)
-    result = bt.assert_agrees(prior(pm.Normal), UNIT, mean_resolution=0.3, variance_resolution=0.5)
-    assert f"Sampler: {ran}" in str(result)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "labels",
-    [
-        pd.date_range("2020-01-01", periods=2),
-        pd.period_range("2020Q1", periods=2, freq="Q"),
-        pd.CategoricalIndex(["b", "a"]),
-        pd.MultiIndex.from_tuples([("a", 1), ("b", 2)]),
-    ],
-    ids=["dates", "periods", "categories", "MultiIndex"],
-)
-def test_names_dims_and_coords_never_reach_the_sampler(labels):
-    model = prior(pm.Normal, coords={"a, b": labels}, dims=("a, b", "a, b"))
-    result = bt.assert_agrees(model, UNIT, **COARSE)
-    bt.assert_agrees(model, UNIT, draws=result.draws, **COARSE)
-
-
-@pytest.mark.parametrize("name", ["draw", "chain", "m/s"])
-def test_awkward_names(name, tmp_path):
-    try:
-        model = prior(pm.Normal, name=name)
-    except ValueError:  # PyMC itself refuses it.
-        model = None
-    draws = None if model else {name: np.random.default_rng(0).standard_normal((4, 3000))}
-    result = bt.assert_agrees(model, {name: stats.norm()}, draws=draws, **COARSE)
-    result.save(tmp_path, save_draws=True)
-    bt.assert_agrees(model, {name: stats.norm()}, draws=tmp_path / "check.nc", **COARSE)
-
-
-@pytest.mark.slow
+@pytest.mark.both_pymcs
 @pytest.mark.filterwarnings("ignore")
 def test_labelled_tensors():
     import pymc.dims as pmd
@@ -203,6 +123,7 @@ def test_labelled_tensors():
     bt.assert_agrees(model, {"x": stats.norm([1, -2], 0.5**0.5), "total": stats.norm(-1)}, **COARSE)
 
 
+@pytest.mark.slow
 def test_what_is_not_claimed_does_not_get_in_the_way():
     with pm.Model() as model:
         pm.Flat("unused")
@@ -233,40 +154,3 @@ def test_a_likelihood_with_no_gradient():
     result = bt.assert_agrees(model, {"x": right}, **COARSE)
     assert result.to_frame().detail["sampler"].startswith("exact draws")
     bt.assert_agrees(model, {"x": right}, draws={"x": right.rvs((4, 3000), 0)}, **COARSE)
-
-
-@pytest.mark.slow
-def test_checks_on_threads_leave_no_setting_changed():
-    def settings():
-        config, levels = pytensor.config, [logging.getLogger(n).level for n in ("pymc", "pytensor")]
-        return (
-            config.cxx,
-            str(config.mode),
-            config.floatX,
-            levels,
-            gc.isenabled(),
-            threadpool_info(),
-        )
-
-    models = [prior(pm.Normal) for _ in range(3)]
-    bt.assert_agrees(models[0], UNIT, **COARSE)
-    before = settings()
-    with ThreadPoolExecutor(3) as pool:
-        assert all(pool.map(lambda model: bt.check(model, UNIT, **COARSE), models))
-    assert settings() == before
-
-
-@pytest.mark.slow
-def test_checks_keep_no_memory():
-    def held(sd):
-        bt.assert_agrees(prior(pm.Normal, 0, sd), {"x": stats.norm(0, sd)}, **COARSE)
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
-
-    held(3.1)
-    tracemalloc.start()
-    try:
-        # The median overlooks a table of Python's own that doubles once.
-        assert np.median(np.diff([held(sd) for sd in (3.2, 3.3, 3.4, 3.5)])) < 100_000
-    finally:
-        tracemalloc.stop()

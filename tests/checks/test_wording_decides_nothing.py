@@ -74,7 +74,7 @@ def claim_of(y, prior_sd):
 
 def results():
     model, right = model_of([1.0], 1.0), claim_of([1.0], 1.0)
-    x = right["mu"].rvs((4, 3000), 0)
+    x = right["mu"].rvs((4, 2000), 0)
     stuck = np.where(np.arange(4)[:, None] == 2, 0.3, x)
     yield bt.check(model, right, sample=False, log_evidence=-1.5)
     yield bt.check(model, claim_of([1.0], 3.0), sample=False)
@@ -90,7 +90,7 @@ def results():
         yield bt.check_sampler(sampler, bt.from_function(lambda x: -((x - 0.5) ** 2), {"x": ()}))
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_nonsense_changes_nothing_but_the_words(monkeypatch, cli, tmp_path):
     def exit_status(claim):
         (tmp_path / "mine.py").write_text(

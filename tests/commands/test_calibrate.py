@@ -20,24 +20,16 @@ SMALL = ["calibrate", NAME, "--quick", "--runs", 12, "--power-runs", 2, "--prior
 
 
 @pytest.mark.slow
-def test_local_processes_and_dask_give_the_same_results(cli, browse, tmp_path):
-    assert cli(*SMALL, "--out", "local").returncode == 0
+def test_a_study_on_dask(cli, tmp_path):
     with LocalCluster(
-        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as cluster:
-        assert (
-            cli(*SMALL, "--out", "dask", "--scheduler", cluster.scheduler_address).returncode == 0
-        )
-    local, dask = (
-        json.loads((tmp_path / name / "results.json").read_text()) for name in ("local", "dask")
-    )
-    assert local["cases"] == dask["cases"]
-    assert [check["status"] for check in local["cases"][0]["checks"]] == ["pass"] * 7
-    seen = browse(tmp_path / "local" / "index.html")
-    assert (seen.requests, seen.broken_images) == ([], 0)
+        done = cli(*SMALL, "--out", "dask", "--scheduler", cluster.scheduler_address)
+    assert done.returncode == 0, done.stdout + done.stderr
+    (case,) = json.loads((tmp_path / "dask" / "results.json").read_text())["cases"]
+    assert [check["status"] for check in case["checks"]] == ["pass"] * 7
 
 
-@pytest.mark.slow
 def test_an_interrupted_study_resumes(monkeypatch, tmp_path):
     jobs, ran = Study(NAME, partial(load, NAME), SETTINGS, 6, 0, 0).jobs(), []
 
@@ -80,10 +72,10 @@ def test_the_study_fails_a_test_that_alarms_too_often_or_catches_too_little():
     assert "too many false alarms and too many planted errors missed" in outcome.summary
 
 
-@pytest.mark.parametrize(("shape", "status"), [(1.0, "pass"), (0.5, "fail")])
-def test_ranks_from_an_overconfident_posterior_leave_the_band(shape, status):
-    ranks = np.random.default_rng(0).beta(shape, shape, (300, 1))
-    assert next(rank_findings("ranks", ["x"], ranks)).status == status
+@pytest.mark.slow
+def test_ranks_from_an_overconfident_posterior_leave_the_band():
+    ranks = np.random.default_rng(0).beta(0.5, 0.5, (300, 1))
+    assert next(rank_findings("ranks", ["x"], ranks)).status == "fail"
 
 
 def test_every_baseline_rule_fails_a_gross_error_and_the_loose_ones_miss_a_small_one():

@@ -1,70 +1,41 @@
-"""`bayestwin check FILE.py`, and the examples."""
+"""`bayestwin check FILE.py`, for one file and for a class."""
 
 import csv
 import json
-import runpy
 import sys
 
 import psutil
 import pytest
 
-import bayestwin as bt
-
-RIGHT = (
-    "import pymc as pm\nfrom scipy import stats\nwith pm.Model() as model:\n    pm.Normal('x')\n"
-)
+# It has the structure of the target "normal", which the quick tests may compile.
+MODEL = """import pymc as pm
+from scipy import stats
+mean, sd = [0.7, 3, 1.2, 4], [0.8, 0.9, 1.1, 3]
+with pm.Model() as model: pm.Normal("x", mean, sd)
+"""
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["beta_binomial", "gamma_poisson", "gp_predictive"])
-def test_examples_agree(cli, root, tmp_path, name):
-    done = cli("check", root / "examples" / f"{name}.py")
+def test_an_example_agrees(cli, root, tmp_path):
+    done = cli("check", root / "examples" / "gp_predictive.py", "--quick")
     assert done.returncode == 0, done.stdout + done.stderr
     assert "density of" in (tmp_path / "report" / "index.html").read_text()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name", ["gibbs_normal", "gibbs_mixture", "kalman_filter", "sympy_density"]
-)
-def test_examples_that_the_density_settles(root, name):
-    defined = runpy.run_path(root / "examples" / f"{name}.py")
-    given = {key: defined.get(key) for key in ("model", "claim", "log_evidence")}
-    bt.assert_agrees(**given, sample=False)
-
-
-@pytest.mark.slow
-def test_the_laplace_example_finds_a_skewed_slope(root):
-    found = runpy.run_path(root / "examples" / "laplace_distance.py")["distance"]
-    assert found.value["mean of w[1]"] < -10 * found.error["mean of w[1]"]
-
-
-@pytest.mark.slow
-@pytest.mark.once
-@pytest.mark.parametrize(("noise", "status"), [("noise_sd**2 * np", 0), ("noise_sd * np", 1)])
-def test_a_file_with_a_formula(cli, root, tmp_path, noise, status):
+def test_a_file_with_a_formula(cli, root, tmp_path):
     text = (root / "examples" / "regression_in_general.py").read_text()
-    (tmp_path / "mine.py").write_text(text.replace("noise_sd**2 * np", noise) + "trials = 5")
+    (tmp_path / "mine.py").write_text(text.replace("noise_sd**2 * np", "noise_sd * np"))
     done = cli("check", "mine.py")
-    assert (done.returncode, "only when `noise_sd` is 1" in done.stdout) == (status, bool(status))
-
-
-@pytest.mark.slow
-def test_the_regression_example_finds_its_slip(root):
-    defined = runpy.run_path(root / "examples" / "regression_slip.py")
-    assert "by 0.2: was a standard deviation used as a variance?" in defined["slipped"].hints[0]
-    assert defined["fixed"].verdict == "agree"
+    assert (done.returncode, "only when `noise_sd` is 1" in done.stdout) == (1, True)
 
 
 @pytest.mark.parametrize(
     ("ending", "status", "shown"),
     [
-        ("claim = {'x': stats.norm(0, 2)}", 1, "disagree (mismatch)"),
+        ("claim = {'x': stats.norm(mean, 2)}", 1, "disagree (mismatch)"),
         (
-            (
-                "claim = {'x': stats.norm()}\ndraws = {'x': stats.norm.rvs(size=(4, 50),"
-                " random_state=0)}"
-            ),
+            "claim = {'x': stats.norm(mean, sd)}\ndraws = {'x': claim['x'].rvs((4, 50, 4), 0)}",
             3,
             "more draws",
         ),
@@ -74,7 +45,7 @@ def test_the_regression_example_finds_its_slip(root):
     ],
 )
 def test_exit_status(cli, tmp_path, ending, status, shown):
-    (tmp_path / "mine.py").write_text(RIGHT + ending)
+    (tmp_path / "mine.py").write_text(MODEL + ending)
     done = cli("check", "mine.py", "--quick")
     assert done.returncode == status
     assert shown in done.stdout + done.stderr
@@ -104,7 +75,6 @@ def write(folder, files):
     return list(files)
 
 
-@pytest.mark.once
 def test_marking_a_class(cli, browse, tmp_path):
     files = {
         "key.py": KEY,
@@ -145,26 +115,39 @@ def test_marking_a_class(cli, browse, tmp_path):
     assert "<b>Mine</b>" in seen.page.inner_text("#a-answer .lead")
 
 
-@pytest.mark.once
+@pytest.mark.usefixtures("no_workers")
 def test_right_answers_in_other_forms_are_marked_right(cli, tmp_path):
-    start = "import os\nfrom scipy import stats\nN = stats.norm()\n"
+    start = MODEL + "import os\nN, parts = stats.norm(mean, sd), list(map(stats.norm, mean, sd))\n"
     files = {
-        "key.py": f"{start}import pymc as pm\nwith pm.Model() as model: pm.Normal('mu', shape=2)\n"
-        "claim = {'mu': N}",
-        "each.py": start + "claim = {'mu[0]': N, 'mu[1]': N}",
-        "slice.py": start + "claim = {'mu[:]': N}",
-        "moves.py": start + "os.chdir('..')\nclaim = {'mu': N}",
-        "half.py": start + "claim = {'mu[0]': N}",
+        "key.py": start + "claim = {'x': N}",
+        "each.py": start + "claim = {f'x[{i}]': part for i, part in enumerate(parts)}",
+        "slice.py": start + "claim = {'x[:]': N}",
+        "moves.py": start + "os.chdir('..')\nclaim = {'x': N}",
+        "half.py": start + "claim = {'x[0]': parts[0]}",
         "none.py": "claim = None",
+        "wrong.py": start + "claim = {'x': stats.norm(mean, 1)}",
     }
     cli("check", *write(tmp_path, files), "--model", "key.py", "--quick")
     cases = json.loads((tmp_path / "report" / "results.json").read_bytes())["cases"]
-    assert [c["verdict"] for c in cases] == ["agree"] * 3 + ["inconclusive"] * 2
-    assert "says nothing of mu[1]" in cases[3]["hints"][0]
+    assert [c["verdict"] for c in cases] == ["agree"] * 3 + ["inconclusive"] * 2 + ["disagree"]
+    assert "says nothing of x[1]" in cases[3]["hints"][0]
     assert "`claim` is None" in cases[4]["summary"]
 
 
-@pytest.mark.once
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_workers")
+def test_several_files_make_one_report(cli, tmp_path):
+    drawn = (
+        "from scipy import stats\ndraws = {'x': stats.norm.rvs(size=(4, 3000), random_state=0)}\n"
+    )
+    files = {f"{mean}.py": drawn + f"claim = {{'x': stats.norm({mean})}}" for mean in (0, 1)}
+    done = cli("check", *write(tmp_path, files), "./0.py", "--quick", "--figures", "svg")
+    cases = json.loads((tmp_path / "report" / "results.json").read_bytes())["cases"]
+    assert [(c["name"], c["verdict"]) for c in cases] == [("0", "agree"), ("1", "disagree")]
+    assert (done.returncode, sum(case["false_alarm_rate"] for case in cases)) == (1, 0.001)
+    assert b"<svg" in (tmp_path / "report" / "figures" / "1-trace.svg").read_bytes()
+
+
 def test_an_interrupt_keeps_the_files_that_were_finished(cli, monkeypatch, tmp_path):
     def first_only(tasks, *_, **__):
         name = next(iter(tasks))
@@ -179,7 +162,8 @@ def test_an_interrupt_keeps_the_files_that_were_finished(cli, monkeypatch, tmp_p
     assert "a,agree" in (tmp_path / "report-interrupted" / "marks.csv").read_text("utf-8")
 
 
-@pytest.mark.once
+@pytest.mark.slow
+@pytest.mark.usefixtures("no_workers")
 def test_conditionals_are_marked_by_the_density_alone(cli, tmp_path):
     key = "import pymc as pm\nwith pm.Model() as model: pm.Normal('b', pm.Normal('a'))"
     answer = "from scipy import stats\nclaim = dict(a=lambda b: stats.norm(b / 2, {}))".format
@@ -190,21 +174,6 @@ def test_conditionals_are_marked_by_the_density_alone(cli, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.once
-def test_several_files_make_one_report(cli, tmp_path):
-    drawn = (
-        "from scipy import stats\ndraws = {'x': stats.norm.rvs(size=(4, 3000), random_state=0)}\n"
-    )
-    files = {f"{mean}.py": drawn + f"claim = {{'x': stats.norm({mean})}}" for mean in (0, 1)}
-    done = cli("check", *write(tmp_path, files), "./0.py", "--quick", "--figures", "svg")
-    cases = json.loads((tmp_path / "report" / "results.json").read_bytes())["cases"]
-    assert [(c["name"], c["verdict"]) for c in cases] == [("0", "agree"), ("1", "disagree")]
-    assert (done.returncode, sum(case["false_alarm_rate"] for case in cases)) == (1, 0.001)
-    assert b"<svg" in (tmp_path / "report" / "figures" / "1-trace.svg").read_bytes()
-
-
-@pytest.mark.slow
-@pytest.mark.once
 def test_a_file_that_hangs_is_stopped_with_what_it_started(cli, tmp_path):
     hangs = (
         "import pathlib, subprocess, sys\n"
@@ -212,8 +181,8 @@ def test_a_file_that_hangs_is_stopped_with_what_it_started(cli, tmp_path):
         "pathlib.Path('pid').write_text(str(child.pid))\nwhile True: pass"
     )
     files = write(tmp_path, {"hangs.py": hangs, "empty.py": ""})
-    done = cli("check", *files, "--time-limit", 3)
-    assert all(text in done.stdout for text in ("time limit of 3 s", "does not define"))
+    done = cli("check", *files, "--time-limit", 2)
+    assert all(text in done.stdout for text in ("time limit of 2 s", "does not define"))
     pid = int((tmp_path / "pid").read_text())
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 

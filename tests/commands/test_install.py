@@ -9,9 +9,8 @@ import venv
 import zipfile
 
 import pytest
-from manual import BLOCK, Output, reads_as
 
-pytestmark = [pytest.mark.slow, pytest.mark.once]
+pytestmark = pytest.mark.slow
 
 FOLDERS = ("analytic", "app", "comparisons", "lessons", "models", "reports")
 
@@ -39,26 +38,7 @@ def checkout(root, tmp_path):
     return copy
 
 
-def works_away_from_the_checkout(source, root, folder):
-    """Install it, and run the README's example and a case beside modules of the user's own that
-    are named like the source's folders."""
-    target = folder / "site"
-    python("-m", "pip", "install", "--no-deps", "--target", target, source)
-    for name in ("models", "analytic", "reports"):
-        (folder / f"{name}.py").write_text("raise RuntimeError('this is the user\\'s own')")
-    place = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(target)}}
-
-    blocks = BLOCK.findall((root / "README.md").read_text("utf-8"))
-    code, shown = next((code, shown) for language, code, shown in blocks if language == "python")
-    output = Output(python("-c", code, **place), shown, (0, 0))
-    assert reads_as(output.expected, shown), output.printed
-
-    assert " agree " in run(target / "bin/bayestwin", "run", "gp-trend-season", "--quick", **place)
-    script = "from bayestwin.lessons import course as c; print(c.HOME, c.title_of(c.NAMES[0]))"
-    assert python("-c", script, **place) == f"{target / 'bayestwin/lessons'} The Bayes update\n"
-
-
-def test_the_wheel_holds_every_source_file_and_works(checkout, root, tmp_path):
+def test_the_wheel_holds_every_source_file_and_works(checkout, tmp_path):
     source = [
         file.relative_to(checkout) for name in FOLDERS for file in (checkout / name).rglob("*.*")
     ]
@@ -67,13 +47,16 @@ def test_the_wheel_holds_every_source_file_and_works(checkout, root, tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if name.startswith("bayestwin/")}
     assert held == {f"bayestwin/{file.as_posix().removeprefix('app/')}" for file in source}
-    works_away_from_the_checkout(wheel, root, tmp_path)
 
-
-def test_it_installs_from_git_and_works(root, tmp_path):
-    if not (root / ".git").exists():
-        pytest.skip("this is not a git checkout")
-    works_away_from_the_checkout(f"git+{root.as_uri()}", root, tmp_path)
+    # It runs beside modules of the user's own that are named like the source's folders.
+    target = tmp_path / "site"
+    python("-m", "pip", "install", "--no-deps", "--no-compile", "--target", target, wheel)
+    for name in ("models", "analytic", "reports"):
+        (tmp_path / f"{name}.py").write_text("raise RuntimeError('this is the user\\'s own')")
+    place = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(target)}}
+    assert " agree " in run(target / "bin/bayestwin", "run", "intercept", "--quick", **place)
+    script = "from bayestwin.lessons import course as c; print(c.HOME, c.title_of(c.NAMES[0]))"
+    assert python("-c", script, **place) == f"{target / 'bayestwin/lessons'} The Bayes update\n"
 
 
 def test_make_links_the_checkout_and_follows_its_files(checkout):

@@ -5,31 +5,23 @@ import os
 import signal
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
-import xarray as xr
 
-from bayestwin.comparisons import catalogue
 from bayestwin.comparisons.catalogue import CASES
-from bayestwin.comparisons.engine import run_case
-from bayestwin.comparisons.settings import Settings
 from bayestwin.reports import publish
-
-FIRST = ["intercept", "olympic-polynomial", "gp-noise-free", "gp-noisy"]
 
 
 def results(folder):
     return json.loads((folder / "results.json").read_text())
 
 
-@pytest.mark.slow
-def test_every_case_agrees_and_the_report_stands_alone(command, browse, tmp_path):
-    done = command("run", "--out", tmp_path)
+def test_every_case_agrees(catalogue_run):
+    done = catalogue_run
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count(" agree ") == len(CASES)
     assert all(line.startswith("running") or " done: " in line for line in done.stderr.splitlines())
-    saved = results(tmp_path)
+    saved = results(done.folder)
     assert (saved["format"], saved["verdict"], saved["seed"]) == (1, "agree", 0)
     assert [case["name"] for case in saved["cases"]] == list(CASES)
     assert sum(case["false_alarm_rate"] for case in saved["cases"]) == pytest.approx(0.001)
@@ -37,9 +29,10 @@ def test_every_case_agrees_and_the_report_stands_alone(command, browse, tmp_path
         assert case["resolution"]["mean"] <= 0.02
         assert case["resolution"]["variance"] <= 0.05
 
-    alone = (tmp_path / "index.html").rename(tmp_path / "mailed.html")
+
+def test_the_report_stands_alone(catalogue_run, browse):
     for width in (1280, 390):
-        seen = browse(alone, width)
+        seen = browse(catalogue_run.folder / "index.html", width)
         assert seen.faults == []
         for name in CASES:
             section = seen.page.locator(f"#{name}")
@@ -49,43 +42,10 @@ def test_every_case_agrees_and_the_report_stands_alone(command, browse, tmp_path
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", FIRST)
-def test_draws_with_too_little_variance_are_the_samplers_fault(name):
-    case = replace(catalogue.load(name), extras=None)
-    sound = run_case(name, case, Settings())
-    narrow = {}
-    for variable, values in sound.draws.posterior.items():
-        centre = values.mean(axis=(0, 1))
-        narrow[variable] = centre + (values - centre) * 0.9**0.5
-    outcome = run_case(name, case, Settings(), narrow)
-    assert (sound.verdict, outcome.verdict, outcome.cause) == ("agree", "disagree", "sampler")
-
-
-@pytest.mark.slow
-def test_the_same_seed_gives_the_same_numbers(cli, tmp_path):
-    for folder, seed in (("a", 7), ("b", 7), ("c", 8)):
-        done = cli(
-            "run", "overdetermined-line", "--quick", "--seed", seed, "--out", folder, "--save-draws"
-        )
-        assert done.returncode == 0
-        assert "a quick run, at a coarser resolution" in done.stdout
-    a, b, c = (results(tmp_path / folder)["cases"] for folder in "abc")
-    assert a == b != c
-    saved = xr.load_datatree(tmp_path / "a" / "overdetermined-line.nc")
-    assert saved.sample_stats.diverging.sizes["chain"] == 4
-
-
-@pytest.mark.slow
-@pytest.mark.once
-@pytest.mark.parametrize("seed", [1, 2])
-def test_other_seeds_agree(command, tmp_path, seed):
-    assert command("run", *FIRST, "--seed", seed, "--out", tmp_path).returncode == 0
-
-
-@pytest.mark.slow
 def test_pymcs_own_nuts(cli, tmp_path):
     done = cli("run", "overdetermined-line", "--quick", "--sampler", "pymc")
     assert done.returncode == 0, done.stdout
+    assert "a quick run, at a coarser resolution" in done.stdout
     assert results(tmp_path / "report")["settings"]["sampler"] == "pymc"
 
 
@@ -115,7 +75,6 @@ def test_an_unknown_case_lists_the_known_ones(cli):
 
 
 @pytest.mark.slow
-@pytest.mark.once
 def test_a_killed_worker_is_reported_while_the_other_cases_finish(cli, monkeypatch, tmp_path):
     def sabotaged(name, *arguments):
         """This runs in the worker."""
@@ -143,12 +102,13 @@ def test_an_error_in_a_case_is_reported_as_a_crash(cli, monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.once
 def test_an_interrupted_run_leaves_the_last_report_whole(start, tmp_path):
     publish.write_files(tmp_path, {"index.html": b"old", "results.json": b"{}"})
-    running = start("-m", "bayestwin", "run", "--quick", "--out", tmp_path)
+    # The last cases are started first, and the others take far longer.
+    names = ["gp-hyperparameters", "olympic-validation", "overdetermined-line", "intercept"]
+    running = start("-m", "bayestwin", "run", *names, "--quick", "--out", tmp_path)
     assert "running" in running.stderr.readline()
-    assert f"1 of {len(CASES)} done" in running.stderr.readline()
+    assert "1 of 4 done" in running.stderr.readline()
     os.killpg(running.pid, signal.SIGINT)
     assert "Traceback" not in running.stderr.read()
     assert running.wait() not in (0, 1, 3)

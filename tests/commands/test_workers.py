@@ -5,8 +5,6 @@ import signal
 
 import pytest
 
-pytestmark = pytest.mark.once
-
 BUSY = """
 import os, threading
 from bayestwin.workers import processes

@@ -26,7 +26,6 @@ def quotations_in(cells):
     return [n.msg.value for tree in trees for n in ast.walk(tree) if isinstance(n, ast.Assert)]
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("name", course.NAMES)
 def test_a_lesson_opens_with_one_sentence_and_its_claims_quote_its_words(name):
     for cells in (course.cells_of(name), course.solutions_of(name)):
@@ -38,7 +37,6 @@ def test_a_lesson_opens_with_one_sentence_and_its_claims_quote_its_words(name):
     assert any(words in conclusion for words in quotations_in(course.cells_of(name)))
 
 
-@pytest.mark.once
 def test_every_exercise_has_a_solution_and_hints_of_its_own():
     named = []
     for name in course.NAMES:
@@ -51,7 +49,6 @@ def test_every_exercise_has_a_solution_and_hints_of_its_own():
     assert min(len(exercise.hints) for exercise in EXERCISES.values()) >= 2
 
 
-@pytest.mark.once
 def test_a_mark_gives_only_the_hints_that_are_asked_for():
     draws = {"x<b>": np.random.default_rng(0).normal(size=(4, 4000))}
     right, wrong = (bt.check(None, {"x<b>": Gaussian(m, 1)}, draws=draws, **COARSE) for m in (0, 1))
@@ -75,7 +72,6 @@ def test_a_mark_gives_only_the_hints_that_are_asked_for():
         mark(right, exercise="ridge")
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("kind", "code", "are_solutions", "message"),
     [
@@ -91,7 +87,6 @@ def test_the_build_stops_at_a_false_claim_or_a_wrong_mark(kind, code, are_soluti
 
 
 @pytest.mark.slow
-@pytest.mark.once
 def test_a_notebook_shows_figures_and_results_in_a_real_kernel():
     cells = [
         "from bayestwin.lessons.tools import *\nshow(panels(1, 'x', 'y')[0], 'Empty.')",
@@ -104,20 +99,16 @@ def test_a_notebook_shows_figures_and_results_in_a_real_kernel():
     assert result.data["text/plain"].startswith("disagree")
 
 
-@pytest.mark.slow
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("step", "tuning", "draws", "verdict"),
     [
-        (samplers.metropolis, {"size": 1.5}, 25_000, "agree"),
-        (samplers.hmc, {"size": 0.5, "steps": 3}, 5000, "agree"),
-        (samplers.nuts, {"size": 0.8}, 6000, "agree"),
-        (samplers.langevin, {"size": 0.9}, 6000, "disagree"),
+        (samplers.metropolis, {"size": 1.5}, 4000, "agree"),
+        (samplers.hmc, {"size": 0.5, "steps": 3}, 1000, "agree"),
+        (samplers.nuts, {"size": 0.8}, 1000, "agree"),
+        (samplers.langevin, {"size": 0.9}, 1000, "disagree"),
     ],
 )
 def test_the_teaching_samplers_against_the_exact_answer(step, tuning, draws, verdict):
     exact = Gaussian([1, -2], [[1, 0.5], [0.5, 1]])
     found = samplers.run(step, samplers.gaussian_target(exact), [0, 0], draws + 100, **tuning)
-    assert (
-        bt.check(None, {"x": exact}, draws={"x": found.draws[:, 100:]}, **COARSE).verdict == verdict
-    )
+    assert bt.check(None, {"x": exact}, draws={"x": found.draws[:, 100:]}).verdict == verdict

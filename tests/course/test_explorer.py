@@ -8,7 +8,6 @@ import pytest
 
 from bayestwin.lessons.explorer import _banana, _bend, build_explorer
 
-pytestmark = pytest.mark.once
 # Where the last point of the true error is drawn, as a number on the printed scale.
 DRAWN_ERROR = """() => {
     const ticks = [...document.querySelectorAll("#errors text.y")];
@@ -52,9 +51,8 @@ def test_the_bananas_contours_and_gradient_belong_to_its_density():
     assert gradient == pytest.approx(slopes, abs=1e-4)
 
 
-@pytest.mark.parametrize("width", [390, 1280])
-def test_the_keyboard_and_back(explorer, browse, width):
-    seen = browse(explorer, width)
+def test_the_keyboard_and_back(explorer, browse):
+    seen = browse(explorer, 390)
     page, press = seen.page, seen.page.keyboard.press
     for focus in ("page", "link", "sampler", "target", "quantity", "play", "count"):
         press("End")
@@ -100,7 +98,7 @@ def test_every_run_is_drawn_where_it_is_printed(explorer, browse):
         draws = np.array(targets[choice[0]]["runs"][choice[1]]["draws"])
         note = "".join(page.locator("#beyond").all_text_contents()) or "0"
         assert int(note.split()[0]) == (np.abs(draws) > 4).any(axis=1).sum(), choice
-    assert seen.errors == []
+    assert (seen.faults, seen.errors) == ([], [])
 
 
 def test_a_small_window_a_held_key_and_the_opening_sentence(explorer, browse):

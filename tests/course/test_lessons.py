@@ -18,12 +18,6 @@ UNSOLVED = re.compile(
     r"Not solved yet\. The check's verdict is (disagree|inconclusive)\. Set hints=1 for a hint\."
 )
 
-# These two run samplers of their own, in NumPy, so they need not run on both versions of PyMC.
-OWN_SAMPLERS = ("3-geometry", "4-diagnostics")
-LESSONS = [
-    pytest.param(name, marks=[pytest.mark.once] if name in OWN_SAMPLERS else [])
-    for name in course.NAMES
-]
 # For each exercise: the part of its cell to replace, and what a student might put there without
 # doing the task. Most are values or settings copied from the page.
 SHORTCUTS = {
@@ -105,13 +99,12 @@ def check_page(browse, out, name, solutions):
     ]
 
 
-@pytest.mark.once
 def test_every_exercise_has_a_shortcut_to_try():
     assert SHORTCUTS.keys() == EXERCISES.keys()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", LESSONS)
+@pytest.mark.parametrize("name", course.NAMES)
 def test_a_lesson(name, cli, monkeypatch, request, tmp_path):
     variables = {"__name__": "lesson"}
     monkeypatch.setattr(teach, "processes", lambda _: nullcontext(SimpleNamespace(submit=at_once)))

@@ -9,8 +9,6 @@ from bayestwin.cli import teach
 from bayestwin.lessons import building, course
 from bayestwin.lessons.running import LessonRun, Output
 
-pytestmark = pytest.mark.once
-
 
 @pytest.fixture
 def stopped_at(monkeypatch):

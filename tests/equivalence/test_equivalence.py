@@ -119,7 +119,6 @@ def test_a_rewritten_model_agrees_by_its_density_and_a_near_miss_does_not(first,
     assert [cause in question for question in questions(near)] == [True] * bool(cause), near
 
 
-@pytest.mark.slow
 def test_a_constant_is_the_difference_of_the_log_evidences():
     first, second = model(rows), model(sufficient, False)
     result = bt.check_equivalent(first, second)
@@ -129,6 +128,17 @@ def test_a_constant_is_the_difference_of_the_log_evidences():
     assert bt.check_equivalent(model(centred), model(marginal, False)).offset == pytest.approx(
         0, abs=1e-8
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("chance", "verdict"), [(0.3, "agree"), (0.31, "disagree")])
+def test_a_discrete_variable_beside_many_continuous_ones(chance, verdict):
+    def switched(chance):
+        effects = pm.Normal("effects", shape=len(Y))
+        pm.Normal("y", effects + pm.Bernoulli("is_shifted", chance), 3, observed=Y)
+
+    models = model(switched, 0.3), model(switched, chance)
+    assert bt.check_equivalent(*models, sample=False).verdict == verdict
 
 
 def line(slope=True, prior=3.0, x=X[:, 1] - 1990, y=Y):
@@ -146,7 +156,7 @@ def changed(values, row):
         ((False,), "never uses b"),
         ((True, 9.0), "variance given as an sd in the second"),
         ((True, 3.0, X[:, 1] - 1990, changed(Y, 17)), "y[17] is"),
-        ((True, 3.0, changed(X[:, 1] - 1990, 4)), "row 4"),
+        pytest.param((True, 3.0, changed(X[:, 1] - 1990, 4)), "row 4", marks=pytest.mark.slow),
     ],
 )
 def test_a_cause_is_named(arguments, said):
@@ -155,10 +165,7 @@ def test_a_cause_is_named(arguments, said):
     assert said in question
 
 
-@pytest.mark.once
-@pytest.mark.parametrize(
-    "arguments", [(False, 4.0), (True, 4.0), (True, 4.0, X[:, 1] - 1990, changed(Y, 17))]
-)
+@pytest.mark.parametrize("arguments", [(False, 4.0), (True, 4.0, X[:, 1] - 1990, changed(Y, 17))])
 @pytest.mark.slow
 def test_no_cause_is_named_unless_its_repair_alone_is_enough(arguments):
     result = bt.check_equivalent(model(line), model(line, *arguments), sample=False)
@@ -187,6 +194,7 @@ def bounded(is_truncated, mean=None):
     pm.Normal("y", x, 1, observed=0.4)
 
 
+@pytest.mark.slow
 def test_a_bound_without_its_truncation_matters_only_if_the_probability_varies():
     result = bt.check_equivalent(model(bounded, True), model(bounded, False))
     assert ["second model have a bound without" in each for each in questions(result)] == [True]
@@ -204,7 +212,6 @@ def test_supports_that_differ_are_a_mismatch():
         assert "has mass at x = -" in result.hints[0]
 
 
-@pytest.mark.slow
 def test_mass_that_a_deterministic_cannot_reach_is_never_agreed_to():
     def positive():
         x = pm.Deterministic("x", pt.exp(log_x := pm.Flat("log_x")))
@@ -254,7 +261,6 @@ def test_a_mapping_joins_other_names_and_scales():
     )
 
 
-@pytest.mark.slow
 def test_names_limit_what_must_agree():
     def two(sd):
         pm.Normal("y", pm.Normal("a", 0, 1), 1, observed=1.0)
@@ -281,7 +287,6 @@ def robust(as_mixture, nu=4):
 
 
 @pytest.mark.slow
-@pytest.mark.once
 def test_extra_variables_that_are_not_gaussian_are_left_to_draws():
     mixture = model(robust, True)
     result = bt.check_equivalent(mixture, model(robust, False))
@@ -301,7 +306,6 @@ def test_with_no_sampler_and_no_derivation_the_answer_is_inconclusive():
     assert "without sample=False" in " ".join(result.hints)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -322,14 +326,12 @@ def test_bad_input_names_its_remedy(options, message):
         bt.check_equivalent(model(variance_model), model(precision_model), **options)
 
 
-@pytest.mark.once
 def test_different_shapes_are_refused():
     first, second = (model(lambda n=n: pm.Normal("x", shape=n)) for n in (2, 3))
     with pytest.raises(ValueError, match=r"shape \(2,\) in the first model and \(3,\)"):
         bt.check_equivalent(first, second)
 
 
-@pytest.mark.once
 @pytest.mark.slow
 def test_the_command_reports_both_sources_and_both_posteriors(cli, tmp_path):
     for name, sd in (("one", 2), ("two", 4)):
@@ -347,24 +349,38 @@ def test_the_command_reports_both_sources_and_both_posteriors(cli, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.once
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [1, 11])
 def test_generated_pairs(seed):
+    """Two with repairs that no other test needs. benchmarks/equivalence.py has hundreds."""
     pair = pairs.generate(seed)
     result = bt.check_equivalent(pair.first, pair.second, sample=False)
     assert (result.cause or result.verdict) == ("mismatch" if pair.slip else "agree"), result
     assert pairs.named_causes(result.hints) == {pair.cause} - {None}, result
 
 
-@pytest.mark.slow
-def test_a_probability_that_rounds_to_one_is_no_mismatch():
-    def vague(by_hand):
-        x = pm.Normal("x", 0, 30) if by_hand else None
-        p = pm.Deterministic("p", pm.math.invlogit(x)) if by_hand else pm.LogitNormal("p", 0, 30)
-        pm.Binomial("y", 5, p, observed=5)
+def vague_logit(is_by_hand, successes, sd=30):
+    """Under this prior, p often rounds to 1."""
+    if is_by_hand:
+        p = pm.Deterministic("p", pm.math.invlogit(pm.Normal("x", 0, sd)))
+    else:
+        p = pm.LogitNormal("p", 0, sd)
+    pm.Binomial("y", 5, p, observed=successes)
 
-    result = bt.check_equivalent(model(vague, False), model(vague, True), sample=False)
-    assert result.verdict != "disagree", result
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("sd", "verdict"), [(30, "agree"), (29, "disagree")])
+def test_a_probability_that_rounds_to_one_only_in_the_prior_is_compared(sd, verdict):
+    models = model(vague_logit, False, 3), model(vague_logit, True, 3, sd)
+    assert bt.check_equivalent(*models, sample=False).verdict == verdict
+
+
+@pytest.mark.slow
+def test_a_probability_that_rounds_to_one_in_the_posterior_is_a_doubt_with_its_reason():
+    models = model(vague_logit, False, 5), model(vague_logit, True, 5)
+    result = bt.check_equivalent(*models, sample=False)
+    assert result.verdict == "inconclusive"
+    assert result.to_frame().status.to_dict() == {"log densities": "skipped", "draws": "doubt"}
+    assert "that gives p = 1" in result.to_frame().detail["log densities"]
 
 
 def test_labelled_variables_are_compared_label_by_label():
@@ -383,7 +399,6 @@ def test_labelled_variables_are_compared_label_by_label():
     assert means.first_mean.to_numpy() == pytest.approx(np.roll(means.second_mean, 1))
 
 
-@pytest.mark.slow
 def test_a_small_difference_is_sized_without_draws_and_a_tolerance_accepts_it():
     first, second = model(line), model(line, True, 3.001)
     assert "The posteriors are close" in " ".join(bt.check_equivalent(first, second).hints)
@@ -397,7 +412,6 @@ def scale_and_its_log(is_free, shift=0.0):
         pm.Deterministic("sigma", pt.exp(pm.Normal("log_sigma", shift, 1)))
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(("shift", "verdict"), [(0.0, "agree"), (-1.0, "disagree")])
 def test_each_model_records_what_the_other_has_free(shift, verdict):
     """The shift of -1 is what leaving out the Jacobian would make up for."""
@@ -409,7 +423,6 @@ def with_root(family, factor=1.0):
     pm.Deterministic("root", factor * pt.sqrt(family("v", sigma=1)))
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("other", "verdict"),
     [((pm.Normal,), "agree"), ((pm.HalfNormal,), "disagree"), ((pm.Normal, 2.0), "disagree")],
@@ -419,7 +432,7 @@ def test_a_deterministic_that_is_sometimes_nan_hides_no_difference(other, verdic
     assert bt.check_equivalent(*models, sample=False).verdict == verdict
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_a_cut_in_a_wide_and_low_mode_is_found():
     def spike_and_slab(is_cut):
         parts = [pm.MvNormal.dist(np.zeros(5), sd**2 * np.eye(5)) for sd in (1e-6, 100)]
@@ -430,14 +443,12 @@ def test_a_cut_in_a_wide_and_low_mode_is_found():
     assert bt.check_equivalent(*models, sample=False).verdict == "disagree"
 
 
-@pytest.mark.once
 def test_a_renamed_variable_is_not_also_matched_by_its_old_name():
     first = model(lambda: pm.Normal("mu"))
     second = model(lambda: pm.Deterministic("mu", pt.exp(pm.Normal("log_mu"))))
     bt.check_equivalent(first, second, mapping={"mu": "log_mu"}, sample=False).assert_agrees()
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("mapping", [None, lambda v: {**v}], ids=["plain", "passed on"])
 def test_dimensions_and_labels_are_matched_by_name(mapping):
     def table(rows, dims, means):

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from itertools import combinations
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -16,18 +16,20 @@ import bayestwin as bt
 
 STAN = Path(__file__).with_name("stan")
 QUICK = {"mean_resolution": 0.1, "variance_resolution": 0.2}
-CAUSES = {
-    "regression": "variance given as an sd",
-    "schools": "Jacobian",
-    "ordinal": "term with slope left out",
-    "truncated": "bound without its truncation",
-    "pumps": "rate given as a scale",
+# The language in which each slip is planted, and the cause that its hint must name.
+SLIPS = {
+    "regression": ("numpyro", "variance given as an sd"),
+    "schools": ("pymc", "Jacobian"),
+    "ordinal": ("numpyro", "term with slope left out"),
+    "truncated": ("numpyro", "bound without its truncation"),
+    "pumps": ("numpyro", "rate given as a scale"),
 }
-pytestmark = [pytest.mark.slow, pytest.mark.once]
+pytestmark = pytest.mark.slow
 
 
+@cache
 def port(name, language, slip=0):
-    data = {**ports.DATA[name], "slip": slip}
+    data = {**ports.DATA["features" if name in ports.PARTS else name], "slip": slip}
     if language == "stan":
         return bt.from_stan(STAN / f"{name}.stan", data)
     if language == "numpyro":
@@ -37,19 +39,33 @@ def port(name, language, slip=0):
     return model
 
 
-@pytest.mark.parametrize("name", ports.DATA)
-def test_ports_agree_pair_by_pair_and_a_slip_in_any_language_is_caught(name, stan, numpyro):
-    right = {language: port(name, language) for language in ("pymc", "numpyro", "stan")}
-    for first, second in combinations(right.values(), 2):
-        result = bt.check_equivalent(first, second, sample=False)
-        assert result.offset is not None, result
-        result.assert_agrees()
-    for slipped, other in (("pymc", "stan"), ("numpyro", "pymc"), ("stan", "numpyro")):
-        result = bt.check_equivalent(port(name, slipped, 1), right[other], sample=False)
-        assert result.cause == "mismatch", result
-        questions = [hint for hint in result.hints if hint.endswith("?")]
-        assert len(questions) == (name in CAUSES), result
-        assert all(CAUSES[name] in question for question in questions), result
+@pytest.mark.parametrize("language", ["pymc", "stan"])
+def test_ports_agree(language, request, numpyro):
+    if language == "stan":
+        request.getfixturevalue("stan")
+    models = port("features", language), port("features", "numpyro")
+    result = bt.check_equivalent(*models, sample=False)
+    assert result.offset is not None, result
+    result.assert_agrees()
+
+
+def assert_caught(slipped, right, cause):
+    result = bt.check_equivalent(slipped, right, sample=False)
+    assert result.cause == "mismatch", result
+    questions = [hint for hint in result.hints if hint.endswith("?")]
+    assert [cause in question for question in questions] == [True], result
+
+
+@pytest.mark.parametrize(("slip", "part"), [(1, "regression"), (2, "schools")])
+def test_a_slip_in_stan_is_caught_and_named(slip, part, stan, numpyro):
+    assert_caught(port("features", "stan", slip), port("features", "numpyro"), SLIPS[part][1])
+
+
+@pytest.mark.parametrize("part", SLIPS)
+def test_a_slip_between_pymc_and_numpyro_is_caught_and_named(part, numpyro):
+    language, cause = SLIPS[part]
+    (other,) = {"pymc", "numpyro"} - {language}
+    assert_caught(port(part, language, 1), port(part, other), cause)
 
 
 @pytest.mark.parametrize(("language", "sampler"), [("numpyro", "NumPyro's"), ("stan", "Stan's")])
@@ -68,7 +84,7 @@ def test_a_stan_model_has_no_evidence_and_gives_its_own_indices(stan):
     assert bt.check(model, claim, log_evidence=-7.0, sample=False).verdict == "inconclusive"
     wrong = bt.check(model, {"p": stats.dirichlet(2 + counts + [0, 0, 5, 0])}, sample=False)
     assert "p[2] (p[3] in Stan)" in " ".join(wrong.hints)
-    other = stan(STAN / "shares.stan", {"K": 4, "slip": 0, "counts": [7, 1, 11, 3]})
+    other = bt.from_stan(STAN / "shares.stan", {"K": 4, "counts": [7, 1, 11, 3]})
     hint = bt.check_equivalent(model, other, sample=False).hints[0]
     assert "counts[1] (counts[2] in Stan) is 0 in the first and 1 in the second" in hint
 
@@ -76,12 +92,10 @@ def test_a_stan_model_has_no_evidence_and_gives_its_own_indices(stan):
 def test_our_calls_give_what_cmdstan_s_own_method_does(stan):
     import cmdstanpy
 
-    model, point = port("truncated", "stan"), {"mu": 0.3, "sigma": 1.7}
+    model, shares = port("shares", "stan"), np.array([[0.1, 0.2, 0.3, 0.4], [0.5, 0.1, 0.1, 0.3]])
     library = cmdstanpy.CmdStanModel(exe_file=model.program.executable)
-    theirs = [
-        library.log_prob({**point, "mu": mu}, model.program.data, sig_figs=18) for mu in (0.3, 1)
-    ]
-    positions = model.positions({"mu": np.array([0.3, 1]), "sigma": np.full(2, 1.7)})
+    theirs = [library.log_prob({"p": p}, model.program.data, sig_figs=18) for p in shares]
+    positions = model.positions({"p": shares})
     heights, slopes = np.split(np.vstack(theirs), [1], axis=1)
     assert np.diff(model.unconstrained(positions)) == pytest.approx(np.diff(heights[:, 0]))
     assert model.gradient(positions) == pytest.approx(slopes)
@@ -91,19 +105,19 @@ def test_bad_stan_input_is_refused_and_nothing_is_written_beside_the_program(sta
     file = tmp_path / "my model.stan"
     file.write_text("parameters { real x } model { }")
     with pytest.raises(ValueError, match=r"(?s)does not compile.*line 1"):
-        stan(file)
+        bt.from_stan(file)
     file.write_text("// Other comments need no new build.\n" + (STAN / "shares.stan").read_text())
     with pytest.raises(ValueError, match="needs `counts`, which is not in its data"):
-        stan(file, {"K": 4, "slip": 0})
+        bt.from_stan(file, {"K": 4})
     with pytest.raises(ValueError, match=r"refused its data.*counts"):
-        stan(file, {"K": 4, "slip": 0, "counts": [1, 2]})
+        bt.from_stan(file, {"K": 4, "counts": [1, 2]})
     with pytest.raises(ValueError, match="cannot be read as data"):
-        stan(file, tmp_path / "absent.json")
+        bt.from_stan(file, tmp_path / "absent.json")
     assert list(tmp_path.iterdir()) == [file]
 
 
 def test_the_command_compares_a_numpyro_function_with_a_stan_program(stan, numpyro, cli, tmp_path):
-    (tmp_path / "data.json").write_text(json.dumps({"K": 4, "slip": 0, "counts": [7, 0, 12, 3]}))
+    (tmp_path / "data.json").write_text(json.dumps({"K": 4, "counts": [7, 0, 12, 3]}))
     (tmp_path / "mine.py").write_text(
         "import numpy as np\nimport numpyro\nfrom numpyro.distributions import *\n"
         "def model(K, counts):\n"

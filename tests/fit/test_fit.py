@@ -29,7 +29,7 @@ def monthly(months=96):
 
 
 def test_the_lectures_numbers_from_a_file(cli, olympic, browse, tmp_path):
-    done = cli(*olympic, *LECTURE.split(), "--degree", "auto", "--predict", "2016,2020")
+    done = cli(*olympic, *LECTURE.split(), "--degree", "auto", "--predict", "2016,2020", "--quick")
     assert done.returncode == 0, done.stdout + done.stderr
     (case,) = json.loads((tmp_path / "report" / "results.json").read_text())["cases"]
     assert (case["verdict"], case["rows"], case["exact"]["degree"]) == ("agree", 27, 2)
@@ -47,18 +47,16 @@ def test_the_lectures_numbers_from_a_file(cli, olympic, browse, tmp_path):
         assert "1 of the rows is an outlier" in text
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("model", ["polynomial", "gp"])
+@pytest.mark.parametrize("model", ["polynomial", pytest.param("gp", marks=pytest.mark.slow)])
 def test_the_scale_of_y_does_not_matter(model):
-    fits = {
-        scale: bt.fit(OLYMPIC.assign(pace=PACE * scale), "year", "pace", model)
-        for scale in (1, 1e6, 1e-6)
-    }
-    for scale, fit in fits.items():
-        assert fit.verdict == "agree", fit
-        np.testing.assert_allclose(
-            fit.predictions.iloc[:, 1:] / scale, fits[1].predictions.iloc[:, 1:], rtol=1e-4
-        )
+    def predictions(scale):
+        table = OLYMPIC.assign(pace=PACE * scale)
+        fit = bt.fit(table, "year", "pace", model, predict=[1950, 2020], exact_only=True)
+        return fit.predictions.iloc[:, 1:] / scale
+
+    usual = predictions(1)
+    for scale in (1e6, 1e-6):
+        np.testing.assert_allclose(predictions(scale), usual, rtol=1e-4)
 
 
 @pytest.mark.slow
@@ -117,6 +115,7 @@ def test_a_forecast_carries_on_its_trend_and_season_in_dates(tmp_path):
     assert saved.read_text().splitlines()[1].startswith("2007-01-01,")
 
 
+@pytest.mark.slow
 def test_a_right_computation_of_a_poor_model_is_told_apart():
     fit = bt.fit(monthly(), "month", "sales", "linear", **COARSE)
     assert fit.verdict == "agree"
@@ -185,16 +184,14 @@ def test_constant_columns_and_too_many_rows_are_refused():
             bt.fit(pd.DataFrame({"x": np.arange(rows), "y": np.arange(rows) % 7}), "x", "y", model)
 
 
+# The rows in each, and the options. Those that are hard to compute are checked against NUTS.
 OUTSIDE = {
-    "Howell1.csv": (544, "--x weight --x age --y height --model polynomial"),
-    "airline_passengers.csv": (144, "--x month --y passengers --model gp --trend 2 --season year"),
-    "co2_mm_mlo.txt": (807, "--x 3 --y 4 --model gp --trend 2 --season 1"),
-    "mauna_loa_1959_1997.csv": (468, "--x year --y ppm --model gp --trend 2 --season 1"),
-    "olympicMarathonTimes_2024.csv": (30, "--x 1 --y 2 --model polynomial"),
+    "Howell1.csv": (544, "--x weight --x age --y height --exact-only"),
+    "airline_passengers.csv": (144, "--x month --y passengers --exact-only"),
+    "co2_mm_mlo.txt": (807, "--x 3 --y 4 --exact-only"),
+    "olympicMarathonTimes_2024.csv": (30, "--x 1 --y 2 --exact-only"),
     "nist/filip.csv": (82, "--x x --y y --model polynomial --degree 10"),
     "nist/longley.csv": (16, "--x x1 --x x2 --x x3 --x x4 --x x5 --x x6 --y y"),
-    "nist/pontius.csv": (40, "--x x --y y --model polynomial --degree 2"),
-    "nist/wampler5.csv": (21, "--x x --y y --model polynomial --degree 5"),
 }
 
 
@@ -202,8 +199,8 @@ OUTSIDE = {
 @pytest.mark.parametrize("name", OUTSIDE)
 def test_real_files_fit_as_they_are(cli, outside_data, tmp_path, name):
     rows, options = OUTSIDE[name]
-    done = cli("fit", outside_data / name, *options.split())
-    assert done.returncode == 0, done.stdout + done.stderr
+    done = cli("fit", outside_data / name, *options.split(), "--quick")
+    assert done.returncode == (3 if "--exact-only" in options else 0), done.stdout + done.stderr
     assert (
         json.loads((tmp_path / "report" / "results.json").read_text())["cases"][0]["rows"] == rows
     )

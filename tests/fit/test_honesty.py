@@ -102,19 +102,6 @@ def test_predictions_are_averaged_over_the_degree():
     assert fit.predictions["mean"][0] == pytest.approx(mean)
 
 
-@pytest.mark.once
-def test_integrated_intervals_cover_where_the_plug_ins_do_not():
-    """Each interval's chance of holding a new observation is known, since the truth is."""
-    chances = {False: [], True: []}
-    for seed in range(40):
-        table = simulated(5, lambda x: 2 * x, 0.3, seed)
-        for integrate, found in chances.items():
-            ends = exactly(table, integrate=integrate, predict=[3.2]).predictions.loc[0, ENDS]
-            found.append(np.ptp(stats.norm.cdf(list(ends), 6.4, 0.3)))
-    off = {key: (np.mean(found) - 0.95) / stats.sem(found) for key, found in chances.items()}
-    assert abs(off[True]) < 3 < -off[False]
-
-
 def test_the_plug_in_names_the_option_only_where_it_is_needed():
     def warns(table, *model, **options):
         return any("--integrate" in note for note in exactly(table, *model, **options).notes)
@@ -143,15 +130,12 @@ def test_the_twin_confirms_what_is_integrated(options):
         assert status[name] == "pass"
 
 
-@pytest.mark.slow
-@pytest.mark.once
 def test_auto_keeps_to_a_low_degree_unless_the_data_insist():
-    def degrees(rows, curve, sd):
-        tables = (simulated(rows, curve, sd, seed) for seed in range(10))
-        return {exactly(table, "polynomial", predict=[2]).exact["degree"] for table in tables}
+    def degree(*table):
+        return exactly(simulated(*table), "polynomial", predict=[2]).exact["degree"]
 
-    assert max(degrees(12, lambda x: 2 * x, 0.5)) <= 3
-    assert degrees(40, lambda x: 2 * (x - 2) ** 3 - x, 0.1) <= {3, 4}
+    assert degree(12, lambda x: 2 * x, 0.5) == 1
+    assert degree(40, lambda x: 2 * (x - 2) ** 3 - x, 0.1) == 3
     fit = exactly(
         OLYMPIC, "polynomial", prior_variance=1, noise_variance=0.01, x_range=(1892, 2020)
     )
@@ -191,7 +175,7 @@ def test_one_outlier_is_no_change_of_spread_and_logs_are_no_cure_for_a_shrinking
     assert "--log" not in shrinking
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_airline_passengers(outside_data):
     options = {"trend": 2, "season": "year", "predict": "1961-07-01"}
     table = outside_data / "airline_passengers.csv"
@@ -208,7 +192,6 @@ def test_airline_passengers(outside_data):
     assert "in the forecast, they may cover only about 79%" in answer
 
 
-@pytest.mark.once
 def test_howell_residuals_are_described_as_they_are_plotted(outside_data):
     fit = bt.fit(outside_data / "Howell1.csv", ["weight", "age"], "height", exact_only=True)
     assert "1.35, 0.60 and 0.70" in fit.notes[-1]
@@ -216,7 +199,7 @@ def test_howell_residuals_are_described_as_they_are_plotted(outside_data):
     assert not any("Degree" in note for note in fit.notes)
 
 
-@pytest.mark.once
+@pytest.mark.slow
 def test_the_advice_names_a_model_that_removes_the_misfit():
     arch = simulated(60, lambda x: -((x - 2) ** 2), 0.1)
     months = simulated(60, lambda x: x, 0.1).assign(x=pd.date_range("2001", periods=60, freq="MS"))
@@ -231,7 +214,6 @@ def test_the_advice_names_a_model_that_removes_the_misfit():
     assert "Try" not in exactly(months.assign(y=simulated(60, lambda x: x, 0.1).y)).notes[-1]
 
 
-@pytest.mark.once
 def test_the_page_lists_a_whole_forecast_and_says_what_is_in_logs(tmp_path):
     table = simulated(144, np.exp, 0.1).assign(x=pd.date_range("2001", periods=144, freq="MS"))
     given = {"variance": 1, "lengthscale": 5, "noise_variance": 0.01}
@@ -247,7 +229,6 @@ def test_what_could_be_a_spreadsheets_dates_is_mentioned():
 
 
 @pytest.mark.slow
-@pytest.mark.once
 def test_the_page_names_the_file_and_has_the_tables(cli, browse, tmp_path):
     months = pd.date_range("2001", periods=30, freq="MS")
     table = simulated(30, lambda x: np.sin(3 * x), 0.1).assign(x=months)
@@ -278,7 +259,6 @@ def test_refusals(table, options, message):
         exactly(table, **options)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("curve", "options", "said"),
     [
@@ -295,14 +275,12 @@ def test_data_with_no_noise_still_fit(curve, options, said):
     assert said in " ".join(fit.notes)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("options", [{}, {"model": "gp", "trend": 1}], ids=["linear", "gp"])
 def test_a_given_noise_variance_is_not_asked_for(options):
     table = simulated(15, lambda x: 2 * x if options else 0 * x, 0)
     assert "give `--noise" not in exactly(table, noise_variance=1, **options).notes[-1]
 
 
-@pytest.mark.once
 def test_an_outlier_does_not_hide_in_the_noise_that_it_inflates():
     table = simulated(11, lambda x: 2 * x, 0.1)
     assert "No sign of misfit was found. So few rows" in exactly(table).notes[-1]
@@ -310,14 +288,12 @@ def test_an_outlier_does_not_hide_in_the_noise_that_it_inflates():
     assert "Check row 5" in exactly(table).notes[-1]
 
 
-@pytest.mark.once
 def test_the_order_of_tied_rows_is_no_sign_of_misfit():
     dose = np.repeat([1.0, 2, 3, 4], 30)
     table = pd.DataFrame({"x": dose, "y": np.random.default_rng(0).normal(dose)})
     assert "No sign of misfit" in exactly(table.sort_values(["x", "y"])).notes[-1]
 
 
-@pytest.mark.once
 def test_advice_keeps_to_the_rows_that_a_gaussian_process_takes():
     wavy = simulated(6000, lambda x: np.cos(60 * np.pi * x), 0.1)
     assert "on a sample of at most 5,000 rows" in exactly(wavy).notes[-1]

@@ -7,8 +7,6 @@ import pytest
 import bayestwin as bt
 from bayestwin.tables.codes import require_no_codes
 
-pytestmark = pytest.mark.once
-
 RNG = np.random.default_rng(0)
 LEVEL, COUNTS = RNG.normal(350, 10, 100).round(2), RNG.poisson(1000, 100)
 CODED = {

@@ -9,8 +9,6 @@ import pytest
 from bayestwin import tables
 from bayestwin.tables import Dialect, dates
 
-pytestmark = pytest.mark.once
-
 CLEAN = np.array([[1.5, 1200.25], [2.0, -3.5], [4.0, 7.0]])
 NAMES = ["x", "y"]
 

@@ -19,7 +19,6 @@ from bayestwin.reports import comparison, markup
 from bayestwin.reports.heat_map import heat_map
 from bayestwin.reports.sections import section
 
-pytestmark = pytest.mark.once
 # The posterior of `pair`, whose precision is [[3, 1], [1, 2]].
 MEAN, COVARIANCE = np.array([0.413, 0.161]), np.array([[0.4, -0.2], [-0.2, 0.6]])
 

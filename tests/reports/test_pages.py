@@ -51,12 +51,12 @@ def result_of(state):
     )
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("state", STATES)
 def test_the_first_screen_gives_the_finding_and_what_to_try(browse, tmp_path, state):
     result = result_of(state)
     path = result.save(tmp_path)
-    for width in (390, 1280):
+    # What is on a phone's first screen is on any other's.
+    for width in (390, 1280) if state == "mismatch" else (390,):
         seen = browse(path, width)
         assert seen.faults == []
         assert seen.page.locator("h1 .badge").inner_text() == STATES[state]
@@ -75,7 +75,6 @@ def test_the_first_screen_gives_the_finding_and_what_to_try(browse, tmp_path, st
         )
 
 
-@pytest.mark.once
 def test_several_results_share_a_page_and_export_their_figures(browse, tmp_path):
     results = {
         "summary": result_of("agree"),
@@ -132,7 +131,6 @@ def too_wide(target, draws, rng):
 
 
 @pytest.mark.slow
-@pytest.mark.once
 def test_every_kind_of_result_has_its_own_exhibits(browse, tmp_path):
     rng, model = np.random.default_rng(0), mean_model([1.0])
     a = rng.normal(size=(4, 3000))
@@ -173,7 +171,6 @@ def test_a_histogram_of_whole_numbers_shows_their_probabilities():
     assert (list(heights), edges[0]) == ([0.5, 0.3, 0, 0.2], -0.5)
 
 
-@pytest.mark.once
 def test_the_browser_notices_what_it_is_meant_to(browse, tmp_path):
     wide = "<div style='overflow: auto'><div style='width: 900px'>wide</div></div>"
     (tmp_path / "bad.html").write_text(f"{wide}<a href='#no'>a</a><a href='no.html'>b</a>")

@@ -13,14 +13,13 @@ from pypdf import PdfReader
 from scipy import stats
 
 import bayestwin as bt
-from bayestwin.comparisons.catalogue import load
+from bayestwin.comparisons.catalogue import CASES, load
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import QUICK, Settings
 from bayestwin.comparisons.studies.calibration.study import Study
 from bayestwin.comparisons.studies.league import league
 
-pytestmark = pytest.mark.once
 SCHOOLS = """
 import pymc as pm
 names = "Choate Deerfield Andover Exeter Hotchkiss Lawrenceville Paul Hermon".split()
@@ -57,10 +56,6 @@ def mean_model(y):
 
 def saved(outcome, out):
     bt.Result(outcome, "a call").save(out)
-
-
-def run_page(cli, out):
-    cli("run", "overdetermined-line", "--quick", "--out", out)
 
 
 def check_page(cli, out):
@@ -168,7 +163,6 @@ def wide_page(cli, out):
 
 # What writes each kind of page, its badge, and words that it must have and must not.
 KINDS = {
-    "run": (run_page, "agree", ["Summary by ArviZ", "r_hat", "false alarm"], []),
     "check": (
         check_page,
         "disagree",
@@ -219,11 +213,7 @@ def lost_in_print(page):
     return missing + page.evaluate(OVERHANGING)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_nothing_is_lost_on_a_phone_or_on_paper(cli, browse, tmp_path, kind):
-    write, label, wanted, unwanted = KINDS[kind]
-    write(cli, tmp_path)
-    seen = browse(tmp_path / "index.html", 390)
+def assert_nothing_is_lost(seen, label, wanted, unwanted):
     page = seen.page
     assert seen.faults == []
     assert page.inner_text("h1 .badge") == label
@@ -241,6 +231,22 @@ def test_nothing_is_lost_on_a_phone_or_on_paper(cli, browse, tmp_path, kind):
     assert [words for words in unwanted if squeezed(words) in text] == []
     assert page.locator("details[open]").count() == 0
     assert lost_in_print(page) == []
+
+
+@pytest.mark.usefixtures("no_workers")
+@pytest.mark.parametrize("kind", KINDS)
+def test_nothing_is_lost_on_a_phone_or_on_paper(cli, browse, tmp_path, kind):
+    write, *expected = KINDS[kind]
+    write(cli, tmp_path)
+    assert_nothing_is_lost(browse(tmp_path / "index.html", 390), *expected)
+
+
+def test_nothing_of_a_case_in_the_catalogue_is_lost(catalogue_run, browse):
+    seen = browse(catalogue_run.folder / "index.html", 390)
+    # All the cases have one layout, and reading back a hundred sheets would take a minute.
+    for name in set(CASES) - {"overdetermined-line"}:
+        seen.page.locator(f"#{name}").evaluate("section => section.remove()")
+    assert_nothing_is_lost(seen, "agree", ["Summary by ArviZ", "r_hat", "false alarm"], [])
 
 
 def test_without_the_print_style_columns_are_lost(cli, browse, tmp_path):

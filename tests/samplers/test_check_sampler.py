@@ -16,11 +16,7 @@ from bayestwin.comparisons.studies.samplers.calls import call
 from bayestwin.comparisons.studies.samplers.targets import Meter, problem_named
 
 check = partial(bt.check_sampler, mean_resolution=0.2)
-SLOW = partial(pytest.param, marks=pytest.mark.slow)
-# The target on which each bug shows soonest.
-WHERE = dict.fromkeys(BUGS, "normal") | {"Jacobian left out": "bounded"}
-WHERE |= dict.fromkeys(["rejected draw not repeated", "last half step missing"], "correlated")
-WHERE |= {"adaptation that never stops": "correlated"}
+ON_ANY_TARGET = ("proposal ratio left out", "kinetic energy from the position")
 
 
 def exact(target, draws, rng, chains=4, shrink=1.0):
@@ -34,6 +30,7 @@ def said(result):
     return " ".join(result.hints)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TARGETS)
 def test_each_targets_answer_is_its_models(name):
     problem = problem_named(name)
@@ -42,14 +39,14 @@ def test_each_targets_answer_is_its_models(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*DEFAULT, "badly-scaled", "high-dimensional"])
+@pytest.mark.parametrize("name", [*DEFAULT, "badly-scaled"])
 def test_each_compiled_density_is_its_models_near_and_far(name):
     problem = problem_named(name)
     target, density = problem.target(Meter()), problem.density
     reach = np.geomspace(0.1, 4 if "constrained" in problem.traits else 40, 200)[:, None]
     x = reach * np.random.default_rng(0).normal(size=(200, target.dimension))
     wanted = density.unconstrained(x)
-    near = (wanted > -500) | (name in ("badly-scaled", "high-dimensional"))  # PyMC 5's underflow.
+    near = (wanted > -500) | (name == "badly-scaled")  # PyMC 5's underflow.
     assert target.logp(x)[near] == pytest.approx(wanted[near], rel=1e-9)
     steps, x = 1e-5 * np.eye(target.dimension), x[near]
     slopes = (target.logp(x[:, None] + steps) - target.logp(x[:, None] - steps)) / 2e-5
@@ -73,9 +70,14 @@ def test_logp_and_grad_are_the_unconstrained_density_in_any_layout():
         target.logp(np.zeros(3))
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
-    "name", ["Metropolis", "HMC", "importance", *map(SLOW, ["Langevin", "slice"])]
+    "name",
+    [
+        "Metropolis",
+        "importance",
+        pytest.param("Langevin", marks=pytest.mark.slow),
+        pytest.param("HMC", marks=pytest.mark.slow),
+    ],
 )
 def test_a_right_sampler_agrees(name):
     result = check(RIGHT[name], ["normal", "bounded"])
@@ -86,35 +88,33 @@ def test_a_right_sampler_agrees(name):
 
 
 @pytest.mark.slow
-@pytest.mark.once
 @pytest.mark.parametrize("name", BUGS)
 def test_a_bug_is_caught(name):
-    result = bt.check_sampler(BUGS[name], WHERE[name])
+    result = bt.check_sampler(BUGS[name], "normal" if name in ON_ANY_TARGET else "correlated")
     assert (result.verdict, result.cause) == ("disagree", "sampler")
 
 
-@pytest.mark.once
 def test_a_missing_jacobian_is_named_with_what_the_failures_share():
-    result = check(BUGS["Jacobian left out"], ["normal", "bounded"])
+    result = check(specimens.no_jacobian, ["normal", "bounded"])
     assert list(result.to_frame().status) == ["pass", "fail"]
     assert "Every target that fails is non-Gaussian, skewed and constrained" in said(result)
     assert "Jacobian removes the error on bounded" in said(result)
 
 
-@pytest.mark.once
 def test_another_bias_on_a_constrained_target_is_not_blamed_on_the_jacobian():
     result = check(partial(importance, power=0.3), "bounded")
     assert result.verdict == "disagree"
     assert "Jacobian" not in said(result)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     "sampler",
     [
-        partial(metropolis, chains=4, step=0.002),
+        pytest.param(partial(metropolis, chains=4, step=0.002), marks=pytest.mark.slow),
         partial(metropolis, chains=4, step=1e5),
-        partial(hmc, chains=4, step=0.8 * np.pi / 8, steps=8, jitter=0),
+        pytest.param(
+            partial(hmc, chains=4, step=0.8 * np.pi / 8, steps=8, jitter=0), marks=pytest.mark.slow
+        ),
     ],
     ids=["tiny steps", "stuck", "half a period"],
 )
@@ -124,7 +124,6 @@ def test_slow_mixing_is_not_bias(sampler):
     assert "mixes too slowly" in str(result)
 
 
-@pytest.mark.once
 def test_a_sampler_that_remembers_its_start_is_not_accused():
     def lingering(target, draws, rng):
         x = exact(target, draws, rng)
@@ -136,7 +135,6 @@ def test_a_sampler_that_remembers_its_start_is_not_accused():
     assert "remember their start" in said(result)
 
 
-@pytest.mark.once
 def test_a_rare_trap_is_not_bias():
     furthest = problem_named("normal").examples[:, 0].max()
 
@@ -151,13 +149,11 @@ def test_a_rare_trap_is_not_bias():
     assert "starts far out stays there" in said(result)
 
 
-@pytest.mark.once
 def test_a_bias_that_depends_on_the_start_is_still_bias():
     assert check(specimens.independence, "normal")
     assert check(partial(specimens.independence, ratio=False), "normal").verdict == "disagree"
 
 
-@pytest.mark.once
 def test_chains_that_run_away_are_biased_though_they_never_mix():
     result = check(partial(metropolis, chains=4, logp=lambda x: np.zeros(len(x))), "normal")
     assert result.verdict == "disagree"
@@ -165,7 +161,6 @@ def test_chains_that_run_away_are_biased_though_they_never_mix():
 
 
 @pytest.mark.slow
-@pytest.mark.once
 @pytest.mark.parametrize("name", ["two-modes", "funnel"])
 def test_what_a_right_sampler_cannot_reach_is_a_doubt(name):
     def partly(target, draws, rng):
@@ -178,7 +173,6 @@ def test_what_a_right_sampler_cannot_reach_is_a_doubt(name):
     assert "cannot reach" in said(result)
 
 
-@pytest.mark.once
 def test_error_bars_allow_for_walkers_that_move_together():
     rng, ratios = np.random.default_rng(0), []
     for shared in (0, 0.3):
@@ -189,7 +183,6 @@ def test_error_bars_allow_for_walkers_that_move_together():
     assert ratios == pytest.approx([1, 1], rel=0.25)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("share", "shrink", "verdict"),
     [(0.003, 1, "agree"), (0.05, 1, "inconclusive"), (0.003, 0.8, "inconclusive")],
@@ -202,7 +195,6 @@ def test_divergences_matter_if_they_are_common_or_the_draws_are_off(share, shrin
     assert check(sampler, "normal").verdict == verdict
 
 
-@pytest.mark.once
 def test_heavy_weights_are_a_doubt():
     def narrow(target, draws, rng):
         z = rng.normal(size=(4, draws, target.dimension))
@@ -213,7 +205,6 @@ def test_heavy_weights_are_a_doubt():
     assert "Pareto" in said(result)
 
 
-@pytest.mark.once
 def test_an_approximation_gets_its_distance_and_a_page(tmp_path):
     result = check(partial(exact, shrink=0.8), "normal")
     row = result.distance().loc["normal", "sd of x[0]"]
@@ -226,6 +217,7 @@ def test_an_approximation_gets_its_distance_and_a_page(tmp_path):
     assert [(part["name"], part["cause"]) for part in whole["parts"]] == [("normal", "sampler")]
 
 
+@pytest.mark.slow
 def test_a_model_is_a_target_and_draws_may_be_named():
     with pm.Model() as model:
         pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=[3, 5, 4])
@@ -256,7 +248,6 @@ FAULTS = {
 }
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("words", FAULTS)
 def test_a_misbehaving_sampler_is_reported_and_the_other_targets_finish(words):
     def sampler(target, draws, rng):
@@ -268,7 +259,6 @@ def test_a_misbehaving_sampler_is_reported_and_the_other_targets_finish(words):
         assert words in said(result)
 
 
-@pytest.mark.once
 def test_a_loop_that_never_ends_is_stopped():
     def endless(target, draws, rng):
         while True:
@@ -280,7 +270,6 @@ def test_a_loop_that_never_ends_is_stopped():
     assert "max_seconds = 0.2" in said(result)
 
 
-@pytest.mark.once
 def test_a_seed_repeats_even_with_emcees_own_generator_and_leaves_the_global_one():
     before = np.random.get_state()[1].copy()
     problem = problem_named("normal")

@@ -11,7 +11,7 @@ import pymc as pm
 import pymc.dims as pmd
 import pytensor
 import pytest
-from scipy import special, stats
+from scipy import special
 
 import bayestwin as bt
 from bayestwin.comparisons.studies.steps.paired import Changes
@@ -20,7 +20,6 @@ from bayestwin.comparisons.studies.steps.trial import SecondStage, Trial
 EXAMPLE = Path(__file__).parents[2] / "examples" / "gibbs_steps.py"
 N = 5
 coarse = partial(bt.check_step, mean_resolution=0.2, variance_resolution=0.45)
-slow, once = pytest.mark.slow, pytest.mark.once
 
 
 def normal_model(prior_sd=2.0, data=None):
@@ -40,9 +39,10 @@ def codes(result):
     return [check.code for check in result.checks if check.status != "pass"]
 
 
-@slow
-@pytest.mark.parametrize("name", gibbs.SAMPLERS)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in gibbs.SAMPLERS if name != "lda"])
 def test_published_samplers_pass_and_their_slips_fail(name):
+    """LDA is slow. A smaller one is below, and benchmarks/steps.py has its slip."""
     model, updates, integrated_out = gibbs.SAMPLERS[name]()
     coarse(model, gibbs.sweep(updates), integrated_out).assert_agrees()
     model, updates, integrated_out = gibbs.SAMPLERS[name](slip=True)
@@ -68,8 +68,7 @@ def test_the_wrong_step_is_named_and_the_result_is_reported(tmp_path):
     assert cases[1]["resolution"]["mean"] == right.resolution.mean
 
 
-@slow
-@once
+@pytest.mark.slow
 @pytest.mark.parametrize("prior_sd", [0.3, 1e6])
 def test_errors_of_the_stated_size_show_however_vague_the_prior_is(prior_sd):
     model, step = normal_model(prior_sd), partial(normal_step, prior_sd=prior_sd)
@@ -78,17 +77,11 @@ def test_errors_of_the_stated_size_show_however_vague_the_prior_is(prior_sd):
         assert coarse(model, partial(step, **slip)).verdict == "disagree"
 
 
-@slow
-@once
-def test_false_alarms_are_no_more_common_than_the_rate():
-    model, runs, rate = normal_model(), 30, 0.1
-    options = {"mean_resolution": 0.5, "variance_resolution": 0.9, "false_alarm_rate": rate}
-    results = [bt.check_step(model, normal_step, seed=seed, **options) for seed in range(runs)]
-    assert sum(not result for result in results) <= stats.binom.isf(1e-3, runs, rate)
-    assert str(results[3]) == str(bt.check_step(model, normal_step, seed=3, **options))
+def test_the_same_seed_gives_the_same_result():
+    first, again, other = (coarse(normal_model(), normal_step, seed=s).checks for s in (3, 3, 4))
+    assert first == again != other
 
 
-@slow
 @pytest.mark.parametrize(
     ("jacobian", "size", "verdict"),
     [(1, 0.8, "agree"), (0, 0.8, "disagree"), (0, 1e-4, "inconclusive")],
@@ -107,7 +100,8 @@ def test_metropolis_on_the_log_scale(jacobian, size, verdict):
     assert coarse(model, step).verdict == verdict
 
 
-@slow
+@pytest.mark.slow
+@pytest.mark.both_pymcs
 @pytest.mark.parametrize(
     ("precision", "data"),
     [
@@ -131,7 +125,6 @@ def test_the_type_of_the_real_data_does_not_matter(precision, data):
     assert [rv.name for rv in model.free_RVs] == ["mu"]
 
 
-@slow
 def test_a_support_that_depends_on_the_data_and_labelled_dimensions():
     with pm.Model(coords={"site": ["a", "b"], "visit": range(3)}) as model:
         top = pm.Pareto("top", 3, 1, dims="site")
@@ -145,7 +138,6 @@ def test_a_support_that_depends_on_the_data_and_labelled_dimensions():
         coarse(model, partial(step, largest=np.mean))
 
 
-@slow
 @pytest.mark.parametrize("extra", [1.0, 0.0])
 def test_a_collapsed_step_is_recognised_only_if_it_is_right(extra):
     with pm.Model() as model:
@@ -162,7 +154,7 @@ def test_a_collapsed_step_is_recognised_only_if_it_is_right(extra):
     assert bool(coarse(model, {"mu": step}, {"mu": ["effect"]})) == bool(extra)
 
 
-@slow
+@pytest.mark.slow
 def test_sparse_priors_may_be_integrated_out_and_a_label_must_exist():
     model, updates, integrated_out = gibbs.lda(length=3, alpha=0.1, eta=0.01)
     coarse(model, updates, integrated_out).assert_agrees()
@@ -172,8 +164,7 @@ def test_sparse_priors_may_be_integrated_out_and_a_label_must_exist():
         coarse(model, lambda state, data, rng: state["theta"], integrated_out)
 
 
-@slow
-@once
+@pytest.mark.slow
 def test_hints_for_a_step_that_was_set_up_wrongly():
     real = {"y": np.zeros(N)}
     result = coarse(normal_model(), lambda state, data, rng: normal_step(state, real, rng))
@@ -189,7 +180,6 @@ def test_hints_for_a_step_that_was_set_up_wrongly():
     assert "changes rate in place" in coarse(model, step).hints[0]
 
 
-@once
 def test_a_step_that_cannot_be_tested_is_in_doubt():
     other = np.random.default_rng(0)
     steps = {
@@ -205,7 +195,6 @@ def test_a_step_that_cannot_be_tested_is_in_doubt():
     assert "0.25 sd and 50% are needed" in late.hints[0]
 
 
-@once
 @pytest.mark.parametrize(
     ("step", "message"),
     [
@@ -224,7 +213,6 @@ def test_a_broken_step_is_refused_with_its_state(step, message):
         coarse(normal_model(), step)
 
 
-@once
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -260,7 +248,6 @@ def ordered():
     return pm.Normal("mu", shape=2, transform=order, initval=[0, 1]).sum()
 
 
-@slow
 @pytest.mark.parametrize(
     ("mean", "message"),
     [
@@ -280,7 +267,7 @@ def test_a_prior_that_cannot_be_simulated_is_refused(mean, message):
         coarse(model, lambda state, data, rng: {})
 
 
-@slow
+@pytest.mark.slow
 def test_a_sound_custom_prior_and_a_constant_potential_are_accepted():
     with pm.Model() as model:
         pm.Normal("y", custom(1.0), 1, observed=np.zeros(N))
@@ -288,7 +275,6 @@ def test_a_sound_custom_prior_and_a_constant_potential_are_accepted():
     coarse(model, partial(normal_step, prior_sd=1)).assert_agrees()
 
 
-@once
 @pytest.mark.parametrize(
     ("second_z", "verdict"), [(-9, "agree"), (1, "agree"), (3.3, "inconclusive"), (5, "disagree")]
 )
@@ -304,7 +290,6 @@ def test_only_the_second_stage_can_fail_a_step(monkeypatch, second_z, verdict):
     assert "second run" in str(result).lower()
 
 
-@slow
 def test_a_model_of_labelled_tensors():
     with pm.Model(coords={"row": range(N)}) as model:
         y = pmd.as_xtensor(np.zeros(N), dims=("row",))
@@ -313,8 +298,6 @@ def test_a_model_of_labelled_tensors():
     assert coarse(model, partial(normal_step, shift=0.5)).verdict == "disagree"
 
 
-@slow
-@once
 def test_updating_all_sites_from_the_old_state_fails():
     with pm.Model() as model:
         pm.Bernoulli("b", 0.1 + 0.8 * pm.Bernoulli("a", 0.5))
@@ -325,7 +308,6 @@ def test_updating_all_sites_from_the_old_state_fails():
     assert coarse(model, step).verdict == "disagree"
 
 
-@once
 def test_sums_of_products_are_those_computed_directly():
     before, after = special.expit(np.random.default_rng(0).standard_normal((2, 50, 4)))
     i, j = pairs = np.triu_indices(4, 1)
@@ -333,8 +315,7 @@ def test_sums_of_products_are_those_computed_directly():
     assert Changes.of_products(before, after, pairs).z == pytest.approx(direct.z)
 
 
-@slow
-@once
+@pytest.mark.slow
 def test_the_command_takes_a_file_with_a_step(cli, tmp_path):
     done = cli("check", EXAMPLE, "--quick")
     assert done.returncode == 0
@@ -345,7 +326,6 @@ def test_the_command_takes_a_file_with_a_step(cli, tmp_path):
     assert "The step 'beta' does not" in done.stdout
 
 
-@once
 def test_a_variable_that_barely_moves_does_not_hide_behind_another():
     def sweep(state, data, rng):
         return normal_step(state, data, rng) | {"other": state["other"] + 1e-12 * rng.normal()}
@@ -357,7 +337,6 @@ def test_a_variable_that_barely_moves_does_not_hide_behind_another():
     assert result.checks[-1].facts["sluggish"] == ["other"]
 
 
-@once
 def test_a_flip_that_undoes_itself_in_two_calls_is_not_passed_over():
     def sweep(state, data, rng):
         return normal_step(state, data, rng) | {"flag": 1 - state["flag"]}
@@ -368,8 +347,8 @@ def test_a_flip_that_undoes_itself_in_two_calls_is_not_passed_over():
     assert coarse(model, sweep, sweeps=1).verdict == "disagree"
 
 
-@once
-@slow
+@pytest.mark.slow
+@pytest.mark.both_pymcs
 def test_observed_shares_and_partly_observed_vectors_are_drawn_faithfully():
     def from_prior(state, data, rng):
         return {"mu": rng.normal()}

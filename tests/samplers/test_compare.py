@@ -45,8 +45,7 @@ def league_in(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.once
-def test_a_league_ranks_resumes_and_stops_a_hang_on_dask(cli, browse, tmp_path):
+def test_a_league_ranks_resumes_and_stops_a_hang_on_dask(cli, tmp_path):
     (tmp_path / "mine.py").write_text(MINE)
     both = ["compare", "mine.py:narrow", "mine.py:exact", *SMALL]
     first = cli(*both)
@@ -60,8 +59,6 @@ def test_a_league_ranks_resumes_and_stops_a_hang_on_dask(cli, browse, tmp_path):
     assert (best["claimed"], best["evaluations"]) == (pytest.approx(3200**-0.5, rel=0.1), 800)
     assert local["mine.py:narrow", 800]["error"] == pytest.approx(0.18, rel=0.1)
     assert ">finished<" in (tmp_path / "league" / "index.html").read_text("utf-8")
-    seen = browse(tmp_path / "league" / "index.html")
-    assert (seen.requests, seen.broken_images) == ([], 0)
     assert "2 of 2 pairs are already done" in cli(*both).stderr
 
     with LocalCluster(
@@ -91,7 +88,6 @@ def test_each_built_in_sampler_is_near_its_target_and_counts_its_work(name):
     assert made.evaluations >= 1600
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("seeds", [2, 5])
 def test_intervals_over_seeds_cover_the_true_error(seeds):
     rng, covered = np.random.default_rng(0), []
@@ -103,7 +99,6 @@ def test_intervals_over_seeds_cover_the_true_error(seeds):
     assert 0.91 < np.mean(covered) < 0.99
 
 
-@pytest.mark.once
 def test_intervals_for_speed_cover_the_true_speed():
     rng, covered = np.random.default_rng(0), []
     for _ in range(300):
@@ -114,7 +109,6 @@ def test_intervals_for_speed_cover_the_true_speed():
     assert 0.92 < np.mean(covered) < 0.995
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("rival", "said"),
     [
@@ -144,7 +138,6 @@ def test_compiling_is_not_counted_in_the_seconds_of_metropolis(monkeypatch):
     assert run["seconds"] == traces[0].posterior.attrs["sampling_time"]
 
 
-@pytest.mark.once
 def test_a_stoppable_process_is_kept_until_it_hangs_or_dies():
     first = stoppable(60, os.getpid)
     with pytest.raises(RuntimeError, match="invalid literal"):
@@ -157,7 +150,6 @@ def test_a_stoppable_process_is_kept_until_it_hangs_or_dies():
         stoppable(60, os._exit, 7)
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -1,4 +1,4 @@
-"""A small run of the study in benchmarks/awkward.py: one problem from each builder."""
+"""Problems from the study in benchmarks/awkward.py, of the kinds that no other test has."""
 
 import pytest
 
@@ -7,15 +7,14 @@ from generator.awkward import BUILDERS, problem, true_error, verdict
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(len(BUILDERS)), ids=[b.__name__ for _, b in BUILDERS])
-def test_a_problem_of_each_kind(seed):
+@pytest.mark.parametrize(
+    "kind", ["ordered_pair", "uniform_likelihood", "cauchy_clusters", "rare_count", "vague_logit"]
+)
+def test_a_problem_of_each_kind(kind):
+    seed = [build.__name__ for _, build in BUILDERS].index(kind)
     *_, model, answer = problem(seed)
-    if answer.rows is None:
-        with pytest.raises(ValueError, match="is improper"):
-            bt.derive(model)
-    elif answer.rows:
-        exact = bt.derive(model)
-        assert true_error(exact, answer) <= exact.error
+    exact = bt.derive(model)
+    assert true_error(exact, answer) <= exact.error
     if answer.right:
         verdict(model, answer.right, seed).assert_agrees()
     assert not any(verdict(model, slip, seed) for slip in answer.slips)

@@ -51,9 +51,8 @@ def test_an_order_is_kept(how):
         assert bt.check(model, log_evidence=unordered, sample=False).verdict == "inconclusive"
 
 
-@pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(i, marks=pytest.mark.slow) for i in range(2, 6))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 1])
 def test_an_unknown_frequency_or_period(seed):
     rng, is_period = np.random.default_rng(seed), seed % 2
     x = rng.uniform(0, 100, 25)
@@ -71,9 +70,8 @@ def test_an_unknown_frequency_or_period(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(4))
-def test_every_labelling_of_a_mixture(seed):
-    y = np.repeat([-6, 0, 7], 8) + np.random.default_rng(seed).normal(size=24)
+def test_every_labelling_of_a_mixture():
+    y = np.repeat([-6, 0, 7], 8) + np.random.default_rng(0).normal(size=24)
     with pm.Model() as model:
         pm.NormalMixture("y", np.ones(3) / 3, pm.Normal("mu", 0, 10, shape=3), 1, observed=y)
     mean, sd = (exact := bt.derive(model)).moments("mu")
@@ -134,7 +132,14 @@ def schools(is_centred):
     pm.Normal("y", theta, ERRORS, observed=4 * EFFECTS)
 
 
-@pytest.mark.parametrize("build", [decay, lambda: schools(True), lambda: schools(False)])
+@pytest.mark.parametrize(
+    "build",
+    [
+        pytest.param(decay, marks=pytest.mark.slow),
+        lambda: schools(True),
+        pytest.param(lambda: schools(False), marks=pytest.mark.slow),
+    ],
+)
 def test_a_far_plateau_with_no_end_is_improper(build):
     with pm.Model() as model:
         build()
@@ -176,7 +181,7 @@ def test_timestamps():
     assert abs(row["sd"] * precision**0.5 - 1) <= exact.error
 
 
-@pytest.mark.parametrize("knows_noise", [True, False])
+@pytest.mark.parametrize("knows_noise", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_julian_dates(knows_noise):
     rng = np.random.default_rng(0)
     days = np.sort(rng.uniform(0, 30, 2000))
@@ -222,6 +227,7 @@ def test_quantiles_of_a_share_that_depends_on_two_coordinates():
         assert below == pytest.approx([0.025, 0.5, 0.975], abs=0.5 * exact.error)
 
 
+@pytest.mark.slow
 def test_the_error_covers_a_prediction_with_a_long_tail():
     with pm.Model() as model:
         p = pm.Beta("p", 1, 1)
@@ -265,6 +271,8 @@ def test_a_random_walk_with_a_flat_start_has_no_evidence():
     assert (result.verdict, "improper" in result.hints[0]) == ("inconclusive", True)
 
 
+@pytest.mark.slow
+@pytest.mark.both_pymcs
 def test_an_lkj_prior_is_proper_and_its_evidence_is_right():
     y, rho = np.array([[0.3, 0.5], [-1, -0.2], [0.8, 1.1]]), np.linspace(-1, 1, 200_001)[1:-1]
     with pm.Model() as model:
@@ -294,6 +302,7 @@ def test_a_change_point_with_two_unknown_rates():
     assert_row(bt.derive(model), "k", [mean, (weights @ (places - mean) ** 2) ** 0.5])
 
 
+@pytest.mark.slow
 def test_a_ratio_with_no_mean_spoils_nothing_else():
     def summary(with_ratio):
         with pm.Model() as model:
@@ -320,7 +329,6 @@ def test_a_step_function_in_the_summary():
     assert_row(bt.derive(model), "gt", [chance, (chance * (1 - chance)) ** 0.5, 0, 1, 1])
 
 
-@pytest.mark.slow
 def test_a_draw_that_the_derivation_cannot_explain_starts_it_again():
     """No search could find so narrow a spike outside the prior's bulk, but the user's draws
     have."""
@@ -332,4 +340,4 @@ def test_a_draw_that_the_derivation_cannot_explain_starts_it_again():
     draws = np.where(rng.random((4, 4000)) < 0.5, 2.3 + 1e-7 * (z := rng.normal(size=(4, 4000))), z)
     result = bt.check(model, draws={"x": draws}, **QUICK)
     assert result.estimates().exact_mean["x"] == pytest.approx(1.15, abs=1e-4)
-    assert result.verdict != "disagree", result
+    assert result.verdict == "agree", result

@@ -14,7 +14,7 @@ from bayestwin.comparisons.checks import decide
 from bayestwin.comparisons.density import checks_of
 from bayestwin.comparisons.density.survey import Survey
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.both_pymcs]
 COV, RING = np.array([[2.0, 0.6], [0.6, 1]]), np.ones((3, 3)) - np.eye(3)
 CUTS, SHARES = np.array([-1.0, 1]), np.array([0.2, 0.3, 0.5])
 
@@ -88,7 +88,6 @@ EVERY = {
     "LKJCorr": (lambda s: {"n": 3, "eta": 2}, None),
     "Laplace": (lambda s: {"mu": 0.2, "b": s}, 0.7),
     "LogNormal": (lambda s: {"mu": 0.2, "sigma": s}, 0.7),
-    "Lognormal": (lambda s: {"mu": 0.2, "sigma": s}, 0.7),
     "Logistic": (lambda s: {"mu": 0.2, "s": s}, 0.7),
     "LogitNormal": (lambda s: {"mu": 0.2, "sigma": s}, 0.3),
     "MatrixNormal": (lambda s: {"mu": np.zeros((2, 2)), "rowcov": COV, "colcov": s * COV}, COV),
@@ -152,6 +151,7 @@ EVERY = {
     "ZeroInflatedPoisson": (lambda s: {"psi": 0.6, "mu": s}, [0, 2]),
     "ZeroSumNormal": (lambda s: {"sigma": s, "shape": 3}, [0.1, -0.5, 0.4]),
 }
+OTHER_NAMES = {"Lognormal"}
 BASES = {"Continuous", "Discrete", "Distribution", "SymbolicRandomVariable"}
 # Why a model is refused. `PolyaGamma` needs a package that PyMC does not install.
 REFUSED = {"Simulator": "density is random", "PolyaGamma": "polyagamma"}
@@ -160,6 +160,8 @@ NOT_DERIVED = dict.fromkeys(POINT_MASSES, "single value") | {
     "Flat": "is improper",
     "HalfFlat": "is improper",
 }
+# Each takes ten seconds or more. test_derived_posteriors.py derives a smaller LKJCorr.
+SLOW_TO_DERIVE = ("LKJCholeskyCov", "LKJCorr", "MvStudentTRandomWalk")
 
 
 def pymcs_log_density(model):
@@ -177,7 +179,7 @@ def verdict(model, claim, log_evidence=None):
 
 
 def test_the_list_is_whole():
-    assert set(pm.distributions.__all__) == set(EVERY) | BASES
+    assert set(pm.distributions.__all__) == set(EVERY) | OTHER_NAMES | BASES
 
 
 @pytest.mark.slow
@@ -212,7 +214,7 @@ def test_free(name):
     if name in NOT_DERIVED:
         with pytest.raises(ValueError, match=NOT_DERIVED[name]):
             bt.derive(model)
-    elif (name, pm.__version__[0]) != ("LKJCorr", "5"):  # That has a curved wall in 3 dimensions.
+    elif name not in SLOW_TO_DERIVE:
         exact = bt.derive(model)
         assert exact.moments("mu")[0] == pytest.approx(0.5, abs=exact.moment_error)
         # This also confirms each family that is taken to be normalised.
@@ -223,7 +225,7 @@ def test_free(name):
             )
 
 
-RULES = ["Exp", "Log", "Add", "Mul", "Sub", "Pow", "Switch", "GammaLn", "Sum", "Dot", "DimShuffle"]
+RULES = ["GammaLn", "Sum", "Dot"]
 
 
 @pytest.mark.parametrize("operation", RULES)

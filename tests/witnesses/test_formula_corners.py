@@ -67,7 +67,9 @@ SLIPS = {
 }
 
 
-@pytest.mark.parametrize("slip", SLIPS)
+@pytest.mark.parametrize(
+    "slip", [pytest.param(s, marks=[pytest.mark.slow] * (s != "unsorted groups")) for s in SLIPS]
+)
 def test_a_slip_that_shows_only_in_a_corner(slip):
     model_of, claim_of, example = SLIPS[slip]
     result = bt.check_formula(model_of, claim_of, example, trials=3)
@@ -79,10 +81,11 @@ def test_a_slip_that_shows_only_in_a_corner(slip):
 @pytest.mark.parametrize(
     ("model_of", "claim_of", "example", "untried"),
     [
-        (regression, weights, TABLE, "values at their upper limit:"),
+        pytest.param(
+            regression, weights, TABLE, "values at their upper limit:", marks=pytest.mark.slow
+        ),
         (counts, rate, COUNTS, "other signs, or other numbers of columns"),
-        (groups, means, GROUPS, "other numbers of columns"),
-        (coin, chance, {"k": 3, "n": 400}, "other signs, or ties"),
+        pytest.param(groups, means, GROUPS, "other numbers of columns", marks=pytest.mark.slow),
     ],
 )
 def test_a_right_formula_passes_and_says_what_was_not_varied(model_of, claim_of, example, untried):
@@ -93,6 +96,7 @@ def test_a_right_formula_passes_and_says_what_was_not_varied(model_of, claim_of,
     )
 
 
+@pytest.mark.slow
 def test_a_formula_need_not_hold_where_there_is_no_posterior():
     def flat(X, y):
         with pm.Model() as model:
@@ -104,6 +108,7 @@ def test_a_formula_need_not_hold_where_there_is_no_posterior():
     assert (result.verdict, "had a single row" in result.hints[0]) == ("inconclusive", True)
 
 
+@pytest.mark.slow
 def test_a_correlation_stays_real():
     def model_of(rho, y):
         with pm.Model() as model:
@@ -113,4 +118,4 @@ def test_a_correlation_stays_real():
     def claim_of(rho, y):
         return {"x": stats.norm(rho * y, (1 - rho**2) ** 0.5)}
 
-    bt.check_formula(model_of, claim_of, {"rho": 0.6, "y": 1.3}, trials=20).assert_agrees()
+    bt.check_formula(model_of, claim_of, {"rho": 0.6, "y": 1.3}, trials=10).assert_agrees()

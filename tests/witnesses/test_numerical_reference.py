@@ -13,7 +13,7 @@ from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation import PATIENT, Exact, Request, quickly
 from bayestwin.comparisons.derivation.numerical import conditioning, search, straightening
 from bayestwin.comparisons.derivation.numerical.proposal import Component, Proposal
-from generator import numerical, stars
+from generator import stars
 
 
 @pytest.fixture
@@ -77,10 +77,9 @@ def test_past_the_limit_it_refuses_and_a_failed_check_does_not_wait():
 
 
 @pytest.mark.slow
-@pytest.mark.once
-@pytest.mark.parametrize("family", ["separated", "squares"])
-def test_against_plain_quadrature(family):
-    star = stars.star(family, 3000)
+def test_against_plain_quadrature():
+    """benchmarks/numerical.py has the other families, and the models from posteriordb."""
+    star = stars.star("squares", 3000)
     exact = briefly(star.model)
     assert "numerical reference" in exact.route
     assert "99.9%" in str(exact)
@@ -88,7 +87,7 @@ def test_against_plain_quadrature(family):
     assert of_moments <= exact.moment_error
     assert of_all <= exact.error <= 0.01
     # The comparison would show a wrong answer.
-    assert stars.true_errors(exact, stars.star(family, 3003))[0] > 10 * exact.error
+    assert stars.true_errors(exact, stars.star("squares", 3003))[0] > 10 * exact.error
 
 
 @pytest.mark.slow
@@ -105,8 +104,6 @@ def test_a_wall_and_a_step_do_not_mislead_the_control_variates():
     assert abs(rows["mean"].iloc[1] - mean) <= exact.moment_error * rows["sd"].iloc[1]
 
 
-@pytest.mark.slow
-@pytest.mark.once
 def test_a_plain_function_with_no_gradient():
     def logp(w):
         return -(w + np.exp(-w)).sum()
@@ -120,7 +117,6 @@ def test_a_plain_function_with_no_gradient():
 
 
 @pytest.mark.slow
-@pytest.mark.once
 def test_after_a_gaussian_block():
     """A normal whose variance is inverse gamma is a Student t."""
     with pm.Model() as model:
@@ -133,7 +129,6 @@ def test_after_a_gaussian_block():
 
 
 @pytest.mark.slow
-@pytest.mark.once
 def test_the_witness_finds_a_mode_that_the_first_search_missed(monkeypatch):
     modes_from = search.modes_from
 
@@ -148,7 +143,6 @@ def test_the_witness_finds_a_mode_that_the_first_search_missed(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("build", "message"),
     [
@@ -162,15 +156,3 @@ def test_refusals(build, message):
         build()
     with pytest.raises(ValueError, match=message):
         briefly(model)
-
-
-@pytest.mark.slow
-@pytest.mark.once
-def test_a_latent_gaussian_process_matches_stan(outside_data):
-    model, means, sds = numerical.from_posteriordb(outside_data / "posteriordb", "gp_pois_regr")
-    rows = briefly(model, share=0.1).summary()
-    # Stan's 10,000 draws give each figure to about 0.01 sd.
-    for name, sd in sds.items():
-        assert rows.loc[name, ["mean", "sd"]].tolist() == pytest.approx(
-            [means[name], sd], abs=0.04 * sd
-        )

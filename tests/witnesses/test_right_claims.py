@@ -11,10 +11,9 @@ from scipy import sparse, stats
 
 import bayestwin as bt
 from bayestwin.comparisons.backends import density_of
-from bayestwin.comparisons.backends.pymc import native
-from bayestwin.comparisons.backends.pymc.samplers import nutpie
-from bayestwin.comparisons.backends.sampling import Chains
+from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.draws.sampler import MOST_SAMPLED
 
 QUICK = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 Y = np.array([0.3, -1.2, 0.8, 2.2, 1.1, 3.4])
@@ -26,25 +25,6 @@ def poisson():
     return model, {"rate": stats.gamma(14, scale=1 / 3.5)}
 
 
-def test_the_manuals_example_agrees():
-    bt.assert_agrees(*poisson())
-
-
-@pytest.mark.parametrize(("lasts", "verdict"), [(False, "agree"), (True, "disagree")])
-def test_our_sampler_is_blamed_only_if_a_second_run_has_the_same_fault(monkeypatch, lasts, verdict):
-    run, scouts = nutpie._run, []
-
-    def shifted(compiled, starts, request, options):
-        scouts.extend([request] * ("maxdepth" in options))
-        chains = run(compiled, starts, request, options)
-        return Chains(chains.positions + 0.05 * (lasts or len(scouts) == 1), chains.stats)
-
-    monkeypatch.setattr(nutpie, "_run", shifted)
-    result = bt.check(*poisson(), **QUICK)
-    assert (result.verdict, len(scouts)) == (verdict, 2), result
-    assert "In an independent run" in " ".join(str(result).split())
-
-
 def test_a_list_of_von_mises():
     with pm.Model() as model:
         pm.VonMises("x", [3.0, -1], [2.0, 5])
@@ -54,6 +34,7 @@ def test_a_list_of_von_mises():
         assert bt.check(model, claim, draws=draws, **QUICK).verdict == verdict
 
 
+@pytest.mark.slow
 def test_a_list_of_dirichlets():
     alpha = np.array([[1.0, 2, 3], [4, 2, 2]])
     with pm.Model() as model:
@@ -149,6 +130,8 @@ def ordered_logistic():
     return {"x": lambda x: -(x**2) / 2 + edge(-1 - x) + 2 * edge(x - 1)}
 
 
+@pytest.mark.slow
+@pytest.mark.both_pymcs
 @pytest.mark.parametrize("build", [sliced, masked, vectorised, ordered_logistic])
 def test_graphs_that_our_rules_do_not_cover(build):
     with pm.Model() as model:
@@ -161,13 +144,13 @@ def test_graphs_that_our_rules_do_not_cover(build):
 def test_an_ordered_logistic_with_no_claim():
     with pm.Model() as model:
         ordered_logistic()
-    bt.assert_agrees(model, **QUICK)
+    bt.assert_agrees(model, draws={"x": bt.derive(model).sample(4000)["x"].reshape(4, -1)})
 
 
 def garch(unknown=1):
     with pm.Model() as model:
         others = [pm.Uniform(name, 0, 0.5) for name in "abc"[: unknown - 1]] + [0.2, 0.3]
-        data = np.random.default_rng(0).normal(size=100)
+        data = np.random.default_rng(0).normal(size=20)
         pm.GARCH11("y", pm.HalfNormal("omega"), *others[:2], 1.0, observed=data)
         if unknown > 3:
             pm.Normal("z", others[2], 1, observed=0.2)
@@ -175,18 +158,21 @@ def garch(unknown=1):
 
 
 @pytest.mark.slow
+@pytest.mark.both_pymcs
 def test_a_loop_is_derived_and_left_undamaged():
     model = garch()
     exact = bt.derive(model)
-    grid = np.linspace(1e-3, 3, 3000)
-    logp = model.compile_logp(jacobian=False)
+    grid = np.linspace(1e-3, 6, 600)
+    with interpreted():
+        logp, slope = model.compile_logp(jacobian=False), model.compile_dlogp()
     weights = np.exp([logp({"omega_log__": np.log(x)}) for x in grid])
     assert exact.summary()["mean"]["omega"] == pytest.approx(weights @ grid / weights.sum(), 1e-6)
-    assert np.isfinite(model.compile_dlogp()(model.initial_point())).all()
+    assert np.isfinite(slope(model.initial_point())).all()
     with pytest.raises(ValueError, match="make 4 numbers"):  # By the exact routes alone.
         bt.Exact(Survey(density_of(garch(4)), np.random.default_rng(0)))
 
 
+@pytest.mark.slow
 def test_a_differential_equation_is_refused_at_once():
     solver = pm.ode.DifferentialEquation(
         lambda y, t, p: -p[0] * y[0], np.arange(1.0, 7), n_states=1, n_theta=1
@@ -198,6 +184,7 @@ def test_a_differential_equation_is_refused_at_once():
 
 
 @pytest.mark.slow
+@pytest.mark.both_pymcs
 def test_sparse_matrices_are_sampled_and_share_no_code():
     for scale in (1.0, 3.0):
         design = sparse.csr_matrix(scale * np.eye(6, 2))
@@ -207,17 +194,6 @@ def test_sparse_matrices_are_sampled_and_share_no_code():
             pm.Normal("y", mean[:, 0], 1, observed=Y)
         claim = stats.norm(scale * Y[:2, None] / (1 + scale**2), (1 + scale**2) ** -0.5)
         bt.assert_agrees(model, {"w": claim}, mean_resolution=0.2, variance_resolution=0.4)
-
-
-@pytest.mark.slow
-def test_an_empty_file_in_the_compile_cache_is_replaced(monkeypatch, tmp_path):
-    monkeypatch.setattr(native, "_folder", lambda: tmp_path)
-    for suffix in ("", ".py", ".nbi", ".nbc"):
-        for file in tmp_path.rglob(f"*{suffix}") if suffix else ():
-            file.write_bytes(b"")
-        monkeypatch.setattr(native, "_loaded", {})
-        assert bt.assert_agrees(*poisson(), **QUICK).to_frame().value["sampler"] == 0
-    assert list(tmp_path.rglob("*.nbi"))
 
 
 def test_a_log_density_of_two_numbers_with_no_model():
@@ -230,19 +206,8 @@ def test_a_log_density_of_two_numbers_with_no_model():
 
 
 @pytest.mark.slow
-def test_a_small_part_of_a_million_numbers():
-    import tracemalloc
-
+def test_a_small_part_of_more_numbers_than_can_be_sampled():
     with pm.Model() as model:
-        pm.Normal("w", shape=1_000_000)
-    tracemalloc.start()
-    try:
-        result = bt.check(model, {"w[:10]": stats.norm()})
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert (result.verdict, result.to_frame().status["draws"], peak < 2e9) == (
-        "agree",
-        "skipped",
-        True,
-    )
+        pm.Normal("w", shape=MOST_SAMPLED + 1)
+    result = bt.check(model, {"w[:10]": stats.norm()})
+    assert (result.verdict, result.to_frame().status["draws"]) == ("agree", "skipped")

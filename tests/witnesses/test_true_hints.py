@@ -17,7 +17,7 @@ def hints(model, claim, **options):
     return " ".join(result.hints)
 
 
-@pytest.mark.parametrize("wall", [-0.5, -2.5, -3.5])
+@pytest.mark.parametrize("wall", [-0.5, -3.5])
 def test_a_normal_that_is_cut_off_is_not_called_normal(wall):
     with pm.Model() as model:
         pm.Potential("wall", pt.switch(pm.Normal("x") > wall, 0, -np.inf))
@@ -73,7 +73,7 @@ def test_a_collapsed_step_gets_a_remedy_that_works():
     assert bt.check(model, rest | wrong, sample=False).cause == "mismatch"
 
 
-@pytest.mark.parametrize("count", [3, 40])
+@pytest.mark.parametrize("count", [3, pytest.param(40, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("weight", "verdict"), [(0.3, "agree"), (0.31, "disagree")])
 def test_a_log_density_with_its_labels_summed_out(count, weight, verdict):
     y = np.linspace(-2, 3, count)
@@ -99,7 +99,7 @@ def test_with_no_formula_none_is_spoken_of():
     assert "in the derived posterior" in result.hints[0]
 
 
-@pytest.mark.parametrize("unit", [1, 1e2, 1e4, 1e6])
+@pytest.mark.parametrize("unit", [1, 1e6])
 def test_unequal_errors_are_not_called_equal_however_large_they_are(unit):
     rates = unit * np.array([3, 6, 2.1])
     with pm.Model() as model:

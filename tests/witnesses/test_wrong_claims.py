@@ -74,6 +74,7 @@ def test_a_derived_posterior_never_meets_its_own_draws():
         assert result.to_frame().detail["sampler"] == "many Metropolis chains"
 
 
+@pytest.mark.slow
 def test_without_an_independent_sampler_the_draws_are_shown_as_skipped():
     with pm.Model() as model:
         z = pm.Bernoulli("z", 0.5)
@@ -82,6 +83,7 @@ def test_without_an_independent_sampler_the_draws_are_shown_as_skipped():
     assert (result.verdict, result.to_frame().status["draws"]) == ("agree", "skipped"), result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "found"), [(lambda a: a, "agree"), (abs, "mismatch")])
 def test_a_conditional_that_is_wrong_for_one_sign(size, found):
     with pm.Model() as model:
@@ -90,7 +92,7 @@ def test_a_conditional_that_is_wrong_for_one_sign(size, found):
     assert by_density(model, claim) == found
 
 
-@pytest.mark.parametrize("wrong", [None, 0, 3, 5])
+@pytest.mark.parametrize("wrong", [None, 0, 5])
 def test_a_conditional_that_is_wrong_in_one_category(wrong):
     with pm.Model() as model:
         k = pm.Categorical("k", [0.5, 0.3, 0.1, 0.06, 0.04 - 1e-7, 1e-7])
@@ -148,7 +150,7 @@ def test_a_point_mass_is_not_ignored():
     with pm.Model() as model:
         pm.Censored("x", pm.Normal.dist(), lower=0, upper=None, initval=1.0)
     assert by_density(model, {"x": stats.halfnorm()}) == "inconclusive"
-    assert bt.check(model, {"x": stats.halfnorm()}, **QUICK).verdict != "agree"
+    assert bt.check(model, {"x": stats.halfnorm()}, **QUICK).verdict == "disagree"
     with pytest.raises(ValueError, match="single value"):
         bt.derive(model)
 

@@ -1,12 +1,12 @@
-// Counts in categories. The slip changes one prior count.
+// Counts in categories.
 data {
-  int K, slip;
+  int K;
   array[K] int counts;
 }
 parameters {
   simplex[K] p;
 }
 model {
-  p ~ dirichlet(rep_vector(2, K) + slip * one_hot_vector(K, 2));
+  p ~ dirichlet(rep_vector(2, K));
   counts ~ multinomial(p);
 }
