@@ -19,8 +19,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # The NumPyro models are small, so optimising their code would take longer than running it.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 ROOT = Path(__file__).parents[1]
-
-
+# A test that uses one of these is slow.
 SLOW_FIXTURES = {"browse", "catalogue_run", "numpyro", "stan"}
 # The only models that the quick tests may compile. They are two of `check_sampler`'s targets.
 COMPILED = ("normal", "bounded")
@@ -51,7 +50,9 @@ def compiles_only_the_shared_models(request, monkeypatch):
 
     def guarded(program, numbers):
         if (key := fingerprint(program, numbers)) not in shared_structures(fingerprint):
-            pytest.fail(f"A quick test may compile only the targets {COMPILED}, or mark it slow.")
+            pytest.fail(
+                f"A quick test may compile only the targets {COMPILED}. Mark this one slow."
+            )
         return key
 
     monkeypatch.setattr(native, "_fingerprint", guarded)

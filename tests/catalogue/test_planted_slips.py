@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from tiers import slow, slow_if
 
 import bayestwin as bt
 from bayestwin import analytic as an
@@ -214,7 +215,7 @@ INTEGRATED_SLIPS = [
 ]
 FIT_SLIPS = [
     *((model, {"integrate": False, **given}, *rest) for model, given, *rest in PLUG_IN_SLIPS),
-    *(pytest.param(slip, marks=pytest.mark.slow) for slip in INTEGRATED_SLIPS),
+    *(slow(slip) for slip in INTEGRATED_SLIPS),
 ]
 COARSE = Settings(**QUICK)
 FURTHER_RATE = EXTRAS_SHARE * Settings.false_alarm_rate
@@ -239,10 +240,7 @@ def by_density(name, case):
     return decide(density_checks(honest(name).model, case.claim, case.log_evidence))
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[pytest.mark.slow] * (name == "eight-schools")) for name in CASES],
-)
+@pytest.mark.parametrize("name", slow_if(lambda name: name == "eight-schools", CASES))
 def test_the_formula_is_the_twins_posterior(name):
     assert by_density(name, honest(name)) == ("agree", None)
 

@@ -7,6 +7,7 @@ import pymc as pm
 import pytest
 import sympy
 from scipy import special, stats
+from tiers import slow_if
 
 import bayestwin as bt
 from generator import families
@@ -183,9 +184,7 @@ LONGER = (chain_rule, mixture_labels, inverse_wishart, normal_inverse_wishart)
 SAMPLED = (negative_binomial, change_point, normal_inverse_wishart, truncated, part)
 
 
-@pytest.mark.parametrize(
-    "form", [pytest.param(form, marks=[pytest.mark.slow] * (form in LONGER)) for form in FORMS]
-)
+@pytest.mark.parametrize("form", slow_if(lambda form: form in LONGER, FORMS))
 def test_the_density_alone_settles_it(form):
     right, wrong = (bt.check(*form(slip), sample=False) for slip in (0, 0.01))
     assert (right.verdict, right.draws) == ("agree", None), right

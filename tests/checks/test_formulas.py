@@ -1,17 +1,16 @@
 """`check_formula`: right formulas pass, and slips that hide at the example are found and named."""
 
 import json
-from functools import partial
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
 from scipy import linalg, stats
+from tiers import slow, slow_if
 
 import bayestwin as bt
 
-SLOW = partial(pytest.param, marks=pytest.mark.slow)
 MEAN = {"y": [1.2, 0.7, 1.5], "prior_mean": 0.0, "prior_sd": 1.0, "noise_sd": 0.5}
 
 
@@ -86,7 +85,7 @@ SLIPS = {
 }
 
 
-@pytest.mark.parametrize("condition", [c if c == "`prior_sd` is 1" else SLOW(c) for c in SLIPS])
+@pytest.mark.parametrize("condition", slow_if(lambda c: c != "`prior_sd` is 1", SLIPS))
 def test_a_slip_that_hides_at_the_example(condition):
     model_of, claim_of, example = SLIPS[condition]
     result = bt.check_formula(model_of, claim_of, example)
@@ -122,8 +121,8 @@ def binomial(k, trials, a, b):
     "example",
     [
         {"k": 6, "trials": 9, "a": 1, "b": 1},
-        SLOW({"k": 6.0, "trials": 9.0, "a": 0.5, "b": 1.0}),
-        SLOW({"k": pd.Series([6, 0, 3]), "trials": (9, 2, 3), "a": 3, "b": np.float32(2)}),
+        slow({"k": 6.0, "trials": 9.0, "a": 0.5, "b": 1.0}),
+        slow({"k": pd.Series([6, 0, 3]), "trials": (9, 2, 3), "a": 3, "b": np.float32(2)}),
     ],
 )
 def test_counts_stay_valid(example):

@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from tiers import slow
 
 import bayestwin as bt
 from generator import pairs
@@ -156,7 +157,7 @@ def changed(values, row):
         ((False,), "never uses b"),
         ((True, 9.0), "variance given as an sd in the second"),
         ((True, 3.0, X[:, 1] - 1990, changed(Y, 17)), "y[17] is"),
-        pytest.param((True, 3.0, changed(X[:, 1] - 1990, 4)), "row 4", marks=pytest.mark.slow),
+        slow((True, 3.0, changed(X[:, 1] - 1990, 4)), "row 4"),
     ],
 )
 def test_a_cause_is_named(arguments, said):

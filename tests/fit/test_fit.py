@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+from tiers import slow
 
 import bayestwin as bt
 from bayestwin.comparisons.catalogue.data import PACE, YEAR
@@ -47,7 +48,7 @@ def test_the_lectures_numbers_from_a_file(cli, olympic, browse, tmp_path):
         assert "1 of the rows is an outlier" in text
 
 
-@pytest.mark.parametrize("model", ["polynomial", pytest.param("gp", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("model", ["polynomial", slow("gp")])
 def test_the_scale_of_y_does_not_matter(model):
     def predictions(scale):
         table = OLYMPIC.assign(pace=PACE * scale)

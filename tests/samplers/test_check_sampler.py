@@ -8,6 +8,7 @@ import pytest
 import specimens
 from scipy import stats
 from specimens import BUGS, RIGHT, hmc, importance, metropolis
+from tiers import slow
 
 import bayestwin as bt
 from bayestwin.comparisons.draws.moments import RunningMoments
@@ -75,8 +76,8 @@ def test_logp_and_grad_are_the_unconstrained_density_in_any_layout():
     [
         "Metropolis",
         "importance",
-        pytest.param("Langevin", marks=pytest.mark.slow),
-        pytest.param("HMC", marks=pytest.mark.slow),
+        slow("Langevin"),
+        slow("HMC"),
     ],
 )
 def test_a_right_sampler_agrees(name):
@@ -110,11 +111,9 @@ def test_another_bias_on_a_constrained_target_is_not_blamed_on_the_jacobian():
 @pytest.mark.parametrize(
     "sampler",
     [
-        pytest.param(partial(metropolis, chains=4, step=0.002), marks=pytest.mark.slow),
+        slow(partial(metropolis, chains=4, step=0.002)),
         partial(metropolis, chains=4, step=1e5),
-        pytest.param(
-            partial(hmc, chains=4, step=0.8 * np.pi / 8, steps=8, jitter=0), marks=pytest.mark.slow
-        ),
+        slow(partial(hmc, chains=4, step=0.8 * np.pi / 8, steps=8, jitter=0)),
     ],
     ids=["tiny steps", "stuck", "half a period"],
 )

@@ -6,6 +6,7 @@ import pytensor.tensor as pt
 import pytest
 from pymc.distributions.transforms import ordered
 from scipy import special, stats
+from tiers import slow
 
 import bayestwin as bt
 from generator.awkward import on_a_grid
@@ -26,7 +27,7 @@ def order_statistics():
     return [-gap.mean() / 2, (gap.var() + 1.6) ** 0.5 / 2]
 
 
-@pytest.mark.parametrize("how", [pytest.param("transform", marks=pytest.mark.slow), "potential"])
+@pytest.mark.parametrize("how", [slow("transform"), "potential"])
 def test_an_order_is_kept(how):
     with pm.Model() as model:
         options = {"transform": ordered} if how == "transform" else {}
@@ -135,9 +136,9 @@ def schools(is_centred):
 @pytest.mark.parametrize(
     "build",
     [
-        pytest.param(decay, marks=pytest.mark.slow),
+        slow(decay),
         lambda: schools(True),
-        pytest.param(lambda: schools(False), marks=pytest.mark.slow),
+        slow(lambda: schools(False)),
     ],
 )
 def test_a_far_plateau_with_no_end_is_improper(build):
@@ -181,7 +182,7 @@ def test_timestamps():
     assert abs(row["sd"] * precision**0.5 - 1) <= exact.error
 
 
-@pytest.mark.parametrize("knows_noise", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("knows_noise", [True, slow(False)])
 def test_julian_dates(knows_noise):
     rng = np.random.default_rng(0)
     days = np.sort(rng.uniform(0, 30, 2000))

@@ -5,6 +5,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from scipy import stats
+from tiers import slow, slow_if
 
 import bayestwin as bt
 
@@ -67,9 +68,7 @@ SLIPS = {
 }
 
 
-@pytest.mark.parametrize(
-    "slip", [pytest.param(s, marks=[pytest.mark.slow] * (s != "unsorted groups")) for s in SLIPS]
-)
+@pytest.mark.parametrize("slip", slow_if(lambda s: s != "unsorted groups", SLIPS))
 def test_a_slip_that_shows_only_in_a_corner(slip):
     model_of, claim_of, example = SLIPS[slip]
     result = bt.check_formula(model_of, claim_of, example, trials=3)
@@ -81,11 +80,9 @@ def test_a_slip_that_shows_only_in_a_corner(slip):
 @pytest.mark.parametrize(
     ("model_of", "claim_of", "example", "untried"),
     [
-        pytest.param(
-            regression, weights, TABLE, "values at their upper limit:", marks=pytest.mark.slow
-        ),
+        slow(regression, weights, TABLE, "values at their upper limit:"),
         (counts, rate, COUNTS, "other signs, or other numbers of columns"),
-        pytest.param(groups, means, GROUPS, "other numbers of columns", marks=pytest.mark.slow),
+        slow(groups, means, GROUPS, "other numbers of columns"),
     ],
 )
 def test_a_right_formula_passes_and_says_what_was_not_varied(model_of, claim_of, example, untried):

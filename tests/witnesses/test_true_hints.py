@@ -5,6 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from scipy import special, stats
+from tiers import slow
 
 import bayestwin as bt
 
@@ -73,7 +74,7 @@ def test_a_collapsed_step_gets_a_remedy_that_works():
     assert bt.check(model, rest | wrong, sample=False).cause == "mismatch"
 
 
-@pytest.mark.parametrize("count", [3, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [3, slow(40)])
 @pytest.mark.parametrize(("weight", "verdict"), [(0.3, "agree"), (0.31, "disagree")])
 def test_a_log_density_with_its_labels_summed_out(count, weight, verdict):
     y = np.linspace(-2, 3, count)
