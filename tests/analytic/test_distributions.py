@@ -8,6 +8,7 @@ from scipy import special, stats
 from bayestwin import analytic as an
 from bayestwin.analytic.gp_hyperparameters import fit_gp_hyperparameters
 from bayestwin.analytic.height_weight import body_mass_index, rotated
+from bayestwin.analytic.normals import Normals
 from bayestwin.analytic.student_t_noise import fit_student_t_noise
 
 MEAN, COVARIANCE = np.array([1.0, -2.0]), np.array([[2.0, -0.9], [-0.9, 0.6]])
@@ -137,3 +138,14 @@ def test_the_mixture_is_an_ordinary_gp_at_each_setting():
     log_prior = stats.norm.logpdf(np.log(setting), np.log([2.0, 0.8, 0.3]), 0.4).sum()
     expected = log_prior + gp.log_evidence + gp.predict([1.7, 6.0]).logpdf(f)
     assert_allclose(posterior.logpdf(np.r_[np.log(setting), f]) + posterior.log_evidence, expected)
+
+
+def test_a_mixture_of_normals_at_each_point_is_scipys():
+    weights, means, sds = [0.3, 0.7], np.array([[-2, 5], [1, 1.5]]), np.array([[0.5, 2], [3, 0.2]])
+    ours = Normals.mixed([Normals.single(means[:, i], sds[:, i]) for i in (0, 1)], weights)
+    for point in (0, 1):
+        parts = [stats.Normal(mu=m, sigma=s) for m, s in zip(means[point], sds[point], strict=True)]
+        theirs = stats.Mixture(parts, weights=weights)
+        found = [ours.mean(), ours.std(), ours.pdf(0.8), ours.cdf(0.8), ours.ppf(0.9)]
+        wanted = [theirs.mean(), theirs.standard_deviation(), theirs.pdf(0.8), theirs.cdf(0.8)]
+        assert np.array(found)[:, point] == pytest.approx([*wanted, theirs.icdf(0.9)], rel=1e-5)

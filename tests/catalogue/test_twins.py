@@ -1,12 +1,17 @@
 """Closed forms against their twins' densities, away from unit parameters and centred inputs."""
 
+import re
+from types import SimpleNamespace
+
 import numpy as np
 import pymc as pm
 import pytest
+from scipy import stats
 
 import bayestwin as bt
 from bayestwin import analytic as an
 from bayestwin.analytic.intercept import fit_intercept
+from bayestwin.comparisons.catalogue import load
 from bayestwin.comparisons.checks import decide
 from bayestwin.comparisons.density import density_checks
 from bayestwin.models.gp import gp_model
@@ -99,3 +104,13 @@ def test_a_grid_on_a_bounded_range_agrees_with_exact_draws():
     grid = an.integrate_density(lambda t: 13 * np.log(t[:, 0]) - 3.5 * t[:, 0], [0], [30])
     exact = np.random.default_rng(0).gamma(14, 1 / 3.5, (4, 3000))
     bt.assert_agrees(model, {"rate": grid}, draws={"rate": exact})
+
+
+def test_the_weight_that_goes_with_height_is_the_slope_of_the_draws():
+    case, rng = load("height-weight-correlated"), np.random.default_rng(0)
+    h, w = case.claim["h", "w"].sample(20_000, rng).T
+    session = SimpleNamespace(pooled={"h": h, "w": w, "u": h, "v": w}.get)
+    _, picture, _ = case.extras(session)
+    stated = float(re.search(r"goes with (\S+) kg", picture.caption)[1])
+    line = stats.linregress(h, w)
+    assert stated == pytest.approx(0.1 * line.slope, abs=0.05 + 0.1 * 5 * line.stderr)

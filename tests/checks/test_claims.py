@@ -133,6 +133,15 @@ def test_a_singular_predictive_is_tested_in_its_range_and_must_stay_there():
     assert bt.check(None, claim, draws={"f": leaked}).to_frame().status["range of f"] == "fail"
 
 
+@pytest.mark.parametrize(("shift", "factor"), [(1e-3, 1), (-1e-3, 1), (0, 1.001), (0, 0.999)])
+def test_a_linear_deterministic_is_wrong_in_either_direction(shift, factor):
+    with pm.Model() as model:
+        pm.Deterministic("total", pm.Normal("w", shape=2).sum())
+    assert density_verdict(model, {"total": analytic.Gaussian([0], [[2]])}) == "agree"
+    wrong = analytic.Gaussian([shift], [[2 * factor]])
+    assert density_verdict(model, {"total": wrong}) == "disagree"
+
+
 def test_normal_inverse_gamma_on_the_users_scale():
     design, y = olympic_design(1)[:8], PACE[:8]
     with pm.Model() as model:

@@ -50,6 +50,12 @@ CONJUGATE = {
     "InverseGamma(shape=8, scale=6.9)": lambda: pm.Gamma(
         "y", 2, 1 / pm.InverseGamma("x", 2, 3), observed=Y
     ),
+    "LogNormal(mu=1, sigma=2)": lambda: pm.Normal(
+        "y", pm.math.log(pm.LogNormal("x", 0, 8**0.5)), 8**0.5, observed=2
+    ),
+    "VonMises(mu=0.927295, kappa=5)": lambda: pm.VonMises(
+        "y", pm.VonMises("x", 0, 3), 4, observed=np.pi / 2
+    ),
     "Normal(mean=1.3, sd=1)": lambda: pm.Normal("y", pm.Flat("x"), 3**0.5, observed=Y),
     "Normal(mean=0.5, sd=0.707107)": lambda: pm.LogNormal("y", pm.Normal("x"), 1, observed=np.e),
 }
@@ -155,6 +161,24 @@ def test_both_modes_are_found():
     with pm.Model() as model:
         pm.Normal("y", abs(pm.Normal("mu", 2, 10)), 0.1, observed=[3, 3.1, 2.9])
     assert bt.derive(model).distribution("mu").cdf(0) == pytest.approx(1 / (1 + np.exp(0.12)), 1e-4)
+
+
+def test_the_marginal_and_the_draws_of_a_gaussian_block_over_a_grid():
+    with pm.Model() as model:
+        variance = pm.Gamma("variance", 3, 0.5)
+        pm.Potential("keeps x in the model", 0 * pm.Normal("x", 1, variance**0.5))
+        pm.Potential("tilt", pm.math.log(1 + variance))
+    exact, points = bt.derive(model), np.array([-3, 0.2, 1.5, 6])
+    # The tilt makes the variance a mixture of two gammas, in the ratio of 1 to the first's mean.
+    shapes, shares = np.array([3, 4]), np.array([1, 6]) / 7
+    grid = np.linspace(0, 150, 30_001)[1:, None]
+    weights = stats.gamma.pdf(grid, shapes, scale=2) @ shares * grid[0]
+    wanted = weights @ stats.norm.pdf(points, 1, grid**0.5)
+    assert exact.distribution("x").pdf(points) == pytest.approx(wanted, rel=1e-4)
+    drawn = exact.sample(20_000)["variance"]
+    levels = stats.gamma.cdf(drawn[:, None], shapes, scale=2) @ shares
+    assert stats.kstest(levels, "uniform").pvalue > 1e-4
+    assert stats.binomtest((np.abs(levels - 0.5) > 0.495).sum(), len(levels), 0.01).pvalue > 1e-4
 
 
 @pytest.mark.parametrize(

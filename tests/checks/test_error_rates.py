@@ -7,6 +7,7 @@ from scipy import signal, stats
 from bayestwin.comparisons.claims import Variables, parse
 from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.moments import mean_of
+from bayestwin.comparisons.draws.two_samples import TwoSamples
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.calibration.planting import plant
@@ -78,3 +79,43 @@ def test_the_planned_length_ignores_the_discrepancy():
     values = autoregressive(np.random.default_rng(0), 0.5, 1000)
     plans = [checked(v).draws_needed(Settings()) for v in (values, 3 * values + 1)]
     assert plans[0] == pytest.approx(plans[1], abs=1)
+
+
+def test_the_limit_spends_the_rate_on_both_tails_of_every_statistic():
+    check = checked(autoregressive(np.random.default_rng(0), 0.0, 1000))
+    one_tail = stats.t.sf(check.limit, check.tally.batches - 1)
+    assert 2 * one_tail * len(check.deviations) == pytest.approx(0.001)
+
+
+@pytest.mark.parametrize(
+    ("kind", "measure"),
+    [
+        ("mean", lambda z: z[:, 1].mean()),
+        ("variance", lambda z: z[:, 1].var() - 1),
+        ("correlation", lambda z: np.corrcoef(z.T)[0, 1]),
+    ],
+)
+def test_a_planted_error_has_the_size_that_was_asked_for(kind, measure):
+    z = stats.qmc.MultivariateNormalQMC(np.zeros(3), rng=0).random(4096)
+    assert measure(plant(PIECES[0], z, kind, 0.3, 1)) == pytest.approx(0.3, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("shift", "factor", "status", "worst"),
+    [
+        (0, 1, "pass", None),
+        (0.2, 1, "fail", ("mean", "second")),
+        (0, 0.8, "fail", ("square", "first")),
+    ],
+)
+def test_two_sets_of_draws_say_where_they_differ_and_which_is_higher(shift, factor, status, worst):
+    rng = np.random.default_rng(0)
+    *pilots, first, second = (autoregressive(rng, 0.3, 2000) for _ in range(4))
+    second[..., 1] = shift + factor * second[..., 1]
+    test = TwoSamples(pilots, ["a", "b", "c"], 0.001, 0.0, rng)
+    test.add(0, first)
+    test.add(1, second)
+    check, _ = test.checks(Settings())
+    assert check.status == status
+    if worst:
+        assert [check.facts[key] for key in ("statistic", "higher", "labels")] == [*worst, ["b"]]

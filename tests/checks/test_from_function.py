@@ -41,6 +41,8 @@ def test_derive_with_every_kind_of_bound():
     exact = bt.derive(model)
     assert exact.summary()["mean"].to_numpy() == pytest.approx([1, 2, 1.8, 3.5], abs=exact.error)
     assert exact.log_normaliser == pytest.approx(np.log(2 * np.pi * 4 / 3 / 2) + 8, abs=exact.error)
+    positions = np.array([[0.3, -1.2, 0.8, -0.4]])
+    assert model.positions(model.values(positions)) == pytest.approx(positions)
 
 
 @pytest.mark.parametrize(("scale", "verdict"), [(1, "agree"), (1.3, "disagree")])

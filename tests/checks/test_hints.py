@@ -62,6 +62,16 @@ def test_slips_in_a_normal_mean_are_named_and_near_misses_are_not(mean, wrong, n
 
 
 @pytest.mark.parametrize(
+    ("factor", "named"),
+    [((N - 1) / N, "was n used for n − 1?"), (N / (N - 1), "was n − 1 used for n?")],
+)
+def test_a_variance_with_the_wrong_divisor(mean, factor, named):
+    assert named in hints(
+        mean, {"mu": stats.norm(normal().mean(), (factor * normal().var()) ** 0.5)}
+    )
+
+
+@pytest.mark.parametrize(
     ("shape", "scale", "named"),
     [
         (3 + N, 2 + HALF, "the shape is 9 where the model's is 6: was n used for n/2?"),

@@ -127,7 +127,8 @@ def test_right_answers_in_other_forms_are_marked_right(cli, tmp_path):
         "none.py": "claim = None",
         "wrong.py": start + "claim = {'x': stats.norm(mean, 1)}",
     }
-    cli("check", *write(tmp_path, files), "--model", "key.py", "--quick")
+    done = cli("check", *write(tmp_path, files), "--model", "key.py", "--quick")
+    assert done.returncode == 2, "since one file could not be used"
     cases = json.loads((tmp_path / "report" / "results.json").read_bytes())["cases"]
     assert [c["verdict"] for c in cases] == ["agree"] * 3 + ["inconclusive"] * 2 + ["disagree"]
     assert "says nothing of x[1]" in cases[3]["hints"][0]

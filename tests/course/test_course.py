@@ -112,3 +112,11 @@ def test_the_teaching_samplers_against_the_exact_answer(step, tuning, draws, ver
     exact = Gaussian([1, -2], [[1, 0.5], [0.5, 1]])
     found = samplers.run(step, samplers.gaussian_target(exact), [0, 0], draws + 100, **tuning)
     assert bt.check(None, {"x": exact}, draws={"x": found.draws[:, 100:]}).verdict == verdict
+
+
+def test_the_langevin_sampler_has_its_known_bias():
+    """On N(0, 1), a step of size h is an AR(1) series with variance 1/(1 − h²/4)."""
+    target = samplers.gaussian_target(Gaussian([0], [[1]]))
+    found = samplers.run(samplers.langevin, target, [0], 1100, size=1.2)
+    biased = Gaussian([0], [[1 / (1 - 1.2**2 / 4)]])
+    bt.assert_agrees(None, {"x": biased}, draws={"x": found.draws[:, 100:]})

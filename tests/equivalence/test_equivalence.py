@@ -203,6 +203,12 @@ def test_a_bound_without_its_truncation_matters_only_if_the_probability_varies()
     assert constant.offset == pytest.approx(np.log(2))
 
 
+def test_a_variables_transform_makes_no_difference():
+    softplus = {"default_transform": pm.distributions.transforms.log_exp_m1}
+    first, second = (model(lambda own=own: pm.Gamma("x", 3, 2, **own)) for own in ({}, softplus))
+    assert bt.check_equivalent(first, second, sample=False).offset == pytest.approx(0, abs=1e-9)
+
+
 def test_supports_that_differ_are_a_mismatch():
     half, whole = (
         model(lambda f=f: pm.Normal("y", f("x"), observed=2)) for f in (pm.HalfNormal, pm.Normal)
@@ -270,6 +276,17 @@ def test_names_limit_what_must_agree():
     first, second = model(two, 1), model(two, 2)
     bt.check_equivalent(first, second, names=["a"]).assert_agrees()
     assert bt.check_equivalent(first, second, names=["b"]).cause == "mismatch"
+
+
+@pytest.mark.parametrize("sds", [(1, 1.02), (1.02, 1)])
+def test_derived_posteriors_that_differ_either_way_are_a_mismatch(sds):
+    """A sum has no density of its own in either model."""
+
+    def total(name, sd):
+        pm.Deterministic("total", pm.Normal(name, 0, sd, shape=2).sum())
+
+    result = bt.check_equivalent(model(total, "a", sds[0]), model(total, "b", sds[1]), sample=False)
+    assert (result.cause, result.to_frame().status["log densities"]) == ("mismatch", "skipped")
 
 
 def test_a_deterministic_that_is_computed_differently_is_a_mismatch():

@@ -124,6 +124,11 @@ def test_dates(read, first, second, options):
     assert np.ptp(found.numbers[:, 0]) == pytest.approx(13 / 365.2425)
 
 
+def test_each_quarter_starts_in_its_first_month(read):
+    found = read("x,y\n2020Q1,1\n2020-Q2,2\n2020 q3,3\n2020Q4,4\n")
+    assert list(found.values[0]) == list(pd.date_range("2020", periods=4, freq="QS"))
+
+
 def test_a_season_on_dates_is_a_word_a_count_of_steps_or_a_year():
     months = dates.as_number(pd.Series(pd.date_range("2000", periods=40, freq="MS")))
     for given in ("year", "yearly", "12 months", "4 quarters", "365.2425d", 12, 1):

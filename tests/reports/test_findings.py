@@ -66,14 +66,15 @@ def test_a_log_evidence_may_be_rounded_too(shift, count):
 def test_the_derived_posterior_is_drawn_beside_the_number_that_is_most_wrong():
     claim = stats.multivariate_normal(MEAN + np.array([0, 1]), COVARIANCE)
     outcome = bt.check(model_of("pair"), {"pair": claim}, sample=False)._outcome
-    picture, _ = comparison.without_draws(outcome.entries, outcome.derived, "your")
+    picture, table = comparison.without_draws(outcome.entries, outcome.derived, "your")
+    assert table.rows[1] == ["pair[1]", pytest.approx(MEAN[1] + 1), pytest.approx(0.6**0.5)]
     yours, derived = picture.panels[0].layers
     assert picture.panels[0].x_label == "pair[1]"
     assert derived.y == pytest.approx(stats.norm.pdf(derived.x, MEAN[1], 0.6**0.5))
     assert yours.y == pytest.approx(stats.norm.pdf(yours.x, MEAN[1] + 1, 0.6**0.5))
 
 
-@pytest.mark.parametrize(("size", "sd"), [(3, 1.0), (3, 1.2), (12, 1.2)])
+@pytest.mark.parametrize(("size", "sd"), [(3, 1.0), (3, 0.8), (12, 1.2)])
 def test_the_heat_map_gives_the_value_of_its_worst_cell(size, sd):
     x = np.random.default_rng(0).normal(size=(4, 2000, size))
     x[..., 1] *= sd
@@ -81,7 +82,7 @@ def test_the_heat_map_gives_the_value_of_its_worst_cell(size, sd):
     plot = heat_map(sampling, "your", {})
     axes, worst = plot.figure.axes[0], f"{sampling.covariance_deviations[1, 1]:+.3g}"
     marks = " ".join([axes.get_title(), *(text.get_text() for text in axes.texts)])
-    assert (f"{worst}, for the variance of x[1]" in plot.caption, worst in marks) == (sd > 1,) * 2
+    assert (f"{worst}, for the variance of x[1]" in plot.caption, worst in marks) == (sd != 1,) * 2
 
 
 def test_the_number_that_failed_is_among_the_few_that_are_shown():

@@ -84,7 +84,9 @@ def test_a_right_sampler_agrees(name):
     result = check(RIGHT[name], ["normal", "bounded"])
     assert result, result
     assert list(result.to_frame().index) == list(result.targets) == ["normal", "bounded"]
-    assert result.resolution.mean <= 0.2
+    each = [part.resolution for part in result.targets.values()]
+    assert result.resolution.mean == max(own.mean for own in each) <= 0.2
+    assert result.resolution.variance == max(own.variance for own in each)
     assert result.hints == []
 
 

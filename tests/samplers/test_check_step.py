@@ -276,12 +276,13 @@ def test_a_sound_custom_prior_and_a_constant_potential_are_accepted():
 
 
 @pytest.mark.parametrize(
-    ("second_z", "verdict"), [(-9, "agree"), (1, "agree"), (3.3, "inconclusive"), (5, "disagree")]
+    ("first_z", "second_z", "verdict"),
+    [(6, -9, "agree"), (6, 3.3, "inconclusive"), (6, 5, "disagree"), (-6, -5, "disagree")],
 )
-def test_only_the_second_stage_can_fail_a_step(monkeypatch, second_z, verdict):
+def test_only_the_second_stage_can_fail_a_step(monkeypatch, first_z, second_z, verdict):
     def run(trial):
         seen = trial._batch(2000)
-        first, second = (replace(seen, sums=z * np.sqrt(seen.squares)) for z in (6, second_z))
+        first, second = (replace(seen, sums=z * np.sqrt(seen.squares)) for z in (first_z, second_z))
         return first, [SecondStage(np.array([0]), first, second)]
 
     monkeypatch.setattr(Trial, "run", run)

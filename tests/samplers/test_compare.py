@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 from distributed import LocalCluster
+from scipy import stats
 
 from bayestwin import comparing
 from bayestwin.comparisons.backends.pymc.contenders import CONTENDERS, contender, of_pymc
@@ -86,6 +87,20 @@ def test_each_built_in_sampler_is_near_its_target_and_counts_its_work(name):
     true, claimed = errors_of(problem, made)
     assert true < (0.1 if name == "pymc-advi" else 6 * claimed)
     assert made.evaluations >= 1600
+
+
+def test_the_true_error_of_draws_that_are_shifted_and_narrowed():
+    """Each mean is off by 0.3 sd, and each mean square by 0.3² + 0.8² − 1, whose sd is √2."""
+    problem = problem_named("normal")
+    (answer,) = problem.claim.values()
+
+    def sampler(target, draws, rng):
+        z = stats.zscore(rng.normal(size=(4, draws, 4)), axis=(0, 1))
+        return answer.mean + answer.sd * (0.3 + 0.8 * z)
+
+    true, claimed = errors_of(problem, call(sampler, problem, 500, np.random.default_rng(0)))
+    assert true == pytest.approx((0.3**2 + 0.27**2 / 2) / 2)
+    assert claimed == pytest.approx(1 / 2000, rel=0.2)
 
 
 @pytest.mark.parametrize("seeds", [2, 5])
