@@ -83,7 +83,7 @@ def findings(text):
 
 def reads_as(printed, shown):
     printed, shown = (" ".join(text.split()) for text in (printed, shown))
-    words = [re.escape(part).replace("…", NUMBER) for part in ESTIMATED.split(shown)]
+    words = [re.escape(part).replace("…", f"(?:…|{NUMBER})") for part in ESTIMATED.split(shown)]
     match = re.fullmatch(f"({NUMBER})".join(words), printed)
     if not match:
         return False

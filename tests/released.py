@@ -90,6 +90,8 @@ def flags():
 
 def freeze(checkout):
     release, outputs = RELEASES / version("bayestwin"), {}
+    if release.exists():
+        sys.exit(f"{release} exists already. Raise the version, and install the project again.")
     for name, file in programs_in(checkout).items():
         # With another ending, an example is safe from formatters and from pytest.
         copy = release / (name if name.endswith(".md") else f"{name}.txt")

@@ -5,6 +5,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from tiers import slow_if
 
 from bayestwin.comparisons.backends.pymc import native
 from bayestwin.comparisons.backends.pymc.density import PyMCDensity
@@ -71,6 +72,7 @@ def labelled():
 
 
 MODELS = [regression, groups, bounded, mixture, process, walk, missing, loop, labelled]
+LONGER = (bounded, mixture, process, loop)  # PyMC takes seconds to evaluate these.
 
 
 def built(define, *arguments):
@@ -79,8 +81,9 @@ def built(define, *arguments):
     return model
 
 
+@pytest.mark.both_pymcs
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("define", MODELS)
+@pytest.mark.parametrize("define", slow_if(lambda define: define in LONGER, MODELS))
 def test_the_interpreter_matches_pymc(define):
     model = built(define)
     density = PyMCDensity(model)

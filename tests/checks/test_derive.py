@@ -157,6 +157,48 @@ def test_counts_with_a_fixed_total_are_enumerated():
     assert bt.derive(model).log_evidence == pytest.approx(np.log(weights.sum()))
 
 
+def test_a_count_whose_range_depends_on_another_is_enumerated():
+    with pm.Model() as model:
+        pm.Poisson("y", 1 + pm.Binomial("k", pm.DiscreteUniform("n", 1, 6), 0.4), observed=4)
+    n, k = np.arange(1, 7)[:, None], np.arange(7)
+    weights = stats.binom.pmf(k, n, 0.4) / 6 * stats.poisson.pmf(4, 1 + k)
+    assert bt.derive(model).log_evidence == pytest.approx(np.log(weights.sum()))
+
+
+def test_each_discrete_marginal_of_a_vector_is_compared_with_its_own():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Bernoulli("z", [0.2, 0.7]).sum(), 1, observed=2)
+    joint = np.outer([0.8, 0.2], [0.3, 0.7]) * stats.norm.pdf(2, [[0, 1], [1, 2]])
+    chances = np.array([joint[1].sum(), joint[:, 1].sum()]) / joint.sum()
+    bt.assert_agrees(model, {"z": stats.bernoulli(chances)}, sample=False)
+    assert bt.check(model, {"z": stats.bernoulli(chances[::-1])}, sample=False).cause == "mismatch"
+
+
+def positive(name, mean):
+    """A normal prior that is cut off at 0, and not normalised."""
+    return pm.Normal(name, mean, transform=pm.distributions.transforms.log, initval=1)
+
+
+@pytest.mark.slow
+def test_the_evidence_is_divided_by_the_mass_of_a_prior_with_grandparents():
+    with pm.Model() as model:
+        positive("x", pm.Normal("parent", pm.Normal("grandparent")))
+        pm.Normal("y", pm.Normal("other"), observed=0.5)
+    exact = bt.derive(model)
+    assert exact.log_evidence == pytest.approx(stats.norm.logpdf(0.5, 0, 2**0.5), abs=exact.error)
+
+
+def test_bridge_sampling_divides_by_the_priors_mass_too():
+    with pm.Model() as model:
+        x = positive("x", 0)
+        pm.Normal("y", pm.Normal("w", x) - x, observed=0.5)
+    rng, evidence = np.random.default_rng(0), stats.norm.logpdf(0.5, 0, 2**0.5)
+    x = np.abs(rng.normal(size=(4, 1000)))
+    draws = {"x": x, "w": rng.normal(x + 0.25, 0.5**0.5)}
+    result = bt.check(model, {"x": stats.halfnorm()}, draws=draws, log_evidence=evidence)
+    assert result.to_frame().status["log evidence by bridge sampling"] == "pass"
+
+
 def test_both_modes_are_found():
     with pm.Model() as model:
         pm.Normal("y", abs(pm.Normal("mu", 2, 10)), 0.1, observed=[3, 3.1, 2.9])

@@ -179,7 +179,14 @@ FORMS = [
 
 
 # These take seconds, and go through much the same code as a quicker form.
-LONGER = (chain_rule, mixture_labels, inverse_wishart, normal_inverse_wishart)
+LONGER = (
+    chain_rule,
+    single_site,
+    beta_binomial,
+    mixture_labels,
+    inverse_wishart,
+    normal_inverse_wishart,
+)
 # One form of each kind of claim that the other files do not test against a sampler.
 SAMPLED = (negative_binomial, change_point, normal_inverse_wishart, truncated, part)
 

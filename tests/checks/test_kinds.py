@@ -25,7 +25,10 @@ def assert_averages(values, expected):
     """Wherever something is claimed."""
     gaps = np.abs(values.mean(axis=0) - expected)
     allowed = STANDARD_ERRORS * stats.sem(values) + 1e-12
-    assert (gaps <= allowed)[~np.isnan(gaps)].all(), (values.mean(axis=0), expected)
+    assert (gaps <= allowed)[~np.isnan(expected + np.zeros_like(gaps))].all(), (
+        values.mean(axis=0),
+        expected,
+    )
 
 
 def products(rows):
@@ -52,3 +55,10 @@ def test_a_kind_has_scipys_density_moments_and_draws(kind):
     if "wishart" not in kind:  # Its marginals are only histograms, for drawing.
         last = claimed.marginal(rows.shape[1] - 1)
         assert [last.mean(), last.std() ** 2] == pytest.approx([mean[-1], covariance[-1, -1]])
+
+
+def test_a_list_has_the_marginals_of_its_rows_in_turn():
+    rows = [stats.dirichlet([2, 3, 6]), stats.dirichlet([5, 1, 1.5])]
+    (entry,) = parse({"x": rows}, Variables({"x": (2, 3)}))
+    means = [entry.distribution.marginal(i).mean() for i in range(6)]
+    assert means == pytest.approx(np.hstack([row.mean() for row in rows]))

@@ -7,7 +7,7 @@ from scipy import signal, stats
 
 import bayestwin as bt
 from bayestwin.comparisons.draws import Draws
-from bayestwin.reports import comparison
+from bayestwin.reports import comparison, conclusions
 
 MEAN, SD, SHAPE = 3.0, 2.5, (4, 4000)
 CLAIM = {"x": stats.norm(MEAN, SD)}
@@ -63,6 +63,20 @@ def test_the_reports_table_of_them(result):
     ):
         assert [exact, sampled, error] == pytest.approx(wanted, abs=error / 10)
         assert off == pytest.approx((wanted[1] - wanted[0]) / wanted[2], abs=0.05)
+
+
+def test_the_summary_table_gives_each_resolution_its_own_name(result):
+    mean, variance, _ = result.resolution.shown
+    assert f"{mean} in a mean and {variance} in a variance" in conclusions.headline(result._outcome)
+
+
+@pytest.mark.parametrize(("change", "said"), [(-0.3, "short by 0.3"), (0.3, "over by 0.3")])
+def test_variances_that_are_all_off_by_one_amount(change, said):
+    variances = np.array([1, 2.5, 4])
+    with pm.Model() as model:
+        pm.Normal("x", 0, variances**0.5)
+    result = bt.check(model, {"x": stats.norm(0, (variances + change) ** 0.5)}, sample=False)
+    assert f"every variance is {said}" in " ".join(result.hints)
 
 
 @pytest.mark.parametrize(("sign", "word"), [(1, "high"), (-1, "low")])

@@ -5,28 +5,28 @@ from functools import partial
 
 import numpy as np
 import pytest
-from distributed import LocalCluster
+from scipy import stats
 
 import bayestwin
 from bayestwin import analytic, calibrating, comparisons, models
 from bayestwin.comparisons.catalogue import load
+from bayestwin.comparisons.claims import Variables, parse
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.calibration.baselines import RULES, alarms
 from bayestwin.comparisons.studies.calibration.study import Study, rank_findings
 
 NAME = "overdetermined-line"
 SETTINGS = Settings(mean_resolution=0.1, variance_resolution=0.2)
+COVARIANCE = np.array([[0.25, 0.1], [0.1, 0.5]])
 SMALL = ["calibrate", NAME, "--quick", "--runs", 12, "--power-runs", 2, "--prior-runs", 12]
 
 
 @pytest.mark.slow
-def test_a_study_on_dask(cli, tmp_path):
-    with LocalCluster(
-        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
-        done = cli(*SMALL, "--out", "dask", "--scheduler", cluster.scheduler_address)
+def test_a_study(cli, tmp_path):
+    """Dask takes the place of these processes in the same way as in test_compare.py."""
+    done = cli(*SMALL, "--workers", 1, "--out", "study")
     assert done.returncode == 0, done.stdout + done.stderr
-    (case,) = json.loads((tmp_path / "dask" / "results.json").read_text())["cases"]
+    (case,) = json.loads((tmp_path / "study" / "results.json").read_text())["cases"]
     assert [check["status"] for check in case["checks"]] == ["pass"] * 7
 
 
@@ -83,3 +83,10 @@ def test_every_baseline_rule_fails_a_gross_error_and_the_loose_ones_miss_a_small
     values = piece.distribution.sample(40_000, np.random.default_rng(0)).reshape(4, 10_000, -1)
     assert alarms(piece, values + 10) == [True] * len(RULES)
     assert alarms(piece, values + 0.05 * piece.distribution.core.sd)[:3] == [False] * 3
+
+
+def test_no_baseline_rule_fails_draws_whose_moments_are_right():
+    (piece,) = parse({"x": stats.multivariate_normal([3, -1], COVARIANCE)}, Variables({"x": (2,)}))
+    rows = stats.qmc.MultivariateNormalQMC([3, -1], COVARIANCE, rng=0).random(2**14)
+    values = np.random.default_rng(0).permutation(rows).reshape(4, -1, 2)
+    assert alarms(piece, values) == [False] * len(RULES)

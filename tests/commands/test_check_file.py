@@ -131,6 +131,7 @@ def test_right_answers_in_other_forms_are_marked_right(cli, tmp_path):
     assert done.returncode == 2, "since one file could not be used"
     cases = json.loads((tmp_path / "report" / "results.json").read_bytes())["cases"]
     assert [c["verdict"] for c in cases] == ["agree"] * 3 + ["inconclusive"] * 2 + ["disagree"]
+    assert cases[0]["false_alarm_rate"] == pytest.approx(0.001 / len(cases))
     assert "says nothing of x[1]" in cases[3]["hints"][0]
     assert "`claim` is None" in cases[4]["summary"]
 

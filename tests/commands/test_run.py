@@ -42,6 +42,14 @@ def test_the_report_stands_alone(catalogue_run, browse):
 
 
 @pytest.mark.slow
+def test_the_same_seed_gives_the_same_numbers(cli, tmp_path):
+    for folder, seed in (("a", 7), ("b", 7), ("c", 8)):
+        assert cli("run", "intercept", "--quick", "--seed", seed, "--out", folder).returncode == 0
+    a, b, c = (results(tmp_path / folder)["cases"] for folder in "abc")
+    assert a == b != c
+
+
+@pytest.mark.slow
 def test_pymcs_own_nuts(cli, tmp_path):
     done = cli("run", "overdetermined-line", "--quick", "--sampler", "pymc")
     assert done.returncode == 0, done.stdout

@@ -99,19 +99,22 @@ def test_a_notebook_shows_figures_and_results_in_a_real_kernel():
     assert result.data["text/plain"].startswith("disagree")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "tuning", "draws", "verdict"),
     [
-        (samplers.metropolis, {"size": 1.5}, 4000, "agree"),
-        (samplers.hmc, {"size": 0.5, "steps": 3}, 1000, "agree"),
-        (samplers.nuts, {"size": 0.8}, 1000, "agree"),
-        (samplers.langevin, {"size": 0.9}, 1000, "disagree"),
+        (samplers.metropolis, {"size": 1.5}, 25_000, "agree"),
+        (samplers.hmc, {"size": 0.5, "steps": 3}, 5000, "agree"),
+        (samplers.nuts, {"size": 0.8}, 6000, "agree"),
+        (samplers.langevin, {"size": 0.9}, 6000, "disagree"),
     ],
 )
 def test_the_teaching_samplers_against_the_exact_answer(step, tuning, draws, verdict):
     exact = Gaussian([1, -2], [[1, 0.5], [0.5, 1]])
     found = samplers.run(step, samplers.gaussian_target(exact), [0, 0], draws + 100, **tuning)
-    assert bt.check(None, {"x": exact}, draws={"x": found.draws[:, 100:]}).verdict == verdict
+    assert (
+        bt.check(None, {"x": exact}, draws={"x": found.draws[:, 100:]}, **COARSE).verdict == verdict
+    )
 
 
 def test_the_langevin_sampler_has_its_known_bias():

@@ -9,6 +9,7 @@ import pytest
 from tiers import slow
 
 import bayestwin as bt
+from bayestwin.comparisons.exhibits import Table
 from generator import pairs
 
 rng = np.random.default_rng(1)
@@ -207,6 +208,19 @@ def test_a_variables_transform_makes_no_difference():
     softplus = {"default_transform": pm.distributions.transforms.log_exp_m1}
     first, second = (model(lambda own=own: pm.Gamma("x", 3, 2, **own)) for own in ({}, softplus))
     assert bt.check_equivalent(first, second, sample=False).offset == pytest.approx(0, abs=1e-9)
+
+
+def test_a_missing_jacobian_is_put_down_to_the_right_model_and_both_are_tabulated():
+    def without_jacobian():
+        x = pm.Deterministic("x", pt.exp(pm.Flat("log_x")))
+        pm.Potential("prior", pm.logp(pm.Gamma.dist(5, 2), x))
+
+    result = bt.check_equivalent(model(lambda: pm.Gamma("x", 5, 2)), model(without_jacobian))
+    assert "The first model's density is the second's times the Jacobian" in result.hints[0]
+    (table,) = (each for each in result._outcome.exhibits if isinstance(each, Table))
+    shown = dict(zip(table.columns, table.rows[0], strict=True))
+    wanted = {"first mean": 2.5, "second mean": 2, "first sd": 5**0.5 / 2, "second sd": 1}
+    assert {key: shown[key] for key in wanted} == pytest.approx(wanted, rel=1e-4)
 
 
 def test_supports_that_differ_are_a_mismatch():

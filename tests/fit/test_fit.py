@@ -61,6 +61,12 @@ def test_the_scale_of_y_does_not_matter(model):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("scale", [1e6, 1e-6])
+def test_the_checks_agree_at_any_scale_of_y(scale):
+    bt.fit(OLYMPIC.assign(pace=PACE * scale), "year", "pace", "gp", **COARSE).assert_agrees()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scale", "noise", "options"),
     [
@@ -188,7 +194,7 @@ def test_constant_columns_and_too_many_rows_are_refused():
 # The rows in each, and the options. Those that are hard to compute are checked against NUTS.
 OUTSIDE = {
     "Howell1.csv": (544, "--x weight --x age --y height --exact-only"),
-    "airline_passengers.csv": (144, "--x month --y passengers --exact-only"),
+    "airline_passengers.csv": (144, "--x month --y passengers --model gp --trend 2 --season year"),
     "co2_mm_mlo.txt": (807, "--x 3 --y 4 --exact-only"),
     "olympicMarathonTimes_2024.csv": (30, "--x 1 --y 2 --exact-only"),
     "nist/filip.csv": (82, "--x x --y y --model polynomial --degree 10"),

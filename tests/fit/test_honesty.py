@@ -10,6 +10,7 @@ from scipy import stats
 import bayestwin as bt
 from bayestwin import analytic as an
 from bayestwin.comparisons.catalogue.data import PACE, YEAR
+from bayestwin.fitting.fitted import plug_in_coverage
 
 OLYMPIC = pd.DataFrame({"year": YEAR, "pace": PACE})
 DECADES = pd.DataFrame({"x": [2000, 2010, 2020, 2030], "y": [1.1, 20.9, 41.1, 60.9]})
@@ -100,6 +101,11 @@ def test_predictions_are_averaged_over_the_degree():
     assert list(shares.values()) == pytest.approx(odds / np.sum(odds))
     mean = sum(shares[d] * f.predictions["mean"][0] for d, f in each.items())
     assert fit.predictions["mean"][0] == pytest.approx(mean)
+
+
+def test_the_coverage_of_an_interval_whose_variance_is_too_small():
+    """With a quarter of the variance, a 95% interval reaches only 0.98 true sd each way."""
+    assert plug_in_coverage(1e6, 4) == pytest.approx(np.ptp(stats.norm.cdf([-0.98, 0.98])), 1e-4)
 
 
 def test_the_plug_in_names_the_option_only_where_it_is_needed():

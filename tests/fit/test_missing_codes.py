@@ -12,6 +12,7 @@ LEVEL, COUNTS = RNG.normal(350, 10, 100).round(2), RNG.poisson(1000, 100)
 CODED = {
     "far below": [*LEVEL, -99.99, -99.99],
     "far above": [*LEVEL, 9999, 9999],
+    "far above, and not nines": [*LEVEL, 8888, 8888],
     "two codes": [*LEVEL, -888, -888, -777, -777],
     "zero among measurements": [*LEVEL, 0, 0],
     "the only negative value": [*RNG.exponential(200, 100), -99.9, -99.9],

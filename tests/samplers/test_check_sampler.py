@@ -40,6 +40,7 @@ def test_each_targets_answer_is_its_models(name):
 
 
 @pytest.mark.slow
+@pytest.mark.both_pymcs
 @pytest.mark.parametrize("name", [*DEFAULT, "badly-scaled"])
 def test_each_compiled_density_is_its_models_near_and_far(name):
     problem = problem_named(name)

@@ -77,6 +77,7 @@ def test_a_league_ranks_resumes_and_stops_a_hang_on_dask(cli, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.both_pymcs
 @pytest.mark.parametrize("name", CONTENDERS)
 def test_each_built_in_sampler_is_near_its_target_and_counts_its_work(name):
     if not find_spec(CONTENDERS[name][2]):
@@ -143,6 +144,7 @@ def test_the_league_names_a_winner_only_if_there_is_one(rival, said):
 
 
 @pytest.mark.slow
+@pytest.mark.both_pymcs
 def test_compiling_is_not_counted_in_the_seconds_of_metropolis(monkeypatch):
     traces, sample = [], of_pymc.pm.sample
     monkeypatch.setattr(of_pymc, "WARM_UP", 10)
@@ -184,6 +186,7 @@ def test_bad_input_is_refused_before_any_run(cli, tmp_path, arguments, words):
 
 
 @pytest.mark.slow
+@pytest.mark.both_pymcs
 def test_pymcs_nuts_starts_each_chain_at_its_own_point(monkeypatch):
     given = {}
     monkeypatch.setattr(of_pymc.pm, "sample", lambda *_, **options: given.update(options) or 1 / 0)
