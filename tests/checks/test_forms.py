@@ -187,7 +187,7 @@ LONGER = (
     inverse_wishart,
     normal_inverse_wishart,
 )
-# One form of each kind of claim that the other files do not test against a sampler.
+# Discrete, enumerated, matrix, new-style and partial claims. The density checks the other forms.
 SAMPLED = (negative_binomial, change_point, normal_inverse_wishart, truncated, part)
 
 

@@ -66,9 +66,12 @@ def test_slips_in_a_normal_mean_are_named_and_near_misses_are_not(mean, wrong, n
     [((N - 1) / N, "was n used for n − 1?"), (N / (N - 1), "was n − 1 used for n?")],
 )
 def test_a_variance_with_the_wrong_divisor(mean, factor, named):
-    assert named in hints(
-        mean, {"mu": stats.norm(normal().mean(), (factor * normal().var()) ** 0.5)}
+    right = normal()
+    wrong, near_miss = (
+        stats.norm(right.mean(), (x * right.var()) ** 0.5) for x in (factor, factor + 0.01)
     )
+    assert named in hints(mean, {"mu": wrong})
+    assert named not in hints(mean, {"mu": near_miss})
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Problems from the study in benchmarks/awkward.py, of the kinds that no other test has."""
+"""A few problems from the study in benchmarks/awkward.py."""
 
 import pytest
 
@@ -10,7 +10,7 @@ from generator.awkward import BUILDERS, problem, true_error, verdict
 @pytest.mark.parametrize(
     "kind", ["ordered_pair", "uniform_likelihood", "cauchy_clusters", "rare_count", "vague_logit"]
 )
-def test_a_problem_of_each_kind(kind):
+def test_a_problem(kind):
     seed = [build.__name__ for _, build in BUILDERS].index(kind)
     *_, model, answer = problem(seed)
     exact = bt.derive(model)

@@ -74,10 +74,10 @@ def test_a_collapsed_step_gets_a_remedy_that_works():
     assert bt.check(model, rest | wrong, sample=False).cause == "mismatch"
 
 
-@pytest.mark.parametrize("count", [slow(3), 6])
+@pytest.mark.parametrize("count", [slow(3), 6, slow(40)])
 @pytest.mark.parametrize(("weight", "verdict"), [(0.3, "agree"), (0.31, "disagree")])
 def test_a_log_density_with_its_labels_summed_out(count, weight, verdict):
-    """A few labels are summed over together, and more than that one by one."""
+    """A few labels are summed over together, and more one by one, as 40 must be."""
     y = np.linspace(-2, 3, count)
     with pm.Model() as model:
         pm.Normal(
