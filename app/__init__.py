@@ -4,17 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bayestwin.checking import assert_agrees, check, check_formula
-    from bayestwin.comparisons.backends import from_numpyro
+    from bayestwin.api.checking import assert_agrees, check, check_formula
+    from bayestwin.api.deriving import derive
+    from bayestwin.api.equivalence import check_equivalent
+    from bayestwin.api.reporting import report
+    from bayestwin.api.result import Result
+    from bayestwin.api.sampling import check_sampler
+    from bayestwin.api.stepping import check_step
     from bayestwin.comparisons.backends.function import from_function
-    from bayestwin.comparisons.backends.stan import from_stan
-    from bayestwin.comparisons.derivation import Exact, derive
-    from bayestwin.equivalence import check_equivalent
-    from bayestwin.fitting import Fit, fit
-    from bayestwin.reporting import report
-    from bayestwin.result import Result
-    from bayestwin.sampling import check_sampler
-    from bayestwin.stepping import check_step
+    from bayestwin.comparisons.backends.reading import from_numpyro
+    from bayestwin.comparisons.backends.stan.density import from_stan
+    from bayestwin.comparisons.derivation.exact import Exact
+    from bayestwin.fitting import fit
+    from bayestwin.fitting.fit import Fit
 
 __all__ = [
     "Exact",
@@ -34,21 +36,21 @@ __all__ = [
     "report",
 ]
 _HOMES = {
-    "Exact": "comparisons.derivation",
-    "Fit": "fitting",
-    "Result": "result",
-    "assert_agrees": "checking",
-    "check": "checking",
-    "check_equivalent": "equivalence",
-    "check_formula": "checking",
-    "check_sampler": "sampling",
-    "check_step": "stepping",
-    "derive": "comparisons.derivation",
-    "fit": "fitting",
+    "Exact": "comparisons.derivation.exact",
+    "Fit": "fitting.fit",
+    "Result": "api.result",
+    "assert_agrees": "api.checking",
+    "check": "api.checking",
+    "check_equivalent": "api.equivalence",
+    "check_formula": "api.checking",
+    "check_sampler": "api.sampling",
+    "check_step": "api.stepping",
+    "derive": "api.deriving",
+    "fit": "fitting.fit",
     "from_function": "comparisons.backends.function",
-    "from_numpyro": "comparisons.backends",
-    "from_stan": "comparisons.backends.stan",
-    "report": "reporting",
+    "from_numpyro": "comparisons.backends.reading",
+    "from_stan": "comparisons.backends.stan.density",
+    "report": "api.reporting",
 }
 
 

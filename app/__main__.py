@@ -1,4 +1,4 @@
-from bayestwin.cli import main
+from bayestwin.cli.main import main
 
 if __name__ == "__main__":
     main()

@@ -19,7 +19,7 @@ def pairs(first, count):
     from bayestwin.comparisons.checks import decide
     from bayestwin.comparisons.explain.equivalence import hints
     from bayestwin.comparisons.settings import Settings
-    from bayestwin.comparisons.studies.equivalence import run_equivalence
+    from bayestwin.comparisons.studies.equivalence.check import run_equivalence
     from generator.pairs import generate, named_causes
 
     tally = Counter()

@@ -21,10 +21,11 @@ from arviz_stats.base import array_stats
 from measure import empty_caches, measure, tell, timed
 
 import bayestwin as bt
-from bayestwin.comparisons import derivation
-from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.backends.pymc.state import isolated
+from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.derivation.exact import PATIENT, Exact
+from bayestwin.comparisons.derivation.numerical.route import ReferenceRequest
 from generator import numerical, stars
 
 
@@ -38,8 +39,8 @@ def coverage(count=301, first=0, share=1.0, enough=0.0):
         try:
             with isolated():
                 survey = Survey(density_of(star.model), np.random.default_rng(seed))
-                work = float(share) * derivation.PATIENT
-                exact = derivation.Exact(survey, work, derivation.Request(float(enough)))
+                work = float(share) * PATIENT
+                exact = Exact(survey, work, ReferenceRequest(float(enough)))
         except ValueError as error:
             counts[family, "refused"] += 1
             print(seed, family, error, flush=True)

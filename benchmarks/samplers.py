@@ -17,12 +17,12 @@ from measure import empty_caches, measure, tell
 from scipy import special
 
 import bayestwin as bt
-from bayestwin.comparisons.backends.pymc.contenders import CONTENDERS, contender
+from bayestwin.comparisons.backends.pymc.contenders.names import CONTENDERS, contender
 from bayestwin.comparisons.backends.pymc.state import isolated
-from bayestwin.comparisons.claims import parse
+from bayestwin.comparisons.claims.parsing import parse
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.calibration.baselines import RULES, alarms
-from bayestwin.comparisons.studies.samplers import DEFAULT
+from bayestwin.comparisons.studies.samplers.about import DEFAULT
 from bayestwin.comparisons.studies.samplers.calls import call
 from bayestwin.comparisons.studies.samplers.suite import run_trials
 from bayestwin.comparisons.studies.samplers.targets import Meter, problem_named, problems_of

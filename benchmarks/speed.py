@@ -38,10 +38,10 @@ def ess_of_squares(draws, other):
 
 def ours(other):
     """`bt.check` is this call of the engine, which announces each stage as it begins."""
+    from bayestwin.api.result import Result
     from bayestwin.comparisons.case import Case
     from bayestwin.comparisons.engine import run_case
     from bayestwin.comparisons.settings import Settings
-    from bayestwin.result import Result
 
     case, began = Case(*problem(other)), {}
 
@@ -76,7 +76,7 @@ def rival(name, draws, other):
 
 def contend(name, draws, calls):
     imports = (
-        ["bayestwin.checking"] if name == "bayestwin" else ["pymc", "pymc.sampling.mcmc", name]
+        ["bayestwin.api.checking"] if name == "bayestwin" else ["pymc", "pymc.sampling.mcmc", name]
     )
     seconds, _ = timed(lambda: [__import__(module) for module in imports])
     runs = [

@@ -21,8 +21,8 @@ import bayestwin as bt
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.settings import Settings
-from bayestwin.comparisons.studies.steps import SWEEPS
 from bayestwin.comparisons.studies.steps.calls import Step
+from bayestwin.comparisons.studies.steps.check import SWEEPS
 from bayestwin.comparisons.studies.steps.functions import Functions
 from bayestwin.comparisons.studies.steps.prior import Prior
 from bayestwin.comparisons.studies.steps.trial import Plan, Trial

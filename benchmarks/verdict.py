@@ -15,15 +15,15 @@ import pymc as pm
 from scipy import signal, stats
 
 from bayestwin.analytic import fit_regression
-from bayestwin.calibrating import executor_for, run_jobs
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.catalogue import load
+from bayestwin.comparisons.catalogue.cases import load
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, olympic_basis, olympic_design
-from bayestwin.comparisons.claims import Variables, parse
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.claims.parsing import Variables, parse
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.calibration.study import NOMINAL, TESTS, Study
+from bayestwin.jobs.resuming import executor_for, run_jobs
 from bayestwin.models.regression import regression_model
 
 

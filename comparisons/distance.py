@@ -11,12 +11,12 @@ from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.checks import Estimate
-from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density.marginalised import Marginalised, numbers_in
 from bayestwin.comparisons.density.survey import Survey
-from bayestwin.comparisons.derivation import Exact, quickly
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.derivation.exact import Exact, quickly
 from bayestwin.comparisons.draws.bridge import bridge
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.estimates import estimates
 from bayestwin.comparisons.draws.moments import batch_means, mean_of
 from bayestwin.comparisons.outcome import Outcome

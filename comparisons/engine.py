@@ -28,8 +28,8 @@ from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check, Finding
 from bayestwin.comparisons.claims.protocol import NotADistribution
-from bayestwin.comparisons.density import DensityResult
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.density.whole_claim import DensityResult
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.confirmation import blames_sampler, second_stage
 from bayestwin.comparisons.draws.judge import judge
 from bayestwin.comparisons.draws.obtain import SamplerRun

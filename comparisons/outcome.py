@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Cause, Check, Verdict, decide
-from bayestwin.comparisons.claims import Entry
-from bayestwin.comparisons.derivation import Exact
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.claims.entry import Entry
+from bayestwin.comparisons.derivation.exact import Exact
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.exhibits import Exhibit
 from bayestwin.comparisons.explain import summary

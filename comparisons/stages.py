@@ -8,32 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check, Finding, decide
-from bayestwin.comparisons.claims import Entry, parse
-from bayestwin.comparisons.density import DensityResult, compare_density
-from bayestwin.comparisons.density.compare import holds_at, undecided
+from bayestwin.comparisons.claims.entry import Entry
+from bayestwin.comparisons.claims.parsing import parse
 from bayestwin.comparisons.density.evidence import ClaimedEvidence
+from bayestwin.comparisons.density.one_entry import holds_at, undecided
 from bayestwin.comparisons.density.prior_mass import PriorMass
 from bayestwin.comparisons.density.survey import Survey
-from bayestwin.comparisons.derivation import (
-    Exact,
-    NoExactRoute,
-    Request,
-    against,
-    derived_prior_mass,
-    quickly,
-)
-from bayestwin.comparisons.draws import Draws, obtain
+from bayestwin.comparisons.density.whole_claim import DensityResult, compare_density
+from bayestwin.comparisons.derivation import against
+from bayestwin.comparisons.derivation.exact import Exact, derived_prior_mass, quickly
+from bayestwin.comparisons.derivation.numerical.route import ReferenceRequest
+from bayestwin.comparisons.derivation.refusals import NoExactRoute
+from bayestwin.comparisons.draws import obtain
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.judge import LOST
 from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.draws.sampler import nuts_obstacle
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit
-from bayestwin.comparisons.explain import explain
 from bayestwin.comparisons.explain.derived import right_answer
+from bayestwin.comparisons.explain.hints import explain
 from bayestwin.comparisons.explain.sentences import worded
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import EVIDENCE_SHARE, EXTRAS_SHARE, Settings
@@ -245,9 +243,11 @@ def _agrees_with(subject: Subject) -> Callable[[Density], bool]:
     return agrees
 
 
-def _request(settings: Settings, progress: Callable[[str], None] = lambda _: None) -> Request:
+def _request(
+    settings: Settings, progress: Callable[[str], None] = lambda _: None
+) -> ReferenceRequest:
     finest = min(settings.mean_resolution, settings.variance_resolution)
-    return Request(min(REFERENCE_SHARE * finest, COARSEST_REFERENCE), progress)
+    return ReferenceRequest(min(REFERENCE_SHARE * finest, COARSEST_REFERENCE), progress)
 
 
 def _with_derived_claim(subject: Subject, exact: Exact) -> Subject:

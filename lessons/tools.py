@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.analytic.gaussian import Gaussian
-from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.backends.pymc.state import isolated
+from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, mauna_loa
 from bayestwin.comparisons.draws.sampler import first_run
 from bayestwin.comparisons.settings import QUICK as COARSE

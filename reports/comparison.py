@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayestwin.comparisons.claims import Entry, labels
-from bayestwin.comparisons.derivation import Exact
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.claims.entry import Entry, labels
+from bayestwin.comparisons.derivation.exact import Exact
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.estimates import Row
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.exhibits import (

@@ -12,8 +12,8 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
-from bayestwin.comparisons.claims import Entry
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.claims.entry import Entry
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.reports.comparison import MOST_ROWS, shown_of, spread_out
 from bayestwin.reports.drawing import STYLE, legend_below, plain

@@ -15,7 +15,7 @@ from bayestwin.comparisons.exhibits import (
     Picture,
     Table,
 )
-from bayestwin.comparisons.studies.equivalence import Equivalence
+from bayestwin.comparisons.studies.equivalence.check import Equivalence
 from bayestwin.reports.sections import described
 
 MOST_ROWS, MOST_PANELS = 12, 6

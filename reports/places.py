@@ -5,7 +5,8 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from bayestwin.comparisons.claims import MAX_DIMENSION, labels
+from bayestwin.comparisons.claims.entry import labels
+from bayestwin.comparisons.claims.parsing import MAX_DIMENSION
 from bayestwin.comparisons.exhibits import Exhibit, Picture, Table
 from bayestwin.comparisons.outcome import Outcome
 
@@ -21,7 +22,7 @@ def places_of(outcome: Outcome) -> dict[str, str]:
         shapes[name], axes = shape, density.structure.coordinates(name)  # type: ignore[union-attr]
         lengths = tuple(0 if values is None else len(values) for _, values in axes)
         if axes and lengths == shape and max(shape) <= MAX_DIMENSION:
-            named = ([f"{dim} {value}" for value in values] for dim, values in axes)
+            named = ([f"{dim} {value}" for value in values or ()] for dim, values in axes)
             inputs.setdefault(name, [", ".join(place) for place in product(*named)])
     return {
         label: place

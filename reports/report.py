@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin.comparisons.catalogue import CASES
+from bayestwin.comparisons.catalogue.cases import CASES
 from bayestwin.comparisons.checks import worst
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.settings import Settings

@@ -13,8 +13,8 @@ from markupsafe import Markup
 from bayestwin.comparisons.backends.pymc.description import description
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Cause, Verdict
-from bayestwin.comparisons.derivation import Exact
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.derivation.exact import Exact
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.estimates import estimates
 from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.exhibits import Table

@@ -63,7 +63,7 @@ def shared_structures(fingerprint):
     from bayestwin.comparisons.backends.pymc import native
     from bayestwin.comparisons.studies.samplers.targets import problem_named
 
-    programs = [problem_named(name).density.total for name in COMPILED]
+    programs = [problem_named(name).density.programs.total for name in COMPILED]
     return {fingerprint(program, native._numbers(program)) for program in programs}
 
 
@@ -130,7 +130,7 @@ def start():
 @pytest.fixture
 def cli(monkeypatch, capsys, tmp_path):
     """Run the command line in this process, which has already imported PyMC."""
-    from bayestwin.cli import main
+    from bayestwin.cli.main import main
 
     def run(*arguments):
         monkeypatch.chdir(tmp_path)

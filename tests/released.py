@@ -22,7 +22,7 @@ from manual import code_of, programs_in, run_program
 from scipy import stats
 
 import bayestwin as bt
-from bayestwin.cli import app
+from bayestwin.cli.main import app
 
 RELEASES = Path(__file__).with_name("releases")
 # Some numbers come from an optimiser, which stops sooner or later as round-off falls.

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from bayestwin.cli import options, terminal
-from bayestwin.comparisons.catalogue import load, require_known
+from bayestwin.comparisons.catalogue.cases import load, require_known
 from bayestwin.comparisons.settings import Settings
 from bayestwin.reports.publish import require_report_room
 
@@ -26,8 +26,8 @@ def calibrate(
     require_known(case)
     require_report_room(out, figures=figures)
 
-    from bayestwin.calibrating import executor_for, run_jobs
     from bayestwin.comparisons.studies.calibration.study import Study
+    from bayestwin.jobs.resuming import executor_for, run_jobs
     from bayestwin.reports.sections import section
 
     settings = options.settings_from(seed, options.SamplerName.nutpie, quick, Settings.max_seconds)

@@ -12,8 +12,8 @@ import typer
 
 from bayestwin.cli import options, terminal
 from bayestwin.comparisons.settings import Settings
+from bayestwin.jobs.workers import WORKERS, each_alone
 from bayestwin.reports.publish import draws_file, require_report_room
-from bayestwin.workers import WORKERS, each_alone
 
 if TYPE_CHECKING:
     from bayestwin.reports.sections import Section

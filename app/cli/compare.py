@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from bayestwin.cli import options, terminal
-from bayestwin.comparisons.backends.pymc.contenders import CONTENDERS, full_name
+from bayestwin.comparisons.backends.pymc.contenders.names import CONTENDERS, full_name
 from bayestwin.comparisons.settings import Settings
-from bayestwin.comparisons.studies.samplers import DEFAULT, TARGETS, require_known
+from bayestwin.comparisons.studies.samplers.about import DEFAULT, TARGETS, require_known
 from bayestwin.reports.publish import require_report_room
 
 SAMPLERS = f"Your own, as file.py:function, or any of: {', '.join(CONTENDERS)}."
@@ -34,9 +34,9 @@ def compare(
     grounds = dict(map(_target, target or DEFAULT))
     require_report_room(out, figures=figures)
 
-    from bayestwin.calibrating import executor_for, resumed
-    from bayestwin.comparing import Match, play, require_usable, source_of
     from bayestwin.comparisons.studies.league import league
+    from bayestwin.jobs.matches import Match, play, require_usable, source_of
+    from bayestwin.jobs.resuming import executor_for, resumed
     from bayestwin.reports.sections import section
 
     require_usable(list(players.values()), list(grounds.values()))

@@ -18,16 +18,16 @@ def derive(
         raise ValueError(f"There is no file {file}. Give a Python file.")
     require_report_room(out, figures=figures)
 
+    from bayestwin.api.deriving import derive as derive_posterior
     from bayestwin.cli.files import case_of, execute, require
-    from bayestwin.comparisons import derivation
-    from bayestwin.deriving import as_outcome
+    from bayestwin.reports.derived import as_outcome
     from bayestwin.reports.sections import section
 
     with terminal.progress() as progress:
         defined = execute(file)
         require(file, defined, "model")
         progress("deriving")
-        exact = derivation.derive(defined["model"], progress)
+        exact = derive_posterior(defined["model"], progress)
         case = case_of(file, defined, defined["model"], 0.0)
         part = section(as_outcome(file.stem, case, exact), figures=figures)
     terminal.say(str(exact))

@@ -41,10 +41,10 @@ def equivalent(
             raise ValueError(f"{file} is not a .py or a .stan file. Give one of those.")
     require_report_room(out, figures=figures)
 
-    from bayestwin import equivalence
-    from bayestwin.comparisons.backends.stan import read_data
+    from bayestwin.api import equivalence
+    from bayestwin.comparisons.backends.stan.density import read_data
     from bayestwin.comparisons.exhibits import Listing
-    from bayestwin.comparisons.studies.equivalence import run_equivalence
+    from bayestwin.comparisons.studies.equivalence.check import run_equivalence
     from bayestwin.reports.sections import section
 
     if not quick:
@@ -83,8 +83,8 @@ def _defined_in(file: Path, data: Any) -> dict[str, Any]:
     import numpy as np
 
     from bayestwin.cli.files import execute, require
-    from bayestwin.comparisons.backends import from_numpyro
-    from bayestwin.comparisons.backends.stan import from_stan
+    from bayestwin.comparisons.backends.reading import from_numpyro
+    from bayestwin.comparisons.backends.stan.density import from_stan
 
     if file.suffix == ".stan":
         return {"model": from_stan(file, data)}

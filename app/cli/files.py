@@ -14,8 +14,9 @@ from typing import Any
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.settings import QUICK, Settings
-from bayestwin.comparisons.studies.formulas import TRIALS, Formula, run_formula
-from bayestwin.comparisons.studies.steps import Request, run_steps
+from bayestwin.comparisons.studies.formulas.check import TRIALS, run_formula
+from bayestwin.comparisons.studies.formulas.formula import Formula
+from bayestwin.comparisons.studies.steps.check import StepsToCheck, run_steps
 from bayestwin.reports.sections import Section, section
 
 
@@ -60,7 +61,7 @@ def _check_steps(
     progress: Callable[[str], None],
 ) -> Section:
     require(file, defined, "model", "step")
-    request = Request(defined["step"], defined.get("integrated_out", ()))
+    request = StepsToCheck(defined["step"], defined.get("integrated_out", ()))
     case = case_of(file, defined, defined["model"], 0.0)
     outcome, resolution = run_steps(name, case, request, settings, progress)
     is_complete = resolution is not None and math.isfinite(resolution.variance)

@@ -132,12 +132,12 @@ def fit(
     }
     require_report_room(out, ["predictions.csv", *(["fit.nc"] if save_draws else [])], figures)
 
-    from bayestwin import fitting
+    from bayestwin.fitting.fit import fit as fit_table
     from bayestwin.reports.sections import section
 
     passed |= {"model": model.value, "sampler": sampler.value, "predict": _points(predict, len(x))}
     with terminal.progress() as progress:
-        fit = fitting.fit(**passed, **(QUICK if quick else {}), progress=progress)  # type: ignore[arg-type]
+        fit = fit_table(**passed, **(QUICK if quick else {}), progress=progress)  # type: ignore[arg-type]
         progress("drawing")
         sections = [section(fit._outcome, save_draws, figures)]
     terminal.say("\n".join([*fit.notes, ""]))

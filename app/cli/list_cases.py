@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from bayestwin.cli import terminal
-from bayestwin.comparisons.catalogue import CASES, parameters_of
+from bayestwin.comparisons.catalogue.cases import CASES, parameters_of
 
 
 def list_cases(

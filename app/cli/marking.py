@@ -12,15 +12,15 @@ import numpy as np
 from scipy import special, stats
 
 from bayestwin.cli.files import case_of, execute, require
-from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.pymc.state import isolated
+from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.claims import Entry, Variables, parts_of
-from bayestwin.comparisons.claims.entry import Part
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.claims.entry import Entry, Part
+from bayestwin.comparisons.claims.parsing import Variables, parts_of
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.sampler import Sampler
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.explain.rounding import rounded_numbers

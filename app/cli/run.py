@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bayestwin.cli import options, terminal
-from bayestwin.comparisons import catalogue
+from bayestwin.comparisons.catalogue.cases import CASES, load, require_known, share_out
 from bayestwin.comparisons.settings import Settings
+from bayestwin.jobs.workers import WORKERS, processes
 from bayestwin.reports.publish import require_report_room
-from bayestwin.workers import WORKERS, processes
 
 if TYPE_CHECKING:
     from bayestwin.reports.sections import Section
@@ -33,12 +33,12 @@ def run(
     figures: options.Figures = None,
 ) -> None:
     """Check the lectures' closed forms against their PyMC twins, and write a report."""
-    names = list(dict.fromkeys(cases or catalogue.CASES))
+    names = list(dict.fromkeys(cases or CASES))
     for name in names:
-        catalogue.require_known(name)
+        require_known(name)
     settings = options.settings_from(seed, sampler, quick, max_seconds)
     require_report_room(out, [f"{name}.nc" for name in names if save_draws], figures)
-    values = catalogue.share_out(names, _pairs(changes or []))
+    values = share_out(names, _pairs(changes or []))
     with terminal.progress() as progress:
         sections = run_cases(values, settings, save_draws, figures, progress)
     terminal.finish(out, sections, settings)
@@ -109,7 +109,7 @@ def run_one(
 
     try:
         with interpreted():
-            case = catalogue.load(name, **values)
+            case = load(name, **values)
         outcome = run_case(name, case, settings, progress=progress)
         progress("drawing")
         return section(outcome, save_draws, figures)

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from bayestwin.cli import options, terminal
+from bayestwin.jobs.workers import WORKERS, processes
 from bayestwin.lessons.course import NAMES, choose
-from bayestwin.workers import WORKERS, processes
 
 
 def teach(

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayestwin import tables
 from bayestwin.analytic.normals import Normals
 from bayestwin.comparisons.exhibits import Exhibit, Note, Table
 from bayestwin.fitting.fitted import TAILS, Fitted, Observations
-from bayestwin.tables import Column, Columns, Dialect, Sheet, dates
+from bayestwin.tables import dates, reading
+from bayestwin.tables.layout import Column, Sheet
+from bayestwin.tables.reading import Columns, Dialect
 
 FILE = "predictions.csv"
 GRID, MOST_DEFAULT_ROWS, MOST_DATES = 201, 1000, 5000
@@ -32,7 +33,7 @@ def points(given: Any, inputs: Columns, dialect: Dialect, forecast: bool = False
         return Columns(_default(inputs, forecast), 0, None)
     names = [str(column.name) for column in inputs.values]
     if isinstance(given, pd.DataFrame) or is_file_name(given):
-        sheet = tables.load(given, names, dialect)
+        sheet = reading.load(given, names, dialect)
     else:  # Typed points always have a decimal point, and no codes for a missing value.
         sheet, dialect = _listed(given, names), replace(dialect, decimal=None, missing=())
     wanted = _matching(sheet, names)
@@ -43,7 +44,7 @@ def points(given: Any, inputs: Columns, dialect: Dialect, forecast: bool = False
         form = None
     dated = [column.dtype.kind == "M" for column in inputs.values]
     try:
-        taken = tables.take(sheet, wanted, dated, replace(dialect, date_format=form))
+        taken = reading.take(sheet, wanted, dated, replace(dialect, date_format=form))
     except ValueError as error:
         raise ValueError(f"In the points given: {error}") from error
     for column, name, is_date in zip(taken.values, names, dated, strict=True):

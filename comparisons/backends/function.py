@@ -16,13 +16,10 @@ import numpy as np
 from scipy import special
 
 from bayestwin.analytic.distribution import EPSILON, Array
-from bayestwin.comparisons.backends.precision import disturbed
-from bayestwin.comparisons.backends.protocol import (
-    Density,
-    PointFunctions,
-    Values,
-    impossible_if_nan,
-)
+from bayestwin.comparisons.backends.capabilities import PointFunctions
+from bayestwin.comparisons.backends.coordinates import jittered
+from bayestwin.comparisons.backends.precision import perturb
+from bayestwin.comparisons.backends.protocol import Density, Values, impossible_if_nan
 from bayestwin.comparisons.backends.structure import Structure
 
 # One call of a short NumPy function takes about as long as computing this many numbers in bulk.
@@ -98,13 +95,13 @@ class FunctionDensity(Density):
         """The function is never called outside its bounds."""
         inside = np.asarray(np.isfinite(self.positions(points)).all(axis=1))
         if self._is_perturbed:
-            points = {name: disturbed(x, self.epsilon) for name, x in points.items()}
+            points = {name: perturb(x, self.epsilon) for name, x in points.items()}
             inside &= np.isfinite(self.positions(points)).all(axis=1)
         heights = np.full(len(inside), -np.inf)
         for row in np.flatnonzero(inside):
             heights[row] = self._at({name: points[name][row].copy() for name in self.free})
         if self._is_perturbed:
-            heights = disturbed(heights, self.epsilon)
+            heights = perturb(heights, self.epsilon)
         return impossible_if_nan(heights)[:, None]
 
     @cached_property
@@ -119,20 +116,17 @@ class FunctionDensity(Density):
     def cost(self) -> float:
         return CALL_COST + len(self.start)
 
-    def functions(self) -> PointFunctions:
+    def point_functions(self) -> PointFunctions:
         """With a gradient by central differences, which is good enough to guide a sampler."""
 
         def grads(rows: Array) -> Array:
             steps = (STEP * (1 + np.abs(rows)))[:, None] * np.eye(rows.shape[1])
             ahead, behind = (
-                self.unconstrained(np.concatenate(rows[:, None] + each)) for each in (steps, -steps)
+                self.log_density(np.concatenate(rows[:, None] + each)) for each in (steps, -steps)
             )
             return (ahead - behind).reshape(rows.shape) / (2 * steps.sum(axis=1))
 
-        def logp(x: Array) -> float:
-            return float(self.unconstrained(x[None])[0])
-
-        return PointFunctions(logp, lambda x: grads(x[None])[0], self.unconstrained, grads)
+        return PointFunctions.of_rows(self.log_density, grads)
 
     def _at(self, point: Mapping[str, Any]) -> float:
         try:
@@ -145,7 +139,7 @@ class FunctionDensity(Density):
     def _first_result(self) -> np.dtype:
         """The floating-point type that the function returns. Raises ValueError if it never gives
         one number, at the start or at a few points about it."""
-        positions = np.vstack([self.start, self.jittered(16, np.random.default_rng(0))])
+        positions = np.vstack([self.start, jittered(self, 16, np.random.default_rng(0))])
         points, errors = self.values(positions), []
         for row in range(len(positions)):
             point = {name: points[name][row].copy() for name in self.free}

@@ -6,7 +6,7 @@ import copy
 import inspect
 import textwrap
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from math import prod
@@ -15,15 +15,24 @@ from typing import Any
 import jax
 import numpy as np
 from jax import numpy as jnp
+from numpy.typing import ArrayLike
 from numpyro import distributions, handlers, infer
 from numpyro.distributions.transforms import IdentityTransform, biject_to
 from numpyro.infer.util import compute_log_probs, potential_energy
 
 from bayestwin.analytic.distribution import EPSILON, Array
-from bayestwin.comparisons.backends.precision import came_back, disturbed, was_single
+from bayestwin.comparisons.backends.capabilities import (
+    DataKey,
+    Gradient,
+    Limits,
+    Variant,
+    scale_variants,
+)
+from bayestwin.comparisons.backends.coordinates import discrete_mask, starts_of
+from bayestwin.comparisons.backends.precision import came_back, perturb, was_single
 from bayestwin.comparisons.backends.protocol import Density, Values, impossible_if_nan
-from bayestwin.comparisons.backends.sampling import CHAINS, Chains, Method, Request, tuning_for
-from bayestwin.comparisons.backends.structure import PriorKind, Structure, Variant, scale_variants
+from bayestwin.comparisons.backends.sampling import CHAINS, Chains, Method, RunRequest, tuning_for
+from bayestwin.comparisons.backends.structure import PriorKind, Structure
 
 # JAX compiles a function again for each size of batch, so all batches have one size: at most this
 # many points, and about this much work.
@@ -74,7 +83,7 @@ class NumPyroDensity(Density):
         # Arrays that were made before double precision was switched on have been rounded.
         with _in_double():
             constants = jax.make_jaxpr(self._height)(self.start).consts
-        given = [*constants, *self.structure.data.values()]
+        given = [*constants, *self.data().values()]
         self.epsilon = float(np.finfo(np.float32).eps) if any(map(was_single, given)) else EPSILON
 
     def __repr__(self) -> str:
@@ -114,11 +123,13 @@ class NumPyroDensity(Density):
         return "" if name in self.integers else _plain_name(_bijection(self.sites[name]))
 
     def terms(self, points: Values) -> Array:
-        given = {name: self._shaken(x) for name, x in self.free_in(points).items()}
-        return impossible_if_nan(self._shaken(self.batched("terms", self._terms, given)))
+        given = {name: self._if_perturbed(x) for name, x in self.free_in(points).items()}
+        return impossible_if_nan(self._if_perturbed(self.batched("terms", self._terms, given)))
 
-    def unconstrained(self, positions: Array) -> Array:
-        heights = self._shaken(self.batched("height", self._height, self._shaken(positions)))
+    def log_density(self, positions: Array) -> Array:
+        heights = self._if_perturbed(
+            self.batched("height", self._height, self._if_perturbed(positions))
+        )
         return impossible_if_nan(np.where(np.isfinite(positions).all(axis=1), heights, np.nan))
 
     @cached_property
@@ -130,12 +141,9 @@ class NumPyroDensity(Density):
     @cached_property
     def cost(self) -> float:  # type: ignore[override]
         arrays = [site["value"] for site in self.sites.values() if site["type"] != "plate"]
-        return NUMBER_COST * sum(map(np.size, arrays)) + sum(
-            map(np.size, self.structure.data.values())
-        )
+        return NUMBER_COST * sum(map(np.size, arrays)) + sum(map(np.size, self.data().values()))
 
-    @property
-    def gradient(self) -> Callable[[Array], Array]:
+    def gradient(self) -> Gradient:
         return lambda positions: self.batched("gradient", jax.grad(self._height), positions)
 
     def simulate(
@@ -154,8 +162,56 @@ class NumPyroDensity(Density):
         return dict(points)
 
     def samplers(self, kind: str) -> Iterator[Method]:
-        if not self.discrete.any():
+        if not discrete_mask(self).any():
             yield Method("NumPyro's NUTS", self._sample, interruptible=False)
+
+    def data(self) -> dict[DataKey, Array]:
+        """The model's arguments."""
+        given = self.arguments.arguments
+        arrays = {
+            k: x for k, x in given.items() if hasattr(x, "dtype") or isinstance(x, list | float)
+        }
+        with suppress(ValueError):  # A list need not be an array.
+            return {
+                k: np.asarray(x) for k, x in arrays.items() if np.asarray(x).dtype.kind in "fiub"
+            }
+        return {}
+
+    def with_data(self, data: Mapping[DataKey, ArrayLike]) -> Density:
+        arguments = copy.copy(self.arguments)
+        given = {name: np.asarray(x, self.data()[name].dtype) for name, x in data.items()}
+        arguments.arguments = {**arguments.arguments, **given}
+        return NumPyroDensity(self.function, arguments)
+
+    def variants(self, term: str, limits: Sequence[Limits]) -> Iterator[Variant]:
+        own = _core(self.sites[term]["fn"])
+
+        def changed(key: Any, change: Callable[[Any], Any]) -> Callable[[Values], Array]:
+            def height(point: Values) -> Any:
+                site = self.trace_at(point)[term]
+                return change(_core(site["fn"])).log_prob(site["value"]).sum()
+
+            return lambda x: self.batched((term, key), height, self.free_in(x))
+
+        is_truncated = hasattr(own, "base_dist") and "Truncated" in type(own).__name__
+        if is_truncated:
+            yield Variant("untruncated", changed("untruncated", lambda fn: fn.base_dist))
+        elif isinstance(own, distributions.LeftTruncatedDistribution.supported_types):
+            for ends in limits:
+                low, high = (end if np.isfinite(end) else None for end in ends)
+                cut = lambda fn, a=low, b=high: distributions.TruncatedDistribution(fn, a, b)  # noqa: E731
+                yield Variant("truncated", changed(ends, cut))
+        if type(own).__name__ in SCALES:
+            attribute, role = SCALES[type(own).__name__]
+
+            def raised(power: float) -> Callable[[Values], Array]:
+                def change(fn: Any) -> Any:
+                    given = {name: getattr(fn, name) for name in fn.arg_constraints}
+                    return type(fn)(**given | {attribute: given[attribute] ** power})
+
+                return changed(power, change)
+
+            yield from scale_variants(role, raised)
 
     # The rest is for this file.
 
@@ -187,8 +243,8 @@ class NumPyroDensity(Density):
     def _run(self) -> None:
         self.function(*self.arguments.args, **self.arguments.kwargs)
 
-    def _shaken(self, numbers: Array) -> Array:
-        return disturbed(numbers, self.epsilon) if self._is_perturbed else numbers
+    def _if_perturbed(self, numbers: Array) -> Array:
+        return perturb(numbers, self.epsilon) if self._is_perturbed else numbers
 
     def _typed(self, point: Values) -> dict[str, Any]:
         return {k: x.astype(int) if k in self.integers else x for k, x in point.items()}
@@ -227,14 +283,14 @@ class NumPyroDensity(Density):
         return jnp.array([_if_listed(trace[name], terms[name]) for name in self.term_names])
 
     def _height(self, position: Any) -> Any:
-        if self.discrete.any():
+        if discrete_mask(self).any():
             point, jacobians = self._constrained(position)
             return self._terms(point).sum() + jacobians.sum()
         return -potential_energy(handlers.seed(self._run, 0), (), {}, self._parts(position))
 
-    def _sample(self, request: Request) -> Chains:
+    def _sample(self, request: RunRequest) -> Chains:
         is_dense, acceptance = tuning_for(len(self.start), request)
-        starts = self.starts[np.arange(CHAINS) % len(self.starts)]
+        starts = np.resize(starts_of(self), (CHAINS, len(self.start)))
         with _in_double():
             nuts = infer.NUTS(
                 self._run,
@@ -287,66 +343,11 @@ class NumPyroStructure(Structure):
             if site.get("is_observed") and not isinstance(_core(site["fn"]), distributions.Unit)
         }
 
-    def depends_on(self, names: Collection[str]) -> list[str]:
-        is_free = set(names) <= set(self.density.free)
-        return super().depends_on(names) if is_free else self.density.free
-
     @property
     def approximation(self) -> float:
         sites = [self.density.sites[name] for name in self.density.term_names]
         count = sum(np.size(site["value"]) for site in sites if _uses_betaln(site["fn"]))
         return BETALN_ERROR * count
-
-    @property
-    def data(self) -> dict[Any, Array]:
-        """The model's arguments."""
-        given = self.density.arguments.arguments
-        arrays = {
-            k: x for k, x in given.items() if hasattr(x, "dtype") or isinstance(x, list | float)
-        }
-        with suppress(ValueError):  # A list need not be an array.
-            return {
-                k: np.asarray(x) for k, x in arrays.items() if np.asarray(x).dtype.kind in "fiub"
-            }
-        return {}
-
-    def with_data(self, data: Mapping[Any, Any] | None) -> Density:
-        if not data:
-            return self.density
-        arguments = copy.copy(self.density.arguments)
-        given = {name: np.asarray(x, self.data[name].dtype) for name, x in data.items()}
-        arguments.arguments = {**arguments.arguments, **given}
-        return NumPyroDensity(self.density.function, arguments)
-
-    def variants(self, term: str, limits: Sequence[tuple[float, float]]) -> Iterator[Variant]:
-        own = _core(self.density.sites[term]["fn"])
-
-        def changed(key: Any, change: Callable[[Any], Any]) -> Callable[[Values], Array]:
-            def height(point: Values) -> Any:
-                site = self.density.trace_at(point)[term]
-                return change(_core(site["fn"])).log_prob(site["value"]).sum()
-
-            return lambda x: self.density.batched((term, key), height, self.density.free_in(x))
-
-        is_truncated = hasattr(own, "base_dist") and "Truncated" in type(own).__name__
-        if is_truncated:
-            yield Variant("untruncated", changed("untruncated", lambda fn: fn.base_dist))
-        elif isinstance(own, distributions.LeftTruncatedDistribution.supported_types):
-            for ends in limits:
-                low, high = (end if np.isfinite(end) else None for end in ends)
-                cut = lambda fn, a=low, b=high: distributions.TruncatedDistribution(fn, a, b)  # noqa: E731
-                yield Variant("truncated", changed(ends, cut), limits=ends)
-        if type(own).__name__ in SCALES:
-            attribute, role = SCALES[type(own).__name__]
-
-            def raised(power: float) -> Callable[[Values], Array]:
-                def change(fn: Any) -> Any:
-                    given = {name: getattr(fn, name) for name in fn.arg_constraints}
-                    return type(fn)(**given | {attribute: given[attribute] ** power})
-
-                return changed(power, change)
-
-            yield from scale_variants(role, raised)
 
 
 @contextmanager

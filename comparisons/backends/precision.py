@@ -1,4 +1,4 @@
-"""Round-off in a model's numbers: seeing how much there is, and what it does."""
+"""The precision of a model's numbers: seeing what it is, and moving them within it."""
 
 from typing import Any
 
@@ -19,15 +19,15 @@ def was_single(numbers: Any) -> bool:
     return bool(long and (numbers == numbers.astype(np.float32)).all())
 
 
-def disturbed(value: Any, epsilon: float) -> Any:
+def perturb(value: Any, epsilon: float) -> Any:
     """Move fractions by a few units of round-off. Equal numbers stay equal."""
     if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
         return value
     value = value.astype(float)
     with np.errstate(invalid="ignore"):
         wave = np.cos(1e3 * np.frexp(value)[0])
-        shaken = value * (1 + epsilon * (np.sign(wave) + wave))
-    return np.where(value == value.round(), value, shaken)
+        moved = value * (1 + epsilon * (np.sign(wave) + wave))
+    return np.where(value == value.round(), value, moved)
 
 
 def came_back(given: Array, positions: Array, back: Array, slack: float = 0.0) -> np.ndarray:

@@ -17,7 +17,7 @@ TARGET_ACCEPT, CAREFUL_ACCEPT = 0.9, 0.99
 
 
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
     """So many `draws` a chain. After `seconds`, a sampler returns what it has, or raises
     TimeoutError if that is too little to use. If `careful`, it takes smaller steps."""
 
@@ -41,10 +41,10 @@ class Method:
     nothing can be saved from a run that is cut short."""
 
     title: str
-    run: Callable[[Request], Chains]
+    run: Callable[[RunRequest], Chains]
     interruptible: bool = True
 
 
-def tuning_for(size: int, request: Request) -> tuple[bool, float]:
+def tuning_for(size: int, request: RunRequest) -> tuple[bool, float]:
     """Whether NUTS should learn correlations in so many dimensions, and its acceptance rate."""
     return size <= MANY, CAREFUL_ACCEPT if request.careful else TARGET_ACCEPT

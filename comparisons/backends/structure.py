@@ -1,41 +1,18 @@
-"""What is known of how a model is put together. This is an optional capability of a density."""
+"""What is known of how a model is put together. It may be nothing."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-
-if TYPE_CHECKING:
-    from bayestwin.comparisons.backends.protocol import Density, Values
+from bayestwin.comparisons.backends.coordinates import mask_of
+from bayestwin.comparisons.backends.protocol import Density, Values
 
 # What is known of a prior's integral: it is 1, it is infinite, or neither is known.
 PriorKind = Literal["normalised", "improper", "unknown"]
-# By what a family calls its scale, the powers of it that people give in its place: a variance or a
-# precision for an sd, either way round, and a rate for a scale.
-MISTAKEN_POWERS = {"sd": (2, 0.5, -2, -0.5, -1), "scale": (-1, 2, 0.5), "rate": (-1,)}
-
-
-@dataclass(frozen=True)
-class Variant:
-    """A term as it would be with one thing changed. `term` gives its value at points. The `kind` is
-    "truncated" to `limits`, "untruncated", or the name of a scale that is raised to `power`."""
-
-    kind: str
-    term: Callable[[Values], Array]
-    power: float = 1.0
-    limits: tuple[float, float] = (-np.inf, np.inf)
-
-
-def scale_variants(
-    role: str, raised: Callable[[float], Callable[[Values], Array]]
-) -> Iterator[Variant]:
-    for power in MISTAKEN_POWERS[role]:
-        yield Variant(role, raised(power), power)
 
 
 class Structure:
@@ -45,6 +22,9 @@ class Structure:
     language = "python"
     # If not, the columns of the density's `jacobians` are right only in their sum.
     has_separate_jacobians = True
+    # Whether it has a recursion, as a time series does. The gradient of one takes several times as
+    # long as the recursion itself, both to compile and to run.
+    has_loops = False
 
     def __init__(self, density: Density) -> None:
         self.density = density
@@ -60,18 +40,12 @@ class Structure:
     def prior_kind(self, name: str) -> PriorKind:
         return "unknown"
 
-    def coordinates(self, name: str) -> list[tuple[str, Any]]:
+    def coordinates(self, name: str) -> list[tuple[str, Sequence[Hashable] | None]]:
         """A variable's named dimensions, each with its labels or None."""
         return []
 
     @property
     def observed(self) -> Mapping[str, Array]:
-        return {}
-
-    @property
-    def data(self) -> Mapping[Any, Array]:
-        """The arrays that `with_data` can replace. A key that is not a name stands for an array
-        that is written into the model."""
         return {}
 
     @property
@@ -96,7 +70,8 @@ class Structure:
 
     def depends_on(self, names: Collection[str]) -> list[str]:
         """The free variables that fix these ones: themselves, or a Deterministic's parents."""
-        return [name for name in self.density.free if name in names]
+        free = self.density.free
+        return [name for name in free if name in names] if set(names) <= set(free) else free
 
     def variables_in(self, term: str) -> Collection[str]:
         """The free variables on which a term may depend."""
@@ -112,7 +87,7 @@ class Structure:
         density = self.density
         positions = density.positions(points)
         jacobians = density.jacobians(positions)[:, np.isin(density.free, names)]
-        inside = np.isfinite(positions[:, density.mask(names)]).all(axis=1)
+        inside = np.isfinite(positions[:, mask_of(density, names)]).all(axis=1)
         return np.asarray(inside), jacobians.sum(axis=1)
 
     def pointwise(self, points: Values, name: str) -> Array:
@@ -133,21 +108,6 @@ class Structure:
     def without(self, names: Collection[str]) -> Density | None:
         """With these variables or potentials left out. None if that leaves no free variable."""
         return None if names else self.density
-
-    def with_data(self, data: Mapping[Any, Any] | None) -> Density:
-        """The same model, with other values for its data or observed variables of these names."""
-        if data:
-            raise ValueError("This kind of model cannot be given other data.")
-        return self.density
-
-    def variants(self, term: str, limits: Sequence[tuple[float, float]]) -> Iterator[Variant]:
-        """Other ways in which a term is often written by mistake. It may be truncated to each of
-        these `limits`."""
-        return iter(())
-
-    def without_jitter(self) -> Density | None:
-        """The same model without the jitter that its library adds by default, if it has any."""
-        return None
 
     @property
     def _variables(self) -> set[str]:

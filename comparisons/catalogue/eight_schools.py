@@ -8,7 +8,7 @@ import numpy as np
 
 from bayestwin.analytic.eight_schools import Schools
 from bayestwin.analytic.quadrature import Quadrature
-from bayestwin.comparisons.backends import density_of
+from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.catalogue.data import SCHOOL_EFFECTS, SCHOOL_ERRORS
 from bayestwin.comparisons.catalogue.drawing import thinned

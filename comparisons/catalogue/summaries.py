@@ -8,7 +8,7 @@ from arviz_stats.base import array_stats
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Check, identity
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.health import examine
 
 SEVERITY = ("pass", "skipped", "doubt", "fail")

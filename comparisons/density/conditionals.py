@@ -11,7 +11,7 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import Values
-from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density.marginalised import Marginalised
 from bayestwin.comparisons.density.probes import PLAUSIBLE, SAFE_MASS, log_density
 from bayestwin.comparisons.density.survey import Survey
@@ -48,8 +48,8 @@ def screen(
     wanted = min(wanted, survey.affordable((DRAWN + 3) * target.relative_cost))
     settings = _settings(survey, entry, max(int(wanted), USUAL))
     given, own = density.computed(settings, entry.given), entry.pack(settings)
-    heights = density.unconstrained(density.positions(settings))
-    usual = np.median(density.unconstrained(survey.particles))
+    heights = density.log_density(density.positions(settings))
+    usual = np.median(density.log_density(survey.particles))
     rows, values, claims = [], [], []
     for row in range(len(own)):
         try:

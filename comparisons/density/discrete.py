@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.capabilities import simulate
+from bayestwin.comparisons.backends.coordinates import discrete_mask
 from bayestwin.comparisons.backends.protocol import Density
 
 # Values are tried at least this far past those seen. `every_value` goes at most FURTHEST from one.
@@ -33,7 +35,7 @@ def every_value(
 ) -> Array:
     """Possible positions with one discrete number of `base` changed, about `count` being tried.
     Each also comes with the later variables drawn anew, since a rare value may move them far."""
-    reach = int(np.clip(count / (2 * density.discrete.sum()), 1, FURTHEST))
+    reach = int(np.clip(count / (2 * discrete_mask(density).sum()), 1, FURTHEST))
     parts = []
     for order, (name, span) in enumerate(density.spans.items()):
         if name not in density.integers:
@@ -49,9 +51,9 @@ def every_value(
         parts.append(rows)
         if len(rows) and (later := density.free[order + 1 :]):
             copies = rows.repeat(int(np.clip(count / len(rows) / 4, 1, REDRAWS)), axis=0)
-            parts.append(density.positions(density.simulate(density.values(copies), later, rng)))
+            parts.append(density.positions(simulate(density, density.values(copies), later, rng)))
     positions = np.vstack(parts)
-    return positions[np.isfinite(density.unconstrained(positions))]
+    return positions[np.isfinite(density.log_density(positions))]
 
 
 def ranges(density: Density, seen: Array, most: int) -> list[DiscreteRange] | None:

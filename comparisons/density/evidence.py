@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from bayestwin.comparisons.checks import Check, Finding, Status
-from bayestwin.comparisons.density.compare import OVER_SHAKE
+from bayestwin.comparisons.density.one_entry import OVER_SHAKE
 from bayestwin.comparisons.density.prior_mass import PriorMass
 from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.settings import EVIDENCE_SHARE, Settings

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import MOST_HELD, Density, Values
-from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density.summation import Summation
 
 # What it costs to call a user's conditional and build its distribution, in numbers computed.

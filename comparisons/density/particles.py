@@ -9,6 +9,13 @@ import numpy as np
 from scipy.special import softmax
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.capabilities import simulate
+from bayestwin.comparisons.backends.coordinates import (
+    affordable_points,
+    discrete_mask,
+    jittered,
+    starts_of,
+)
 from bayestwin.comparisons.backends.protocol import Density, impossible_if_nan
 
 MOST_PARTICLES, FEWEST_PARTICLES = 4000, 32
@@ -27,10 +34,10 @@ def prior_positions(density: Density, count: int, rng: np.random.Generator) -> A
     """Draws from the prior. A variable that cannot be drawn, or whose draw has no position (because
     it is out of order, say, or has rounded onto a bound), is spread about its initial position."""
     reach = WIDEST_SPREAD ** (rng.random((count, 1)) ** 2)
-    spread = density.start + reach * (density.jittered(count, rng) - density.start)
-    near = density.jittered(count, rng)
+    spread = density.start + reach * (jittered(density, count, rng) - density.start)
+    near = jittered(density, count, rng)
     spread = np.where(np.isfinite(density.positions(density.values(spread))), spread, near)
-    drawn = density.positions(density.simulate(density.values(spread), density.free, rng))
+    drawn = density.positions(simulate(density, density.values(spread), density.free, rng))
     return np.where(np.isfinite(drawn), drawn, spread)
 
 
@@ -40,11 +47,11 @@ def tempered(density: Density, included: Array, work: float, rng: np.random.Gene
     prior's draws at the start."""
     each = density.cost + MOVE_COST * len(density.start)
     usual_moves = MOVES * MOST_STAGES / 2
-    count = density.affordable(
-        work / usual_moves * density.cost / each, FEWEST_PARTICLES, MOST_PARTICLES
+    count = affordable_points(
+        density, work / usual_moves * density.cost / each, FEWEST_PARTICLES, MOST_PARTICLES
     )
     included = included[rng.permutation(len(included))[: count // 4]]
-    x = np.vstack([prior_positions(density, count, rng), included, density.starts])
+    x = np.vstack([prior_positions(density, count, rng), included, starts_of(density)])
     prior, likelihood = _split(density, x)
     possible = np.isfinite(prior + likelihood)
     x, prior, likelihood = x[possible], prior[possible], likelihood[possible]
@@ -105,7 +112,7 @@ def steps(density: Density, population: Array, count: int, rng: np.random.Genera
     # Copies of one particle have no gaps between them, so a little noise sets them apart.
     noise = 10 ** rng.uniform(-8, 0, (count, 1)) * rng.standard_normal((count, size))
     moves = lengths * (first - second) + noise * (rng.random((count, 1)) < 0.2)
-    if density.discrete.any():
+    if discrete_mask(density).any():
         nudges = rng.standard_normal((count, size)) * (rng.random((count, 1)) < 0.5)
-        moves = np.where(density.discrete, np.round(moves + nudges), moves)
+        moves = np.where(discrete_mask(density), np.round(moves + nudges), moves)
     return moves * ((rng.random((count, size)) < 1.5 / size) | (rng.random((count, 1)) < 0.5))

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import Values
-from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.claims.protocol import Claimed
 from bayestwin.comparisons.density.marginalised import Marginalised
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.analytic.gaussian import Gaussian
-from bayestwin.comparisons.claims import MAX_DIMENSION
+from bayestwin.comparisons.claims.parsing import MAX_DIMENSION
 from bayestwin.comparisons.density.modes import Mode, Surface, is_sound, newton_step, whitening
 
 # Past this departure from a quadratic or a line, the cause is taken not to be round-off.

@@ -13,7 +13,9 @@ from math import prod
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.capabilities import confirm_with_library, simulate
 from bayestwin.comparisons.backends.charts import Chart
+from bayestwin.comparisons.backends.coordinates import mask_of
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.backends.structure import Structure
 from bayestwin.comparisons.density.survey import Survey
@@ -36,7 +38,7 @@ class Reparametrised(Density):
 
     def __init__(self, survey: Survey, new: Sequence[str], old: Sequence[str]) -> None:
         self.base = base = survey.density
-        self.new, self.old, self._moving, self._stretch = new, old, base.mask(old), 1.0
+        self.new, self.old, self._moving, self._stretch = new, old, mask_of(base, old), 1.0
         self.model, self.shapes, self.start = base.model, base.shapes, base.start
         self.integers, self.epsilon = base.integers, base.epsilon
         self.term_names, self.structure = [*base.term_names, JACOBIAN], _Structure(self)
@@ -85,8 +87,8 @@ class Reparametrised(Density):
             )
         return terms
 
-    def unconstrained(self, positions: Array) -> Array:
-        return self.base.unconstrained(positions)
+    def log_density(self, positions: Array) -> Array:
+        return self.base.log_density(positions)
 
     def simulate(
         self, points: Values, names: Sequence[str], rng: np.random.Generator
@@ -96,11 +98,11 @@ class Reparametrised(Density):
             for name in self.base.free
             if name in names or (name in self.old and set(names) & set(self.new))
         ]
-        drawn = self.base.simulate(self.base.values(self.positions(points)), own, rng)
+        drawn = simulate(self.base, self.base.values(self.positions(points)), own, rng)
         return self.base.computed(drawn, self.free)
 
     def confirm(self, positions: Array) -> bool:
-        return self.base.confirm(positions)
+        return confirm_with_library(self.base, positions)
 
     @cached_property
     def perturbed(self) -> Reparametrised:
@@ -178,7 +180,7 @@ def in_terms_of(survey: Survey, names: Collection[str]) -> Survey | None:
     before = density.values(positions, new)
 
     def matters(name: str) -> bool:
-        moved = np.where(density.mask([name]), np.roll(positions, 1, axis=0), positions)
+        moved = np.where(mask_of(density, [name]), np.roll(positions, 1, axis=0), positions)
         after = density.values(moved, new)
         return not all(np.array_equal(before[k], after[k], equal_nan=True) for k in new)
 
@@ -186,7 +188,7 @@ def in_terms_of(survey: Survey, names: Collection[str]) -> Survey | None:
         name for name in density.structure.depends_on(new) if name not in names and matters(name)
     ]
     size = sum(prod(density.shapes[name]) for name in new)
-    if density.mask(old).sum() != size or set(old) & set(density.integers):
+    if mask_of(density, old).sum() != size or set(old) & set(density.integers):
         return None
     changed = Reparametrised(survey, new, old)
     if changed.cost > MOST_WORK or not changed.is_one_to_one(survey.rng):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density.marginalised import (
     Marginalised,
     by_variable,

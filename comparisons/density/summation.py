@@ -11,8 +11,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.coordinates import discrete_mask, mask_of
 from bayestwin.comparisons.backends.protocol import MOST_HELD, Density, Values
-from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density import discrete
 from bayestwin.comparisons.density.survey import Survey
 
@@ -66,7 +67,7 @@ def summation(survey: Survey, names: Sequence[str]) -> Summation | None:
     every = discrete.ranges(density, density.positions(points), MOST_EVALUATIONS)
     if every is None:
         return None
-    is_summed = density.mask(names)[density.discrete]
+    is_summed = mask_of(density, names)[discrete_mask(density)]
     ranges = [own for own, summed in zip(every, is_summed, strict=True) if summed]
     sizes = [len(own.values) for own in ranges]
     if any(own.is_open for own in ranges) or sum(sizes) > MOST_EVALUATIONS:

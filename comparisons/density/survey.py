@@ -7,8 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.capabilities import confirm_with_library, gradient_of
+from bayestwin.comparisons.backends.coordinates import (
+    affordable_points,
+    bounds_of,
+    discrete_mask,
+    jittered,
+    starts_of,
+)
 from bayestwin.comparisons.backends.protocol import Density, Values
-from bayestwin.comparisons.claims import MAX_DIMENSION, Variables
+from bayestwin.comparisons.claims.parsing import MAX_DIMENSION, Variables
 from bayestwin.comparisons.density import discrete
 from bayestwin.comparisons.density.modes import Mode, Surface, climb
 from bayestwin.comparisons.density.particles import prior_positions, tempered
@@ -46,8 +54,8 @@ class Survey:
     ) -> None:
         self.density, self.rng, self.draws, self.effort = density, rng, draws, effort
         self._confirmations = 0
-        self._few = density.affordable(np.inf, 4, COUNT)
-        if not density.confirm(self.scattered[::-1]):
+        self._few = affordable_points(density, np.inf, 4, COUNT)
+        if not confirm_with_library(density, self.scattered[::-1]):
             del self.scattered
 
     def with_draws(self, draws: Values | None) -> "Survey":
@@ -66,7 +74,7 @@ class Survey:
             vars(other).pop(name, None)
         for name in ("prior", "listed", "drawn", "modes", "quadratic"):
             vars(other)[name] = getattr(self, name)
-        other.density, count = density, density.affordable(MANY_WORK / 4, self._few, MANY)
+        other.density, count = density, affordable_points(density, MANY_WORK / 4, self._few, MANY)
         other.prior, other.drawn = self.prior[:count], self.drawn[:count]
         return other
 
@@ -89,7 +97,9 @@ class Survey:
     @cached_property
     def variables(self) -> Variables:
         density = self.density
-        return Variables(density.shapes, "model", density.integers, self.examples, density.bounds)
+        return Variables(
+            density.shapes, "model", density.integers, self.examples, bounds_of(density)
+        )
 
     def examples(self, names: Sequence[str]) -> Values:
         return self.density.computed({k: v[:COUNT] for k, v in self.anchors.items()}, names)
@@ -97,22 +107,22 @@ class Survey:
     @cached_property
     def scattered(self) -> Array:
         """A few positions across the prior's bulk, or widely spread where it cannot be drawn."""
-        density, starts = self.density, self.density.starts
+        density, starts = self.density, starts_of(self.density)
         reach = np.geomspace(1, 30, self._few // 4)[:, None]
-        wide = density.start + reach * (density.jittered(len(reach), self.rng) - density.start)
+        wide = density.start + reach * (jittered(density, len(reach), self.rng) - density.start)
         positions = np.vstack([prior_positions(density, self._few, self.rng), wide, starts])
-        return positions[np.isfinite(density.unconstrained(positions))]
+        return positions[np.isfinite(density.log_density(positions))]
 
     @cached_property
     def prior(self) -> Array:
         """Many positions from the prior. The data may rule some of them out."""
-        count = self.density.affordable(np.inf, self._few, self.many)
+        count = affordable_points(self.density, np.inf, self._few, self.many)
         return prior_positions(self.density, count, self.rng)
 
     @cached_property
     def listed(self) -> Array:
         """Possible positions at which each discrete number takes each value near those seen."""
-        if not self.density.discrete.any():
+        if not discrete_mask(self.density).any():
             return self.scattered[:0]
         seen = np.vstack([self.scattered, self.prior])
         return discrete.every_value(self.density, self._near_modes[:1], seen, self.many, self.rng)
@@ -125,7 +135,7 @@ class Survey:
             return self.scattered[:0]
         flat = np.hstack([draws[name].reshape(len(draws[name]), -1) for name in density.free])
         extremes = self.rng.permutation(np.append(flat.argmin(axis=0), flat.argmax(axis=0)))
-        count = density.affordable(np.inf, self._few, self.many)
+        count = affordable_points(density, np.inf, self._few, self.many)
         rows = np.append(extremes[: count // 4], self.rng.permutation(len(flat))[:count])
         positions = density.positions({name: draws[name][rows] for name in density.free})
         return positions[np.isfinite(positions).all(axis=1)]
@@ -152,36 +162,36 @@ class Survey:
     def surface(self) -> Surface:
         """With few variables, differences cost less than building the gradient's graph. That of a
         loop must be compiled too, which takes far longer."""
-        density, d = self.density, (~self.density.discrete).sum()
-        cheap = d**2 * density.cost < CLIMBING_WORK / (1 if density.has_loops else 16)
-        return Surface(density.unconstrained, None if cheap else density.gradient)
+        density, d = self.density, (~discrete_mask(self.density)).sum()
+        cheap = d**2 * density.cost < CLIMBING_WORK / (1 if density.structure.has_loops else 16)
+        return Surface(density.log_density, None if cheap else gradient_of(density))
 
     @cached_property
     def quadratic(self) -> Quadratic | None:
         density = self.density
-        if density.discrete.any() or density.structure.point_masses:
+        if discrete_mask(density).any() or density.structure.point_masses:
             return None
         if len(density.start) > MAX_DIMENSION:
             return None
         # It takes only two or three expansions, which seldom repay a graph of many terms.
         differences = len(density.start) ** 2 * density.cost
         is_cheap = differences < GRADIENT_WORK * len(density.term_names)
-        surface = Surface(density.unconstrained) if is_cheap else self.surface
+        surface = Surface(density.log_density) if is_cheap else self.surface
         if not (fit := find_quadratic(surface, self.scattered, self.rng)):
             return None
         others = np.vstack([self.prior, self.drawn])
-        return confirmed(fit, density.unconstrained, others, self.many, self.rng)
+        return confirmed(fit, density.log_density, others, self.many, self.rng)
 
     @cached_property
     def modes(self) -> list[Mode]:
-        density, d = self.density, (~self.density.discrete).sum()
+        density, d = self.density, (~discrete_mask(self.density)).sum()
         if self.quadratic:
             return [self.quadratic.mode]
         if d > MOST_CLIMBED:
             return []
         each = (3 * d if self.surface.gradient else d**2 + d) * density.cost + d**3
         count = int(np.clip(CLIMBING_WORK / max(each, 1), 4, len(self.scattered)))
-        modes = climb(self.surface, self.scattered[:count], ~density.discrete)
+        modes = climb(self.surface, self.scattered[:count], ~discrete_mask(density))
         return [m for m in modes if m.log_mass > modes[0].log_mass + np.log(NEGLIGIBLE)]
 
     @cached_property
@@ -190,7 +200,7 @@ class Survey:
         the draws, and from the prior."""
         density, drawn = self.density, self.drawn
         extremes, typical = drawn[: self._few // 2], drawn[-self._few :]
-        far = self.scattered[np.argsort(-density.unconstrained(self.scattered))]
+        far = self.scattered[np.argsort(-density.log_density(self.scattered))]
         near = self._near_modes if self.modes else far[:0]
         points = density.values(np.vstack([near, typical, extremes, far]))
         heights = density.terms(points).sum(axis=1)
@@ -206,7 +216,7 @@ class Survey:
 
     def unvisited(self, positions: Array, least: float) -> tuple[Mode, float] | None:
         """A mode with at least this share of the mass that none of the positions is nearest to."""
-        if len(self.modes) < 2 or self.density.discrete.any():
+        if len(self.modes) < 2 or discrete_mask(self.density).any():
             return None
         masses = np.array([mode.log_mass for mode in self.modes])
         shares = np.exp(masses - np.logaddexp.reduce(masses))
@@ -222,11 +232,5 @@ class Survey:
             mode.position + mode.axes @ self.rng.standard_normal(mode.axes.shape[1])
             for mode in (self.modes * COUNT)[:COUNT]
         ]
-        order = np.argsort(-self.density.unconstrained(self.scattered))
+        order = np.argsort(-self.density.log_density(self.scattered))
         return np.array(near) if near else self.scattered[order]
-
-
-def interleaved(kinds: Sequence[np.ndarray]) -> np.ndarray:
-    """The rows of all, in an order such that any first few are a fair share of each."""
-    turns = np.concatenate([np.arange(len(kind)) for kind in kinds])
-    return np.concatenate(kinds)[np.argsort(turns, kind="stable")]

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from bayestwin.comparisons.checks import Check, Finding
-from bayestwin.comparisons.claims import Entry
-from bayestwin.comparisons.density import DensityResult
-from bayestwin.comparisons.density.compare import FLOOR, Comparison, judged
+from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density.evidence import Integral, round_off
+from bayestwin.comparisons.density.one_entry import FLOOR, Comparison, judged
 from bayestwin.comparisons.density.survey import Survey
-from bayestwin.comparisons.derivation import Exact
+from bayestwin.comparisons.density.whole_claim import DensityResult
+from bayestwin.comparisons.derivation.exact import Exact
 
 # A margin over the derivation's own estimate of its error.
 OVER_ERROR = 30

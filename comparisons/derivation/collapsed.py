@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.comparisons.backends.coordinates import discrete_mask, mask_of
 from bayestwin.comparisons.density.modes import is_sound, newton_step, whitening
 from bayestwin.comparisons.density.quadratic import Quadratic, confirmed, find_quadratic, implied
 from bayestwin.comparisons.density.survey import COUNT, Survey
@@ -55,8 +56,8 @@ class Collapsed:
         self.survey, self.density = survey, survey.density
         self.anchors = self.density.positions(survey.anchors)
         self._held = np.vstack([self.anchors[[0, min(len(self.anchors) - 1, 5)]], held])
-        self.transformed = self.density.mask(
-            list(filter(self.density.transform, self.density.free))
+        self.transformed = mask_of(
+            self.density, list(filter(self.density.transform, self.density.free))
         )
         self.block: list[str] = []
         self._fits: list[Quadratic] = []
@@ -71,8 +72,8 @@ class Collapsed:
                 self.block.append(name)
                 self._fits = fits
         self.rest = [name for name in spans if name not in self.block]
-        self.mask = self.density.mask(self.block)
-        self.moving = ~self.mask & ~self.density.discrete
+        self.mask = mask_of(self.density, self.block)
+        self.moving = ~self.mask & ~discrete_mask(self.density)
         self.size, self.dimension = int(self.mask.sum()), int(self.moving.sum())
         self.trials = 6 + 4 * self.dimension  # Enough nodes to show a short cut, with two to spare.
         self._centre, self._axes = np.zeros(0), np.zeros((len(self.mask), self.size))
@@ -138,7 +139,7 @@ class Collapsed:
         was taken for. The highest come first."""
         if not self.size:
             return positions[:0]
-        true, parts = self.density.unconstrained(positions), list(self.nodes(positions))
+        true, parts = self.density.log_density(positions), list(self.nodes(positions))
         height, misfit = (
             np.concatenate([getattr(n, k) for n in parts]) for k in ("height", "misfit")
         )
@@ -163,7 +164,7 @@ class Collapsed:
         return np.asarray((np.abs(positions[:, ~self.mask]) < limits).all(axis=1))
 
     def _fit(self, names: Sequence[str]) -> list[Quadratic]:
-        mask, fits = self.density.mask(names), []
+        mask, fits = mask_of(self.density, names), []
         for anchor in self._held:
             surface = self.survey.surface.holding(anchor, mask)
             others = np.vstack([anchor, self.anchors[: 2 * COUNT]])[:, mask]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.coordinates import discrete_mask
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.density.discrete import DiscreteRange, ranges
 
@@ -38,7 +39,7 @@ class Configurations:
 
 def configurations(density: Density, seen: Array) -> Configurations | None:
     """Every combination of the values about those in the positions `seen`. None if too many."""
-    each = ranges(density, seen, MOST_CONFIGURATIONS) if density.discrete.any() else []
+    each = ranges(density, seen, MOST_CONFIGURATIONS) if discrete_mask(density).any() else []
     if each is None or prod(len(own.values) for own in each) > MOST_CONFIGURATIONS:
         return None
     tables = [_with_tails(own) for own in each]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.coordinates import angle_mask, discrete_mask
 from bayestwin.comparisons.claims.functions import setting
 from bayestwin.comparisons.density.modes import Surface, climb
 from bayestwin.comparisons.density.survey import FEWEST_OF_MANY, Survey
@@ -83,7 +84,7 @@ def _collapsed(survey: Survey, held: Array, work: float) -> Collapsed:
     density, collapsed = survey.density, Collapsed(survey, held)
     if collapsed.dimension > MOST_DIMENSIONS:
         raise refusals.BeyondGrid(collapsed, MOST_DIMENSIONS)
-    if density.periodic.any():
+    if angle_mask(density).any():
         raise refusals.angles([n for n in density.free if density.transform(n) == "circular"])
     if 2 * collapsed.trials * collapsed.work < work:
         collapsed.recentre(collapsed.anchors[0], collapsed.anchors[: collapsed.trials])
@@ -149,7 +150,7 @@ def _missed(plan: Plan, mixture: GridPosterior, witness: Witness, ways: Array) -
 
 def _located(plan: Plan, mixture: GridPosterior, points: Array) -> tuple[np.ndarray, Array]:
     """Each point's configuration, or −1, and its place on the grid."""
-    numbers = plan.configurations.numbers_of(points[:, plan.collapsed.density.discrete])
+    numbers = plan.configurations.numbers_of(points[:, discrete_mask(plan.collapsed.density)])
     return numbers, np.nan_to_num(mixture.grid.frame.indices(numbers.clip(min=0), points))
 
 

@@ -9,8 +9,10 @@ from scipy import linalg, stats
 
 from bayestwin.analytic import Gaussian, NormalInverseGamma
 from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.comparisons.backends.coordinates import discrete_mask, mask_of
 from bayestwin.comparisons.backends.protocol import Values
-from bayestwin.comparisons.claims import Entry, labels, parse
+from bayestwin.comparisons.claims.entry import Entry, labels
+from bayestwin.comparisons.claims.parsing import parse
 from bayestwin.comparisons.density.modes import Surface
 from bayestwin.comparisons.density.probes import NEAR_ONE, NEAR_ZERO, log_density
 from bayestwin.comparisons.density.quadratic import (
@@ -62,7 +64,7 @@ class Named:
 
 def find_named(survey: Survey, work: float) -> Named | None:
     density = survey.density
-    if density.discrete.any():
+    if discrete_mask(density).any():
         return None
     factors = (
         []
@@ -353,7 +355,7 @@ def _quadratic(survey: Survey, names: Sequence[str], anchors: Values) -> Quadrat
         return survey.quadratic
     position = density.positions(still)
     shift = density.jacobians(position).sum()
-    held = survey.surface.holding(position[0], density.mask(names))
+    held = survey.surface.holding(position[0], mask_of(density, names))
     return find_quadratic(
         Surface(lambda x: held.height(x) - shift, held.gradient), rows, survey.rng
     )

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.coordinates import discrete_mask
 from bayestwin.comparisons.density.modes import Mode, Surface, climb
 from bayestwin.comparisons.density.survey import COUNT
 from bayestwin.comparisons.derivation.collapsed import Collapsed
@@ -123,7 +124,7 @@ def _merit(mixture: GridPosterior) -> tuple[bool, int, float]:
 
 def _origins(plan: Plan, position: Array) -> Array:
     origins = np.tile(position, (len(plan.configurations.values), 1))
-    origins[:, plan.collapsed.density.discrete] = plan.configurations.values
+    origins[:, discrete_mask(plan.collapsed.density)] = plan.configurations.values
     return origins
 
 
@@ -150,7 +151,7 @@ def _spread_out(positions: Array, count: int) -> Array:
 
 
 def _numbers(plan: Plan, positions: Array) -> np.ndarray:
-    return plan.configurations.numbers_of(positions[:, plan.collapsed.density.discrete])
+    return plan.configurations.numbers_of(positions[:, discrete_mask(plan.collapsed.density)])
 
 
 def _best_point(plan: Plan, modes: Sequence[Mode]) -> Array | None:
@@ -165,7 +166,7 @@ def _recentre(plan: Plan, best: Array) -> None:
     collapsed, rng = plan.collapsed, plan.collapsed.survey.rng
     nearby = collapsed.anchors[np.arange(collapsed.trials) % len(collapsed.anchors)]
     nearby = best + 2 * (nearby - collapsed.anchors[0]) * collapsed.moving
-    nearby[:, collapsed.density.discrete] = rng.choice(
+    nearby[:, discrete_mask(collapsed.density)] = rng.choice(
         plan.configurations.values[~plan.configurations.outlying], len(nearby)
     )
     collapsed.recentre(best, nearby)

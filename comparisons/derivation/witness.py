@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.coordinates import affordable_points, interleaved
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.density.particles import prior_positions, tempered
-from bayestwin.comparisons.density.survey import FEWEST_OF_MANY, Survey, interleaved
+from bayestwin.comparisons.density.survey import FEWEST_OF_MANY, Survey
 
 # The witness may do this share of a derivation's work, which is about a second's for `derive`.
 SHARE_OF_WORK, LEAST_WORK = 0.02, 3e7
@@ -37,7 +38,9 @@ def call_witness(survey: Survey, work: float) -> Witness:
     density, rng = survey.density, survey.rng
     work = max(SHARE_OF_WORK * work, LEAST_WORK) * survey.effort
     particles = tempered(density, survey.listed, work, rng)
-    count = density.affordable(work / 4, FEWEST_OF_MANY, int(MOST_PRIOR_DRAWS * survey.effort))
+    count = affordable_points(
+        density, work / 4, FEWEST_OF_MANY, int(MOST_PRIOR_DRAWS * survey.effort)
+    )
     kinds = [particles, survey.listed, survey.drawn, prior_positions(density, count, rng)]
     return Witness(particles, interleaved(kinds), work)
 
@@ -47,6 +50,6 @@ def keeps_digits(density: Density, positions: Array) -> np.ndarray:
     height that would pass for a new mode."""
     if not len(positions):
         return np.zeros(0, bool)
-    heights = density.unconstrained(positions)
-    shaken = density.perturbed.unconstrained(positions)
+    heights = density.log_density(positions)
+    shaken = density.perturbed.log_density(positions)
     return np.asarray((shaken == heights) | (np.abs(shaken - heights) < ROUND_OFF))

@@ -4,9 +4,10 @@ import numpy as np
 from scipy.special import expit
 
 from bayestwin.analytic.gaussian import Gaussian
+from bayestwin.comparisons.backends.coordinates import angle_mask, discrete_mask
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.checks import Estimate
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.moments import mean_of
 
 
@@ -24,7 +25,7 @@ def bridge(density: Density, draws: Draws, rng: np.random.Generator, most: int =
         return Estimate(np.nan, np.nan)
     # A discrete variable counts as spread evenly over the numbers that round to it.
     shaping, posterior = (
-        x + density.discrete * rng.uniform(-0.5, 0.5, x.shape) for x in (shaping, posterior)
+        x + discrete_mask(density) * rng.uniform(-0.5, 0.5, x.shape) for x in (shaping, posterior)
     )
     centre = shaping.mean(axis=0)
     g = Gaussian(centre, factor=(shaping - centre).T / np.sqrt(len(shaping)))
@@ -32,11 +33,11 @@ def bridge(density: Density, draws: Draws, rng: np.random.Generator, most: int =
         return Estimate(np.nan, np.nan)
     proposed = centre + rng.standard_normal(posterior.shape) @ g.cholesky.T
     at_posterior, at_proposed = (
-        density.unconstrained(np.where(density.discrete, x.round(), x)) - g.logpdf(x)
+        density.log_density(np.where(discrete_mask(density), x.round(), x)) - g.logpdf(x)
         for x in (posterior, proposed)
     )
     # An angle's density repeats along the line, but its mass is that of one turn.
-    at_proposed[(np.abs(proposed[:, density.periodic]) > np.pi).any(axis=1)] = -np.inf
+    at_proposed[(np.abs(proposed[:, angle_mask(density)]) > np.pi).any(axis=1)] = -np.inf
     log_z = np.median(at_posterior)
     with np.errstate(all="ignore"):
         for _ in range(100):

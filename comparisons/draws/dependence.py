@@ -10,7 +10,7 @@ from scipy import signal, stats
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Check, Finding, Status
 from bayestwin.comparisons.claims.protocol import rounding
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.health import has_copies
 
 MOST_WALKERS, MOST_SCANNED = 4096, 100_000

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayestwin.comparisons.claims import Entry
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.claims.entry import Entry
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.moments import batch_means
 
 

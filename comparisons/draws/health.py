@@ -8,8 +8,8 @@ from arviz_stats.base import array_stats
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Check, Finding, Status
-from bayestwin.comparisons.claims import labels
-from bayestwin.comparisons.draws import FEWEST_DRAWS, Draws
+from bayestwin.comparisons.claims.entry import labels
+from bayestwin.comparisons.draws.chains import FEWEST_DRAWS, Draws
 
 # Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021) for R-hat and ESS; Stan's for BFMI.
 RHAT, ESS, BFMI = 1.01, 400, 0.3

@@ -15,11 +15,13 @@ from scipy import stats
 from scipy.special import expit
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.protocol import Density, Values, gradient_or_nan
+from bayestwin.comparisons.backends.capabilities import gradient_or_nan
+from bayestwin.comparisons.backends.coordinates import angle_mask, discrete_mask, mask_of
+from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.checks import Check, Finding, Status
-from bayestwin.comparisons.claims import labels
+from bayestwin.comparisons.claims.entry import labels
 from bayestwin.comparisons.claims.protocol import rounding
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.moments import autocorrelation_times, batch_means, mean_of
 from bayestwin.comparisons.draws.resolution import sure_to_show
 
@@ -105,7 +107,7 @@ def against_model(density: Density, draws: Draws, rate: float, trusted: bool, mo
 def _tied(density: Density, points: Values) -> tuple[str, str, float] | None:
     """Two numbers that are one in the draws. Given one, the other has no spread at all."""
     positions = density.positions(points)
-    real = np.flatnonzero(~density.discrete)[: 10 * FEW]
+    real = np.flatnonzero(~discrete_mask(density))[: 10 * FEW]
     usable = positions[np.isfinite(positions).all(axis=1)][:, real]
     correlations = np.triu(np.nan_to_num(np.atleast_2d(np.corrcoef(usable.T))), 1)
     if not len(pairs := np.argwhere(np.abs(correlations) > 1 - TIED)):
@@ -122,7 +124,7 @@ def balance(density: Density, draws: Draws, most: float) -> Balance:
     points = draws.rows(density.free)
     slack = _slack(density, points)
     positions = density.positions(points, slack)
-    heights = density.unconstrained(positions)
+    heights = density.log_density(positions)
     impossible = _impossible(density, points, ~np.isfinite(heights), slack)
     if impossible or not np.isfinite(heights).any():
         return Balance(len(heights), impossible)
@@ -143,7 +145,7 @@ def balance(density: Density, draws: Draws, most: float) -> Balance:
         chances = []
         for sign in (1, -1):
             moved = move.apply(x, sign)
-            change = density.unconstrained(moved) + sign * move.log_jacobian - heights[~early]
+            change = density.log_density(moved) + sign * move.log_jacobian - heights[~early]
             allowed = inside[~early] & ((moved >= low) & (moved <= high)).all(axis=1)
             chances.append(np.where(allowed, expit(change), 0))
         estimate = mean_of((chances[0] - chances[1]).reshape(shape))
@@ -159,7 +161,7 @@ def balance(density: Density, draws: Draws, most: float) -> Balance:
     furthest = min((test(moves[i]) for i in tested), key=lambda b: (b.p_value, -abs(b.size)))
     covered = [move for i, move in enumerate(moves) if i in tested or not np.isnan(screen[i])]
     # A shift shows in the gradient's mean at least as clearly as in the number's own.
-    real = x[:, ~density.discrete]
+    real = x[:, ~discrete_mask(density)]
     tau = (
         autocorrelation_times(real.reshape(shape[0], len(x) // shape[0], -1)).max()
         if real.size
@@ -190,7 +192,7 @@ def _moves(
 ) -> tuple[list[Move], Array]:
     """Shifts, stretches and shears, and how far the gradient's identity is from holding for each,
     in standard errors. That is NaN where there is no gradient."""
-    real, titles = ~density.discrete, _titles(density)
+    real, titles = ~discrete_mask(density), _titles(density)
     centre, d = np.median(shaping, axis=0), real.sum()
     spread = np.median(np.abs(shaping - centre), axis=0) + 1e-12 * (1 + np.abs(centre))
     axes = np.diag(1.5 * spread)[:, real]
@@ -246,7 +248,7 @@ def _titles(density: Density) -> list[str]:
 def _box(density: Density, positions: Array, finite: np.ndarray) -> tuple[Array, Array]:
     """The identities hold in any region, if its edges count as walls. An angle keeps to one turn.
     Where draws have rounded onto a bound, those near it have few digits, and are left out."""
-    high = np.where(density.periodic, np.pi, np.inf)
+    high = np.where(angle_mask(density), np.pi, np.inf)
     low, lost = -high, np.minimum(10 * (~np.isfinite(positions)).mean(axis=0), 0.3)
     for i in np.flatnonzero(lost):
         low[i], high[i] = np.quantile(positions[finite, i], [lost[i], 1 - lost[i]])
@@ -255,7 +257,7 @@ def _box(density: Density, positions: Array, finite: np.ndarray) -> tuple[Array,
 
 def _slack(density: Density, points: Values) -> float:
     """How far rounding may have taken the draws from a constraint, such as a sum of 1."""
-    tied = [x for name, x in points.items() if density.mask([name]).sum() < x[0].size]
+    tied = [x for name, x in points.items() if mask_of(density, [name]).sum() < x[0].size]
     return max((2 * x[0].size * float(rounding(x).max()) for x in tied), default=0.0)
 
 
@@ -268,7 +270,7 @@ def _impossible(density: Density, points: Values, suspect: np.ndarray, slack: fl
         way = values.mean(axis=0) - values[suspect]
         step = 1e-4 * way + np.sign(way) * np.minimum(rounding(values)[suspect], np.abs(way))
         nudged[name] = values[suspect] + step * (name not in density.integers)
-    return int((~np.isfinite(density.unconstrained(density.positions(nudged, slack)))).sum())
+    return int((~np.isfinite(density.log_density(density.positions(nudged, slack)))).sum())
 
 
 def _shaken(points: Values) -> dict[str, Array]:

@@ -12,11 +12,12 @@ import numpy as np
 from scipy import special, stats
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.coordinates import discrete_mask
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.checks import Cause, Check, Finding, Status
-from bayestwin.comparisons.claims import labels
-from bayestwin.comparisons.derivation import Exact
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.claims.entry import labels
+from bayestwin.comparisons.derivation.exact import Exact
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.identities import is_coarsely_rounded
 from bayestwin.comparisons.draws.moments import batch_means, mixing_times, sharing
 from bayestwin.comparisons.draws.resolution import sure_to_show
@@ -110,7 +111,7 @@ def _columns(density: Density, names: Sequence[str], points: dict[str, Array]) -
     count = len(points[names[0]])
     heights = density.terms(points).sum(axis=1) if names == density.free else np.zeros(count)
     # A discrete model's log density repeats, but not to the last bit.
-    heights = heights.round(6) if density.discrete.all() else heights
+    heights = heights.round(6) if discrete_mask(density).all() else heights
     return np.column_stack([*(points[name].reshape(count, -1) for name in names), heights])
 
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from bayestwin.comparisons.checks import Cause, Check, Estimate, Finding, within_error
-from bayestwin.comparisons.density import DensityResult
 from bayestwin.comparisons.density.evidence import ClaimedEvidence
 from bayestwin.comparisons.density.survey import Survey
-from bayestwin.comparisons.derivation import Exact
-from bayestwin.comparisons.draws import Draws, identities
+from bayestwin.comparisons.density.whole_claim import DensityResult
+from bayestwin.comparisons.derivation.exact import Exact
+from bayestwin.comparisons.draws import identities
 from bayestwin.comparisons.draws.bridge import bridge
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.confirmation import doubted
 from bayestwin.comparisons.draws.health import examine
 from bayestwin.comparisons.draws.joint import against_derived

@@ -9,8 +9,10 @@ import numpy as np
 
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.checks import Check, Finding
-from bayestwin.comparisons.claims import Entry, Variables
-from bayestwin.comparisons.draws import Draws, dependence, reading
+from bayestwin.comparisons.claims.entry import Entry
+from bayestwin.comparisons.claims.parsing import Variables
+from bayestwin.comparisons.draws import dependence, reading
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.health import examine
 from bayestwin.comparisons.draws.identities import recomputed
 from bayestwin.comparisons.draws.sampler import NoSampler, Sampler

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.draws import FEWEST_DRAWS, NAME, Draws
+from bayestwin.comparisons.draws.chains import FEWEST_DRAWS, NAME, Draws
 
 # The sampler statistics that bear on health: their names in the wild, and here.
 STATISTICS = {

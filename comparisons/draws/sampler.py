@@ -6,12 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayestwin.comparisons.backends.capabilities import gradient_of, samplers_of, simulate
 from bayestwin.comparisons.backends.protocol import Density
-from bayestwin.comparisons.backends.sampling import CHAINS, Chains, Method, Request
+from bayestwin.comparisons.backends.sampling import CHAINS, Chains, Method, RunRequest
 from bayestwin.comparisons.checks import Check, Finding
 from bayestwin.comparisons.density.survey import Survey
-from bayestwin.comparisons.derivation import Exact, NoExactRoute
-from bayestwin.comparisons.draws import Draws, walkers
+from bayestwin.comparisons.derivation.exact import Exact
+from bayestwin.comparisons.derivation.refusals import NoExactRoute
+from bayestwin.comparisons.draws import walkers
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.health import is_sound
 
 PILOT, LAST_RESORT = 1000, "pymc"
@@ -100,7 +103,7 @@ class Sampler:
             raise NoSampler(Finding("draws.point_mass", names=names))
         if len(density.start) > MOST_SAMPLED:
             raise NoSampler(Finding("draws.too_large", count=len(density.start), most=MOST_SAMPLED))
-        if nuts_obstacle(density) or not density.gradient:
+        if nuts_obstacle(density) or not gradient_of(density):
             if self._may_derive:
                 yield from _exact_draws(density, self._rng)
             if len(density.start) <= walkers.MOST_DIMENSIONS:
@@ -110,7 +113,7 @@ class Sampler:
         tried = set()  # A model from another library has one sampler, whichever is asked for.
         for kind in dict.fromkeys([self.kind, LAST_RESORT]):
             try:
-                for method in density.samplers(kind):
+                for method in samplers_of(density, kind):
                     if method.title not in tried:
                         tried.add(method.title)
                         yield method
@@ -118,7 +121,9 @@ class Sampler:
                 self._passed_over.append((kind, str(error)))
 
     def _run(self, method: Method, count: int) -> Chains:
-        request = Request(count, int(self._rng.integers(2**31)), self.deadline - time.monotonic())
+        request = RunRequest(
+            count, int(self._rng.integers(2**31)), self.deadline - time.monotonic()
+        )
         chains = method.run(replace(request, careful=self._careful))
         self._careful |= bool(np.any(chains.stats.get("diverging", False)))
         return chains
@@ -130,7 +135,7 @@ class Sampler:
         points = {name: np.repeat(start[name], count, axis=0) for name in self._simulated}
         if self._sampled:
             points |= self._sampled.values(chains.positions.reshape(count, -1))
-        values = density.computed(density.simulate(points, self._simulated, self._rng), self.names)
+        values = density.computed(simulate(density, points, self._simulated, self._rng), self.names)
         stats = {name: x for name, x in chains.stats.items() if name != "steps"}
         return Draws({k: v.reshape(*shape, *v.shape[1:]) for k, v in values.items()}, stats)
 
@@ -147,7 +152,7 @@ def nuts_obstacle(density: Density) -> Finding | None:
 
 def first_run(density: Density, count: int, rng: np.random.Generator) -> Draws:
     """One run of the first sampler, healthy or not, for a lesson that is about its health."""
-    chains = next(density.samplers("nutpie")).run(Request(count, int(rng.integers(2**31))))
+    chains = next(samplers_of(density, "nutpie")).run(RunRequest(count, int(rng.integers(2**31))))
     values = density.values(np.concatenate(chains.positions), list(density.shapes))
     return Draws(
         {k: v.reshape(CHAINS, count, *v.shape[1:]) for k, v in values.items()}, chains.stats
@@ -160,7 +165,7 @@ def _exact_draws(density: Density, rng: np.random.Generator) -> Iterator[Method]
     except NoExactRoute:
         return
 
-    def run(request: Request) -> Chains:
+    def run(request: RunRequest) -> Chains:
         positions = density.positions(exact.sample(CHAINS * request.draws, request.seed))
         return Chains(positions.reshape(CHAINS, request.draws, -1), {})
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayestwin.comparisons.backends.sampling import CHAINS
-from bayestwin.comparisons.draws import Draws, join
+from bayestwin.comparisons.draws.chains import Draws, join
 from bayestwin.comparisons.draws.resolution import MARGIN
 from bayestwin.comparisons.draws.sampler import PILOT, Sampler
 from bayestwin.comparisons.draws.whitened import MomentTest

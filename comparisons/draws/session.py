@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.capabilities import with_data
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.checks import Check, Estimate
-from bayestwin.comparisons.density import checks_of
 from bayestwin.comparisons.density.survey import REPEATED_EFFORT, Survey
-from bayestwin.comparisons.draws import Draws, moments
+from bayestwin.comparisons.density.whole_claim import checks_of
+from bayestwin.comparisons.draws import moments
 from bayestwin.comparisons.draws.bridge import bridge
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.sampler import Sampler
 
 Data = Mapping[str, Any] | None
@@ -43,22 +45,22 @@ class Session:
 
     def refit(self, data: Data, draws: int) -> Draws:
         """So many new draws a chain, without compiling again."""
-        density, names = self.density.structure.with_data(data), list(self.draws.posterior)
+        density, names = with_data(self.density, data), list(self.draws.posterior)
         return Sampler(density, names, self.sampler, self.rng, count=draws).pilot
 
     def density_checks(
         self, claim: Any, log_evidence: float | None, data: Data = None
     ) -> list[Check]:
-        survey = Survey(self.density.structure.with_data(data), self.rng, effort=REPEATED_EFFORT)
+        survey = Survey(with_data(self.density, data), self.rng, effort=REPEATED_EFFORT)
         return list(map(self.worded, checks_of(survey, claim, log_evidence)))
 
     def bridge(self, draws: Draws, data: Data = None) -> Estimate:
         """The log evidence, estimated from draws."""
-        return bridge(self.density.structure.with_data(data), draws, self.rng)
+        return bridge(with_data(self.density, data), draws, self.rng)
 
     def log_likelihood(self, draws: Draws, name: str, data: Data = None) -> Array:
         """Each observation's log likelihood, as (chain, draw, observation)."""
-        terms = self.density.structure.with_data(data).structure.pointwise(
+        terms = with_data(self.density, data).structure.pointwise(
             draws.rows(self.density.free), name
         )
         return terms.reshape(*draws.shape, -1)

@@ -11,8 +11,9 @@ import numpy as np
 from scipy import stats
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.coordinates import affordable_points, within_one_turn
 from bayestwin.comparisons.backends.protocol import Density
-from bayestwin.comparisons.backends.sampling import CHAINS, Chains, Method, Request
+from bayestwin.comparisons.backends.sampling import CHAINS, Chains, Method, RunRequest
 from bayestwin.comparisons.density.particles import steps
 from bayestwin.comparisons.density.survey import Survey
 
@@ -30,7 +31,7 @@ WARM_UP = 4
 class Walkers:
     def __init__(self, density: Density, rng: np.random.Generator) -> None:
         self._density, self._rng = density, rng
-        self._count = density.affordable(WORK_OF_A_STEP, FEWEST_WALKERS, MOST_WALKERS)
+        self._count = affordable_points(density, WORK_OF_A_STEP, FEWEST_WALKERS, MOST_WALKERS)
         self._count -= self._count % CHAINS
         self._memory, self._deadline = 0, np.inf
 
@@ -38,7 +39,7 @@ class Walkers:
     def method(self) -> Method:
         return Method("many Metropolis chains", self._run, interruptible=False)
 
-    def _run(self, request: Request) -> Chains:
+    def _run(self, request: RunRequest) -> Chains:
         """Each chain returned is a quarter of the walkers' runs, end to end. Raises RuntimeError if
         the walkers do not mix."""
         self._deadline = time.monotonic() + request.seconds
@@ -52,7 +53,7 @@ class Walkers:
     def _warm_up(self) -> None:
         particles = Survey(self._density, self._rng).particles
         self._x = particles[self._rng.integers(len(particles), size=self._count)]
-        self._heights = self._density.unconstrained(self._x)
+        self._heights = self._density.log_density(self._x)
         for length in LENGTHS:
             self._population = self._x.copy()
             before = self._scores()
@@ -76,11 +77,8 @@ class Walkers:
             if time.monotonic() > self._deadline:
                 raise TimeoutError
             proposed = self._x + steps(density, self._population, self._count, rng)
-            # An angle's density repeats along the line, so it is kept to one turn.
-            proposed = np.where(
-                density.periodic, (proposed + np.pi) % (2 * np.pi) - np.pi, proposed
-            )
-            heights = density.unconstrained(proposed)
+            proposed = within_one_turn(density, proposed)
+            heights = density.log_density(proposed)
             taken = np.isfinite(heights) & (
                 heights - self._heights > -rng.exponential(size=len(heights))
             )

@@ -9,9 +9,9 @@ from scipy.linalg import block_diag
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Cause, Check, Finding, Status
-from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.claims.protocol import rounding
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.moments import RunningMoments, mixing_times
 from bayestwin.comparisons.draws.resolution import (
     MARGIN,

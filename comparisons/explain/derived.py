@@ -1,7 +1,7 @@
 """The derived posterior, as a table to go beside a formula that was wrong."""
 
-from bayestwin.comparisons.claims import labels
-from bayestwin.comparisons.derivation import Exact
+from bayestwin.comparisons.claims.entry import labels
+from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.exhibits import Table
 
 MOST_ROWS, LONGEST_FORMULA = 12, 300

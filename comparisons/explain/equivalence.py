@@ -8,9 +8,10 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Check, Finding, decide
 from bayestwin.comparisons.claims.functions import setting
-from bayestwin.comparisons.density.compare import WIDEST
+from bayestwin.comparisons.density.one_entry import WIDEST
 from bayestwin.comparisons.draws.resolution import percent
-from bayestwin.comparisons.explain import ROOM, sentences
+from bayestwin.comparisons.explain import sentences
+from bayestwin.comparisons.explain.hints import ROOM
 from bayestwin.comparisons.explain.suspect import Suspect
 
 OTHER = {"first": "second", "second": "first"}

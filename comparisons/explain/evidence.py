@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.claims import parse
-from bayestwin.comparisons.density import DensityResult, compare_density
+from bayestwin.comparisons.claims.parsing import parse
 from bayestwin.comparisons.density.survey import Survey
-from bayestwin.comparisons.derivation import Exact
+from bayestwin.comparisons.density.whole_claim import DensityResult, compare_density
+from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.explain.constants import ModelConstants
 from bayestwin.comparisons.explain.mismatch import Mismatch
 from bayestwin.comparisons.explain.suspect import Suspect

@@ -12,18 +12,18 @@ from scipy import special
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import MOST_HELD, Density, Values
-from bayestwin.comparisons.claims import Entry
-from bayestwin.comparisons.claims.kinds import kind_of
+from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.claims.kinds.scipy_frozen import Frozen
 from bayestwin.comparisons.claims.marginals import Listed
 from bayestwin.comparisons.claims.protocol import Claimed
-from bayestwin.comparisons.density.compare import Comparison, moment_gap
+from bayestwin.comparisons.claims.recognising import kind_of
 from bayestwin.comparisons.density.modes import Surface, newton_step, whitening
+from bayestwin.comparisons.density.one_entry import Comparison, moment_gap
 from bayestwin.comparisons.density.probes import probe
 from bayestwin.comparisons.density.quadratic import implied
 from bayestwin.comparisons.density.survey import Survey
-from bayestwin.comparisons.derivation import Exact
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.derivation.exact import Exact
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.explain.constants import ModelConstants, read_constants
 from bayestwin.comparisons.explain.sufficient import FamilyFit, fit_family

@@ -12,9 +12,10 @@ from math import isclose
 import numpy as np
 
 from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.claims import Entry, Variables, parse
+from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.claims.kinds import scipy_frozen
-from bayestwin.comparisons.derivation import Exact
+from bayestwin.comparisons.claims.parsing import Variables, parse
+from bayestwin.comparisons.derivation.exact import Exact
 
 # Significant digits or decimals. With only one, too many wrong answers would pass for rounded.
 DIGITS = range(2, 9)

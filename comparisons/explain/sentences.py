@@ -6,7 +6,7 @@ from typing import Any
 
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims.functions import setting
-from bayestwin.comparisons.derivation import NO_EVIDENCE
+from bayestwin.comparisons.derivation.exact import NO_EVIDENCE
 from bayestwin.comparisons.draws.moments import MIDDLE, TAIL
 from bayestwin.comparisons.draws.resolution import TWO_DIGITS_UP, percent
 

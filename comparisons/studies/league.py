@@ -12,7 +12,7 @@ from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.exhibits import Exhibit, Note, Panel, Picture, Series, Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
-from bayestwin.comparisons.studies.samplers import TARGETS
+from bayestwin.comparisons.studies.samplers.about import TARGETS
 
 # A true error that is surely this many times the claimed one is pointed out.
 OVERCLAIMED = 1.5

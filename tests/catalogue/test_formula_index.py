@@ -7,7 +7,7 @@ from latex2mathml.converter import convert
 
 from bayestwin import analytic
 from bayestwin.comparisons.backends.pymc.state import interpreted
-from bayestwin.comparisons.catalogue import CASES, load
+from bayestwin.comparisons.catalogue.cases import CASES, load
 
 
 def test_every_case_typesets_and_has_a_row_that_names_real_code(root):

@@ -8,9 +8,9 @@ from bayestwin import analytic as an
 from bayestwin.analytic import height_weight, line
 from bayestwin.analytic.intercept import fit_intercept
 from bayestwin.analytic.prior_functions import prior_functions
-from bayestwin.comparisons.catalogue import CASES, load
+from bayestwin.comparisons.catalogue.cases import CASES, load
 from bayestwin.comparisons.catalogue.data import PACE, YEAR
-from bayestwin.comparisons.claims import parse
+from bayestwin.comparisons.claims.parsing import parse
 from bayestwin.comparisons.density.survey import Survey
 from bayestwin.models import gaussian_algebra, gp, intercept, regression, unknown_noise
 from bayestwin.models.height_weight import rotated_model

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bayestwin.comparisons.backends.pymc.state import interpreted
-from bayestwin.comparisons.catalogue import CASES, load, parameters_of
+from bayestwin.comparisons.catalogue.cases import CASES, load, parameters_of
 from bayestwin.comparisons.checks import decide
 from bayestwin.comparisons.density import density_checks
 

@@ -33,9 +33,9 @@ from bayestwin.analytic.regression import Regression
 from bayestwin.analytic.spectral import SpectralRegression
 from bayestwin.analytic.student_t_noise import fit_student_t_noise
 from bayestwin.analytic.trend_process import Conditioned
-from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.backends.pymc.state import interpreted, isolated
-from bayestwin.comparisons.catalogue import CASES, load
+from bayestwin.comparisons.backends.reading import density_of
+from bayestwin.comparisons.catalogue.cases import CASES, load
 from bayestwin.comparisons.catalogue.data import PACE, YEAR
 from bayestwin.comparisons.catalogue.olympic_evidence import overfitting
 from bayestwin.comparisons.checks import Check, decide

@@ -11,7 +11,7 @@ from scipy import stats
 import bayestwin as bt
 from bayestwin import analytic as an
 from bayestwin.analytic.intercept import fit_intercept
-from bayestwin.comparisons.catalogue import load
+from bayestwin.comparisons.catalogue.cases import load
 from bayestwin.comparisons.checks import decide
 from bayestwin.comparisons.density import density_checks
 from bayestwin.models.gp import gp_model

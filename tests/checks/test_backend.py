@@ -7,6 +7,8 @@ import pytensor.tensor as pt
 import pytest
 from tiers import slow_if
 
+from bayestwin.comparisons.backends.capabilities import gradient_of
+from bayestwin.comparisons.backends.coordinates import jittered
 from bayestwin.comparisons.backends.pymc import native
 from bayestwin.comparisons.backends.pymc.density import PyMCDensity
 from bayestwin.comparisons.backends.pymc.state import interpreted, isolated
@@ -81,18 +83,22 @@ def built(define, *arguments):
     return model
 
 
+def compiled(density):
+    return native.compile_density(density, density.programs.total)
+
+
 @pytest.mark.both_pymcs
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("define", slow_if(lambda define: define in LONGER, MODELS))
 def test_the_interpreter_matches_pymc(define):
     model = built(define)
     density = PyMCDensity(model)
-    positions = density.jittered(4, np.random.default_rng(0))
+    positions = jittered(density, 4, np.random.default_rng(0))
     with interpreted():
         theirs = model.compile_fn([model.logp(), model.dlogp()], inputs=model.value_vars)
         start = model.initial_point()
     for row, value, slope in zip(
-        positions, density.unconstrained(positions), density.gradient(positions), strict=True
+        positions, density.log_density(positions), gradient_of(density)(positions), strict=True
     ):
         parts = zip(start.items(), density.spans.values(), strict=True)
         wanted = theirs({name: row[span].reshape(like.shape) for (name, like), span in parts})
@@ -107,9 +113,9 @@ def test_the_interpreter_matches_pymc(define):
 def test_compiled_code_matches_the_interpreter(define):
     with isolated():
         density = PyMCDensity(built(define))
-        value, slope = native.compile_density(density).evaluator()(density.start + 0.3)
-    assert value == pytest.approx(density.unconstrained(density.start[None] + 0.3)[0])
-    assert slope == pytest.approx(density.gradient(density.start[None] + 0.3)[0])
+        value, slope = compiled(density).evaluator()(density.start + 0.3)
+    assert value == pytest.approx(density.log_density(density.start[None] + 0.3)[0])
+    assert slope == pytest.approx(gradient_of(density)(density.start[None] + 0.3)[0])
 
 
 @pytest.mark.filterwarnings("ignore:The Wishart")
@@ -117,8 +123,8 @@ def test_a_wishart_with_large_entries_has_a_gradient():
     with isolated():
         density = PyMCDensity(built(lambda: pm.Wishart("w", 5, 1e8 * np.eye(2))))
         at, step = density.positions({"w": 1e8 * np.array([[[4.0, 2], [2, 3]]])}), 1e-4 * np.eye(3)
-        rise = density.unconstrained(at + step) - density.unconstrained(at - step)
-        assert density.gradient(at)[0] == pytest.approx(rise / 2e-4, rel=1e-4)
+        rise = density.log_density(at + step) - density.log_density(at - step)
+        assert gradient_of(density)(at)[0] == pytest.approx(rise / 2e-4, rel=1e-4)
 
 
 @pytest.mark.slow
@@ -129,7 +135,7 @@ def test_a_structure_is_compiled_once_whatever_its_numbers():
 
     with isolated():
         first, second, other = (
-            native.compile_density(PyMCDensity(built(define, *numbers)))
+            compiled(PyMCDensity(built(define, *numbers)))
             for numbers in ((3.1, Y), (4.7, X), (3.1, Y[:4]))
         )
     assert first.function is second.function is not other.function

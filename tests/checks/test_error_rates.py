@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from bayestwin.comparisons.claims import Variables, parse
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.claims.parsing import Variables, parse
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.moments import mean_of
 from bayestwin.comparisons.draws.two_samples import TwoSamples
 from bayestwin.comparisons.draws.whitened import MomentTest

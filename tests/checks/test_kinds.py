@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bayestwin.comparisons.claims import Variables, parse
+from bayestwin.comparisons.claims.parsing import Variables, parse
 
 COUNT, STANDARD_ERRORS = 4000, 5
 SCALE = np.array([[2.0, 0.6], [0.6, 0.5]])

@@ -6,7 +6,7 @@ import pytest
 from scipy import signal, stats
 
 import bayestwin as bt
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.reports import comparison, conclusions
 
 MEAN, SD, SHAPE = 3.0, 2.5, (4, 4000)

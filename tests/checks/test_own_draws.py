@@ -8,8 +8,8 @@ from scipy import signal, stats
 import bayestwin as bt
 from bayestwin.cli.options import SamplerName, settings_from
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.claims import Variables, parse
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.claims.parsing import Variables, parse
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.moments import RunningMoments
 from bayestwin.comparisons.draws.resolution import POWER
 from bayestwin.comparisons.draws.whitened import MomentTest

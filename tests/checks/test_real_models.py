@@ -10,8 +10,8 @@ from scipy import stats
 
 import bayestwin as bt
 from bayestwin.comparisons.backends.pymc.density import PyMCDensity
-from bayestwin.comparisons.draws import Draws
 from bayestwin.comparisons.draws.bridge import bridge
+from bayestwin.comparisons.draws.chains import Draws
 
 COARSE = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 UNIT = {"x": stats.norm()}

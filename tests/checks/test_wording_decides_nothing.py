@@ -13,7 +13,8 @@ from scipy import stats
 
 import bayestwin as bt
 import bayestwin.comparisons.engine
-from bayestwin.comparisons import explain, modules_of
+from bayestwin.comparisons import explain
+from bayestwin.comparisons.plugins import modules_of
 
 QUICK = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 

@@ -8,12 +8,13 @@ import pytest
 from scipy import stats
 
 import bayestwin
-from bayestwin import analytic, calibrating, comparisons, models
-from bayestwin.comparisons.catalogue import load
-from bayestwin.comparisons.claims import Variables, parse
+from bayestwin import analytic, comparisons, models
+from bayestwin.comparisons.catalogue.cases import load
+from bayestwin.comparisons.claims.parsing import Variables, parse
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.calibration.baselines import RULES, alarms
 from bayestwin.comparisons.studies.calibration.study import Study, rank_findings
+from bayestwin.jobs import resuming
 
 NAME = "overdetermined-line"
 SETTINGS = Settings(mean_resolution=0.1, variance_resolution=0.2)
@@ -37,12 +38,12 @@ def test_an_interrupted_study_resumes(monkeypatch, tmp_path):
         if text == "3 of 6 fits":
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(calibrating, "replicate", lambda job: ran.append(job) or {"p": job.index})
+    monkeypatch.setattr(resuming, "replicate", lambda job: ran.append(job) or {"p": job.index})
     with ThreadPoolExecutor(1) as executor, pytest.raises(KeyboardInterrupt):
-        calibrating.run_jobs(jobs, executor, tmp_path, interrupt)
+        resuming.run_jobs(jobs, executor, tmp_path, interrupt)
     ran.clear()
     with ThreadPoolExecutor(1) as executor:
-        found = calibrating.run_jobs(jobs, executor, tmp_path, print)
+        found = resuming.run_jobs(jobs, executor, tmp_path, print)
     assert (len(ran), found) == (3, [{"p": index} for index in range(6)])
 
 
@@ -53,9 +54,9 @@ def test_an_edit_to_the_source_starts_a_study_afresh(monkeypatch, tmp_path, pack
     monkeypatch.setattr(package, "__path__", [str(copy), *package.__path__])
 
     def study(result):
-        monkeypatch.setattr(calibrating, "replicate", lambda job: result)
+        monkeypatch.setattr(resuming, "replicate", lambda job: result)
         with ThreadPoolExecutor(1) as executor:
-            return calibrating.run_jobs(jobs, executor, tmp_path, print)
+            return resuming.run_jobs(jobs, executor, tmp_path, print)
 
     assert study("first") == study("second") == ["first"]
     edited = max(copy.rglob("*.py"), key=lambda file: len(file.parts))

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from bayestwin.comparisons.catalogue import CASES
+from bayestwin.comparisons.catalogue.cases import CASES
 from bayestwin.reports import publish
 
 
@@ -59,7 +59,8 @@ def test_pymcs_own_nuts(cli, tmp_path):
 
 def test_help_and_list_do_not_import_pymc():
     script = (
-        "import sys, bayestwin.cli as c\nfor line in (['list'], ['--help'], ['fit', '--help']):"
+        "import sys, bayestwin.cli.main as c\n"
+        "for line in (['list'], ['--help'], ['fit', '--help']):"
         " c.app(line, standalone_mode=False)\nassert not {'pymc', 'pytensor', 'matplotlib'} &"
         " set(sys.modules)"
     )

@@ -7,7 +7,7 @@ import pytest
 
 BUSY = """
 import os, threading
-from bayestwin.workers import processes
+from bayestwin.jobs.workers import processes
 
 def for_ever():
     os.write(2, b"busy\\n")

@@ -97,8 +97,8 @@ def test_our_calls_give_what_cmdstan_s_own_method_does(stan):
     theirs = [library.log_prob({"p": p}, model.program.data, sig_figs=18) for p in shares]
     positions = model.positions({"p": shares})
     heights, slopes = np.split(np.vstack(theirs), [1], axis=1)
-    assert np.diff(model.unconstrained(positions)) == pytest.approx(np.diff(heights[:, 0]))
-    assert model.gradient(positions) == pytest.approx(slopes)
+    assert np.diff(model.log_density(positions)) == pytest.approx(np.diff(heights[:, 0]))
+    assert model.gradient()(positions) == pytest.approx(slopes)
 
 
 def test_bad_stan_input_is_refused_and_nothing_is_written_beside_the_program(stan, tmp_path):

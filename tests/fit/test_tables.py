@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayestwin import tables
-from bayestwin.tables import Dialect, dates
+from bayestwin.tables import dates, reading
+from bayestwin.tables.reading import Dialect
 
 CLEAN = np.array([[1.5, 1200.25], [2.0, -3.5], [4.0, 7.0]])
 NAMES = ["x", "y"]
@@ -18,8 +18,8 @@ def read(tmp_path):
     def columns(text, wanted=NAMES, **dialect):
         path = tmp_path / "table.txt"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        sheet = tables.load(path, wanted, Dialect(**dialect))
-        return tables.take(sheet, wanted, [True, False], Dialect(**dialect))
+        sheet = reading.load(path, wanted, Dialect(**dialect))
+        return reading.take(sheet, wanted, [True, False], Dialect(**dialect))
 
     return columns
 
@@ -73,8 +73,8 @@ def test_early_rows_are_not_lost_to_a_row_of_words_or_a_hash(read):
 def test_a_given_decimal_mark_binds_text_and_leaves_numbers_alone(read):
     with pytest.raises(ValueError, match="Row 3 of column 'y' has '3,75'"):
         read('x,y\n1,"1,234"\n2,"3,75"\n', decimal=".")
-    sheet = tables.load(pd.DataFrame({"y": [1.125, "2,5", 3]}), ["y"], Dialect())
-    found = tables.take(sheet, ["y"], [False], Dialect(decimal=","))
+    sheet = reading.load(pd.DataFrame({"y": [1.125, "2,5", 3]}), ["y"], Dialect())
+    found = reading.take(sheet, ["y"], [False], Dialect(decimal=","))
     assert list(found.values[0]) == [1.125, 2.5, 3]
 
 
@@ -84,8 +84,8 @@ def test_a_workbook_with_a_title_and_dates(tmp_path):
         frame.to_excel(writer, index=False, startrow=2)
         writer.sheets["Sheet1"]["A1"] = "Sales"
     for wanted in (["day", "y"], [1, 2]):
-        found = tables.take(
-            tables.load(tmp_path / "table.xlsx", wanted, Dialect()),
+        found = reading.take(
+            reading.load(tmp_path / "table.xlsx", wanted, Dialect()),
             wanted,
             [True, False],
             Dialect(),
@@ -219,14 +219,14 @@ def test_two_tabs_make_an_empty_column(read):
 def test_other_spellings_of_a_missing_value(read):
     found = read("x,y\n1.5,1200.25\n3,***\n2,-3.5\n5,-99.00\n4,7\n", missing=["***", "-99"])
     np.testing.assert_array_equal(found.numbers, CLEAN)
-    sheet = tables.load(pd.DataFrame({"y": [1, -99, 3]}), ["y"], Dialect())
-    assert tables.take(sheet, ["y"], [False], Dialect(missing=[-99])).dropped == 1
+    sheet = reading.load(pd.DataFrame({"y": [1, -99, 3]}), ["y"], Dialect())
+    assert reading.take(sheet, ["y"], [False], Dialect(missing=[-99])).dropped == 1
 
 
 def test_afternoons_fiscal_quarters_and_a_format_that_does_not_fit(read):
     assert read("x,y\n1/13/2020 1:00 PM,1\n1/14/2020 9:30 AM,2\n").values[0].iloc[0].hour == 13
     quarters = pd.DataFrame({"x": pd.period_range("2020Q1", periods=3, freq="Q-MAR")})
-    found = tables.take(tables.load(quarters, ["x"], Dialect()), ["x"], [True], Dialect())
+    found = reading.take(reading.load(quarters, ["x"], Dialect()), ["x"], [True], Dialect())
     assert found.values[0].iloc[0] == pd.Timestamp("2019-04-01")
     with pytest.raises(ValueError, match="'1-01', which is not a date of the form %y-%m"):
         read("x,y\n1-01,2\n1-02,3\n1-03,5\n", date_format="%y-%m")
@@ -244,13 +244,13 @@ def workbook(tmp_path):
 
 def test_the_first_visible_sheet_or_the_one_named(workbook):
     for sheet, x in ((None, 1), ("more", 2), ("3", 2), (1, 0)):
-        assert tables.load(workbook, NAMES, Dialect(), sheet).column("x").iloc[0] == x
+        assert reading.load(workbook, NAMES, Dialect(), sheet).column("x").iloc[0] == x
     with pytest.raises(ValueError, match=r"no column 'z'.*read was 'Data'; --sheet"):
-        tables.load(workbook, NAMES, Dialect()).column("z")
+        reading.load(workbook, NAMES, Dialect()).column("z")
     with pytest.raises(ValueError, match=r"no sheet 'New'.*1 'Old', 2 'Data', 3 'More'"):
-        tables.load(workbook, NAMES, Dialect(), "New")
+        reading.load(workbook, NAMES, Dialect(), "New")
     with pytest.raises(ValueError, match="only an xlsx workbook has sheets"):
-        tables.load("table.csv", NAMES, Dialect(), "Data")
+        reading.load("table.csv", NAMES, Dialect(), "Data")
 
 
 @pytest.mark.parametrize("part", ["xl/workbook.xml", "xl/worksheets/sheet2.xml", "the archive"])
@@ -262,7 +262,7 @@ def test_a_damaged_workbook(workbook, part):
     if part == "the archive":
         damaged.write_bytes(workbook.read_bytes()[:2000])
     with pytest.raises(ValueError, match=r"is damaged.*save it again"):
-        tables.load(damaged, NAMES, Dialect())
+        reading.load(damaged, NAMES, Dialect())
 
 
 STATION = """Fairford
@@ -312,8 +312,8 @@ def test_a_workbooks_errors_and_a_column_named_na_are_as_in_csv(tmp_path):
     def read_workbook(cell):
         frame = pd.DataFrame({"x": [1, 2, 3, 4], "NA": [5, cell, None, 6]})
         frame.to_excel(tmp_path / "table.xlsx", index=False, startrow=1, startcol=1)
-        sheet = tables.load(tmp_path / "table.xlsx", ["x", "NA"], Dialect())
-        return tables.take(sheet, ["x", "NA"], [True, False], Dialect())
+        sheet = reading.load(tmp_path / "table.xlsx", ["x", "NA"], Dialect())
+        return reading.take(sheet, ["x", "NA"], [True, False], Dialect())
 
     assert list(read_workbook("#N/A").values[1]) == [5, 6]
     with pytest.raises(ValueError, match="Row 4 of column 'NA' has '#DIV/0!'"):
@@ -338,6 +338,6 @@ def test_a_title_with_a_comma_is_not_the_header_of_a_column_named_like_a_unit(re
 
 
 def test_integers_are_all_names_or_all_positions():
-    sheet = tables.load(pd.DataFrame([[10, 11, 12]]), [], Dialect())
+    sheet = reading.load(pd.DataFrame([[10, 11, 12]]), [], Dialect())
     assert [column.iloc[0] for column in sheet.columns([0, 2])] == [10, 12]
     assert [column.iloc[0] for column in sheet.columns([1, 2])] == [10, 11]

@@ -13,7 +13,7 @@ from pypdf import PdfReader
 from scipy import stats
 
 import bayestwin as bt
-from bayestwin.comparisons.catalogue import CASES, load
+from bayestwin.comparisons.catalogue.cases import CASES, load
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import QUICK, Settings

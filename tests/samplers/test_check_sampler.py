@@ -12,7 +12,7 @@ from tiers import slow
 
 import bayestwin as bt
 from bayestwin.comparisons.draws.moments import RunningMoments
-from bayestwin.comparisons.studies.samplers import DEFAULT, TARGETS
+from bayestwin.comparisons.studies.samplers.about import DEFAULT, TARGETS
 from bayestwin.comparisons.studies.samplers.calls import call
 from bayestwin.comparisons.studies.samplers.targets import Meter, problem_named
 
@@ -47,7 +47,7 @@ def test_each_compiled_density_is_its_models_near_and_far(name):
     target, density = problem.target(Meter()), problem.density
     reach = np.geomspace(0.1, 4 if "constrained" in problem.traits else 40, 200)[:, None]
     x = reach * np.random.default_rng(0).normal(size=(200, target.dimension))
-    wanted = density.unconstrained(x)
+    wanted = density.log_density(x)
     near = (wanted > -500) | (name == "badly-scaled")  # PyMC 5's underflow.
     assert target.logp(x)[near] == pytest.approx(wanted[near], rel=1e-9)
     steps, x = 1e-5 * np.eye(target.dimension), x[near]

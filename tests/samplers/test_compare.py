@@ -8,15 +8,16 @@ import pytest
 from distributed import LocalCluster
 from scipy import stats
 
-from bayestwin import comparing
-from bayestwin.comparisons.backends.pymc.contenders import CONTENDERS, contender, of_pymc
+from bayestwin.comparisons.backends.pymc.contenders import of_pymc
+from bayestwin.comparisons.backends.pymc.contenders.names import CONTENDERS, contender
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.league import league, scores_of
 from bayestwin.comparisons.studies.samplers.calls import call
 from bayestwin.comparisons.studies.samplers.errors import errors_of
 from bayestwin.comparisons.studies.samplers.targets import Meter, problem_named
-from bayestwin.workers import stoppable
+from bayestwin.jobs import matches
+from bayestwin.jobs.workers import stoppable
 
 MINE = """
 import time
@@ -151,7 +152,7 @@ def test_compiling_is_not_counted_in_the_seconds_of_metropolis(monkeypatch):
     monkeypatch.setattr(
         of_pymc.pm, "sample", lambda *a, **k: traces.append(sample(*a, **k)) or traces[-1]
     )
-    run = comparing._run(comparing.Match("pymc-metropolis", "normal", 20, 2, 0, 600, ""), 20, 0)
+    run = matches._run(matches.Match("pymc-metropolis", "normal", 20, 2, 0, 600, ""), 20, 0)
     assert run["seconds"] == traces[0].posterior.attrs["sampling_time"]
 
 

@@ -7,12 +7,12 @@ import pytest
 from scipy import stats
 
 import bayestwin as bt
-from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.backends.pymc import interpreter, rules
 from bayestwin.comparisons.backends.pymc.state import interpreted, isolated
+from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.checks import decide
-from bayestwin.comparisons.density import checks_of
 from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.whole_claim import checks_of
 
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.both_pymcs]
 COV, RING = np.array([[2.0, 0.6], [0.6, 1]]), np.ones((3, 3)) - np.eye(3)

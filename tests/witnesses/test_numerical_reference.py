@@ -6,13 +6,14 @@ import pytest
 from scipy import special, stats
 
 import bayestwin as bt
-from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.backends.pymc.state import isolated
+from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.density.modes import Surface
 from bayestwin.comparisons.density.survey import Survey
-from bayestwin.comparisons.derivation import PATIENT, Exact, Request, quickly
+from bayestwin.comparisons.derivation.exact import PATIENT, Exact, quickly
 from bayestwin.comparisons.derivation.numerical import conditioning, search, straightening
 from bayestwin.comparisons.derivation.numerical.proposal import Component, Proposal
+from bayestwin.comparisons.derivation.numerical.route import ReferenceRequest
 from generator import stars
 
 
@@ -25,7 +26,7 @@ def briefly(model, share=0.05):
     """As `check` derives it, with a share of the usual work."""
     with isolated():
         survey = Survey(density_of(model), np.random.default_rng(0))
-        return Exact(survey, share * PATIENT, Request(enough=0.01))
+        return Exact(survey, share * PATIENT, ReferenceRequest(enough=0.01))
 
 
 def assert_within_error(exact, distributions):

@@ -10,8 +10,8 @@ import xarray as xr
 from scipy import sparse, stats
 
 import bayestwin as bt
-from bayestwin.comparisons.backends import density_of
 from bayestwin.comparisons.backends.pymc.state import interpreted
+from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.draws.sampler import MOST_SAMPLED
 

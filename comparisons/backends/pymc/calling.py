@@ -10,8 +10,9 @@ import numpy as np
 from llvmlite import ir
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.protocol import Compiled, PointFunctions
-from bayestwin.comparisons.backends.pymc.density import PyMCDensity
+from bayestwin.comparisons.backends.capabilities import Compiled, PointFunctions
+from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.backends.pymc.interpreter import Program
 from bayestwin.comparisons.backends.pymc.native import compile_density, require_same
 from bayestwin.comparisons.backends.pymc.operations import LOOP_CALL
 
@@ -22,9 +23,9 @@ MOST_THREADS = 8
 IN_CACHE, FUSED = 6000, 4
 
 
-def compiled_functions(density: PyMCDensity) -> PointFunctions:
+def point_functions(density: Density, program: Program) -> PointFunctions:
     """Raises RuntimeError if Numba cannot compile the model."""
-    native = compile_density(density)
+    native = compile_density(density, program)
     at = native.function.address, native.numbers.ctypes.data
     functions: list[Any] = [partial(function, *at) for function in (_logp, _grad, _logps, _grads)]
     for function in functions:
@@ -33,10 +34,10 @@ def compiled_functions(density: PyMCDensity) -> PointFunctions:
     return PointFunctions(*functions)
 
 
-def threaded(density: PyMCDensity, tested_at: Array) -> Compiled:
+def threaded(density: Density, program: Program, tested_at: Array) -> Compiled:
     """Raises RuntimeError if Numba cannot compile the model, or compiles it wrongly."""
-    loops = density.has_loops
-    native = compile_density(density, with_gradient=not loops)
+    loops = density.structure.has_loops
+    native = compile_density(density, program, with_gradient=not loops)
     require_same(native, density, tested_at)
     threads = min(numba.config.NUMBA_NUM_THREADS, MOST_THREADS)  # type: ignore[attr-defined]
 

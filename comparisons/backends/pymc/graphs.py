@@ -20,6 +20,8 @@ from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.random.type import RandomType
 
 SINGLE = ("float16", "float32")
+# Values for some of a graph's variables: arrays, sparse matrices, slices or generators.
+Bound = Mapping[Variable, Any]
 
 
 def nodes_of(outputs: Sequence[Variable], inputs: Iterable[Variable] = ()) -> list[Apply]:
@@ -53,7 +55,7 @@ def is_single(variable: Variable) -> bool:
     return getattr(variable.type, "dtype", None) in SINGLE
 
 
-def snapshot(outputs: Sequence[Variable]) -> dict[Variable, Any]:
+def snapshot(outputs: Sequence[Variable]) -> Bound:
     """Copies of a graph's data and arrays, which their owner may change later."""
     return {
         x: x.get_value() if isinstance(x, SharedVariable) else x.data.copy()

@@ -4,7 +4,7 @@ An operation is run for all the points together if `rules.py` has a rule for it,
 gives what PyTensor's own code does. Any other is run point by point, by PyTensor's code.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +16,7 @@ from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RandomVariable
 
 from bayestwin.comparisons.backends.pymc import rules
-from bayestwin.comparisons.backends.pymc.graphs import is_random, nodes_of
+from bayestwin.comparisons.backends.pymc.graphs import Bound, is_random, nodes_of
 from bayestwin.comparisons.backends.pymc.operations import Thunk, cost_of, thunk_of
 from bayestwin.comparisons.backends.pymc.rules import Flags, spread
 from bayestwin.comparisons.backends.pymc.state import interpreted
@@ -47,18 +47,18 @@ class _Ragged(Exception):
 class Program:
     """`outputs` as functions of `inputs`. What does not depend on those is worked out once, into
     `fixed`, with the values in `bound` taken as given. The rest are the `steps`, whose inputs and
-    results are passed through `shake`. A `plain` program uses none of our rules."""
+    results are passed through `perturb`. A `plain` program uses none of our rules."""
 
     def __init__(
         self,
         outputs: Sequence[Variable],
         inputs: Sequence[Variable] = (),
-        bound: Mapping[Variable, Any] | None = None,
+        bound: Bound | None = None,
         plain: bool = False,
-        shake: Callable[[Any], Any] | None = None,
+        perturb: Callable[[Any], Any] | None = None,
     ) -> None:
         self.outputs, self.inputs = list(outputs), list(inputs)
-        self.plain, self.shake = plain, shake
+        self.plain, self.perturb = plain, perturb
         self.fixed: dict[Variable, Any] = {}
         self.steps: list[Apply] = []
         self.work = 0  # Numbers computed for each point, known after the first call.
@@ -100,7 +100,7 @@ class Program:
         inner = sum(program.cost for program in self._inner.values())
         return self.work + STEP_COST * len(self.steps) + self._call_cost + inner
 
-    def _fold(self, bound: Mapping[Variable, Any]) -> None:
+    def _fold(self, bound: Bound) -> None:
         varying = set(self.inputs)
         nodes = nodes_of(self.outputs, [*self.inputs, *bound])
         for x in {*self.outputs, *(x for node in nodes for x in node.inputs)} - varying:
@@ -115,7 +115,7 @@ class Program:
                 continue
             arguments = [self.fixed[x] for x in node.inputs]
             results = self._unbatched(node, arguments)
-            self.fixed.update(zip(node.outputs, self._shaken(node, results), strict=True))
+            self.fixed.update(zip(node.outputs, self._perturbed(node, results), strict=True))
 
     def _by_shape(self, given: Sequence[Any], size: int, rng: Any) -> list[np.ndarray]:
         """Rows at which some result has different shapes are run apart."""
@@ -133,7 +133,7 @@ class Program:
     def _run(
         self, given: Sequence[Any], size: int, rng: Any, flags: Flags | None = None
     ) -> list[tuple[Any, bool]]:
-        given = [x if x is None else self.shake(x) for x in given] if self.shake else given
+        given = [x if x is None else self.perturb(x) for x in given] if self.perturb else given
         values = self.fixed | dict(zip(self.inputs, given, strict=True))
         batched = {
             x
@@ -145,7 +145,7 @@ class Program:
             results, flag = self._step(
                 node, arguments, [x in batched for x in node.inputs], size, rng
             )
-            values.update(zip(node.outputs, self._shaken(node, results), strict=True))
+            values.update(zip(node.outputs, self._perturbed(node, results), strict=True))
             flagged = flag if isinstance(flag, list) else [flag] * len(results)
             batched.update(x for x, own in zip(node.outputs, flagged, strict=True) if own)
             for x in node.inputs if self.work else ():
@@ -159,8 +159,8 @@ class Program:
         self._is_audited |= size > 1
         return [(values[x], x in batched) for x in self.outputs]
 
-    def _shaken(self, node: Apply, results: list[Any]) -> list[Any]:
-        return list(map(self.shake, results)) if self.shake and rules.rounds(node) else results
+    def _perturbed(self, node: Apply, results: list[Any]) -> list[Any]:
+        return list(map(self.perturb, results)) if self.perturb and rules.rounds(node) else results
 
     def _step(
         self, node: Apply, arguments: list[Any], flags: Flags, size: int, rng: Any

@@ -5,6 +5,7 @@ import pymc as pm
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.pymc import graphs
+from bayestwin.comparisons.backends.pymc.copying import with_attributes
 from bayestwin.comparisons.backends.pymc.density import PyMCDensity
 from bayestwin.comparisons.backends.pymc.state import interpreted
 
@@ -57,10 +58,7 @@ class Joint:
             rows = waiting.pop()
             parents = {other: values[rows] for other, values in points.items()}
             try:
-                (values,) = self.density.at(
-                    parents, ("draw", name), lambda: [self.density.graphs.draw_of(name)], rng
-                )
-                drawn[rows] = values.reshape(drawn[rows].shape)
+                drawn[rows] = self.density.draw(name, parents, rng).reshape(drawn[rows].shape)
             except (ValueError, ArithmeticError):  # Such as a Poisson rate of 1e30.
                 halvings += 1
                 waiting += np.array_split(rows, 2) if len(rows) > 1 else []
@@ -94,9 +92,8 @@ def _with_data_set_free(model: pm.Model) -> pm.Model:
     place = {node: i for i, node in enumerate(graphs.nodes_of(model.basic_RVs))}
     values = {rv: rv.type(name=rv.name) for rv in model.observed_RVs}
     rvs_to_values = {**model.rvs_to_values, **values}
-    copy = object.__new__(type(model))
-    vars(copy).update(
-        vars(model),
+    return with_attributes(
+        model,
         free_RVs=sorted(model.basic_RVs, key=lambda rv: place[rv.owner]),
         observed_RVs=[],
         rvs_to_values=rvs_to_values,
@@ -104,4 +101,3 @@ def _with_data_set_free(model: pm.Model) -> pm.Model:
         rvs_to_transforms={**model.rvs_to_transforms, **dict.fromkeys(values)},
         rvs_to_initial_values={**model.rvs_to_initial_values, **dict.fromkeys(values)},
     )
-    return copy

@@ -33,11 +33,14 @@ from pytensor.tensor.elemwise import Elemwise
 from scipy import sparse
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.pymc.density import PyMCDensity
+from bayestwin.comparisons.backends.capabilities import confirm_with_library
+from bayestwin.comparisons.backends.coordinates import affordable_points, starts_of
+from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.pymc.graphs import nodes_of, unshared
 from bayestwin.comparisons.backends.pymc.interpreter import Program
-from bayestwin.comparisons.backends.pymc.reference import ROUND_OFF_MARGIN, SAME
+from bayestwin.comparisons.backends.pymc.judge import SAME
 from bayestwin.comparisons.backends.pymc.state import interpreted, uncollected
+from bayestwin.comparisons.backends.round_off import allowance
 
 # These stay in the code, where PyTensor needs to see them to simplify x² or stabilise log(1 − x).
 LITERALS = (0, 1, -1, 2, -2, 0.5, -0.5, np.inf, -np.inf)
@@ -96,10 +99,10 @@ class Native:
         return evaluate
 
 
-def compile_density(density: PyMCDensity, with_gradient: bool = True) -> Native:
-    """Unless it is `with_gradient`, the code gives zeros in its place.
-    Raises RuntimeError if Numba cannot compile the model, or compiles it wrongly."""
-    program, size = density.total, len(density.start)
+def compile_density(density: Density, program: Program, with_gradient: bool = True) -> Native:
+    """`program` computes its log density. Unless it is `with_gradient`, the code gives zeros for
+    that. Raises RuntimeError if Numba cannot compile the model, or compiles it wrongly."""
+    size = len(density.start)
     numbers = _numbers(program)
     flat = np.concatenate([[0.0], *(np.ravel(program.fixed[x]) for x in _distinct(numbers))])
     try:
@@ -116,24 +119,25 @@ def compile_density(density: PyMCDensity, with_gradient: bool = True) -> Native:
         if key:
             _loaded[key] = function
     native = Native(function, flat, size)
-    require_same(native, density, density.starts)
+    require_same(native, density, starts_of(density))
     return native
 
 
-def require_same(native: Native, density: PyMCDensity, positions: Array) -> None:
+def require_same(native: Native, density: Density, positions: Array) -> None:
     """Raises RuntimeError unless the compiled code gives the density at a few of these positions,
     where the density is itself compared with PyMC's."""
-    positions = positions[:: -(-len(positions) // density.affordable(COMPARING_WORK, 2, COMPARED))]
-    density.confirm(positions[:2])
-    evaluate, wanted = native.evaluator(), density.unconstrained(positions)
+    positions = positions[
+        :: -(-len(positions) // affordable_points(density, COMPARING_WORK, 2, COMPARED))
+    ]
+    confirm_with_library(density, positions[:2])
+    evaluate, wanted = native.evaluator(), density.log_density(positions)
     compiled = np.array([evaluate(position)[0] for position in positions])
     with np.errstate(invalid="ignore"):
         # PyTensor stabilises what it compiles, so that may be finite where the other underflows.
         gaps = np.where(np.isfinite(wanted), np.abs(compiled - wanted), 0)
         allowed = SAME * (1 + np.abs(wanted))
         if not (gaps <= allowed).all():
-            moved = np.abs(density.perturbed.unconstrained(positions) - wanted)
-            allowed += ROUND_OFF_MARGIN * np.fmax(moved, np.nanmedian(moved))
+            allowed += allowance(density, positions)
     if (wrong := np.flatnonzero(~(gaps <= allowed))).size:
         ours, right = compiled[wrong[0]], wanted[wrong[0]]
         raise RuntimeError(f"its compiled log density is {ours:.10g}, and should be {right:.10g}")
@@ -145,9 +149,9 @@ def copier() -> Any:
     return _cached(signature, _module("copy", COPY))
 
 
-def symbolic_density(density: PyMCDensity, position: Variable) -> Variable:
-    """The same density as a graph with its numbers written in, for PyMC's own samplers."""
-    return _graph(density.total, {}, position, None)
+def symbolic_density(program: Program, position: Variable) -> Variable:
+    """The same log density as a graph with its numbers written in, for other libraries."""
+    return _graph(program, {}, position, None)
 
 
 Uses = dict[tuple[Apply, int], Variable]

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -14,7 +13,7 @@ from pymc.logprob.transforms import Transform
 from pytensor.graph import Variable, ancestors
 
 from bayestwin.comparisons.backends.pymc import graphs
-from bayestwin.comparisons.backends.pymc.graphs import as_tensors, blank, labelled_like
+from bayestwin.comparisons.backends.pymc.graphs import Bound, as_tensors, blank, labelled_like
 from bayestwin.comparisons.backends.pymc.interpreter import Program
 from bayestwin.comparisons.backends.pymc.state import interpreted, uncollected
 
@@ -32,11 +31,11 @@ class Symbolic:
         self,
         model: pm.Model,
         without: Collection[str],
-        snapshot: Mapping[Variable, Any],
+        snapshot: Bound,
         as_written: bool,
         constants: Mapping[Variable, Variable],
     ) -> None:
-        self.model, self.as_written, self._constants = model, as_written, constants
+        self.model, self.as_written, self.constants = model, as_written, constants
         self._copy = graphs.substituted if as_written else graphs.in_double
         self._potentials = [v for v in model.potentials if v.name not in without]
         parents = [x for rv in model.basic_RVs for x in rv.owner.inputs]
@@ -161,7 +160,7 @@ class Symbolic:
         """The log density of each of `term_names`, not yet summed."""
         inputs = self.values | self.data
         # PyMC folds constants as it derives the density, so their precision is raised first.
-        rvs = self._copy([self.model[name] for name in inputs], self._constants)
+        rvs = self._copy([self.model[name] for name in inputs], self.constants)
         typed = [blank(x, rv.type.dtype) for x, rv in zip(inputs.values(), rvs, strict=True)]
         given = {rv: labelled_like(x, rv) for rv, x in zip(rvs, typed, strict=True)}
         by_value = conditional_logp(given, warn_rvs=False)

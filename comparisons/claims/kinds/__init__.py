@@ -3,35 +3,3 @@
 Each file defines `shape_of(given)`, the shape of one draw or None if `given` is not of its kind,
 and `adapt(given, shape)`, which returns a `Claimed`.
 """
-
-from types import ModuleType
-from typing import Any
-
-from scipy import stats
-
-from bayestwin.comparisons import modules_of
-
-
-def kind_of(given: Any) -> ModuleType:
-    for kind in modules_of(__name__).values():
-        if kind.shape_of(given) is not None:
-            return kind
-    if _is_family(given):
-        raise ValueError(
-            "it is not frozen. Call it with its parameters, as in stats.norm(mean, sd)."
-        )
-    raise ValueError(
-        f"it is a {type(given).__name__}. Give a SciPy distribution (such as stats.norm(0, 1) or "
-        "stats.rv_discrete(values=...), a list of those, multivariate_normal, matrix_normal, "
-        "multivariate_t, dirichlet, multinomial, dirichlet_multinomial, wishart, invwishart or "
-        "normal_inverse_gamma), one from bayestwin.analytic, or a function."
-    )
-
-
-def is_function(given: Any) -> bool:
-    return callable(given) and not _is_family(given)
-
-
-def _is_family(given: Any) -> bool:
-    scipy = isinstance(given, stats.rv_continuous | stats.rv_discrete | type)
-    return scipy or type(given).__name__.endswith("_gen")

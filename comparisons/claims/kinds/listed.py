@@ -10,10 +10,10 @@ from scipy import stats
 from scipy.linalg import block_diag
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.claims.kinds import is_function, kind_of
 from bayestwin.comparisons.claims.kinds.scipy_frozen import takes_vectors
 from bayestwin.comparisons.claims.marginals import Listed, TabulatedMarginal
 from bayestwin.comparisons.claims.protocol import Claimed
+from bayestwin.comparisons.claims.recognising import is_function, kind_of
 
 
 class Rows(Claimed):

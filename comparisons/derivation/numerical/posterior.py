@@ -8,6 +8,7 @@ from scipy import special, stats
 from scipy.interpolate import CubicSpline, PchipInterpolator
 
 from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.comparisons.backends.coordinates import bounds_of
 from bayestwin.comparisons.claims.marginals import TABLE_ERROR, TabulatedMarginal
 from bayestwin.comparisons.derivation.marginals import QUANTILES, VAGUE, Quantiles
 from bayestwin.comparisons.derivation.mixture import LEAST, OVER_LOST
@@ -114,7 +115,9 @@ class NumericalPosterior:
         (x, scores, _), error = self._curve(column), self._table_error(column)
         if not error < WORST_TABLE:
             return None
-        x, scores = _with_tails(x, scores, self.target.density.bounds.get(name, (-np.inf, np.inf)))
+        x, scores = _with_tails(
+            x, scores, bounds_of(self.target.density).get(name, (-np.inf, np.inf))
+        )
         density = stats.norm.pdf(scores) * PchipInterpolator(x, scores)(x, 1)
         moments = [own[column] for own in self.moments]
         return TabulatedMarginal(x, density, moments, special.ndtr(scores), error)

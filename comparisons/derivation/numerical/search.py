@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.coordinates import interleaved
 from bayestwin.comparisons.density.modes import Mode, climb
-from bayestwin.comparisons.density.survey import interleaved
 from bayestwin.comparisons.derivation.numerical.adaptation import (
     Weighted,
     at_modes,

@@ -10,7 +10,8 @@ from typing import Protocol
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.protocol import Compiled
+from bayestwin.comparisons.backends.capabilities import Compiled, compiled_of
+from bayestwin.comparisons.backends.coordinates import mask_of
 from bayestwin.comparisons.density.modes import Mode, Surface
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 
@@ -67,7 +68,7 @@ class Target:
     def compile(self) -> None:
         """A block needs many evaluations at each point, which are already made together."""
         if not self.collapsed.size:
-            self._compiled = self.density.compiled(self.collapsed.anchors)
+            self._compiled = compiled_of(self.density, self.collapsed.anchors)
 
     def through(self, *maps: Map) -> "Target":
         """The same posterior, with points that are the v of these maps."""
@@ -90,7 +91,7 @@ class Target:
         """The coordinates that may be a hierarchical model's scales: the transformed ones, or if
         there are none, those of variables that are single numbers."""
         spans, moving = self.density.spans, self.collapsed.moving
-        single = self.density.mask([name for name, s in spans.items() if s.stop - s.start == 1])
+        single = mask_of(self.density, [name for name, s in spans.items() if s.stop - s.start == 1])
         transformed = self.collapsed.transformed[moving]
         return transformed if transformed.any() else single[moving]
 
@@ -169,7 +170,7 @@ class Target:
             means, misfit = self._columns(x), np.zeros(len(x))
             sds, compiled = np.zeros(means.shape), self._compiled
             height, slope = (
-                compiled.evaluate(x) if compiled else (self.density.unconstrained(x), None)
+                compiled.evaluate(x) if compiled else (self.density.log_density(x), None)
             )
             slope = slope if self.has_slope else None
         return Evaluated(_finite_or_impossible(height + log_jacobian), slope, means, sds, misfit)

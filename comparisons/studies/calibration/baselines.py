@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.draws.moments import RunningMoments
 
 RULES = ("PyMC moments", "PyMC step methods", "Stan", "BlackJAX", "marginal KS")

@@ -7,7 +7,7 @@ from scipy import special
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.analytic.quadrature import Quadrature
-from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.claims.kinds.gaussian import Normal
 
 # What the size of each kind of error measures.

@@ -7,12 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from bayestwin.comparisons.backends.capabilities import simulate, with_data
 from bayestwin.comparisons.backends.pymc.state import interpreted, isolated
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import decide
-from bayestwin.comparisons.density import DensityResult
-from bayestwin.comparisons.density.compare import undecided
-from bayestwin.comparisons.draws import Draws, identities, obtain
+from bayestwin.comparisons.density.one_entry import undecided
+from bayestwin.comparisons.density.whole_claim import DensityResult
+from bayestwin.comparisons.draws import identities, obtain
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.judge import judge
 from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.draws.sampler import PILOT, Sampler
@@ -122,11 +124,9 @@ def _p_value(subject: StudiedCase, run: SamplerRun) -> float:
 def _prior(subject: StudiedCase, job: Job, rng: np.random.Generator) -> dict[str, Any]:
     """If all is right, the true value's rank among the posterior draws is uniform."""
     density = subject.density
-    truth = density.simulate(density.values(density.start[None]), density.free, rng)
-    data = density.simulate(truth, list(density.structure.observed), rng)
-    fitted = density.structure.with_data(
-        {name: data[name][0] for name in density.structure.observed}
-    )
+    truth = simulate(density, density.values(density.start[None]), density.free, rng)
+    data = simulate(density, truth, list(density.structure.observed), rng)
+    fitted = with_data(density, {name: data[name][0] for name in density.structure.observed})
     draws = Sampler(fitted, density.free, job.settings.sampler, rng).pilot.thinned(PILOT // 10)
     below = np.concatenate([(draws.pooled(n) < truth[n]).sum(axis=0).ravel() for n in density.free])
     return {"ranks": ((below + rng.random(len(below))) / (np.prod(draws.shape) + 1)).tolist()}

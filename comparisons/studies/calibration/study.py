@@ -11,7 +11,7 @@ from scipy import stats
 from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.claims import labels
+from bayestwin.comparisons.claims.entry import labels
 from bayestwin.comparisons.draws.sampler import PILOT
 from bayestwin.comparisons.exhibits import (
     Band,

@@ -19,6 +19,7 @@ from scipy import linalg
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.charts import Chart, spread_of
+from bayestwin.comparisons.backends.coordinates import mask_of
 from bayestwin.comparisons.studies.equivalence.sides import Side
 
 # A chart starts Newton's method from this many points of the posterior, and as many of the prior.
@@ -134,7 +135,7 @@ def _is_plain(side: Side) -> bool:
     density = side.density
     return all(
         density.transform(name) in STANDARD
-        and density.mask([name]).sum() == prod(density.shapes[name])
+        and mask_of(density, [name]).sum() == prod(density.shapes[name])
         for name in side.kept
     )
 

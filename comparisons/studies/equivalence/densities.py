@@ -9,12 +9,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.capabilities import confirm_with_library
 from bayestwin.comparisons.backends.charts import log_volume, spread_of
+from bayestwin.comparisons.backends.coordinates import affordable_points, interleaved
 from bayestwin.comparisons.checks import Check, Finding
-from bayestwin.comparisons.claims import labels
-from bayestwin.comparisons.density.compare import FLOOR, OVER_FIT, OVER_SHAKE, WIDEST, judged
+from bayestwin.comparisons.claims.entry import labels
+from bayestwin.comparisons.density.one_entry import FLOOR, OVER_FIT, OVER_SHAKE, WIDEST, judged
 from bayestwin.comparisons.density.probes import NEAR_ZERO, PLAUSIBLE
-from bayestwin.comparisons.density.survey import MANY, interleaved
+from bayestwin.comparisons.density.survey import MANY
 from bayestwin.comparisons.studies.equivalence.correspondence import Correspondence, correspond
 from bayestwin.comparisons.studies.equivalence.naming import not_one_to_one
 from bayestwin.comparisons.studies.equivalence.sides import Side
@@ -117,7 +119,9 @@ def compare_densities(first: Side, second: Side, tolerance: float) -> ByDensity:
         return _skipped("not_one_to_one")
     for _ in range(2):  # If our density proves not to be the library's, start again with that.
         result, positions = _compare(pair, tolerance)
-        if all(s.density.confirm(x) for s, x in zip(pair.sides, positions, strict=False)):
+        if all(
+            confirm_with_library(s.density, x) for s, x in zip(pair.sides, positions, strict=False)
+        ):
             break
     if is_mapped and result.check.code == "equivalence.not_one_to_one":
         raise not_one_to_one()
@@ -232,8 +236,8 @@ def _from_side(pair: Correspondence, side: Side) -> tuple[Points, float, Check |
 
 def _outside(own: Side, other: Side) -> Check | None:
     """A failure if one has mass outside the other's domain, whatever else they have."""
-    positions = own.posterior[: own.density.affordable(WORK, FEWEST, MANY // 4)]
-    heights = own.density.unconstrained(positions)
+    positions = own.posterior[: affordable_points(own.density, WORK, FEWEST, MANY // 4)]
+    heights = own.density.log_density(positions)
     inside = np.isfinite(other.positions(own.shown(positions))).all(axis=1)
     rows = _is_plausible(own, heights) & ~inside
     stray = _stray(own, other, positions[rows], heights[rows])

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.coordinates import mask_of
 from bayestwin.comparisons.checks import Finding
-from bayestwin.comparisons.claims import labels
+from bayestwin.comparisons.claims.entry import labels
 from bayestwin.comparisons.studies.equivalence.densities import Difference, evaluated
 from bayestwin.comparisons.studies.equivalence.sides import Side
 
@@ -42,7 +43,7 @@ def variables(difference: Difference) -> Finding:
         return np.asarray((np.abs(after - difference.points.difference[own]) > allowed).any(axis=1))
 
     def elements(name: str) -> list[str]:
-        masks, titles = np.eye(base.shape[1], dtype=bool)[density.mask([name])], []
+        masks, titles = np.eye(base.shape[1], dtype=bool)[mask_of(density, [name])], []
         if not 1 < len(masks) <= MOST_ELEMENTS or (matter := changes(masks)).all():
             return [name]
         before = density.values(base)[name].reshape(len(base), -1)
@@ -53,7 +54,7 @@ def variables(difference: Difference) -> Finding:
             titles.append(labels(name, density.shapes[name])[moved[0]])
         return titles or [name]
 
-    matter = changes(np.array([density.mask([name]) for name in side.kept]))
+    matter = changes(np.array([mask_of(density, [name]) for name in side.kept]))
     names = [name for name, matters in zip(side.kept, matter, strict=True) if matters]
     return Finding(
         "variables",

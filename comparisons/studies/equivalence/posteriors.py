@@ -12,12 +12,14 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.checks import Check, Finding
-from bayestwin.comparisons.claims import MAX_DIMENSION, labels
-from bayestwin.comparisons.density.compare import FLOOR, judged
+from bayestwin.comparisons.claims.entry import labels
+from bayestwin.comparisons.claims.parsing import MAX_DIMENSION
+from bayestwin.comparisons.density.one_entry import FLOOR, judged
 from bayestwin.comparisons.density.survey import Survey
-from bayestwin.comparisons.derivation import QUICK, Exact, NoExactRoute
 from bayestwin.comparisons.derivation.against import OVER_ERROR
-from bayestwin.comparisons.draws import Draws, join
+from bayestwin.comparisons.derivation.exact import QUICK, Exact
+from bayestwin.comparisons.derivation.refusals import NoExactRoute
+from bayestwin.comparisons.draws.chains import Draws, join
 from bayestwin.comparisons.draws.confirmation import doubted
 from bayestwin.comparisons.draws.health import examine
 from bayestwin.comparisons.draws.judge import missed_mode

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.capabilities import data_of, variants_of, with_data
+from bayestwin.comparisons.backends.coordinates import bounds_of, mask_of
 from bayestwin.comparisons.checks import Finding
 from bayestwin.comparisons.studies.equivalence.densities import Difference, evaluated
 from bayestwin.comparisons.studies.equivalence.locating import difference_at, terms_of
@@ -33,9 +35,9 @@ def causes(difference: Difference, names: Sequence[str]) -> list[Finding]:
 
 def unequal_lengths(first: Side, second: Side) -> Iterator[Finding]:
     """Observations of which one model has more. This is a fact about them, and not a repair."""
-    own, others = (side.density.structure for side in (first, second))
-    for name, x in {**own.data, **own.observed}.items():
-        y = {**others.data, **others.observed}.get(name) if isinstance(name, str) else None
+    own, others = ({**data_of(s.density), **s.density.structure.observed} for s in (first, second))
+    for name, x in own.items():
+        y = others.get(name) if isinstance(name, str) else None
         if (
             y is not None
             and np.ndim(x) == np.ndim(y) > 0
@@ -58,15 +60,15 @@ def _data(difference: Difference) -> Iterator[Finding]:
     """One model is given an array of the other's, or all that have the same names."""
     for side, other in (difference.pair.sides, difference.pair.sides[::-1]):
         own, others = (
-            side.density.structure.data,
-            {**other.density.structure.observed, **other.density.structure.data},
+            data_of(side.density),
+            {**other.density.structure.observed, **data_of(other.density)},
         )
         swaps = _swaps(own, others)
         named = [swap for swap in swaps if swap[0] == swap[1]]
         for chosen in [*([swap] for swap in swaps), *[named] * (len(named) > 1)]:
             data = {key: np.reshape(others[theirs], np.shape(own[key])) for key, theirs in chosen}
             with suppress(ValueError):
-                changed = side.with_density(side.density.structure.with_data(data))
+                changed = side.with_density(with_data(side.density, data))
                 pair, points = difference.pair.with_side(side, changed), difference.points
                 if difference.is_constant(evaluated(pair, points.source, points.target).difference):
                     for key, theirs in chosen:
@@ -143,7 +145,7 @@ def _likelihood_uses(difference: Difference, side: Side, name: str) -> bool:
     """Without separate terms, a variable is unused if the density is a factor in it times one in
     all the rest."""
     density, positions = side.density, difference.positions[side]
-    others, mask = np.roll(positions, 1, axis=0), density.mask([name])
+    others, mask = np.roll(positions, 1, axis=0), mask_of(density, [name])
     swapped = np.where(mask, others, positions)
     if set(density.free) <= set(density.term_names):
         own = [term for term in density.term_names if term not in density.free]
@@ -165,7 +167,7 @@ def _rewritten(difference: Difference) -> Iterator[Finding]:
         density, terms = side.density, terms_of(difference, side)
         points = density.values(difference.positions[side])
         for name in density.term_names[:MOST_TERMS]:
-            for variant in density.structure.variants(name, _limits(side, other, name)):
+            for variant in variants_of(density, name, _limits(side, other, name)):
                 try:
                     changed = difference.sign(side) * variant.term(points)
                 except Exception:  # A library has many ways of refusing a distribution.
@@ -184,7 +186,6 @@ def _rewritten(difference: Difference) -> Iterator[Finding]:
                         facts = {
                             "kind": variant.kind,
                             "power": variant.power,
-                            "limits": variant.limits,
                         }
                         is_prior = name in density.free
                         yield Finding(
@@ -202,10 +203,10 @@ def _limits(side: Side, other: Side, name: str) -> list[tuple[float, float]]:
     if set(other.density.free) <= set(other.density.term_names):
         return []
     if name in side.density.free:
-        return [ends for ends in [side.density.bounds[name]] if np.isfinite(ends).any()]
+        return [ends for ends in [bounds_of(side.density)[name]] if np.isfinite(ends).any()]
     if (observed := side.density.structure.observed.get(name)) is None:
         return []
-    numbers = {0.0, *(float(x) for x in other.density.structure.data.values() if not x.ndim)}
+    numbers = {0.0, *(float(x) for x in data_of(other.density).values() if not x.ndim)}
     lows = sorted((x for x in numbers if x <= observed.min()), reverse=True)[:2]
     highs = sorted(x for x in numbers if x >= observed.max())[:2]
     return list(product([-np.inf, *lows], [np.inf, *highs]))[1 : 1 + MOST_LIMITS]
@@ -249,7 +250,7 @@ def _jacobian_candidates(difference: Difference) -> Iterator[tuple[tuple[str, st
         if all(is_plain(side, name) for side in pair.sides):
             continue
         x = values.reshape(len(values), -1)
-        ends = [side.density.bounds[name] for side in pair.sides if name in side.kept]
+        ends = [bounds_of(side.density)[name] for side in pair.sides if name in side.kept]
         low, high = (
             np.max([(-np.inf, 0), *ends], axis=0)[0],
             np.min([(0, np.inf), *ends], axis=0)[1],

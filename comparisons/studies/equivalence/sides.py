@@ -14,11 +14,12 @@ from math import prod
 import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.comparisons.backends.coordinates import discrete_mask, interleaved, mask_of
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.density.modes import Mode, climb
 from bayestwin.comparisons.density.probes import SAFE
 from bayestwin.comparisons.density.summation import Summation, summation
-from bayestwin.comparisons.density.survey import MOST_CLIMBED, Survey, interleaved
+from bayestwin.comparisons.density.survey import MOST_CLIMBED, Survey
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.witness import ROUND_OFF
 from bayestwin.comparisons.studies.equivalence.naming import CALL_COST, Translation
@@ -46,24 +47,26 @@ class QuickSurvey(Survey):
 
     @cached_property
     def modes(self) -> list[Mode]:
-        density, size = self.density, int((~self.density.discrete).sum())
+        density, size = self.density, int((~discrete_mask(self.density)).sum())
         if size > MOST_CLIMBED:
             return super().modes
         if size <= MANY_COORDINATES and (modes := super().modes):
             return modes
         # With discrete variables, the particles themselves start from a mode.
-        others = self.prior if density.discrete.any() else self.particles
+        others = self.prior if discrete_mask(density).any() else self.particles
         seen = np.vstack([others, self.scattered])
         seen = seen[sensitivity(density, seen, self.rng) < ROUND_OFF]
-        best = seen[np.argsort(-density.unconstrained(seen))[:1]]
-        return climb(self.surface, best, ~density.discrete)
+        best = seen[np.argsort(-density.log_density(seen))[:1]]
+        return climb(self.surface, best, ~discrete_mask(density))
 
 
 def sensitivity(density: Density, positions: Array, rng: np.random.Generator) -> Array:
     """What moving each number's last bits, on its own, does to the log density. Far down a funnel,
     effects equal their mean to the last bit, and the density there is an artefact."""
-    moved = positions * (1 + EPSILON * rng.uniform(-8, 8, positions.shape) * ~density.discrete)
-    return np.abs(density.unconstrained(moved) - density.unconstrained(positions))
+    moved = positions * (
+        1 + EPSILON * rng.uniform(-8, 8, positions.shape) * ~discrete_mask(density)
+    )
+    return np.abs(density.log_density(moved) - density.log_density(positions))
 
 
 class Side:
@@ -157,12 +160,12 @@ class Side:
             z = survey.rng.standard_normal((NEAR_MODES, modes[0].axes.shape[1]))
             near = np.array([m.position + m.axes @ own for m, own in zip(cycle(modes), z)])
             # Particles that have not reached the posterior are no guide to where it lies.
-            usual = np.quantile(self.density.unconstrained(near), 0.5, method="lower")
-            particles = particles[self.density.unconstrained(particles) > usual - SAFE]
+            usual = np.quantile(self.density.log_density(near), 0.5, method="lower")
+            particles = particles[self.density.log_density(particles) > usual - SAFE]
         sound = self._keeping_digits(interleaved([near, particles]))
         if len(sound) >= FEWEST_SOUND:
             return sound
-        best = self.prior[np.argsort(-self.density.unconstrained(self.prior))[:FEWEST_SOUND]]
+        best = self.prior[np.argsort(-self.density.log_density(self.prior))[:FEWEST_SOUND]]
         return np.vstack([sound, best, particles[:1]])
 
     @cached_property
@@ -178,7 +181,7 @@ class Side:
     def plateau(self) -> float:
         """The usual log density at the lowest points of the posterior, if they fill such a volume
         that their mass counts beside the best mode's. Otherwise it is infinite."""
-        heights, real = self.density.unconstrained(self.posterior), ~self.density.discrete
+        heights, real = self.density.log_density(self.posterior), ~discrete_mask(self.density)
         lowest = np.argsort(heights)[: len(heights) // 10]
         if self.extra or not self.survey.modes or len(lowest) < 4 * real.sum() or not real.any():
             return np.inf
@@ -203,7 +206,7 @@ class Side:
         for name in density.free:
             if name in self.names and not self.translation:
                 continue
-            moved = np.where(density.mask([name]), np.roll(positions, 1, axis=0), positions)
+            moved = np.where(mask_of(density, [name]), np.roll(positions, 1, axis=0), positions)
             if (moved != positions).any() and np.array_equal(self.flat(moved), shown, True):
                 extra.append(name)
         return extra
@@ -215,7 +218,7 @@ class Side:
     @cached_property
     def moving(self) -> np.ndarray:
         """The continuous coordinates of the variables that it keeps."""
-        return self.density.mask(self.kept) & ~self.density.discrete
+        return mask_of(self.density, self.kept) & ~discrete_mask(self.density)
 
     @property
     def has_density(self) -> bool:
@@ -245,7 +248,7 @@ class Side:
             summed = self._summation.log_sum(density, density.values(positions), density.term_names)
             heights[inside] = summed + density.jacobians(positions).sum(axis=1)
         else:
-            heights[inside] = density.unconstrained(positions)
+            heights[inside] = density.log_density(positions)
         return heights
 
     def round_off(self, positions: Array) -> Array:
@@ -255,8 +258,8 @@ class Side:
             parts = list(self._collapsed.nodes(positions))
             positions = np.concatenate([nodes.centre for nodes in parts])
             misfit = self._collapsed.size * np.concatenate([nodes.misfit for nodes in parts])
-        shaken = self.density.perturbed.unconstrained(positions)
-        return misfit + np.nan_to_num(np.abs(shaken - self.density.unconstrained(positions)))
+        shaken = self.density.perturbed.log_density(positions)
+        return misfit + np.nan_to_num(np.abs(shaken - self.density.log_density(positions)))
 
     @cached_property
     def _placeholders(self) -> dict[str, Array]:

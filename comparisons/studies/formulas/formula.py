@@ -12,18 +12,19 @@ import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON
 from bayestwin.comparisons import stages
-from bayestwin.comparisons.backends import density_of
-from bayestwin.comparisons.backends.precision import disturbed
+from bayestwin.comparisons.backends.coordinates import starts_of
+from bayestwin.comparisons.backends.precision import perturb
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.pymc.state import interpreted
+from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import decide
 from bayestwin.comparisons.claims.functions import setting as as_text
 from bayestwin.comparisons.claims.protocol import NotADistribution
 from bayestwin.comparisons.density.survey import REPEATED_EFFORT, Survey
-from bayestwin.comparisons.derivation import quickly
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.derivation.exact import quickly
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.obtain import SamplerRun, tested
 from bayestwin.comparisons.draws.resolution import MARGIN
 from bayestwin.comparisons.engine import run_case
@@ -64,13 +65,13 @@ class Formula:
         model = _call("model_of", self.model_of, example)
         if model is None:
             raise ValueError("model_of returned None: end it with `return model`.")
-        _ = density_of(model).starts
+        _ = starts_of(density_of(model))
 
     def density(self, setting: Setting) -> Density | None:
         """None if the model refuses the setting."""
         with suppress(ValueError, IndexError):
             density = density_of(_call("model_of", self.model_of, self.arguments(setting)))
-            _ = density.starts
+            _ = starts_of(density)
             return density
         return None
 
@@ -102,7 +103,7 @@ class Formula:
         moves = [0.0]
         for units in (-3, -1, 2, 4):
             nudged = {
-                name: like(value, disturbed(np.asarray(value), units * EPSILON))
+                name: like(value, perturb(np.asarray(value), units * EPSILON))
                 if np.asarray(numbers(value)).dtype == np.float64
                 else value
                 for name, value in setting.items()

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bayestwin.comparisons.backends.coordinates import starts_of
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.studies.formulas.arguments import (
     Domain,
@@ -203,5 +204,5 @@ def _lengths(density: Density) -> list[int]:
 
 
 def _same(first: Density, second: Density) -> bool:
-    one, other = (d.terms(d.values(d.starts[:1])) for d in (first, second))
+    one, other = (d.terms(d.values(starts_of(d)[:1])) for d in (first, second))
     return first.shapes == second.shapes and np.array_equal(one, other)

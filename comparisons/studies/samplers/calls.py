@@ -13,7 +13,8 @@ import numpy as np
 import xarray as xr
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.draws import Draws, obtain, reading
+from bayestwin.comparisons.draws import obtain, reading
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.studies.samplers.targets import Meter, Problem, Target
 
 SamplerFunction = Callable[[Target, int, np.random.Generator], Any]

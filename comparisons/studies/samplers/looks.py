@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from bayestwin.comparisons.checks import Check, Finding
-from bayestwin.comparisons.density import DensityResult
-from bayestwin.comparisons.density.compare import undecided
-from bayestwin.comparisons.draws import join, obtain
+from bayestwin.comparisons.density.one_entry import undecided
+from bayestwin.comparisons.density.whole_claim import DensityResult
+from bayestwin.comparisons.draws import obtain
+from bayestwin.comparisons.draws.chains import join
 from bayestwin.comparisons.draws.health import TRUSTED_ESS, TRUSTED_RHAT
 from bayestwin.comparisons.draws.judge import judge
 from bayestwin.comparisons.draws.obtain import SamplerRun
@@ -91,11 +92,11 @@ def _runaway(problem: Problem, run: SamplerRun) -> list[Check]:
     """Chains that have not mixed may wander or stick, but right ones never fall far."""
     assert run.draws
     density, few = problem.density, run.draws.thinned(WATCHED)
-    heights = density.unconstrained(density.positions(few.rows(density.free))).reshape(few.shape)
+    heights = density.log_density(density.positions(few.rows(density.free))).reshape(few.shape)
     if any(check.topic == "weights" for check in run.checks):
         return []
     heights = heights.clip(min=-1e300)
     fall = float((np.maximum.accumulate(heights, axis=1) - heights).max())
-    if fall < 50 or fall < (limit := 50 + 4 * np.ptp(density.unconstrained(problem.examples))):
+    if fall < 50 or fall < (limit := 50 + 4 * np.ptp(density.log_density(problem.examples))):
         return []
     return [Check.of("draws", "fail", Finding("runaway.fall"), fall, float(limit), "sampler")]

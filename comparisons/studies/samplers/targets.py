@@ -12,14 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends import density_of
-from bayestwin.comparisons.backends.protocol import PointFunctions
+from bayestwin.comparisons.backends.capabilities import PointFunctions, point_functions_of
+from bayestwin.comparisons.backends.coordinates import discrete_mask, starts_of
 from bayestwin.comparisons.backends.pymc.state import interpreted
+from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.case import Claim
-from bayestwin.comparisons.claims import parse
+from bayestwin.comparisons.claims.parsing import parse
 from bayestwin.comparisons.density.survey import Survey
-from bayestwin.comparisons.derivation import Exact
-from bayestwin.comparisons.studies.samplers import DEFAULT, TARGETS, named, require_known
+from bayestwin.comparisons.derivation.exact import Exact
+from bayestwin.comparisons.studies.samplers import named
+from bayestwin.comparisons.studies.samplers.about import DEFAULT, TARGETS, require_known
 
 EXAMPLES = 1000
 
@@ -74,8 +76,8 @@ class Problem:
         self.claim = claim or self.exact
         self.entries = [e for e in parse(self.claim, self.survey.variables) if e.whitened_labels]
         self.start = self.density.start
-        if not np.isfinite(self.density.unconstrained(self.start[None])[0]):
-            self.start = self.density.starts[0]
+        if not np.isfinite(self.density.log_density(self.start[None])[0]):
+            self.start = starts_of(self.density)[0]
 
     @cached_property
     def exact(self) -> Exact:
@@ -83,7 +85,7 @@ class Problem:
 
     @cached_property
     def functions(self) -> PointFunctions:
-        return self.density.functions()
+        return point_functions_of(self.density)
 
     @cached_property
     def traits(self) -> tuple[str, ...]:
@@ -92,8 +94,8 @@ class Problem:
         has_trait = {
             "non-Gaussian": not self.survey.quadratic,
             "constrained": any(map(self.density.transform, self.density.free)),
-            "discrete": self.density.discrete.any(),
-            "multimodal": not self.density.discrete.any() and len(self.survey.modes) > 1,
+            "discrete": discrete_mask(self.density).any(),
+            "multimodal": not discrete_mask(self.density).any() and len(self.survey.modes) > 1,
             "high-dimensional": len(self.start) >= 50,
         }
         return tuple(trait for trait, has in has_trait.items() if has)
@@ -102,7 +104,7 @@ class Problem:
     def examples(self) -> Array:
         """Exact draws, as positions."""
         positions = self.density.positions(self.exact.sample(EXAMPLES))
-        return positions[np.isfinite(self.density.unconstrained(positions))]
+        return positions[np.isfinite(self.density.log_density(positions))]
 
     def scores(self, points: Mapping[str, Array]) -> Array:
         """Coordinates that are each N(0, 1) for exact draws."""

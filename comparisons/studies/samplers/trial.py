@@ -10,7 +10,7 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.draws import Draws
+from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings

@@ -77,12 +77,12 @@ def _updated(
     """After random-walk Metropolis updates of these variables in turn, data included."""
     density, count = prior.density, count_of(points)
     positions = density.positions(points)
-    current = density.unconstrained(positions)
+    current = density.log_density(positions)
     has_moved = np.zeros(count, bool)
     for name in names:
         span, proposed = density.spans[name], positions.copy()
         proposed[:, span] += _jumps(count, spreads[span], name in density.integers, rng)
-        new = density.unconstrained(proposed)
+        new = density.log_density(proposed)
         is_accepted = np.isfinite(current) & (np.log(rng.random(count)) < new - current)
         positions[is_accepted], current[is_accepted] = proposed[is_accepted], new[is_accepted]
         has_moved |= is_accepted

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.capabilities import gradient_of
 from bayestwin.comparisons.backends.protocol import Values
-from bayestwin.comparisons.claims import labels
+from bayestwin.comparisons.claims.entry import labels
 from bayestwin.comparisons.explain.steps import Quantity, Statistic
 from bayestwin.comparisons.studies.steps.labels import Sharing
 from bayestwin.comparisons.studies.steps.paired import Changes, NormalScores
@@ -44,7 +45,9 @@ class Functions:
         continuous = [name for name in kept if name not in density.integers and slopes]
         stale = set(density.term_names) - set(self._terms)
         entangled = {name for term in stale for name in density.structure.variables_in(term)}
-        self.sloped = [name for name in continuous if name not in entangled and density.gradient]
+        self.sloped = [
+            name for name in continuous if name not in entangled and gradient_of(density)
+        ]
         self._sharing = [
             Sharing(name, pilot, _beside(prior, name), density.integers)
             for name in kept
@@ -107,8 +110,8 @@ class Functions:
                 yield [Quantity("term", name)], term[:, None]
             if self._has_all_terms:
                 yield [Quantity("total", "")], terms.sum(axis=1, keepdims=True)
-        if self.sloped and density.gradient:
-            slopes = density.gradient(density.positions(points))
+        if self.sloped and (gradient := gradient_of(density)):
+            slopes = gradient(density.positions(points))
             for name in self.sloped:
                 own = slopes[:, density.spans[name]]
                 yield self._elements("slope", name, own.shape[1]), own

@@ -8,10 +8,11 @@ import numpy as np
 import pymc as pm
 
 from bayestwin.analytic.distribution import EPSILON, Array
-from bayestwin.comparisons.backends import density_of
-from bayestwin.comparisons.backends.precision import disturbed
+from bayestwin.comparisons.backends.capabilities import confirm_with_library
+from bayestwin.comparisons.backends.precision import perturb
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.backends.pymc.joint import CannotDraw, Joint
+from bayestwin.comparisons.backends.reading import density_of
 
 # A pilot of this many replicates sets the scale of each test function.
 PILOT = 2000
@@ -44,7 +45,7 @@ class Prior:
         self._drawn = self._left_out = 0
         self._require_no_hidden_constraint(self._raw(PILOT // 10, rng))
         self.pilot = self.draw(PILOT, rng)
-        self.density.confirm(self.density.positions(rows_of(self.pilot, slice(100))))
+        confirm_with_library(self.density, self.density.positions(rows_of(self.pilot, slice(100))))
 
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         """`count` replicates, less the very few that are too extreme to compute with."""
@@ -105,7 +106,7 @@ class Prior:
             extreme[name] = is_outside.any(axis=1)
         if names := self.terms_without(self._unseen):
             shaken = {
-                name: x if name in structure.point_masses else disturbed(x, EPSILON)
+                name: x if name in structure.point_masses else perturb(x, EPSILON)
                 for name, x in points.items()
             }
             change = structure.some_terms(points, names) - structure.some_terms(shaken, names)

@@ -11,9 +11,10 @@ from numpy.random import Generator
 from pymc.sampling.jax import get_jaxified_graph
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.pymc.contenders import CHAINS, WARM_UP
+from bayestwin.comparisons.backends.pymc.contenders.names import WARM_UP
 from bayestwin.comparisons.backends.pymc.density import PyMCDensity
 from bayestwin.comparisons.backends.pymc.native import symbolic_density
+from bayestwin.comparisons.backends.sampling import CHAINS
 
 # Steps are compiled so many at a time, so that a run of a new length compiles nothing.
 BLOCK = 200
@@ -65,7 +66,7 @@ def _compiled(kernel_of: Callable[..., Kernel], model: Any) -> Kernel:
     jax.config.update("jax_enable_x64", True)
     density = PyMCDensity(model)
     position = pt.tensor(dtype="float64", shape=density.start.shape)
-    function = get_jaxified_graph([position], [symbolic_density(density, position)])
+    function = get_jaxified_graph([position], [symbolic_density(density.programs.total, position)])
     warm, step = kernel_of(lambda x: function(x)[0])
 
     def block(state: Any, key: Any) -> Any:

@@ -10,9 +10,10 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.random import Generator
 
-from bayestwin.comparisons.backends.pymc.contenders import CHAINS, WARM_UP
+from bayestwin.comparisons.backends.pymc.contenders.names import WARM_UP
 from bayestwin.comparisons.backends.pymc.density import PyMCDensity
 from bayestwin.comparisons.backends.pymc.native import symbolic_density
+from bayestwin.comparisons.backends.sampling import CHAINS
 
 QUIET = {"cores": 1, "progressbar": False, "compute_convergence_checks": False}
 ADVI_STEPS, REFERENCE_SD = 10_000, 5.0
@@ -132,7 +133,9 @@ def _tempered(model: pm.Model) -> pm.Model:
     with pm.Model(model=None) as tempered:
         position = pm.Normal("position", density.start, REFERENCE_SD)
         reference = pm.logp(pm.Normal.dist(density.start, REFERENCE_SD), position).sum()
-        own = symbolic_density(density, pt.specify_shape(position, density.start.shape))
+        own = symbolic_density(
+            density.programs.total, pt.specify_shape(position, density.start.shape)
+        )
         pm.Potential("ratio", own - reference)
     return tempered
 

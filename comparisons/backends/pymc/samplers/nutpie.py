@@ -13,8 +13,10 @@ import pyarrow
 from nutpie.compile_pymc import CompiledPyMCModel
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.pymc.density import PyMCDensity
+from bayestwin.comparisons.backends.coordinates import discrete_mask, starts_of
+from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.pymc.native import Native, compile_density, copier, require_same
+from bayestwin.comparisons.backends.pymc.programs import Programs
 from bayestwin.comparisons.backends.sampling import (
     CAREFUL_ACCEPT,
     CHAINS,
@@ -22,7 +24,7 @@ from bayestwin.comparisons.backends.sampling import (
     TARGET_ACCEPT,
     Chains,
     Method,
-    Request,
+    RunRequest,
 )
 
 # Long steps are safe on a Gaussian, whose curvature never changes, and in FEW dimensions they pay.
@@ -41,23 +43,23 @@ STATISTICS = {
 }
 
 
-def methods(density: PyMCDensity) -> Iterator[Method]:
-    if density.discrete.any():
+def methods(density: Density, programs: Programs) -> Iterator[Method]:
+    if discrete_mask(density).any():
         return
-    native, size = compile_density(density), len(density.start)
+    native, size = compile_density(density, programs.total), len(density.start)
     usual = GAUSSIAN_ACCEPT if size <= FEW and _is_quadratic(density) else TARGET_ACCEPT
     scouted: list[Chains] = []
 
-    def scout(request: Request) -> Chains:
+    def scout(request: RunRequest) -> Chains:
         """A short run with a diagonal mass matrix: low-rank adaptation fails from far away."""
         if not scouted:
             short = replace(request, draws=20)
-            chains = _run(native, density.starts, short, {"maxdepth": 6})
+            chains = _run(native, starts_of(density), short, {"maxdepth": 6})
             require_same(native, density, chains.positions.reshape(-1, size))
             scouted.append(chains)
         return scouted[0]
 
-    def run(request: Request, options: dict[str, Any]) -> Chains:
+    def run(request: RunRequest, options: dict[str, Any]) -> Chains:
         deadline = time.monotonic() + request.seconds
         starts = scout(request).positions.reshape(-1, size)
         options = options | {"target_accept": CAREFUL_ACCEPT if request.careful else usual}
@@ -68,11 +70,11 @@ def methods(density: PyMCDensity) -> Iterator[Method]:
         Method("nutpie with a diagonal mass matrix", partial(run, options={})),
     ]
     # In many dimensions, a low-rank matrix is only worth its cost if the diagonal one struggles.
-    easy = size > MANY and scout(Request(0, 0)).stats["steps"].mean() < 32
+    easy = size > MANY and scout(RunRequest(0, 0)).stats["steps"].mean() < 32
     yield from reversed(order) if easy else order
 
 
-def _run(native: Native, starts: Array, request: Request, options: dict[str, Any]) -> Chains:
+def _run(native: Native, starts: Array, request: RunRequest, options: dict[str, Any]) -> Chains:
     running = None
     try:
         running = nutpie.sample(
@@ -140,9 +142,9 @@ def _chains(trace: Any, wanted: int, size: int) -> Chains:
     )
 
 
-def _is_quadratic(density: PyMCDensity) -> bool:
+def _is_quadratic(density: Density) -> bool:
     """Whether the log density's third differences vanish, along one line through the start."""
     direction = np.random.default_rng(0).uniform(0.5, 1, len(density.start))
-    values = density.unconstrained(density.start + np.outer(np.arange(-3, 4), direction))
+    values = density.log_density(density.start + np.outer(np.arange(-3, 4), direction))
     finite = np.isfinite(values).all()
     return bool(finite and np.abs(np.diff(values, 3)).max() < 1e-10 * np.abs(values).max())

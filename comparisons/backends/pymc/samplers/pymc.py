@@ -1,55 +1,58 @@
-"""PyMC's own NUTS, with its Metropolis steps for any discrete variables."""
+"""`pm.sample` on a copy of the user's model: NUTS, and Metropolis for any discrete variables.
+
+PyMC builds and compiles the density itself, so these draws owe nothing to our own graphs.
+"""
 
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+from pytensor.graph import Variable
 
-from bayestwin.comparisons.backends.pymc.density import PyMCDensity
-from bayestwin.comparisons.backends.pymc.native import symbolic_density
+from bayestwin.comparisons.backends.coordinates import starts_of
+from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.backends.pymc.copying import model_for_pymc
+from bayestwin.comparisons.backends.pymc.programs import Programs
 from bayestwin.comparisons.backends.sampling import (
     CHAINS,
     MANY,
     TARGET_ACCEPT,
     Chains,
     Method,
-    Request,
+    RunRequest,
 )
 
 STATISTICS = ("diverging", "energy", "reached_max_treedepth")
 
 
-def methods(density: PyMCDensity) -> Iterator[Method]:
-    discrete, starts = density.discrete, density.starts
-    masks = {name: m for name, m in (("real", ~discrete), ("whole", discrete)) if m.any()}
+def methods(density: Density, programs: Programs) -> Iterator[Method]:
+    model, own = model_for_pymc(programs), programs.graphs
+    for name in density.free:  # PyMC 5 gives a Wishart no transform, and so cannot sample it.
+        if not model.rvs_to_transforms[model[name]] and density.transform(name):
+            _add_transform(model, model[name], own.transforms[own.model[name]])
+    values = {name: model.rvs_to_values[model[name]] for name in density.free}
+    starts = density.values(np.resize(starts_of(density), (CHAINS, len(density.start))))
     initvals = [
-        {name: row[m].astype(int if name == "whole" else float) for name, m in masks.items()}
-        for row in starts[np.arange(CHAINS) % len(starts)]
+        {name: x[chain].astype(model[name].dtype) for name, x in starts.items()}
+        for chain in range(CHAINS)
     ]
-    with pm.Model(model=None) as model:
-        position, steps = pt.zeros(len(discrete)), []
-        for name, mask in masks.items():
-            given = {"shape": int(mask.sum()), "initval": initvals[0][name]}
-            wide = (pm.Flat, ()) if name == "real" else (pm.DiscreteUniform, (-(2**40), 2**40))
-            position = position[np.flatnonzero(mask)].set(wide[0](name, *wide[1], **given))
-        position = pt.specify_shape(position, discrete.shape)
-        pm.Potential("density", symbolic_density(density, position))
-        if "whole" in masks:
-            steps.append(pm.Metropolis([model["whole"]]))
-            if "real" in masks:
-                steps.append(pm.NUTS([model["real"]], target_accept=TARGET_ACCEPT))
-        else:
-            init = "adapt_diag" if len(discrete) > MANY else "adapt_full"
-            options = {"chains": CHAINS, "initvals": initvals, "target_accept": TARGET_ACCEPT}
-            steps.append(pm.init_nuts(init=init, random_seed=0, **options)[1])
+    whole = [values[name] for name in density.free if name in density.integers]
+    real = [values[name] for name in density.free if name not in density.integers]
+    steps, titles = [], ["NUTS"] * bool(real) + ["Metropolis"] * bool(whole)
+    if whole:
+        steps.append(pm.Metropolis(whole, model=model))
+        steps += [pm.NUTS(real, model=model, target_accept=TARGET_ACCEPT)] if real else []
+    else:
+        init = "adapt_diag" if len(density.start) > MANY else "adapt_full"
+        options = {"chains": CHAINS, "initvals": initvals, "target_accept": TARGET_ACCEPT}
+        steps.append(pm.init_nuts(init=init, model=model, random_seed=0, **options)[1])
 
-    def run(request: Request) -> Chains:
+    def run(request: RunRequest) -> Chains:
         deadline = time.monotonic() + request.seconds
 
-        def watch(**_: Any) -> None:
+        def watch(**_: object) -> None:
             if time.monotonic() > deadline:
                 raise TimeoutError
 
@@ -60,6 +63,8 @@ def methods(density: PyMCDensity) -> Iterator[Method]:
                 step=steps if len(steps) > 1 else steps[0],
                 nuts_sampler="pymc",
                 initvals=initvals,
+                var_names=[x.name for x in values.values()],
+                return_inferencedata=False,
                 chains=CHAINS,
                 cores=1,  # More would start processes, and need a __main__ guard in users' scripts.
                 random_seed=request.seed,
@@ -69,15 +74,19 @@ def methods(density: PyMCDensity) -> Iterator[Method]:
             )
         except ValueError as error:
             raise RuntimeError("its adaptation failed") from error
-        if trace.posterior.sizes["chain"] * trace.posterior.sizes["draw"] < CHAINS * request.draws:
+        if trace.nchains * len(trace) < CHAINS * request.draws:
             raise KeyboardInterrupt  # PyMC swallowed it.
-        positions = np.empty((CHAINS, request.draws, len(discrete)))
-        for name, mask in masks.items():
-            positions[..., mask] = trace.posterior[name]
-        recorded = trace.sample_stats
-        return Chains(
-            positions, {name: recorded[name].to_numpy() for name in STATISTICS if name in recorded}
-        )
+        parts = [trace.get_values(x.name).reshape(CHAINS, len(trace), -1) for x in values.values()]
+        recorded = {
+            name: trace.get_sampler_stats(name).reshape(CHAINS, -1)
+            for name in STATISTICS
+            if name in trace.stat_names
+        }
+        return Chains(np.concatenate(parts, axis=2, dtype=float), recorded)
 
-    titles = {"real": "NUTS", "whole": "Metropolis"}
-    yield Method(f"PyMC's {' and '.join(titles[name] for name in masks)}", run, False)
+    yield Method(f"PyMC's {' and '.join(titles)}", run, interruptible=False)
+
+
+def _add_transform(model: pm.Model, rv: Variable, transform: Transform) -> None:
+    del model.values_to_rvs[model.rvs_to_values[rv]]
+    model.create_value_var(rv, default_transform=None, transform=transform)

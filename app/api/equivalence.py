@@ -9,6 +9,8 @@ from typing import Any
 
 import pandas as pd
 
+from bayestwin.api.result import Result, call_of
+from bayestwin.comparisons.backends.capabilities import data_of
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import decide
 from bayestwin.comparisons.draws.resolution import Resolution
@@ -18,8 +20,7 @@ from bayestwin.comparisons.explain.indices import with_stan_indices
 from bayestwin.comparisons.explain.suspect import as_sentences
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
-from bayestwin.comparisons.studies.equivalence import Equivalence, run_equivalence
-from bayestwin.result import Result, call_of
+from bayestwin.comparisons.studies.equivalence.check import Equivalence, run_equivalence
 
 # Two sets of draws each have their error, so `check`'s own resolutions would take four times its
 # draws. These take about two thirds.
@@ -123,7 +124,7 @@ def as_outcome(
         name
         for density in densities
         if density.structure.language == "stan"
-        for name in (*density.shapes, *density.structure.data)
+        for name in (*density.shapes, *data_of(density))
     }
     remarks = list(words.hints(found.checks, found.findings))
     is_close = any(finding.code == "close" for finding in found.findings)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from bayestwin.api.result import Result, call_of
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.distance import distance
 from bayestwin.comparisons.draws.resolution import Resolution
@@ -15,7 +16,6 @@ from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.samplers.calls import SamplerFunction
 from bayestwin.comparisons.studies.samplers.suite import coarsest, conclude, run_trials
 from bayestwin.comparisons.studies.samplers.targets import problems_of
-from bayestwin.result import Result, call_of
 
 
 class TargetResult(Result):

@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from bayestwin.comparisons.backends.pymc.contenders import CONTENDERS, contender
-from bayestwin.workers import stoppable
+from bayestwin.comparisons.backends.pymc.contenders.names import CONTENDERS, contender
+from bayestwin.jobs.workers import stoppable
 
 # The runs have these shares of the longest length.
 LADDER = (1 / 16, 1 / 4, 1)

@@ -10,8 +10,8 @@ import numpy as np
 
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.claims import labels
-from bayestwin.comparisons.derivation import NO_EVIDENCE, Exact
+from bayestwin.comparisons.claims.entry import labels
+from bayestwin.comparisons.derivation.exact import NO_EVIDENCE, Exact
 from bayestwin.comparisons.exhibits import Exhibit, Note, Panel, Picture, Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings

@@ -5,11 +5,11 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+from bayestwin.api.result import Result
+from bayestwin.api.sampling import SamplerResult
 from bayestwin.reports.publish import FIGURES, require_report_room
 from bayestwin.reports.report import write_report
 from bayestwin.reports.sections import section, with_parts
-from bayestwin.result import Result
-from bayestwin.sampling import SamplerResult
 
 
 def report(

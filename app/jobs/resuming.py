@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from bayestwin.comparisons.studies.calibration.replicates import Job, replicate
+from bayestwin.jobs.workers import processes
 from bayestwin.reports.report import versions
-from bayestwin.workers import processes
 
 STORE = ".bayestwin-replicates.sqlite"
 # In a checkout each is a folder of its own, outside the first.

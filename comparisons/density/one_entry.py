@@ -7,9 +7,10 @@ import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.analytic.gaussian import Gaussian
+from bayestwin.comparisons.backends.capabilities import confirm_with_library
 from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.checks import Check, Finding, Status
-from bayestwin.comparisons.claims import Entry
+from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.claims.kinds.gaussian import Normal
 from bayestwin.comparisons.claims.protocol import Claimed
 from bayestwin.comparisons.density import conditionals
@@ -118,7 +119,7 @@ def holds_at(comparison: Comparison, survey: Survey, points: Values) -> bool:
         return probes.joined(more).gap <= (comparison.check.limit or 0)
     if comparison.exact and survey.quadratic:
         positions = survey.density.positions(points)
-        return survey.quadratic.fits(positions, survey.density.unconstrained(positions))
+        return survey.quadratic.fits(positions, survey.density.log_density(positions))
     return True
 
 
@@ -185,8 +186,8 @@ def _at_setting(
     check, probes = _judge_probes(entry, probes, allowed), probes.keeping_worst(WORST_KEPT)
     # A verdict rests on these points, so the density must be the library's own there.
     rows = [*np.flatnonzero(probes.drawn)[:1], probes.differences.argmax()]
-    if survey.should_confirm(check.status == "fail") and not density.confirm(
-        density.positions(single.put(base, probes.values[rows]))
+    if survey.should_confirm(check.status == "fail") and not confirm_with_library(
+        density, density.positions(single.put(base, probes.values[rows]))
     ):
         return _at_setting(survey, target, entry, base, others, tolerance, effort)
     probes = _with_still_terms(survey, target, entry, probes)
@@ -271,5 +272,5 @@ def _judge_probes(entry: Entry, probes: Probes, allowed: float) -> Check:
 
 def _shaken(survey: Survey, posterior: Quadratic) -> float:
     positions, density = posterior.positions(posterior.probes), survey.density
-    moved = density.perturbed.unconstrained(positions) - density.unconstrained(positions)
+    moved = density.perturbed.log_density(positions) - density.log_density(positions)
     return np.abs((moved - moved[0]) / (1 + (posterior.probes**2).sum(axis=1) / 2)).max()

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from bayestwin.api.result import FormulaResult, Result, call_of
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.settings import QUICK, Settings
-from bayestwin.comparisons.studies.formulas import TRIALS, Formula, run_formula
-from bayestwin.result import FormulaResult, Result, call_of
+from bayestwin.comparisons.studies.formulas.check import TRIALS, run_formula
+from bayestwin.comparisons.studies.formulas.formula import Formula
 
 
 def check(

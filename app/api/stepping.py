@@ -7,18 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from bayestwin.api.result import Result, call_of
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.settings import Settings
-from bayestwin.comparisons.studies.steps import (
+from bayestwin.comparisons.studies.steps.check import (
     SECONDS,
     SWEEPS,
     IntegratedOut,
-    Request,
     Steps,
+    StepsToCheck,
     run_steps,
 )
-from bayestwin.result import Result, call_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,7 +86,7 @@ def check_step(
         max_seconds=max_seconds,
     )
     case = Case(model, None, analytic_source=_sources(step))
-    request = Request(step, integrated_out, sweeps)
+    request = StepsToCheck(step, integrated_out, sweeps)
     outcome, resolution = run_steps("check_step", case, request, settings)
     return StepResult(outcome, call, resolution)
 

@@ -1,0 +1,1 @@
+"""The public functions, and the results that they return."""

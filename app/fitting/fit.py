@@ -1,0 +1,339 @@
+"""The exact fit to a table, and its check by NUTS."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from bayestwin.analytic.arguments import whole
+from bayestwin.api.result import Result, call_of
+from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.checks import Check, identity
+from bayestwin.comparisons.exhibits import Note
+from bayestwin.comparisons.outcome import Outcome
+from bayestwin.comparisons.settings import Settings
+from bayestwin.fitting import assessment, coefficients, gp, predictions, regression
+from bayestwin.fitting.fitted import Fitted, Observations
+from bayestwin.tables import dates, reading
+from bayestwin.tables.layout import Column
+from bayestwin.tables.reading import Dialect
+
+REGRESSION = ("degree", "prior_variance", "x_range")
+PROCESS = ("kernel", "variance", "lengthscale", "period", "shape", "trend", "season")
+OWN_OPTIONS = {"linear": REGRESSION[1:], "polynomial": REGRESSION, "gp": PROCESS}
+CHECKED_POINTS = 5
+# Below this many rows a fit is thousands of small factorisations, which threads only slow down.
+THREADED_ROWS = 2000
+
+
+@dataclass(frozen=True, repr=False)
+class Fit(Result):
+    """A `Result` with the fit itself. Its verdict is on the computation; `notes` say what was
+    chosen, and whether the model suits the data. `exact` has the log evidence and the values."""
+
+    predictions: pd.DataFrame
+    rows: int
+    exact: Mapping[str, Any]
+    notes: Sequence[str]
+    coefficients: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.notes, super().__repr__()])
+
+    def _files(self) -> dict[str, bytes]:
+        return {predictions.FILE: predictions.to_csv(self.predictions)}
+
+
+def fit(
+    data: pd.DataFrame | str | PathLike[str],
+    x: Column | Sequence[Column],
+    y: Column,
+    model: str = "linear",
+    *,
+    degree: int | str | None = None,
+    prior_variance: float | None = None,
+    noise_variance: float | None = None,
+    x_range: Sequence[Any] | None = None,
+    kernel: str | None = None,
+    variance: float | None = None,
+    lengthscale: float | None = None,
+    period: float | str | None = None,
+    shape: float | None = None,
+    trend: int | None = None,
+    season: float | str | None = None,
+    integrate: bool | None = None,
+    log: bool = False,
+    predict: Any = None,
+    encoding: str = "utf-8",
+    decimal: str | None = None,
+    date_format: str | None = None,
+    missing: str | float | Sequence[str | float] | None = None,
+    keep: float | str | Sequence[float | str] | None = None,
+    sheet: str | int | None = None,
+    exact_only: bool = False,
+    seed: int = Settings.seed,
+    mean_resolution: float | None = None,
+    variance_resolution: float | None = None,
+    sampler: str = Settings.sampler,
+    max_seconds: float = 120.0,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Fit:
+    """Fit `model` ("linear", "polynomial" or "gp") to a DataFrame or a file, and check it by NUTS.
+
+    Columns go by name, or by position from 1. Values that are given are in the data's units, and
+    those left out are integrated out. With `integrate=False` they are chosen by the evidence and
+    then taken as known, as in the lectures. A fit with every value given takes its trend and season
+    as known too, unless `integrate=True`. `predict` is a list of points, a DataFrame or a file. The
+    arguments are those of `bayestwin fit`, whose `--help` describes each, and the resolutions are
+    `check`'s.
+    """
+    call = call_of(fit, locals())
+    given = {k: v for k, v in locals().items() if k in REGRESSION + PROCESS and v is not None}
+    if model not in OWN_OPTIONS:
+        raise ValueError(f"model is {model!r}: choose from {', '.join(OWN_OPTIONS)}.")
+    if foreign := [name for name in given if name not in OWN_OPTIONS[model]]:
+        owner = "gp" if foreign[0] in PROCESS else "polynomial"
+        raise ValueError(
+            f"{foreign[0]} does not apply to the {model} model: leave it out, or use --model"
+            f" {owner}."
+        )
+    typed = {"mean_resolution": mean_resolution, "variance_resolution": variance_resolution}
+    asked_for: dict[str, Any] = {name: value for name, value in typed.items() if value is not None}
+    settings = Settings(seed, sampler=sampler, max_seconds=max_seconds, **asked_for)
+    wanted = [x] if isinstance(x, str | int) else list(x)
+    dialect = Dialect(encoding, decimal, date_format, _as_list(missing), _as_list(keep))
+
+    progress("reading")
+    table = reading.load(data, [*wanted, y], dialect, sheet)
+    columns = reading.take(table, [*wanted, y], [True] * len(wanted) + [False], dialect)
+    reading.require_no_codes(columns, dialect)
+    inputs = replace(columns, values=columns.values[:-1])
+    observed = _observations(columns, noise_variance, log)
+    points = predictions.points(predict, inputs, dialect, forecast=model == "gp")
+    noise = {} if noise_variance is None else {"noise_variance": noise_variance}
+
+    with threadpool_limits(1 if len(observed.y) < THREADED_ROWS else None):
+        progress("fitting")
+        if model == "gp":
+            fitted = gp.fit_process(observed, _process(observed, given | noise), integrate)
+        else:
+            asked = regression.RegressionRequest(
+                1 if model == "linear" else _degree(degree),
+                None if x_range is None else _range(x_range, inputs, dialect),
+                noise | ({} if prior_variance is None else {"prior_variance": prior_variance}),
+                linear=model == "linear",
+            )
+            fitted = regression.fit_polynomial(observed, asked, integrate is None or integrate)
+        some = _spread_out(points.numbers)
+        options = {k: v for k, v in (given | noise).items() if k != "degree" or v != "auto"}
+        assessed = assessment.assess(observed, fitted, {"model": model, **options}, some)
+
+        if exact_only:
+            skipped = Check("NUTS", "draws", "skipped", "only the exact fit was asked for")
+            remark = "The result is unchecked: NUTS was not run."
+            meaning = "No check was run, since only the fit itself was asked for."
+            outcome = Outcome("fit", settings, Case(None, {}), [skipped], [remark], meaning=meaning)
+        else:
+            outcome = _checked(fitted, some, settings, progress)
+            if log:
+                undone = np.exp(observed.y) / columns.numbers[:, -1]
+                check = identity("logs of y", undone, 1.0, condition=1 + np.abs(observed.y).max())
+                outcome = replace(outcome, checks=[*outcome.checks, check])
+        source = "" if isinstance(data, pd.DataFrame) else f"{Path(data).name}: "
+        return _result(outcome, call, source, observed, fitted, assessed, columns, points)
+
+
+def _result(
+    outcome: Outcome,
+    call: str,
+    source: str,
+    data: Observations,
+    fitted: Fitted,
+    assessed: assessment.Assessment,
+    columns: reading.Columns,
+    points: reading.Columns,
+) -> Fit:
+    """The outcome with all that is said of the fit itself, which the verdict does not cover."""
+    predicted, terms = predictions.table(points, fitted, data.log), coefficients.table(data, fitted)
+    # With the Jacobian it is a density of y itself, and can be compared with a fit that has no log.
+    log_evidence = fitted.log_evidence - (float(data.y.sum()) if data.log else 0.0)
+    exact = {"log_evidence": log_evidence, **fitted.values}
+    subject = f"{data.y_label} against {', '.join(data.x_names)}"
+    statement = f"{fitted.title}, for {subject}. {_read_note(columns, points)}"
+    facts = {
+        "title": f"{source}{subject}",
+        "rows": len(data.y),
+        "dropped_rows": columns.dropped,
+        "exact": exact,
+        "coefficients": terms.reset_index().to_dict("records"),
+        "choices": list(fitted.choices),
+        "model_fit": assessed.summary,
+        "coverage": assessed.residuals.coverage,
+        "outlier_rows": data.row_numbers[assessed.residuals.outliers[:1000]],
+        "misfit": [sign.code for sign in assessed.signs],
+    }
+    shown = predictions.exhibits(predicted, data, points.numbers)
+    table = coefficients.exhibit(data, terms, "kernel" in exact)
+    assert outcome.case
+    outcome = replace(
+        outcome,
+        case=replace(outcome.case, statement=statement, facts=facts),
+        exhibits=[
+            *assessment.exhibits(data, fitted, assessed, points.numbers, shown, table),
+            *outcome.exhibits,
+            *[_what_is_checked(data, fitted)] * bool(outcome.draws),
+        ],
+    )
+    evidence = (
+        f"Log evidence{f' of {data.y_name} itself' * data.log}: {log_evidence:.8g}."
+        if np.isfinite(log_evidence)
+        else "A flat prior has no evidence."
+    )
+    notes = [
+        statement,
+        *coefficients.note(data, terms),
+        *fitted.choices,
+        evidence,
+        assessed.summary,
+    ]
+    return Fit(outcome, call, predicted, len(data.y), exact, notes, terms)
+
+
+def _what_is_checked(data: Observations, fitted: Fitted) -> Note:
+    text = (
+        f"Below, f is the function for {data.y_label}, any y_new is a new observation, and w has"
+        " the weights, on inputs that are mapped to [−1, 1]."
+    )
+    if fitted.values.get("integrated"):
+        text += (
+            " NUTS samples with the hyperparameters held at their posterior medians, so the sds"
+            " below leave out the uncertainty in those. The twin's density confirms their"
+            " posterior, and the twin integrates over them again to confirm the predictions above."
+        )
+    return Note(text, "Is the computation right?")
+
+
+def _as_list(given: Any) -> list[Any]:
+    return [] if given is None else np.ravel(np.array(given, dtype=object)).tolist()
+
+
+def _spread_out(x: np.ndarray) -> np.ndarray:
+    """A few of the points, the first and last among them."""
+    distinct = np.unique(x, axis=0)
+    return distinct[np.unique(np.linspace(0, len(distinct) - 1, CHECKED_POINTS).astype(int))]
+
+
+def _observations(
+    columns: reading.Columns, noise_variance: float | None, log: bool
+) -> Observations:
+    *inputs, target = columns.values
+    if len(target) < 2:
+        raise ValueError("Only one row is complete: a fit needs at least two.")
+    # A constant y can be fitted, but gives nothing to choose the noise by.
+    for column in inputs if noise_variance else columns.values:
+        if column.min() == column.max():
+            raise ValueError(
+                f"Column {column.name!r} is constant ({column.iloc[0]} in every row): choose a "
+                "column that varies."
+            )
+    if any(column.name == target.name and column.equals(target) for column in inputs):
+        raise ValueError(
+            f"Column {target.name!r} is both an x and y: choose another for one of them."
+        )
+    if log and (target <= 0).any():
+        row = (target <= 0).idxmax()
+        raise ValueError(
+            f"Row {row} of column {target.name!r} has {target[row]:g}, and only a positive number"
+            " has a log: leave out --log, or add a constant to the column."
+        )
+    numbers = columns.numbers
+    return Observations(
+        x=numbers[:, :-1],
+        y=np.log(numbers[:, -1]) if log else numbers[:, -1],
+        x_names=[str(column.name) for column in inputs],
+        y_name=str(target.name),
+        row_numbers=target.index.to_numpy(),
+        shown=dates.as_dates if inputs[0].dtype.kind == "M" else np.asarray,
+        dated=[str(column.name) for column in inputs if column.dtype.kind == "M"],
+        log=log,
+    )
+
+
+def _range(given: Sequence[Any], inputs: reading.Columns, dialect: Dialect) -> tuple[float, float]:
+    if len(given) != 2 or len(inputs.values) > 1:
+        raise ValueError(
+            "x_range is a low and a high value, for a single input: give two values and one x."
+        )
+    low, high = predictions.points(list(given), inputs, dialect).numbers[:, 0].tolist()
+    return low, high
+
+
+def _degree(given: Any) -> int | None:
+    if given in (None, "auto"):
+        return None
+    return whole("degree", int(given) if str(given).isdecimal() else given)
+
+
+def _process(data: Observations, given: dict[str, Any]) -> gp.GPRequest:
+    years = data.x[:, 0] if data.shown is dates.as_dates else None
+    lengths = {n: dates.duration(n, given[n], years) for n in ("season", "period") if n in given}
+    if lengths.get("season", 0) > np.ptp(data.x[:, 0]):
+        advice = "" if years is None else " With dates, write it as 'year', 'week' or '6 months'."
+        raise ValueError(
+            f"season is {given['season']!r}, which is longer than the data: give a shorter one."
+            + advice
+        )
+    values: dict[str, Any] = given | lengths
+    formula, trend = values.pop("kernel", "matern32"), values.pop("trend", 0)
+    season = values.pop("season", None)
+    return gp.GPRequest(formula, values, trend, season)
+
+
+def _read_note(columns: reading.Columns, points: reading.Columns) -> str:
+    rows = len(columns.values[0])
+    note = f"{rows:,} rows used; {columns.dropped:,} dropped for a missing x or y."
+    if points.dropped:
+        note += f" {points.dropped:,} prediction rows dropped for a missing x."
+    if columns.commented:
+        note += f" Lines among the data that start with #, and were skipped: {columns.commented:,}."
+    if columns.marked:
+        note += f" Values with a footnote mark such as *, read as numbers: {columns.marked:,}."
+    if any(column.dtype.kind == "M" for column in columns.values):
+        form = f" were read as {columns.date_format}, and" if columns.date_format else ""
+        note += f" Dates{form} are measured in years."
+    for column in columns.values[:-1]:
+        if dates.could_be_serial(column):
+            note += (
+                f" {column.name!r} was read as plain numbers: if they are a spreadsheet's dates,"
+                " format them as dates."
+            )
+    return note + columns.remark
+
+
+def _checked(
+    fitted: Fitted, x_new: np.ndarray, settings: Settings, progress: Callable[[str], None]
+) -> Outcome:
+    """Check the fit against its twin, with predictions at `x_new`."""
+    from bayestwin.comparisons.backends.pymc.state import interpreted
+    from bayestwin.comparisons.engine import run_case
+
+    with interpreted():
+        case = fitted.case(x_new)
+    outcome = run_case("fit", case, settings, progress=progress)
+    if outcome.verdict == "agree" and fitted.values.get("integrated"):
+        meaning = (
+            "The twin confirms the hyperparameters' posterior, and the predictions averaged over"
+            f" it. The rest was checked at their medians. {outcome.summary}"
+        )
+        return replace(outcome, meaning=meaning)
+    if outcome.verdict == "inconclusive" and fitted.noiseless:
+        remark = "The model fits the data exactly, leaving NUTS no room. Give --noise-variance."
+        return replace(outcome, remarks=[*outcome.remarks, remark])
+    return outcome

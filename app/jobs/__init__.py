@@ -1,0 +1,1 @@
+"""Work in other processes: running it, stopping it, and keeping what has finished."""

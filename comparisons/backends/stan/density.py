@@ -1,0 +1,259 @@
+"""A model written in Stan. Every number comes from the compiled program's own code."""
+
+from __future__ import annotations
+
+import copy
+import json
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.comparisons.backends.capabilities import DataKey, Gradient
+from bayestwin.comparisons.backends.charts import log_volume
+from bayestwin.comparisons.backends.coordinates import starts_of
+from bayestwin.comparisons.backends.function import TERM
+from bayestwin.comparisons.backends.precision import came_back, perturb
+from bayestwin.comparisons.backends.protocol import Density, Values, impossible_if_nan
+from bayestwin.comparisons.backends.sampling import CHAINS, Chains, Method, RunRequest, tuning_for
+from bayestwin.comparisons.backends.stan.program import Ask, Program, cmdstan, compiled
+from bayestwin.comparisons.backends.structure import PriorKind, Structure
+
+# What is read off the program's behaviour is read at this many points.
+TRIED = 64
+# The work of a point: for the call, and for each number of the data and the position.
+CALL_COST, NUMBER_COST = 300, 10
+MOST_DEPTH = 10
+# Stan counts these statements as part of a transform, and so leaves them out of its own density.
+OWN_JACOBIAN = re.compile(r"\bjacobian\s*\+=|_jacobian\s*\(")
+
+
+class StanDensity(Density):
+    """Its variables are the parameters, the transformed parameters, and those generated quantities
+    that are not random."""
+
+    def __init__(self, program: Program, source: str) -> None:
+        self.model, self.program, self.source = self, program, source
+        self._columns = _columns(program.everything)
+        self.spans = {
+            name: slice(int(own.min()), int(own.max()) + 1)
+            for name, own in _columns(program.position, as_arrays=False).items()
+        }
+        if not self.spans:
+            raise ValueError("The Stan program has no parameters, so it has no posterior to check.")
+        self.start, self.term_names = np.zeros(len(program.position)), [TERM]
+        self.epsilon, self._is_perturbed, self.structure = EPSILON, False, StanStructure(self)
+        self._tried = self.start + 2 * np.random.default_rng(0).uniform(
+            -1, 1, (TRIED, len(self.start))
+        )
+        once, again = (program(Ask.EVERYTHING, self._tried) for _ in range(2))
+        self.shapes = {
+            name: own.shape
+            for name, own in self._columns.items()
+            if np.array_equal(once[:, own], again[:, own], equal_nan=True)
+            and np.isfinite(once[:, own]).any()
+        }
+        self.integers = [
+            name
+            for name in self.shapes
+            if re.search(rf"\bint\s*(<[^>]*>)?\s*{name}\b", source) and name not in self.spans
+        ]
+
+    def __repr__(self) -> str:
+        return self.source
+
+    def values(self, positions: Array, names: Sequence[str] | None = None) -> dict[str, Array]:
+        names = self.free if names is None else names
+        request = Ask.PARAMETERS if set(names) <= set(self.free) else Ask.EVERYTHING
+        rows = self.program(request, positions)
+        return {name: rows[:, self._columns[name]] for name in names}
+
+    def positions(self, points: Values, slack: float = 0.0) -> Array:
+        rows = np.zeros((len(points[self.free[0]]), len(self.program.parameters)))
+        for name in self.free:
+            if name in self._columns:
+                rows[:, self._columns[name]] = points[name]
+        positions = self.program(Ask.POSITION, rows)
+        for name, back in self.values(positions).items():
+            span = self.spans[name]
+            positions[~came_back(points[name], positions[:, span], back, slack), span] = np.nan
+        return positions
+
+    @np.errstate(invalid="ignore")
+    def jacobians(self, positions: Array) -> Array:
+        """Stan gives only their sum, which is put down to the first variable."""
+        jacobians = np.zeros((len(positions), len(self.free)))
+        if OWN_JACOBIAN.search(self.source):
+            every = np.ones(len(self.start), bool)
+            constrain = lambda rows: self.program(Ask.PARAMETERS, rows)  # noqa: E731
+            jacobians[:, 0] = log_volume(constrain, positions, every)
+        else:
+            total = self._height(Ask.UNCONSTRAINED_DENSITY, positions)
+            jacobians[:, 0] = total - self._height(Ask.DENSITY, positions)
+        return np.nan_to_num(jacobians, posinf=0, neginf=0)
+
+    def transform(self, name: str) -> str:
+        return self._transforms[name]
+
+    def terms(self, points: Values) -> Array:
+        if self._is_perturbed:
+            points = {name: perturb(x, EPSILON) for name, x in points.items()}
+        positions = self.positions(points)
+        if OWN_JACOBIAN.search(self.source):
+            return self.log_density(positions)[:, None] - self.jacobians(positions)[:, :1]
+        return self._height(Ask.DENSITY, positions)[:, None]
+
+    def log_density(self, positions: Array) -> Array:
+        moved = perturb(positions, EPSILON) if self._is_perturbed else positions
+        return self._height(Ask.UNCONSTRAINED_DENSITY, moved)
+
+    @cached_property
+    def perturbed(self) -> StanDensity:
+        other = copy.copy(self)
+        other._is_perturbed, other.structure = True, StanStructure(other)
+        return other
+
+    @cached_property
+    def cost(self) -> float:  # type: ignore[override]
+        numbers = len(self.start) + sum(map(np.size, self.program.data.values()))
+        return CALL_COST + NUMBER_COST * numbers
+
+    def gradient(self) -> Gradient:
+        return lambda positions: self.program(Ask.GRADIENT, positions)
+
+    def samplers(self, kind: str) -> Iterator[Method]:
+        yield Method("Stan's NUTS", self._sample, interruptible=False)
+
+    def data(self) -> dict[DataKey, Array]:
+        return {name: np.asarray(x) for name, x in self.program.data.items()}
+
+    def with_data(self, data: Mapping[DataKey, ArrayLike]) -> StanDensity:
+        given = {name: np.asarray(x, self.data()[name].dtype) for name, x in data.items()}
+        program = Program(self.program.executable, {**self.program.data, **given})
+        return StanDensity(program, self.source)
+
+    def _height(self, request: Ask, positions: Array) -> Array:
+        heights = self.program(request, positions)[:, 0]
+        heights[~np.isfinite(positions).all(axis=1)] = -np.inf
+        return impossible_if_nan(perturb(heights, EPSILON) if self._is_perturbed else heights)
+
+    @cached_property
+    def _transforms(self) -> dict[str, str]:
+        """A variable has none if its values are its positions, in some order."""
+        points = self.values(self._tried)
+        return {
+            name: ""
+            if np.array_equal(np.sort(points[name], None), np.sort(self._tried[:, span], None))
+            else "constrained"
+            for name, span in self.spans.items()
+        }
+
+    def _sample(self, request: RunRequest) -> Chains:
+        is_dense, acceptance = tuning_for(len(self.start), request)
+        starts = self.values(np.resize(starts_of(self), (CHAINS, len(self.start))))
+        with cmdstan() as library, tempfile.TemporaryDirectory() as folder:
+            try:
+                run = library.CmdStanModel(exe_file=self.program.executable).sample(
+                    self.program.data,
+                    chains=CHAINS,
+                    seed=request.seed,
+                    inits=[{name: x[i] for name, x in starts.items()} for i in range(CHAINS)],
+                    iter_sampling=request.draws,
+                    metric="dense_e" if is_dense else "diag_e",
+                    adapt_delta=acceptance,
+                    max_treedepth=MOST_DEPTH,
+                    sig_figs=18,
+                    output_dir=folder,
+                    show_progress=False,
+                    timeout=max(request.seconds, 1e-3) if request.seconds < np.inf else None,
+                )
+            except RuntimeError as error:
+                raise RuntimeError("its chains stopped with an error") from error
+            table = run.draws().swapaxes(0, 1)
+            column = {name: table[..., i] for i, name in enumerate(run.column_names)}
+        first = sum(name.endswith("__") for name in column)
+        rows = np.concatenate(table[..., first : first + len(self.program.parameters)])
+        positions = self.program(Ask.POSITION, rows).reshape(CHAINS, request.draws, -1)
+        if not np.isfinite(positions).all():
+            raise RuntimeError("some of its draws were rounded onto a bound")
+        stats = {
+            "diverging": column["divergent__"] > 0,
+            "energy": column["energy__"],
+            "reached_max_treedepth": column["treedepth__"] >= MOST_DEPTH,
+        }
+        return Chains(positions, stats)
+
+
+class StanStructure(Structure):
+    density: StanDensity
+    language, has_separate_jacobians = "stan", False
+
+    def prior_kind(self, name: str) -> PriorKind:
+        """A bound in a declaration truncates a prior without normalising it."""
+        return "unknown"
+
+    def family(self, name: str) -> str:
+        return "Stan"
+
+
+def from_stan(
+    file: str | PathLike[str], data: Mapping[str, Any] | str | PathLike[str] | None = None
+) -> StanDensity:
+    """A model from a Stan program, for `check`, `check_equivalent` and `derive`.
+
+    It needs the `stan` extra and CmdStan. A program is compiled once, which takes about half a
+    minute, and is kept in `bayestwin` under your cache folder. Nothing is written beside it.
+
+    Args:
+        file: The program's path.
+        data: The variables of its data block, as a dict or as the path of a JSON file.
+
+    Raises:
+        ValueError: If CmdStan is missing, the program does not compile, or the data do not suit it.
+    """
+    if not isinstance(file, str | PathLike) or not Path(file).is_file():
+        raise ValueError(f"There is no file {str(file)[:80]!r}. Give the path of a Stan program.")
+    given = read_data(data) if isinstance(data, str | PathLike) else data or {}
+    if not isinstance(given, Mapping):
+        raise ValueError(f"data is a {type(data).__name__}: give a dict, or a JSON file's path.")
+    copied = {name: np.array(value) for name, value in given.items()}
+    program = Program(compiled(Path(file)), copied)
+    return StanDensity(program, Path(file).read_text("utf-8", "replace"))
+
+
+def read_data(file: str | PathLike[str]) -> Any:
+    try:
+        return json.loads(Path(file).read_bytes())
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f'{file} cannot be read as data ({error}). Give a JSON file, such as {{"y": [1, 2]}}.'
+        ) from None
+
+
+def _columns(labels: Sequence[str], as_arrays: bool = True) -> dict[str, np.ndarray]:
+    """For each variable, where its numbers are in a row whose labels are like "theta.2.1"."""
+    places: dict[str, list[tuple[int, list[str]]]] = {}
+    for column, label in enumerate(labels):
+        name, *index = label.split(".")
+        if ":" in label or not all(map(str.isdecimal, index)):
+            raise ValueError(
+                f"The Stan variable {name} is a tuple or is complex, and only arrays of real "
+                "numbers can be checked. Declare its parts as separate variables."
+            )
+        places.setdefault(name, []).append((column, index))
+    # Stan lists an array's numbers with the first index changing fastest.
+    return {
+        name: np.reshape(
+            [column for column, _ in own],
+            list(map(int, own[-1][1])) if as_arrays else -1,
+            order="F",
+        )
+        for name, own in places.items()
+    }

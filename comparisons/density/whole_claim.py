@@ -1,0 +1,192 @@
+"""The density check of all of a claim's entries, and of its evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayestwin.comparisons.backends.coordinates import discrete_mask
+from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.backends.pymc.state import isolated
+from bayestwin.comparisons.backends.reading import density_of
+from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.claims.entry import Entry
+from bayestwin.comparisons.claims.parsing import parse
+from bayestwin.comparisons.density.evidence import ClaimedEvidence, Integral, round_off
+from bayestwin.comparisons.density.marginalised import (
+    Marginalised,
+    by_variable,
+    numbers_in,
+    numbers_of,
+)
+from bayestwin.comparisons.density.one_entry import (
+    FLOOR,
+    OVER_FIT,
+    WIDEST,
+    Comparison,
+    by_density,
+    by_moments,
+    gaussian_of,
+)
+from bayestwin.comparisons.density.prior_mass import known_prior_mass
+from bayestwin.comparisons.density.reparametrised import in_terms_of
+from bayestwin.comparisons.density.summation import Summation, summation
+from bayestwin.comparisons.density.survey import Survey
+
+
+@dataclass(frozen=True)
+class DensityResult:
+    """One comparison for each entry. If an evidence was `claimed`, `integral` is that of the
+    model's density, where it could be found."""
+
+    comparisons: Sequence[Comparison]
+    claimed: ClaimedEvidence | None = None
+    integral: Integral | None = None
+
+    @property
+    def checks(self) -> list[Check]:
+        checks = [comparison.check for comparison in self.comparisons]
+        return [*checks, self.claimed.check(self.integral)] if self.claimed else checks
+
+    @property
+    def mismatched(self) -> bool:
+        return any(comparison.check.status == "fail" for comparison in self.comparisons)
+
+    @property
+    def needs_integral(self) -> bool:
+        """Whether a claimed evidence could be checked, if only the integral were known."""
+        return bool(self.claimed and self.claimed.prior.is_known and not self.integral)
+
+
+def density_checks(model: Any, claim: Any, log_evidence: float | None = None) -> list[Check]:
+    """The density check alone, which needs no sampler."""
+    # A public function gives its checks in words, though wording comes after this stage.
+    from bayestwin.comparisons.explain.sentences import worded
+
+    with isolated():
+        survey = Survey(density_of(model), np.random.default_rng(0))
+        return list(map(worded, checks_of(survey, claim, log_evidence)))
+
+
+def checks_of(survey: Survey, claim: Any, log_evidence: float | None) -> list[Check]:
+    claimed = None
+    if log_evidence is not None:
+        claimed = ClaimedEvidence(log_evidence, known_prior_mass(survey))
+    return compare_density(survey, parse(claim, survey.variables), claimed).checks
+
+
+@np.errstate(all="ignore")  # Probes outside a support give infinities, which are masked.
+def compare_density(
+    survey: Survey,
+    entries: Sequence[Entry],
+    claimed: ClaimedEvidence | None = None,
+    tolerance: float = 0.0,
+) -> DensityResult:
+    """Compare each entry with the model: as it is; with confirmed entries integrated out, by the
+    chain rule; with discrete variables summed out; by its moments; or failing those, with the
+    model put in terms of its Deterministics."""
+    results, confirmed = _compare_entries(survey, entries, tolerance)
+    results = _with_deterministics(survey, results, tolerance)
+    if not claimed:
+        return DensityResult(results)
+    limit = max([FLOOR, tolerance, *(c.check.limit or 0 for c in results if c.confirmed)])
+    return DensityResult(results, claimed, _integral(survey, confirmed, limit))
+
+
+def _compare_entries(
+    survey: Survey, entries: Sequence[Entry], tolerance: float
+) -> tuple[list[Comparison], list[Comparison]]:
+    """A comparison for each entry, and those that were confirmed in the order that they were."""
+    share = 1 / max(sum(bool(entry.given) for entry in entries), 1)
+    results = [by_density(survey, entry, tolerance, share=share) for entry in entries]
+    confirmed, longest = [c for c in results if c.confirmed], [0] * len(results)
+    # A chain can grow only if the pass before it confirmed something.
+    for _ in results:
+        before = len(confirmed)
+        for i in [i for i, result in enumerate(results) if result.check.status == "skipped"]:
+            chain = _chain(survey.density, confirmed, entries[i])
+            if any(entry.given for entry in chain) and len(chain) > longest[i]:
+                results[i] = by_density(survey, entries[i], tolerance, chain, share=share)
+                longest[i] = len(chain)
+                confirmed += [results[i]] * results[i].confirmed
+        if len(confirmed) == before:
+            break
+    for i, entry in enumerate(entries):
+        if not results[i].probes and (summed := _labels_summed_out(survey, entry)):
+            results[i] = by_density(survey, entry, tolerance, summed=summed, share=share)
+        if results[i].check.status == "fail":
+            results[i] = replace(results[i], exact=gaussian_of(survey, entry))
+        elif not results[i].probes:
+            results[i] = by_moments(survey, entry, tolerance) or results[i]
+    return results, confirmed
+
+
+def _with_deterministics(
+    survey: Survey, results: Sequence[Comparison], tolerance: float
+) -> list[Comparison]:
+    """Entries that are still unsettled are tried together, for the chain rule, and then alone."""
+    results = list(results)
+    groups = [list(range(len(results))), *([i] for i in range(len(results)) if len(results) > 1)]
+    for group in groups:
+        entries = [results[i].entry for i in group]
+        names = {name for entry in entries for name in (*entry.names, *entry.given)}
+        wanted = [
+            i
+            for i in group
+            if results[i].check.code == "density.none" and results[i].entry.distribution.has_density
+        ]
+        if not wanted or not (changed := in_terms_of(survey, names)):
+            continue
+        for i, new in zip(group, _compare_entries(changed, entries, tolerance)[0], strict=True):
+            # Where Newton's method finds nothing, the claim may have mass that the model lacks.
+            is_whole = new.check.status == "fail" or not new.check.facts.get("untested")
+            if i in wanted and new.probes and new.check.status != "skipped" and is_whole:
+                results[i] = replace(new, survey=changed)
+    return results
+
+
+def _labels_summed_out(survey: Survey, entry: Entry) -> Summation | None:
+    """A sum over the discrete variables that the entry leaves out, if nothing else is left out."""
+    density = survey.density
+    if not discrete_mask(density).any() or not set(entry.names) <= set(density.free):
+        return None
+    named = [*entry.names, *entry.given]
+    others = Marginalised(density, named).remaining & ~numbers_of(density, named)
+    names = [name for name, left in by_variable(density, others).items() if left.any()]
+    return summation(survey, names) if names and set(names) <= set(density.integers) else None
+
+
+def _chain(density: Density, confirmed: Sequence[Comparison], kept: Entry | None) -> list[Entry]:
+    """Confirmed entries that can be integrated out one after another, leaving what `kept` needs."""
+    chain: list[Entry] = []
+    gone = numbers_of(density, ())
+    needed = numbers_in(density, kept) | numbers_of(density, kept.given) if kept else gone.copy()
+    for comparison in confirmed:
+        entry, before = comparison.entry, comparison.target.divided if comparison.target else ()
+        own = numbers_in(density, entry)
+        if (
+            entry.distribution.normalised
+            and not (needed & own).any()
+            and not (gone & (own | numbers_of(density, entry.given))).any()
+            and {id(other) for other in before} <= {id(other) for other in chain}
+        ):
+            chain.append(entry)
+            gone |= own
+    return chain
+
+
+def _integral(survey: Survey, confirmed: Sequence[Comparison], limit: float) -> Integral | None:
+    """What is left of the density when every variable is integrated out."""
+    density = survey.density
+    points = {name: values[:9] for name, values in survey.anchors.items()}
+    target = Marginalised(density, (), _chain(density, confirmed, None))
+    left = np.array([]) if target.remaining.any() else target.log_density(points)
+    if np.isfinite(left).any():
+        value = float(np.median(left[np.isfinite(left)]))
+    elif survey.quadratic:
+        value = survey.quadratic.mode.log_mass
+        limit = min(limit, WIDEST) + OVER_FIT * survey.quadratic.noise
+    else:
+        return None
+    return Integral(value, limit * len(density.start) ** 0.5 + round_off(survey))

@@ -1,0 +1,143 @@
+"""One comparison of two models, from the call to its checks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.pymc.state import isolated
+from bayestwin.comparisons.backends.reading import density_of
+from bayestwin.comparisons.checks import Check, Finding, decide
+from bayestwin.comparisons.density.one_entry import WIDEST
+from bayestwin.comparisons.draws.resolution import Resolution
+from bayestwin.comparisons.draws.two_samples import TIED
+from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.studies.equivalence import locating, repairs
+from bayestwin.comparisons.studies.equivalence.densities import USUAL, ByDensity, compare_densities
+from bayestwin.comparisons.studies.equivalence.naming import (
+    label_orders,
+    shared_names,
+    translation_of,
+)
+from bayestwin.comparisons.studies.equivalence.posteriors import (
+    Moments,
+    Posterior,
+    Undefined,
+    by_derivation,
+    by_draws,
+)
+from bayestwin.comparisons.studies.equivalence.sides import QuickSurvey, Side
+
+
+@dataclass(frozen=True)
+class Equivalence:
+    """`findings` say where the models differ and why. `offset` is the first log density less the
+    second, if that is a constant."""
+
+    posteriors: Sequence[Posterior]
+    checks: Sequence[Check]
+    findings: Sequence[Finding]
+    offset: float | None
+    resolution: Resolution | None
+
+    @cached_property
+    def moments(self) -> list[Moments] | None:
+        """Of both posteriors, which are derived or sampled now if the verdict did not need them."""
+        with isolated(), np.errstate(all="ignore"), suppress(Undefined):
+            if all(each.is_available for each in self.posteriors):
+                return [each.moments() for each in self.posteriors]
+        return None
+
+    @property
+    @np.errstate(all="ignore")
+    def distances(self) -> tuple[Array, Array]:
+        """The second's means less the first's, in the first's sds, and the ratios of their sds less
+        1. Each has a second row of errors, and NaN for a constant."""
+        assert self.moments
+        first, second = self.moments
+        sd = np.where(first.sd > TIED * np.abs(first.mean) + TIED**2, first.sd, np.nan)
+        shift, ratio = (second.mean - first.mean) / sd, second.sd / sd
+        errors = np.linalg.norm(
+            [first.mean_error, second.mean_error, shift * first.sd_error], axis=0
+        )
+        sd_errors = np.hypot(second.sd_error, ratio * first.sd_error)
+        return np.array([shift, errors / sd]), np.array([ratio - 1, sd_errors / sd])
+
+    @property
+    def unhealthy(self) -> list[str]:
+        """The models whose draws cannot be trusted even for a rough picture."""
+        with isolated(), np.errstate(all="ignore"):
+            return [each.side.title for each in self.posteriors if not each.health()[1]]
+
+
+def run_equivalence(
+    models: Sequence[Any],
+    names: Any,
+    mapping: Any,
+    settings: Settings,
+    sample: bool = True,
+    tolerance: float = 0.0,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Equivalence:
+    if not (isinstance(tolerance, int | float) and 0 <= tolerance < 1):
+        raise ValueError(f"tolerance is {tolerance!r}: give a number from 0 up to 1.")
+    rng, *for_draws = np.random.default_rng(settings.seed).spawn(3)
+    with isolated(), np.errstate(all="ignore"):
+        first, second = (QuickSurvey(density_of(model), rng) for model in models)
+        translation = None
+        if mapping is not None:
+            typical = first.density.positions(first.anchors)[:USUAL]
+            translation = translation_of(mapping, first.density, second.density, typical)
+        wanted, common = shared_names(first.density, second.density, names, translation)
+
+        orders = label_orders(first.density, second.density, translation)
+
+        def sides_for(names: Sequence[str]) -> tuple[Side, Side]:
+            return Side("first", first, names, translation, orders), Side("second", second, names)
+
+        progress("comparing the densities")
+        sides = sides_for(wanted)
+        by_density = diagnosed = compare_densities(*sides, tolerance)
+        if by_density.check.status == "skipped" and common != wanted:
+            # Models that agree on more than was asked agree on that. If not, they may still.
+            diagnosed = compare_densities(*sides_for(common), tolerance)
+            by_density = diagnosed if diagnosed.check.status == "pass" else by_density
+
+        posteriors = [
+            Posterior(s, settings, sample, own) for s, own in zip(sides, for_draws, strict=True)
+        ]
+        checks, resolution = [by_density.check], None
+        if by_density.check.status == "skipped":
+            progress("deriving")
+            checks += filter(None, [by_derivation(posteriors[0], posteriors[1], tolerance)])
+        if any(check.status == "fail" for check in checks) or by_density.check.status == "pass":
+            checks.append(Check.of("draws", "skipped", Finding("draws.not_needed")))
+        else:
+            own, test = by_draws(posteriors, settings, rng, progress)
+            checks, resolution = [*checks, *own], test.resolution if test else None
+        findings = _diagnosis(diagnosed, *sides) if decide(checks)[0] == "disagree" else []
+    return Equivalence(posteriors, checks, findings, by_density.offset, resolution)
+
+
+def _diagnosis(by_density: ByDensity, first: Side, second: Side) -> list[Finding]:
+    findings = list(repairs.unequal_lengths(first, second))
+    if first.orders:
+        findings.append(Finding("labels", names=list(first.orders)))
+    if difference := by_density.difference:
+        variables = locating.variables(difference)
+        causes = repairs.causes(difference, variables["names"])
+        findings = [*causes, *findings, variables, *locating.terms(difference)]
+        # So small a difference says how near the posteriors are better than draws could.
+        if (spread := float(np.ptp(difference.points.difference))) < WIDEST:
+            findings.append(Finding("close", spread=spread))
+    if by_density.check.status != "fail":
+        findings += [
+            Finding("extra", model=s.title, names=s.extra) for s in (first, second) if s.extra
+        ]
+    return findings

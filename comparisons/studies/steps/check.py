@@ -1,0 +1,243 @@
+"""One check of a sampler's steps, from the call to its outcome."""
+
+import time
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from bayestwin.comparisons.backends.pymc.state import isolated
+from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.checks import Check, Finding, Status, decide
+from bayestwin.comparisons.draws.resolution import Resolution
+from bayestwin.comparisons.exhibits import Exhibit
+from bayestwin.comparisons.explain import steps as words
+from bayestwin.comparisons.outcome import Outcome
+from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.studies.steps import showing
+from bayestwin.comparisons.studies.steps.calls import Step, StepFunction
+from bayestwin.comparisons.studies.steps.fidelity import require_faithful_draws
+from bayestwin.comparisons.studies.steps.functions import Functions
+from bayestwin.comparisons.studies.steps.habits import Habits
+from bayestwin.comparisons.studies.steps.paired import Changes
+from bayestwin.comparisons.studies.steps.prior import Prior, quoted
+from bayestwin.comparisons.studies.steps.trial import UNSETTLED, Plan, SecondStage, Trial
+
+Steps = StepFunction | Mapping[str, StepFunction]
+IntegratedOut = Collection[str] | Mapping[str, Collection[str]]
+
+# Two calls show a slip that needs a call to spread, and make any reversible step's start and end
+# positively correlated, which the stated resolution assumes.
+SWEEPS = 2
+# The default for `max_seconds`, which keeps a whole check under a minute.
+SECONDS = 50.0
+# The share of that which may go on confirming the prior's draws.
+PRIOR_SHARE = 0.15
+# With no resolution asked for, this is the aim, which takes about 40,000 replicates. If time runs
+# out before then, the coarsest that a user's own draws may have still earns "agree".
+AIM: dict[str, Any] = {"mean_resolution": 0.05, "variance_resolution": 0.1}
+
+
+@dataclass(frozen=True)
+class StepsToCheck:
+    """The steps to check, as the user gave them."""
+
+    steps: Steps
+    integrated_out: IntegratedOut = ()
+    sweeps: int = SWEEPS
+
+
+def run_steps(
+    name: str,
+    case: Case,
+    request: StepsToCheck,
+    settings: Settings,
+    progress: Callable[[str], None] = lambda _: None,
+) -> tuple[Outcome, Resolution | None]:
+    """The outcome, and the resolution that holds for every step if they all passed."""
+    functions = _named(request.steps)
+    integrated_out = _for_each(request.integrated_out, functions)
+    if not isinstance(request.sweeps, Integral) or request.sweeps < 1:
+        raise ValueError(f"sweeps is {request.sweeps!r}: give a whole number, 1 or more.")
+    settings = replace(settings, **{option: AIM[option] for option in settings.unasked})
+    enough = {option: getattr(settings.for_own_draws(), option) for option in AIM}
+    aim = Resolution(settings.mean_resolution, *[settings.variance_resolution] * 2)
+
+    deadline = time.monotonic() + settings.max_seconds
+    checks: list[Check] = []
+    findings: list[Finding] = []
+    exhibits: list[Exhibit] = []
+    with isolated(), np.errstate(all="ignore"):
+        progress("drawing from the prior")
+        rng = np.random.default_rng(settings.seed)
+        prior = Prior(case.model, set.intersection(*map(set, integrated_out.values())), rng)
+        steps = [Step(own, f, integrated_out[own], prior) for own, f in functions.items()]
+        for step in steps:
+            _require_variables(step)
+        habits = [Habits(step, rng) for step in steps]
+        require_faithful_draws(prior, rng, PRIOR_SHARE * settings.max_seconds)
+        rate = settings.false_alarm_rate / len(steps)
+        for place, (step, own_habits) in enumerate(zip(steps, habits, strict=True)):
+            if misuse := own_habits.misuse_of_rng():
+                checks.append(_check("doubt", step, misuse.code))
+                continue
+            # Half of a step's share of the time is kept for the second stage.
+            seconds = (deadline - time.monotonic()) / (len(steps) - place) / 2
+            plan = Plan(request.sweeps, rate, aim, seconds)
+            own_rng = np.random.default_rng([settings.seed, 1, zlib.crc32(step.name.encode())])
+            trial = Trial(step, Functions(prior, step.integrated_out), plan, own_rng, progress)
+            first, stages = trial.run()
+            own = list(_judged(trial, first, stages, enough))
+            if decide(own)[0] == "disagree":
+                findings += _causes(trial, own_habits)
+            checks += own
+            exhibits += showing.exhibits(trial, first, stages)
+
+    reached = words.coarsest(checks) if decide(checks)[0] == "agree" else None
+    facts = {
+        "draws": sum(check.facts.get("replicates", 0) for check in checks),
+        "sweeps": int(request.sweeps),
+        **({"resolution": asdict(reached)} if reached else {}),
+    }
+    outcome = Outcome(
+        name,
+        settings,
+        replace(case, facts={**case.facts, **facts}),
+        [words.worded(check) for check in checks],
+        words.hints(checks, findings),
+        exhibits,
+        meaning=words.meaning(checks, prior.parameters),
+    )
+    return outcome, reached
+
+
+def _judged(
+    trial: Trial, first: Changes, stages: list[SecondStage], enough: Mapping[str, float]
+) -> Iterator[Check]:
+    step, plan, functions = trial.step, trial.plan, trial.functions
+    facts: dict[str, Any] = {
+        "replicates": first.count,
+        "sweeps": plan.sweeps,
+        "functions": int(first.varied.sum()),
+        "changed": [name for name in step.variables if name in trial.changed],
+    }
+    for stage in stages:
+        order = np.argsort(-stage.z)
+        failed = [i for i in order if stage.z[i] > plan.limit]
+        drifts = [showing.drift(functions, stage, stage.suspects[i]) for i in failed or order[:1]]
+        largest = float(stage.z.max())
+        if failed:
+            yield _check("fail", step, "step.drifts", largest, plan.limit, drifts=drifts, **facts)
+            return
+        if stage.first is first and largest > UNSETTLED:
+            yield _check(
+                "doubt", step, "step.unsettled", largest, plan.limit, drifts=drifts, **facts
+            )
+            return
+        yield _check("pass", step, "confirmation.cleared", largest, plan.limit, drifts=drifts)
+
+    reached = trial.resolution(first)
+    is_coarse = (
+        reached.mean > enough["mean_resolution"] or reached.variance > enough["variance_resolution"]
+    )
+    if not trial.changed:
+        yield _check("doubt", step, "step.never_moves", **facts)
+    elif is_coarse:
+        yield _check("doubt", step, "step.out_of_time", resolution=reached, **enough, **facts)
+    elif sluggish := trial.sluggish(first):
+        yield _check("doubt", step, "step.barely_moves", sluggish=sluggish, **facts)
+    else:
+        largest = float(np.abs(first.z).max())
+        # Only the slopes are sure to show a wrong variance, however vague the prior is.
+        if not trial.changed <= set(functions.sloped):
+            reached = Resolution(reached.mean, np.inf, np.inf)
+        yield _check("pass", step, "step.keeps", largest, resolution=reached, **facts)
+
+
+def _causes(trial: Trial, habits: Habits) -> Iterator[Finding]:
+    """Ways in which a step may have been set up wrongly for this check."""
+    step = trial.step
+    if ignored := habits.ignored_data():
+        yield Finding("cause.ignores_data", step=step.name, names=ignored)
+    if unreturned := habits.changed_in_place_only():
+        yield Finding("cause.not_returned", step=step.name, names=unreturned)
+    involved = step.prior.density.structure.variables_in
+    terms = [set(involved(term)) for term in step.prior.density.term_names]
+    neighbours = {name for term in terms if term & trial.changed for name in term}
+    unread = habits.unread([n for n in step.variables if n in neighbours - trial.changed])
+    if unread and not ignored and not unreturned:
+        collapsed = replace(step, integrated_out=[*step.integrated_out, *unread])
+        again = replace(trial, step=collapsed)
+        again.functions = Functions(step.prior, collapsed.integrated_out)
+        try:
+            _, stages = again.run()
+        except ValueError:  # It cannot be run as a collapsed step, so it is not one.
+            return
+        if not any(stage.z.max() > trial.plan.limit for stage in stages):
+            names = list(collapsed.integrated_out)
+            yield Finding("cause.collapsed", step=step.name, names=unread, integrated_out=names)
+
+
+def _check(
+    status: Status,
+    step: Step,
+    code: str,
+    value: float | None = None,
+    limit: float | None = None,
+    **facts: Any,
+) -> Check:
+    finding = Finding(code, step=step.name, **facts)
+    return Check.of("draws", status, finding, value, limit, "sampler")
+
+
+def _named(steps: Any) -> dict[str, StepFunction]:
+    if callable(steps):
+        return {"": steps}
+    if not isinstance(steps, Mapping) or not steps:
+        raise ValueError(
+            f"step is {steps!r:.60}: give a function step(state, data, rng), or a dict of one or "
+            "more such functions by name."
+        )
+    for name, function in steps.items():
+        if not isinstance(name, str) or not name.strip():
+            raise ValueError(f"A step is named {name!r}: give each some text as its name.")
+        if not callable(function):
+            raise ValueError(
+                f"The step {name!r} is a {type(function).__name__}: give a function "
+                "step(state, data, rng)."
+            )
+    return dict(steps)
+
+
+def _for_each(integrated_out: Any, steps: Collection[str]) -> dict[str, list[str]]:
+    if not isinstance(integrated_out, Mapping):
+        integrated_out = dict.fromkeys(steps, integrated_out)
+    if unknown := [name for name in integrated_out if name not in steps]:
+        raise ValueError(
+            f"integrated_out has the key {quoted(unknown)}, which is not the name of a step. Give "
+            "a list of variables, or a dict with such a list for some of the named steps."
+        )
+    each = {step: integrated_out.get(step, ()) for step in steps}
+    each = {step: [names] if isinstance(names, str) else names for step, names in each.items()}
+    for names in each.values():
+        if not isinstance(names, Collection) or not all(isinstance(n, str) for n in names):
+            raise ValueError(
+                f'integrated_out is {names!r:.60}: give the names of variables, such as ["theta"].'
+            )
+    return {step: sorted(set(names)) for step, names in each.items()}
+
+
+def _require_variables(step: Step) -> None:
+    free = step.prior.parameters
+    if unknown := [name for name in step.integrated_out if name not in free]:
+        raise ValueError(
+            f"integrated_out names {quoted(unknown)}, which is not a free variable of the model. "
+            f"Choose from {quoted(free)}."
+        )
+    if not step.variables:
+        raise ValueError(
+            "integrated_out names every free variable. Leave out those that the step updates."
+        )
