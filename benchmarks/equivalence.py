@@ -27,7 +27,7 @@ def pairs(first, count):
         pair = generate(seed)
         found = run_equivalence([pair.first, pair.second], None, None, Settings(), sample=False)
         verdict, cause = decide(found.checks)
-        named = named_causes(map(str, hints(found.checks, found.findings)))
+        named = named_causes(map(str, hints(found.checks, found.diagnoses)))
         causes = "no cause" if not named else "its cause" if named == {pair.cause} else "another"
         tally[pair.slip or "equal", cause or verdict, causes] += 1
         is_right = (cause or verdict) == ("mismatch" if pair.slip else "agree")

@@ -19,7 +19,7 @@ import gibbs
 
 import bayestwin as bt
 from bayestwin.comparisons.backends.pymc.state import isolated
-from bayestwin.comparisons.draws.resolution import Resolution
+from bayestwin.comparisons.resolution import Resolution
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.steps.calls import Step
 from bayestwin.comparisons.studies.steps.check import SWEEPS

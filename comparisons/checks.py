@@ -1,12 +1,16 @@
 """One check's finding, and the rule that turns findings into a verdict."""
 
-from collections.abc import Iterable, Mapping
+from __future__ import annotations
+
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import ClassVar, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
+
+from bayestwin.comparisons.words import capitalised
 
 Kind = Literal["density", "draws", "health", "evidence", "identity"]
 Status = Literal["pass", "fail", "doubt", "skipped"]
@@ -14,18 +18,29 @@ Cause = Literal["mismatch", "sampler", "unknown"]
 Verdict = Literal["agree", "disagree", "inconclusive"]
 
 
+@dataclass(frozen=True)
 class Finding:
-    """What a check found, as data: a `code` such as "rhat.stuck", and its numbers and names.
-    The words for each code are in `explain/sentences.py`, and no logic reads them."""
+    """What a check found, as data. Each kind is a subclass in `findings/`, which has its words.
 
-    def __init__(self, code: str, **facts: Any) -> None:
-        self.code, self.facts = code, facts
+    Logic reads a finding's class and its fields, and never its words. `NAME`, `DETAIL` and `REMEDY`
+    are templates of the fields and of the check's `value` and `limit`. The remedy is added if the
+    check is in doubt. `CODE` stands for the class in results.json.
+    """
 
-    def __getitem__(self, name: str) -> Any:
-        return self.facts[name]
+    CODE: ClassVar[str]
+    NAME: ClassVar[str]
+    DETAIL: ClassVar[str]
+    REMEDY: ClassVar[str] = ""
 
-    def __repr__(self) -> str:
-        return f"Finding({self.code!r}, **{self.facts!r})"
+    def name(self) -> str:
+        return self.NAME.format(**vars(self))
+
+    def detail(self, check: Check) -> str:
+        parts = [self.DETAIL, *[self.REMEDY] * (check.status == "doubt" and bool(self.REMEDY))]
+        return ". ".join(parts).format(value=check.value, limit=check.limit, **vars(self))
+
+
+F = TypeVar("F", bound=Finding)
 
 
 @dataclass(frozen=True)
@@ -33,7 +48,7 @@ class Check:
     """`value` is what was measured and `limit` the bound on it. `cause` applies if it failed.
 
     The engine's checks are made by `Check.of`, and get their `name` and `detail` from their
-    `finding` later. A case's own checks give those words directly.
+    `finding`. A case's own checks give those words directly.
     """
 
     name: str
@@ -53,32 +68,34 @@ class Check:
         value: float | None = None,
         limit: float | None = None,
         cause: Cause = "mismatch",
-    ) -> "Check":
-        return Check("", kind, status, "", value, limit, cause, finding)
+    ) -> Check:
+        return Check("", kind, status, "", value, limit, cause).with_finding(finding)
+
+    def with_finding(self, finding: Finding) -> Check:
+        return replace(self, name=finding.name(), detail=finding.detail(self), finding=finding)
+
+    def with_status(self, status: Status) -> Check:
+        changed = replace(self, status=status)
+        return changed.with_finding(self.finding) if self.finding else changed
+
+    @property
+    def topic(self) -> type[Finding] | None:
+        """Which check this is, whatever it found: the class just below `Finding` in its finding's
+        ancestry."""
+        ancestors = type(self.finding).__mro__
+        return ancestors[ancestors.index(Finding) - 1] if self.finding else None
 
     @property
     def code(self) -> str:
-        return self.finding.code if self.finding else ""
+        return self.finding.CODE if self.finding else ""
 
-    @property
-    def topic(self) -> str:
-        """The first part of the code, which says which check this is."""
-        return self.code.partition(".")[0]
-
-    @property
-    def facts(self) -> Mapping[str, Any]:
-        return self.finding.facts if self.finding else {}
-
-    def with_facts(self, **facts: Any) -> "Check":
-        return replace(self, name="", finding=Finding(self.code, **{**self.facts, **facts}))
-
-    def as_record(self) -> dict[str, Any]:
+    def as_record(self) -> dict[str, object]:
         shown = ("name", "kind", "status", "detail", "value", "limit", "cause")
         return {name: getattr(self, name) for name in shown}
 
     @property
     def sentence(self) -> str:
-        return f"{self.name[0].upper()}{self.name[1:]}: {self.detail.rstrip('.')}."
+        return f"{capitalised(self.name)}: {self.detail.rstrip('.')}."
 
 
 @dataclass(frozen=True)
@@ -103,6 +120,17 @@ def decide(checks: Iterable[Check]) -> tuple[Verdict, Cause | None]:
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return max(verdicts, key=["agree", "inconclusive", "disagree"].index)
+
+
+def doubted(check: Check) -> Check:
+    """A failure that cannot be relied on is only a doubt."""
+    return check.with_status("doubt") if check.status == "fail" else check
+
+
+def findings_in(checks: Iterable[Check], kind: type[F], status: Status | None = None) -> list[F]:
+    """Those of this class, from the checks that have this status if one is given."""
+    findings = (check.finding for check in checks if status in (None, check.status))
+    return [finding for finding in findings if isinstance(finding, kind)]
 
 
 def identity(name: str, left: ArrayLike, right: ArrayLike, *, condition: float = 1.0) -> Check:

@@ -26,13 +26,14 @@ import numpy as np
 from bayestwin.comparisons import stages
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.checks import Check, Finding
+from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims.protocol import NotADistribution
 from bayestwin.comparisons.density.whole_claim import DensityResult
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.confirmation import blames_sampler, second_stage
 from bayestwin.comparisons.draws.judge import judge
 from bayestwin.comparisons.draws.obtain import SamplerRun
+from bayestwin.comparisons.findings.density import InvalidClaim
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.stages import Subject
@@ -63,7 +64,7 @@ def run_case(
             )
             subject, by_density, run, by_draws = _compare(subject, for_sampler, progress)
         except NotADistribution as error:
-            check = Check.of("density", "fail", Finding("claim.not_a_distribution"))
+            check = Check.of("density", "fail", InvalidClaim())
             return Outcome(name, settings, case, [check], [str(error)])
         return stages.explained(name, subject, by_density, run, by_draws, rng)
 

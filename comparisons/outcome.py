@@ -12,8 +12,8 @@ from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.exhibits import Exhibit
 from bayestwin.comparisons.explain import summary
-from bayestwin.comparisons.explain.sentences import worded
-from bayestwin.comparisons.explain.suspect import Suspect, as_sentences
+from bayestwin.comparisons.findings.health import NoRhat
+from bayestwin.comparisons.findings.slips import Suspect, as_sentences
 from bayestwin.comparisons.settings import Settings
 
 
@@ -40,9 +40,6 @@ class Outcome:
     given: bool = False
     derived: Exact | None = None
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "checks", [worded(check) for check in self.checks])
-
     @property
     def verdict(self) -> Verdict:
         return decide(self.checks)[0]
@@ -61,9 +58,9 @@ class Outcome:
 
     @property
     def hints(self) -> list[str]:
-        """How the witnesses differ, or what stands in the way of a definite verdict."""
+        """How the claim, the model and the draws differ, or what stands in the way of a definite
+        verdict."""
         checks = self.checks if self.verdict == "inconclusive" else ()
         doubts = [check for check in checks if check.status == "doubt"]
-        # Stuck or copied chains have no R-hat, and every other figure from them is meaningless.
-        stuck = [check for check in doubts if check.code in ("rhat.stuck", "rhat.copies")]
+        stuck = [check for check in doubts if isinstance(check.finding, NoRhat)]
         return [*as_sentences(self.remarks), *(check.sentence for check in stuck or doubts)]

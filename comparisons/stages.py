@@ -32,7 +32,17 @@ from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit
 from bayestwin.comparisons.explain.derived import right_answer
 from bayestwin.comparisons.explain.hints import explain
-from bayestwin.comparisons.explain.sentences import worded
+from bayestwin.comparisons.findings.density import NoModel
+from bayestwin.comparisons.findings.draws import (
+    DrawsNeeded,
+    NoReference,
+    NotAskedFor,
+    Settled,
+    SettledAtBound,
+    SettledConditional,
+    SettledUnnormalised,
+    Untestable,
+)
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import EVIDENCE_SHARE, EXTRAS_SHARE, Settings
 
@@ -106,7 +116,7 @@ def derived_again(subject: Subject, run: SamplerRun) -> Subject | None:
     except NoExactRoute as error:
         return replace(subject, entries=(), was_derived=False, obstacle=str(error))
     moved = abs(after.log_normaliser - before.log_normaliser)
-    if moved <= against.allowance(after) + against.allowance(before):
+    if moved <= against.evidence_error(after) + against.evidence_error(before):
         return None
     return _with_derived_claim(replace(subject, survey=survey), after)
 
@@ -114,7 +124,7 @@ def derived_again(subject: Subject, run: SamplerRun) -> Subject | None:
 def check_density(subject: Subject) -> DensityResult:
     survey, case = subject.survey, subject.case
     if survey is None:
-        comparisons = [undecided(entry, "density.no_model") for entry in subject.entries]
+        comparisons = [undecided(entry, NoModel) for entry in subject.entries]
         return DensityResult(comparisons, subject.evidence)
     if subject.was_derived and (exact := subject.exact()):
         result = DensityResult(against.as_confirmed(subject.entries, exact), subject.evidence)
@@ -151,42 +161,35 @@ def obtain_draws(
     unsettled = [c.entry for c in by_density.comparisons if c.check.status == "skipped"]
     untestable = [entry for entry in unsettled if not entry.whitened_labels]
     doubts = [
-        _doubt("draws.untestable", entry=entry.title, is_conditional=bool(entry.given))
+        _doubt(Untestable(entry.title, bool(entry.given)))
         for entry in untestable
         if not entry.distribution.normalised
     ]
     if subject.obstacle:
-        doubts.append(_doubt("moments.no_reference", obstacle=subject.obstacle))
+        doubts.append(_doubt(NoReference(subject.obstacle)))
     if subject.given:
         entries = [entry for entry in subject.entries if entry.whitened_labels]
         run = obtain.from_user(subject.given, subject.log_weights, density, entries, settings)
         if not (entries or doubts):
-            doubts.append(_doubt("moments.no_reference", obstacle=""))
+            doubts.append(_doubt(NoReference()))
         return replace(run, checks=[*run.checks, *doubts])
     entries = _for_draws(subject, by_density)
     testable = [entry for entry in unsettled if entry.whitened_labels]
     needs_draws = bool(testable) or by_density.needs_integral
     if not subject.sample and needs_draws:
-        facts = {
-            "entries": [entry.title for entry in testable],
-            "evidence": by_density.needs_integral,
-        }
-        collapsed = [entry.title for entry in testable if entry.given]
-        return SamplerRun(
-            None, checks=[*doubts, _doubt("draws.needed", conditionals=collapsed, **facts)]
-        )
+        titles, is_conditional = [e.title for e in testable], any(e.given for e in testable)
+        needed = DrawsNeeded(titles, by_density.needs_integral, is_conditional)
+        return SamplerRun(None, checks=[*doubts, _doubt(needed)])
     if not (subject.sample and density and (entries or needs_draws or subject.case.extras)):
         reason = next(filter(None, (_needless(subject, entry) for entry in subject.entries)), None)
-        reason = (
-            (reason or Finding("draws.settled")) if subject.sample else Finding("draws.not_asked")
-        )
+        reason = (reason or Settled()) if subject.sample else NotAskedFor()
         return SamplerRun(None, checks=doubts or [Check.of("draws", "skipped", reason)])
     may_derive = subject.derived_claim is None
     run = obtain.from_sampler(
         density, entries, settings, rng, by_density.mismatched, progress, may_derive
     )
     if run.draws is None and (needs_draws or subject.case.extras):
-        run = replace(run, checks=[replace(check, status="doubt") for check in run.checks])
+        run = replace(run, checks=[check.with_status("doubt") for check in run.checks])
     return replace(run, checks=[*run.checks, *doubts])
 
 
@@ -210,7 +213,7 @@ def explained(
         further.append(right_answer(derived))
     if subject.case.extras and survey and run.draws:
         rate = EXTRAS_SHARE * settings.false_alarm_rate
-        session = Session(run.draws, rng, rate, survey.density, settings.sampler, worded)
+        session = Session(run.draws, rng, rate, survey.density, settings.sampler)
         further += subject.case.extras(session)
     return Outcome(
         name,
@@ -282,16 +285,16 @@ def _needless(subject: Subject, entry: Entry) -> Finding | None:
     """Why NUTS is no use as a second witness to an entry that the density has settled."""
     density = subject.survey.density if subject.survey else None
     if entry.distribution.mass_at_bounds >= LOST:
-        return Finding("draws.digits_at_bound")
+        return SettledAtBound()
     if density and not subject.derived_claim and (obstacle := nuts_obstacle(density)):
         return obstacle
     if entry.given:
-        return Finding("draws.conditional")
-    return None if entry.distribution.normalised else Finding("draws.unnormalised")
+        return SettledConditional()
+    return None if entry.distribution.normalised else SettledUnnormalised()
 
 
-def _doubt(code: str, **facts: Any) -> Check:
-    return Check.of("draws", "doubt", Finding(code, **facts))
+def _doubt(finding: Finding) -> Check:
+    return Check.of("draws", "doubt", finding)
 
 
 def _validated(case: Case, source: Any, log_weights: Any, sample: bool) -> Case:

@@ -3,40 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from bayestwin.comparisons.findings.density import OfBridge, OfEntry, WasDerived
+from bayestwin.comparisons.findings.health import SamplerChosen
 from bayestwin.comparisons.outcome import Outcome
+from bayestwin.comparisons.words import listed
 
 if TYPE_CHECKING:
     from bayestwin.reports.sections import Section
 
 # An opening sentence names at most this many cases with each verdict.
 MOST_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Label:
+    """A case's badge: its `state`, such as a verdict, and what `kind` of that state it is."""
+
+    state: str
+    kind: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.state}: {self.kind}" if self.kind else self.state
+
+
 # What is said of one case with each label, and of several.
 PREDICATES = {
-    "agree": ("agrees", "agree"),
-    "disagree": ("disagrees", "disagree"),
-    "disagree: rounded": ("is right apart from rounding", "are right apart from rounding"),
-    "inconclusive": ("is inconclusive", "are inconclusive"),
-    "inconclusive: crashed": ("could not be run", "could not be run"),
+    Label("agree"): ("agrees", "agree"),
+    Label("disagree"): ("disagrees", "disagree"),
+    Label("disagree", "rounded"): ("is right apart from rounding", "are right apart from rounding"),
+    Label("inconclusive"): ("is inconclusive", "are inconclusive"),
+    Label("inconclusive", "crashed"): ("could not be run", "could not be run"),
 }
 
 
-def label(outcome: Outcome) -> str:
-    """The words on a case's badge. A league and a derivation compare nothing, so cannot agree."""
+def label(outcome: Outcome) -> Label:
+    """A league and a derivation compare nothing, so they cannot agree."""
     facts = outcome.case.facts if outcome.case else {}
     if "league" in facts:
-        return "finished" if outcome.verdict == "agree" else "unfinished"
+        return Label("finished" if outcome.verdict == "agree" else "unfinished")
     if "derived" in facts:
-        return "derived"
-    detail = "crashed" if outcome.crash else "rounded" if facts.get("rounded") else outcome.cause
-    return f"{outcome.verdict}: {detail}" if detail else outcome.verdict
+        return Label("derived")
+    kind = "crashed" if outcome.crash else "rounded" if facts.get("rounded") else outcome.cause
+    return Label(outcome.verdict, kind)
 
 
 def density_bound(outcome: Outcome) -> float | None:
     """How closely the claim matches the model's log density, if that settled all of it."""
-    checks = [check for check in outcome.checks if check.topic == "density"]
-    is_settled = all(c.status == "pass" and c.code != "density.derived" for c in checks)
+    checks = [check for check in outcome.checks if check.topic is OfEntry]
+    is_settled = all(c.status == "pass" and not isinstance(c.finding, WasDerived) for c in checks)
     return max(c.limit or 0.0 for c in checks) if checks and is_settled else None
 
 
@@ -45,7 +62,7 @@ def can_raise_false_alarm(outcome: Outcome) -> bool:
     is_estimated = bool(outcome.case and outcome.case.log_evidence_error)
     return bool(outcome.sampling) or any(
         check.kind == "draws"
-        or check.topic == "bridge"
+        or check.topic is OfBridge
         or (is_estimated and check.kind == "evidence")
         for check in outcome.checks
         if check.status in ("pass", "fail")
@@ -54,9 +71,9 @@ def can_raise_false_alarm(outcome: Outcome) -> bool:
 
 def advice(outcome: Outcome) -> str:
     """Where to look first, for the two disagreements that have a usual place."""
-    if outcome.cause == "mismatch" and outcome.entries and label(outcome) == "disagree: mismatch":
+    if outcome.entries and label(outcome) == Label("disagree", "mismatch"):
         return "Compare the formula with the model below, term by term. The slip may be in either."
-    is_ours = any(check.topic == "sampler" for check in outcome.checks)
+    is_ours = any(check.topic is SamplerChosen for check in outcome.checks)
     if outcome.cause == "sampler" and outcome.draws and not is_ours:
         return (
             "Look for warm-up left in, a missing accept step or Jacobian, or draws of another "
@@ -86,16 +103,16 @@ def is_marked_by_density(outcome: Outcome) -> bool:
 
 def opening(sections: Sequence[Section], noun: str) -> str:
     """How many of several cases have each verdict, and which ones do not agree."""
-    names: dict[str, list[str]] = {key: [] for key in PREDICATES}
+    names: dict[Label, list[str]] = {key: [] for key in PREDICATES}
     for section in sections:
-        names[section.label if section.label in names else section.verdict].append(section.name)
-    if len(names["agree"]) == len(sections):
+        key = section.label if section.label in names else Label(section.verdict)
+        names[key].append(section.name)
+    if len(names[Label("agree")]) == len(sections):
         return f"{'Both' if len(sections) == 2 else f'All {len(sections)}'} {noun} agree."
     parts = []
     for key, own in names.items():
         if own:
-            is_named = key != "agree" and len(own) <= MOST_NAMED
+            is_named = key.state != "agree" and len(own) <= MOST_NAMED
             which = f" ({', '.join(own)})" * is_named
             parts.append(f"{len(own)} {PREDICATES[key][len(own) > 1]}{which}")
-    listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-    return f"Of {len(sections)} {noun}, {listed}."
+    return f"Of {len(sections)} {noun}, {listed(parts)}."

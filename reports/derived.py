@@ -11,7 +11,7 @@ import numpy as np
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims.entry import labels
-from bayestwin.comparisons.derivation.exact import NO_EVIDENCE, Exact
+from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.exhibits import Exhibit, Note, Panel, Picture, Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
@@ -58,7 +58,7 @@ def as_outcome(name: str, case: Case, exact: Exact) -> Outcome:
 
 def _evidence(exact: Exact) -> str:
     if obstacle := exact.prior.obstacle:
-        return NO_EVIDENCE[obstacle.code].format(", ".join(obstacle["names"]))
+        return obstacle.reason
     if exact.is_numerical:
         error = exact.moment_error + exact.prior.error
         return f"The log evidence is {_known(exact.log_evidence, error)} ± {error:.0e}."

@@ -12,13 +12,14 @@ from markupsafe import Markup
 
 from bayestwin.comparisons.backends.pymc.description import description
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.checks import Cause, Verdict
+from bayestwin.comparisons.checks import Cause, Verdict, findings_in
 from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.estimates import estimates
-from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.exhibits import Table
+from bayestwin.comparisons.findings.draws import OfLength
 from bayestwin.comparisons.outcome import Outcome
+from bayestwin.comparisons.resolution import Resolution
 from bayestwin.comparisons.settings import Settings
 from bayestwin.reports import comparison, conclusions
 from bayestwin.reports.diagnostics import diagnose
@@ -40,7 +41,7 @@ class Section:
     name: str
     verdict: Verdict
     cause: Cause | None
-    label: str
+    label: conclusions.Label
     headline: str
     summary: str
     hints: Sequence[str]
@@ -99,7 +100,7 @@ def section(
         "case.html",
         outcome=outcome,
         case=case,
-        required=next((c.facts["asked"] for c in outcome.checks if "asked" in c.facts), None),
+        required=next((each.asked for each in findings_in(outcome.checks, OfLength)), None),
         advice=conclusions.advice(outcome),
         model=case.model is not None and not case.model_math and described(case.model),
         exhibits=[with_places(item, places) for item in exhibits],

@@ -13,12 +13,13 @@ from bayestwin.api.result import Result, call_of
 from bayestwin.comparisons.backends.capabilities import data_of
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import decide
-from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.exhibits import Exhibit, Listing
 from bayestwin.comparisons.explain import equivalence as words
 from bayestwin.comparisons.explain.indices import with_stan_indices
-from bayestwin.comparisons.explain.suspect import as_sentences
+from bayestwin.comparisons.findings.equivalence import OTHER, Close
+from bayestwin.comparisons.findings.slips import as_sentences
 from bayestwin.comparisons.outcome import Outcome
+from bayestwin.comparisons.resolution import Resolution
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.equivalence.check import Equivalence, run_equivalence
 
@@ -46,7 +47,7 @@ class EquivalenceResult(Result):
     def estimates(self) -> pd.DataFrame:
         """Each shared number's mean and sd in both models, with their errors. The posteriors are
         derived or sampled now, if the verdict did not need them."""
-        both = zip(words.OTHER, self._moments(), strict=True)
+        both = zip(OTHER, self._moments(), strict=True)
         columns = {
             f"{title}_{name}": getattr(own, name)
             for title, own in both
@@ -126,8 +127,8 @@ def as_outcome(
         if density.structure.language == "stan"
         for name in (*density.shapes, *data_of(density))
     }
-    remarks = list(words.hints(found.checks, found.findings))
-    is_close = any(finding.code == "close" for finding in found.findings)
+    remarks = list(words.hints(found.checks, found.diagnoses))
+    is_close = any(isinstance(diagnosis, Close) for diagnosis in found.diagnoses)
     if decide(found.checks)[0] == "disagree" and not is_close:
         remarks.append(
             words.distances(found.moments[0].labels, *found.distances, found.unhealthy)
@@ -135,8 +136,7 @@ def as_outcome(
             else words.NO_DISTANCES
         )
     checks = [
-        replace(check, detail=with_stan_indices(check.detail, in_stan))
-        for check in map(words.worded, found.checks)
+        replace(check, detail=with_stan_indices(check.detail, in_stan)) for check in found.checks
     ]
     names = found.posteriors[0].side.names
     facts = {"title": "Two models", "names": names, "offset": found.offset}
@@ -144,7 +144,7 @@ def as_outcome(
     def exhibits() -> Iterator[Exhibit]:
         from bayestwin.reports import equivalence
 
-        pairs = zip(words.OTHER, densities, strict=True)
+        pairs = zip(OTHER, densities, strict=True)
         own = [equivalence.listing(f"The {title} model", density) for title, density in pairs]
         return equivalence.exhibits(found, sources or own)
 

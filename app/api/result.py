@@ -18,9 +18,11 @@ import xarray as xr
 from bayestwin.comparisons.checks import Cause, Check, Verdict
 from bayestwin.comparisons.distance import distance
 from bayestwin.comparisons.draws.estimates import Row, estimates
-from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.explain.rows import worst_rows
+from bayestwin.comparisons.findings.draws import NoDraws, SecondRun
+from bayestwin.comparisons.findings.health import Divergences, SamplerChosen
 from bayestwin.comparisons.outcome import Outcome
+from bayestwin.comparisons.resolution import Resolution
 
 HEADINGS = {"fail": "Failed", "doubt": "In doubt", "skipped": "Skipped", "pass": "Passed"}
 
@@ -119,15 +121,15 @@ class Result:
         explained = [
             c
             for c in self.checks
-            if c.status == "skipped" and (c.kind == "density" or c.topic == "draws")
+            if c.status == "skipped" and (c.kind == "density" or c.topic is NoDraws)
         ]
         for status, heading in self._headings.items():
             if names := [c.name for c in self.checks if c.status == status and c not in explained]:
                 lines.append(_wrap(f"  {heading}: ", ", ".join(names), 4))
         for check in self.checks:
             # A sampler that was passed over, a first run that failed, or a divergence is no secret.
-            is_news = check.topic == "confirmation" or (check.topic == "sampler" and check.value)
-            is_news = is_news or (outcome.given and check.topic == "divergences" and check.value)
+            is_news = check.topic is SecondRun or (check.topic is SamplerChosen and check.value)
+            is_news = is_news or (outcome.given and check.topic is Divergences and check.value)
             if is_news and check.status == "pass":
                 lines.append(_wrap("  ", check.sentence, 4))
         lines += [_wrap("  Skipped ", f"{c.name}: {c.detail}.", 4) for c in explained]

@@ -11,10 +11,10 @@ import pandas as pd
 from bayestwin.api.result import Result, call_of
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.distance import distance
-from bayestwin.comparisons.draws.resolution import Resolution
+from bayestwin.comparisons.resolution import Resolution
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.samplers.calls import SamplerFunction
-from bayestwin.comparisons.studies.samplers.suite import coarsest, conclude, run_trials
+from bayestwin.comparisons.studies.samplers.suite import conclude, ruled_out, run_trials
 from bayestwin.comparisons.studies.samplers.targets import problems_of
 
 
@@ -40,7 +40,7 @@ class SamplerResult(Result):
     @property
     def resolution(self) -> Resolution | None:
         """The smallest errors that the draws would have shown on every target."""
-        return coarsest([result._outcome for result in self.targets.values()])
+        return ruled_out([result._outcome for result in self.targets.values()])
 
     def estimates(self) -> pd.DataFrame:
         """As for a check, with the target as the first level of the index."""

@@ -9,7 +9,9 @@ from typing import Any
 
 from bayestwin.api.result import Result, call_of
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.draws.resolution import Resolution
+from bayestwin.comparisons.checks import findings_in
+from bayestwin.comparisons.findings.steps import Drifts
+from bayestwin.comparisons.resolution import Resolution
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.steps.check import (
     SECONDS,
@@ -36,7 +38,7 @@ class StepResult(Result):
     @property
     def wrong_steps(self) -> list[str]:
         """The names of the steps that failed. A step that was given alone is called "step"."""
-        return [check.facts["step"] or "step" for check in self.checks if check.status == "fail"]
+        return [finding.step or "step" for finding in findings_in(self.checks, Drifts)]
 
 
 def check_step(

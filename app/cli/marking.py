@@ -16,12 +16,14 @@ from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.backends.sampling import CHAINS
-from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims.entry import Entry, Part
-from bayestwin.comparisons.claims.parsing import Variables, parts_of
+from bayestwin.comparisons.claims.parsing import Variables, parse, parts_of
 from bayestwin.comparisons.draws.chains import Draws
+from bayestwin.comparisons.draws.obtain import SMALL, recorded, tested, variables_in
+from bayestwin.comparisons.draws.planning import AHEAD, further_draws
 from bayestwin.comparisons.draws.sampler import Sampler
+from bayestwin.comparisons.draws.sequential import MOST_KEPT
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.explain.rounding import rounded_numbers
 from bayestwin.comparisons.outcome import Outcome
@@ -30,10 +32,6 @@ from bayestwin.reports.sections import Section, section
 
 # Draws a chain, from which the length of the run is worked out.
 PILOT = 4000
-# The claims' own coordinates may mix more slowly than the model's, so the run is this much longer.
-MARGIN = 1.5
-# Limits on the numbers kept: in all, and of a Deterministic in each draw.
-MOST_KEPT, SMALL = 20_000_000, 256
 # A hint names at most this many rounded numbers.
 MOST_NAMED = 3
 
@@ -115,15 +113,14 @@ def _numbers(parts: Sequence[Part]) -> set[str]:
 
 def _sample(density: Density, asked: set[str], settings: Settings) -> Draws:
     """Enough draws for any right claim to reach the resolution, within the time and memory."""
-    sizes = {name: prod(shape) for name, shape in density.shapes.items()}
-    kept = [
-        name for name, size in sizes.items() if size <= SMALL or name in {*density.free, *asked}
-    ]
+    kept = recorded(density, list(asked))
+    width = sum(prod(density.shapes[name]) for name in kept)
     rng = np.random.default_rng(settings.seed)
     try:
         sampler = Sampler(density, kept, settings.sampler, rng, settings.max_seconds, PILOT)
-        wanted = MARGIN * PILOT * _shortfall(sampler.pilot, density.free, settings)
-        length = ceil(min(wanted, MOST_KEPT / CHAINS / sum(sizes[name] for name in kept)))
+        needed = _draws_needed(sampler.pilot, density.free, settings)
+        wanted = further_draws(0, AHEAD * needed) / CHAINS
+        length = ceil(min(wanted, MOST_KEPT / CHAINS / width))
         return sampler.pilot if length <= PILOT else sampler(length)
     except TimeoutError as error:
         raise ValueError(
@@ -131,13 +128,13 @@ def _sample(density: Density, asked: set[str], settings: Settings) -> Draws:
         ) from error
 
 
-def _shortfall(pilot: Draws, names: list[str], settings: Settings) -> float:
-    """How many times longer the run must be. A right claim turns each coordinate into normal
-    scores, and so do its ranks, with no claim at all."""
+def _draws_needed(pilot: Draws, names: list[str], settings: Settings) -> float:
+    """A right claim turns each coordinate into normal scores, and so do its ranks, with no claim at
+    all."""
     rows = np.hstack([pilot.pooled(name).reshape(prod(pilot.shape), -1) for name in names])
     some = rows[:, :: ceil(rows.shape[1] / SMALL)]
     scores = special.ndtri((stats.rankdata(some, axis=0) - 0.5) / len(some))
-    draws = {"scores": scores.reshape(*pilot.shape, -1)}
-    tested = run_case("pilot", Case(None, {"scores": stats.norm()}), settings, draws).sampling
-    assert tested
-    return tested.resolution.shortfall(settings) ** 2
+    draws = Draws({"scores": scores.reshape(*pilot.shape, -1)})
+    test = tested(parse({"scores": stats.norm()}, variables_in(draws)), settings, draws)
+    assert test
+    return test.draws_needed(settings)

@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -88,8 +89,8 @@ def _verdicts(sections: Sequence[Section]) -> Table:
     for column in table.columns[2:]:
         column.justify = "right"
     for section, row in zip(sections, rows, strict=True):
-        verdict, _, detail = ("crashed" if section.crashed else section.label).partition(": ")
-        shown = Text(verdict + f" ({detail})" * bool(detail), COLOURS.get(verdict, ""))
+        state, kind = ("crashed", None) if section.crashed else astuple(section.label)
+        shown = Text(f"{state} ({kind})" if kind else state, COLOURS.get(state, ""))
         table.add_row(section.name, shown, *(row.get(heading, "") for heading in headings))
     return table
 

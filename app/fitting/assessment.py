@@ -20,8 +20,9 @@ from bayestwin.comparisons.exhibits import (
     Points,
     Table,
 )
+from bayestwin.comparisons.words import listed
 from bayestwin.fitting import misfit
-from bayestwin.fitting.fitted import TAILS, Fitted, Observations, listed
+from bayestwin.fitting.fitted import TAILS, Fitted, Observations
 from bayestwin.fitting.misfit import LEVEL, LEVELS, RARE, Residuals, Sign
 
 # Plug-in 95% intervals are called too narrow if they are expected to cover less than this.

@@ -98,11 +98,6 @@ def places(data: Observations, x: Array) -> dict[str, list[str]]:
     return {"f": rows, "y_new": rows}
 
 
-def listed(words: Sequence[str]) -> str:
-    """Such as "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
-
-
 def label(name: str) -> str:
     return name.capitalize().replace("_", " ")
 

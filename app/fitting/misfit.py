@@ -8,7 +8,8 @@ from scipy import stats
 
 from bayestwin.analytic.arguments import MAX_SQUARE
 from bayestwin.analytic.distribution import Array
-from bayestwin.fitting.fitted import Observations, listed
+from bayestwin.comparisons.words import listed
+from bayestwin.fitting.fitted import Observations
 
 LEVELS = (0.5, 0.8, 0.95, 0.99)
 # A sign of misfit is mentioned if a well-fitting model would show it this rarely.

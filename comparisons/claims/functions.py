@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.claims.marginals import Listed, TabulatedMarginal
 from bayestwin.comparisons.claims.protocol import Claimed
+from bayestwin.comparisons.words import setting
 
 
 @dataclass(frozen=True)
@@ -54,25 +54,6 @@ def unknown_parameter(name: str, known: Sequence[str]) -> ValueError:
         f"its parameter {name!r} is not an unobserved variable of the model. Name its parameters "
         f"after the variables that it is conditional on: {', '.join(known)}."
     )
-
-
-def setting(values: Mapping[str, Any]) -> str:
-    """Arguments as text, with long arrays cut short."""
-    return ", ".join(f"{name} = {short(value)}" for name, value in values.items())
-
-
-def short(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    if isinstance(value, np.ndarray | list | tuple | pd.Series | pd.DataFrame):
-        with suppress(ValueError):
-            options: Any = {
-                "formatter": {"float": short, "int": str},
-                "threshold": 8,
-                "edgeitems": 2,
-            }
-            value = np.array2string(np.asarray(value), separator=", ", **options)
-    return " ".join(str(value).split())
 
 
 class Unnormalised(Claimed):

@@ -15,6 +15,7 @@ from bayestwin.comparisons.claims import functions
 from bayestwin.comparisons.claims.entry import ConditionalEntry, Entry, Part, Values
 from bayestwin.comparisons.claims.protocol import Claimed, NotADistribution
 from bayestwin.comparisons.claims.recognising import is_function, kind_of
+from bayestwin.comparisons.words import setting
 
 MAX_DIMENSION = 1000
 Shapes = Mapping[str, tuple[int, ...]]
@@ -117,7 +118,7 @@ def _from_function(key: Any, function: Any, parts: Sequence[Part], variables: Va
                 try:
                     return _adapted(returned, parts, variables)
                 except ValueError as error:
-                    where = functions.setting(typed({name: point[name] for name in given}))
+                    where = setting(typed({name: point[name] for name in given}))
                     raise type(error)(f"at {where}, {error}") from error
 
         def stacked(points: Values) -> Claimed:

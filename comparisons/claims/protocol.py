@@ -51,6 +51,18 @@ class Claimed(ABC):
     def marginal(self, index: int) -> Any:
         """One coordinate, with `pdf`, `ppf`, `mean` and `std` as on a frozen SciPy distribution."""
 
+    def log_density(self, rows: Array) -> Array:
+        """`logpdf` at any rows at all, as a `LogDensity` has it."""
+        finite, result = np.isfinite(rows).all(axis=1), np.full(len(rows), -np.inf)
+        if finite.any():
+            result[finite] = self.logpdf(rows[finite])
+        return np.where(np.isnan(result), -np.inf, result)
+
+    @property
+    def perturbed(self) -> "Claimed":
+        """Nothing inside a user's formula can be reached."""
+        return self
+
     @property
     def whitened_coordinates(self) -> Sequence[int]:
         """Whitened coordinate i is this coordinate, given those before it."""

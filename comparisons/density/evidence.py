@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from bayestwin.comparisons.checks import Check, Finding, Status
-from bayestwin.comparisons.density.one_entry import OVER_SHAKE
+from bayestwin.comparisons.backends.round_off import allowance
+from bayestwin.comparisons.checks import Check, Status
 from bayestwin.comparisons.density.prior_mass import PriorMass
 from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.findings.density import EvidenceNotFixed, ExactEvidence
 from bayestwin.comparisons.settings import EVIDENCE_SHARE, Settings
+
+# Round-off is measured at this many plausible points.
+TYPICAL = 5
 
 
 @dataclass(frozen=True)
@@ -34,19 +38,17 @@ class ClaimedEvidence:
         if self.prior.obstacle:
             return Check.of("evidence", "doubt", self.prior.obstacle)
         if integral is None:
-            return Check.of("evidence", "skipped", Finding("evidence.not_fixed"))
+            return Check.of("evidence", "skipped", EvidenceNotFixed())
         true = integral.value - self.prior.log_mass
         limit = integral.tolerance + self.prior.error
         limit += self.error * float(stats.norm.isf(self.false_alarm_rate / 2))
         gap = abs(self.value - true)
         status: Status = "pass" if gap <= limit else "fail"
-        finding = Finding("evidence.exact", claimed=self.value, true=true, error=self.error)
+        finding = ExactEvidence(self.value, true, self.error)
         return Check.of("evidence", status, finding, gap, limit)
 
 
-def round_off(survey: Survey) -> float:
-    """Large terms carry round-off of their own, and so do the model's constants."""
-    density, points = survey.density, {name: x[:3] for name, x in survey.anchors.items()}
-    terms = density.terms(points)
-    shaken = np.abs(density.perturbed.terms(points) - terms) + density.epsilon * np.abs(terms)
-    return float(OVER_SHAKE * np.median(shaken.sum(axis=1)))
+def integral_round_off(survey: Survey) -> float:
+    """What a right formula for the integral may lose, which is what the density itself loses."""
+    positions = survey.density.positions(survey.anchors)[:TYPICAL]
+    return float(np.median(allowance(survey.density, positions)))

@@ -11,7 +11,7 @@ from math import prod
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.protocol import MOST_HELD, Density, Values
+from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density.summation import Summation
 
@@ -85,20 +85,6 @@ class Marginalised:
         for entry in self.divided:
             terms[:, -1] -= self._claimed(entry, points, np.asarray(inside))
         return terms
-
-    def along(self, entry: Entry, base: Values, rows: Array) -> tuple[Array, Array]:
-        """The terms that change as the entry's numbers take these rows of values, with the rest
-        as in `base`, and the log Jacobian of the entry's variables. `base` has one point, or one
-        for each row."""
-        step, terms, jacobians = max(MOST_HELD // len(self.density.start), 1), [], []
-        for first in range(0, len(rows), step):
-            part = slice(first, first + step)
-            points = entry.put(
-                {k: v if len(v) == 1 else v[part] for k, v in base.items()}, rows[part]
-            )
-            terms.append(self.terms(points, entry.names))
-            jacobians.append(self.density.structure.some_positions(points, entry.names)[1])
-        return np.concatenate(terms), np.nan_to_num(np.concatenate(jacobians), posinf=0, neginf=0)
 
     def log_density(self, points: Values) -> Array:
         return self.terms(points).sum(axis=1)

@@ -4,8 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayestwin.comparisons.checks import Finding
 from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.findings.density import (
+    ForbiddingPotential,
+    ImproperPrior,
+    NoEvidence,
+    UnknownPrior,
+)
 
 
 @dataclass(frozen=True)
@@ -15,7 +20,7 @@ class PriorMass:
 
     log_mass: float = 0.0
     error: float = 0.0
-    obstacle: Finding | None = None
+    obstacle: NoEvidence | None = None
 
     @property
     def is_known(self) -> bool:
@@ -35,11 +40,11 @@ def known_prior_mass(survey: Survey, as_written: bool = True) -> PriorMass:
         flat = {name for name in supplied if structure.family(name) in ("", "Flat", "HalfFlat")}
         kinds = {name: kind for name, kind in kinds.items() if name not in flat}
     if improper := [name for name, kind in kinds.items() if kind == "improper"]:
-        return PriorMass(obstacle=Finding("evidence.improper_prior", names=improper))
+        return PriorMass(obstacle=ImproperPrior(improper))
     if kinds and structure.potentials and (walls := _walls(survey)):
-        return PriorMass(obstacle=Finding("evidence.constraint", names=walls))
+        return PriorMass(obstacle=ForbiddingPotential(walls))
     if unknown := [name for name, kind in kinds.items() if kind == "unknown"]:
-        return PriorMass(obstacle=Finding("evidence.unknown_prior", names=unknown))
+        return PriorMass(obstacle=UnknownPrior(unknown))
     return PriorMass()
 
 

@@ -12,6 +12,8 @@ import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.analytic.gaussian import Gaussian
+from bayestwin.comparisons.backends.protocol import LogDensity
+from bayestwin.comparisons.backends.round_off import ROUND_OFF_MARGIN, round_off
 from bayestwin.comparisons.claims.parsing import MAX_DIMENSION
 from bayestwin.comparisons.density.modes import Mode, Surface, is_sound, newton_step, whitening
 
@@ -20,13 +22,12 @@ CURVED = 1e-5
 # Far from the origin, doubles are too sparse for that. Up to this much more is then put down to
 # them.
 COARSEST = 0.01
-# It is confirmed at PROBES points up to 4 times as far out as usual, and FAR sd along coordinates.
-PROBES, FAR = 24, 7
+# It is confirmed at FIRST_POINTS points up to 4 times as far out as usual, and FAR sd along
+# coordinates.
+FIRST_POINTS, FAR = 24, 7
 MOST_PASSES = 12
-# At further points it must fit to this many times its misfit at the probes, or to LEAST_ALLOWED.
-OVER_NOISE, LEAST_ALLOWED = 30, 1e-9
-# A point is remote if its log density is this far below the peak, plus so much for each dimension.
-REMOTE, REMOTE_EACH = 50, 5
+# At further points it must fit to the margin over its misfit at the first, or else to this.
+LEAST_ALLOWED = 1e-9
 # Differences span at least this many gaps between neighbouring doubles, to keep 8 digits.
 SPANNED_GAPS = 1e8
 # So many of the many points are kept, to show whether a function of the variables is linear.
@@ -35,13 +36,13 @@ MOST_KEPT = 500
 
 @dataclass(frozen=True)
 class Quadratic:
-    """The posterior is Laplace's approximation at `mode`, to within `noise` at `probes`, and
-    at so many of its own `draws`."""
+    """The posterior is Laplace's approximation at `mode`, to within `noise` at the points `tested`,
+    and at so many of its own `draws`."""
 
     mode: Mode
     noise: float
-    probes: Array
-    draws: int = PROBES
+    tested: Array
+    draws: int = FIRST_POINTS
 
     def positions(self, z: Array) -> Array:
         return self.mode.position + z @ self.mode.axes.T
@@ -51,24 +52,24 @@ class Quadratic:
         """The gap between neighbouring doubles at the mode, in sd."""
         return _coarseness(self.mode.position, self.mode.axes)
 
-    def misfit(self, positions: Array, heights: Array) -> Array:
-        """How far each height is from the quadratic's, for each unit that it lies below the
-        peak."""
-        below = self.mode.distance(positions) ** 2 / 2
-        return family_misfit(heights + below - self.mode.height, below, positions.shape[1])
+    def round_off(self, density: LogDensity) -> float:
+        """The most that it moves the density at the tested points, relative to their fall."""
+        errors = round_off(density, self.positions(self.tested), self.mode.position)
+        return float((errors / (1 + (self.tested**2).sum(axis=1) / 2)).max())
 
     def fits(self, positions: Array, heights: Array) -> bool:
-        allowed = max(LEAST_ALLOWED, OVER_NOISE * self.noise)
-        return bool((self.misfit(positions, heights) <= allowed).all())
+        below = self.mode.distance(positions) ** 2 / 2
+        relative = (heights + below - self.mode.height) / (1 + below)
+        # Where the Gaussian has next to no mass, the model may have less, since it may have
+        # underflowed, but it must not have more.
+        is_remote = below > remote_depth(positions.shape[1])
+        misfit = np.where(is_remote, np.nan_to_num(relative.clip(min=0)), np.abs(relative))
+        return bool((misfit <= max(LEAST_ALLOWED, ROUND_OFF_MARGIN * self.noise)).all())
 
 
-def family_misfit(excess: Array, fall: Array, dimension: float) -> Array:
-    """The `excess` of a model's log density over a family's, for each unit of the family's `fall`
-    from a typical point. Where the family has next to no mass, the model may have less, since it
-    may have underflowed, but it must not have more."""
-    relative = np.where(np.isposinf(excess), np.inf, excess / (1 + np.abs(fall)))
-    is_remote = fall > REMOTE + REMOTE_EACH * dimension
-    return np.where(is_remote, np.nan_to_num(relative.clip(min=0)), np.abs(relative))
+def remote_depth(dimension: int) -> float:
+    """How far below its peak a family's log density is where it has next to no mass."""
+    return 50 + 5 * dimension
 
 
 @np.errstate(all="ignore")
@@ -95,7 +96,7 @@ def find_quadratic(
             break
     else:
         return None
-    z = rng.standard_normal((PROBES, d)) * np.linspace(0, 4, PROBES)[:, None]
+    z = rng.standard_normal((FIRST_POINTS, d)) * np.linspace(0, 4, FIRST_POINTS)[:, None]
     z = np.vstack([z, _far_along(axes[0])])
     depth = (z**2).sum(axis=1) / 2
     peak = surface.height(x + z @ axes[0].T) + depth
@@ -123,7 +124,7 @@ def confirmed(
     positions = np.vstack([fit.positions(z), others])
     if not fit.fits(positions, height(positions)):
         return None
-    return replace(fit, probes=np.vstack([fit.probes, z[-MOST_KEPT:]]), draws=count)
+    return replace(fit, tested=np.vstack([fit.tested, z[-MOST_KEPT:]]), draws=count)
 
 
 def implied(posterior: Quadratic, values: Callable[[Array], Array]) -> Gaussian | None:
@@ -131,8 +132,8 @@ def implied(posterior: Quadratic, values: Callable[[Array], Array]) -> Gaussian 
     d = len(posterior.mode.position)
     outputs = values(posterior.positions(np.vstack([np.zeros(d), np.eye(d)])))
     mean, factor = outputs[0], (outputs[1:] - outputs[0]).T
-    probes = np.vstack([posterior.probes, _far_along(factor)])
-    bend = np.abs(values(posterior.positions(probes)) - mean - probes @ factor.T)
+    z = np.vstack([posterior.tested, _far_along(factor)])
+    bend = np.abs(values(posterior.positions(z)) - mean - z @ factor.T)
     sd = np.linalg.norm(factor, axis=1)
     if not (bend <= 1e-7 * (sd + 1e-6 * sd.max()) + 1e-12 * np.abs(mean)).all():
         return None
@@ -149,7 +150,7 @@ def _coarseness(position: Array, axes: Array) -> float:
 
 def _far_along(factor: Array) -> Array:
     """The z that take coordinates of `factor @ z` far each way, past any kink that matters."""
-    rows = factor[:: -(-len(factor) // PROBES)]
+    rows = factor[:: -(-len(factor) // FIRST_POINTS)]
     steps = FAR * rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
     return np.nan_to_num(np.vstack([steps, -steps]))
 

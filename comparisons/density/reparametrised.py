@@ -1,12 +1,13 @@
-"""A model's density in terms of some of its Deterministics, such as 1/τ² in place of τ.
+"""A change of variables: a model's density in terms of new variables, such as 1/τ² in place of τ.
 
 If they are a one-to-one function of as many free numbers, their density is the model's over the
-Jacobian of that function. A claim about them can then be tested as any other is.
+Jacobian of that function. `check` uses this for a claim about Deterministics, and
+`check_equivalent` to put two models in terms of the variables that they share.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from math import prod
 
@@ -18,10 +19,11 @@ from bayestwin.comparisons.backends.charts import Chart
 from bayestwin.comparisons.backends.coordinates import mask_of
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.backends.structure import Structure
+from bayestwin.comparisons.density.difference import FLOOR
 from bayestwin.comparisons.density.survey import Survey
 
 JACOBIAN = "the Jacobian"
-# The function is studied at this many points from the prior, besides the survey's anchors.
+# The function is studied at this many points from the prior, besides the typical ones.
 KNOWN = 100
 # A fold is sought at those points, and at these multiples of their distance from the first.
 WIDER = (1, 5, 25)
@@ -33,32 +35,37 @@ MOST_WORK = 3e7
 
 
 class Reparametrised(Density):
-    """The Deterministics in `new` take the place of the free variables in `old`. Positions are
-    those of the `base` model. A value for which no position was found has a density of NaN."""
+    """The variables that `function` gives at each position take the place of the free variables in
+    `old`. Positions are those of the `base` model. The function is studied at some `typical` ones,
+    and some from the `prior`. A value for which no position was found has a density of NaN."""
 
-    def __init__(self, survey: Survey, new: Sequence[str], old: Sequence[str]) -> None:
-        self.base = base = survey.density
-        self.new, self.old, self._moving, self._stretch = new, old, mask_of(base, old), 1.0
-        self.model, self.shapes, self.start = base.model, base.shapes, base.start
+    def __init__(
+        self,
+        base: Density,
+        function: Callable[[Array], Values],
+        old: Sequence[str],
+        typical: Array,
+        prior: Array,
+    ) -> None:
+        self.base, self.old, self._function = base, old, function
+        self._moving, self._stretch = mask_of(base, old), 1.0
+        new_shapes = {name: x.shape[1:] for name, x in function(typical[:1]).items()}
+        self.new, self.shapes = list(new_shapes), {**base.shapes, **new_shapes}
+        self.model, self.start = base.model, base.start
         self.integers, self.epsilon = base.integers, base.epsilon
         self.term_names, self.structure = [*base.term_names, JACOBIAN], _Structure(self)
         # The new variables fix the old ones' coordinates together, so none has a span of its own.
-        whole = slice(0, 0)
-        self.spans = {k: v for k, v in base.spans.items() if k not in old} | dict.fromkeys(
-            new, whole
-        )
-        anchors = base.positions(survey.anchors)
-        self.known = np.vstack([anchors, survey.prior[:KNOWN]])
-        self.chart = Chart(self._flat, self._moving, self.known, len(anchors) // 2 + 1)
-        self.placeholders = {name: survey.anchors[name][:1] for name in old}
+        kept = {name: span for name, span in base.spans.items() if name not in old}
+        self.spans = kept | dict.fromkeys(self.new, slice(0, 0))
+        self.known = np.vstack([typical, prior[:KNOWN]])
+        self.chart = Chart(self._flat, self._moving, self.known, len(typical))
+        self.placeholders = base.values(typical[:1], old)
 
     def values(self, positions: Array, names: Sequence[str] | None = None) -> dict[str, Array]:
-        return self.base.values(positions, self.free if names is None else names)
-
-    def computed(self, points: Values, names: Sequence[str]) -> dict[str, Array]:
-        others = [name for name in names if name not in self.spans]
-        known = {**points, **(self.values(self.positions(points), others) if others else {})}
-        return {name: known[name] for name in names}
+        names = self.free if names is None else names
+        values = self.base.values(positions, [name for name in names if name not in self.new])
+        values |= {} if values.keys() == set(names) else self._function(positions)
+        return {name: values[name] for name in names}
 
     def positions(self, points: Values, slack: float = 0.0) -> Array:
         wanted = np.hstack([points[k].reshape(-1, prod(self.shapes[k])) for k in self.new])
@@ -67,9 +74,13 @@ class Reparametrised(Density):
         starts[:, self._moving] = self.chart.nearest(wanted)[:, self._moving]
         return self.chart.inverse(wanted, starts)
 
+    def log_jacobian(self, positions: Array) -> Array:
+        """Of the new variables with respect to the old coordinates. NaN where it is not known."""
+        return self.chart.log_determinant(positions, self._stretch)[0]
+
     def jacobians(self, positions: Array) -> Array:
         own = dict(zip(self.base.free, self.base.jacobians(positions).T, strict=True))
-        own |= dict.fromkeys(self.new, self.chart.log_determinant(positions)[0] / len(self.new))
+        own |= dict.fromkeys(self.new, self.log_jacobian(positions) / len(self.new))
         return np.column_stack([own[name] for name in self.free])
 
     def transform(self, name: str) -> str:
@@ -81,10 +92,7 @@ class Reparametrised(Density):
         terms, positions = np.full((len(found), len(self.term_names)), np.nan), positions[found]
         if found.any():
             terms[found, :-1] = self.base.terms(self.base.values(positions))
-            terms[found, -1] = (
-                self._own_jacobian(positions)
-                - self.chart.log_determinant(positions, self._stretch)[0]
-            )
+            terms[found, -1] = self._own_jacobian(positions) - self.log_jacobian(positions)
         return terms
 
     def log_density(self, positions: Array) -> Array:
@@ -117,21 +125,15 @@ class Reparametrised(Density):
         each = self.chart.evaluations * SHARE_OF_WORK * self.base.cost + self._moving.sum() ** 3
         return self.base.cost + NEWTON * each
 
-    def is_one_to_one(self, rng: np.random.Generator) -> bool:
-        """The variables that stay must not change with the old ones, as a bound could make them."""
-        # A claim is probed far out in its tails, so a fold must be sought there too.
-        wider = [self.known[0] + factor * (self.known - self.known[0]) for factor in WIDER]
-        tried = np.where(self._moving, np.vstack(wider), np.tile(self.known, (len(WIDER), 1)))
-        value, _, signs = self.chart.log_determinant(tried)
-        known, kept = tried[np.isfinite(value)], [k for k in self.free if k not in self.new]
-        moved = np.where(self._moving, np.roll(known, 1, axis=0), known)
-        before, after = (self.base.values(each) for each in (known, moved))
-        if not all(np.array_equal(before[name], after[name], equal_nan=True) for name in kept):
-            return False
-        return self.chart.is_one_to_one(known[: KNOWN // 4], signs[np.isfinite(value)], rng)
+    def is_one_to_one(self, positions: Array, retraced: int, rng: np.random.Generator) -> bool:
+        """Whether the function has no fold among these positions. So many are also sought again."""
+        value, error, signs = self.chart.log_determinant(positions)
+        # Where the determinant is sure, the point is sharp enough to be found again.
+        sharp = error < FLOOR if (error < FLOOR).any() else np.isfinite(value)
+        return self.chart.is_one_to_one(positions[sharp][:retraced], signs[np.isfinite(value)], rng)
 
     def _flat(self, positions: Array) -> Array:
-        values = self.base.values(positions, self.new)
+        values = self._function(positions)
         return np.hstack([values[k].reshape(-1, prod(self.shapes[k])) for k in self.new])
 
     def _own_jacobian(self, positions: Array) -> Array:
@@ -156,10 +158,6 @@ class _Structure(Structure):
     def point_masses(self) -> Sequence[str]:
         return self.density.base.structure.point_masses
 
-    def depends_on(self, names: Collection[str]) -> list[str]:
-        is_free = set(names) <= set(self.density.free)
-        return super().depends_on(names) if is_free else self.density.free
-
     def some_positions(self, points: Values, names: Sequence[str]) -> tuple[np.ndarray, Array]:
         """Nothing is known of the new variables' domain."""
         density, count = self.density, len(points[self.density.new[0]])
@@ -177,20 +175,41 @@ def in_terms_of(survey: Survey, names: Collection[str]) -> Survey | None:
     if not new or set(new) & set(density.integers) or density.structure.point_masses:
         return None
     positions = np.vstack([density.positions(survey.anchors), survey.prior[:KNOWN]])
-    before = density.values(positions, new)
-
-    def matters(name: str) -> bool:
-        moved = np.where(mask_of(density, [name]), np.roll(positions, 1, axis=0), positions)
-        after = density.values(moved, new)
-        return not all(np.array_equal(before[k], after[k], equal_nan=True) for k in new)
-
     old = [
-        name for name in density.structure.depends_on(new) if name not in names and matters(name)
+        name
+        for name in density.structure.depends_on(new)
+        if name not in names and _changes_with(density, positions, [name], new)
     ]
     size = sum(prod(density.shapes[name]) for name in new)
     if mask_of(density, old).sum() != size or set(old) & set(density.integers):
         return None
-    changed = Reparametrised(survey, new, old)
-    if changed.cost > MOST_WORK or not changed.is_one_to_one(survey.rng):
+    typical = density.positions(survey.anchors)
+    half = len(typical) // 2 + 1
+    changed = Reparametrised(
+        density,
+        lambda positions: density.values(positions, new),
+        old,
+        typical[:half],
+        np.vstack([typical[half:], survey.prior]),
+    )
+    if changed.cost > MOST_WORK:
+        return None
+    # A claim is tested far out in its tails, so a fold must be sought there too.
+    known, moving = changed.known, mask_of(density, old)
+    wider = np.vstack([np.where(moving, known[0] + x * (known - known[0]), known) for x in WIDER])
+    # The variables that stay must not change with the old ones, as a bound could make them.
+    kept = [name for name in density.free if name not in old]
+    if _changes_with(density, known, old, kept):
+        return None
+    if not changed.is_one_to_one(wider, KNOWN // 4, survey.rng):
         return None
     return survey.of_same_positions(changed)
+
+
+def _changes_with(
+    density: Density, positions: Array, moved: Sequence[str], watched: Sequence[str]
+) -> bool:
+    """Whether the `watched` variables change when the `moved` ones take other values."""
+    swapped = np.where(mask_of(density, moved), np.roll(positions, 1, axis=0), positions)
+    before, after = (density.values(each, watched) for each in (positions, swapped))
+    return not all(np.array_equal(before[name], after[name], equal_nan=True) for name in watched)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayestwin.comparisons.claims.entry import Entry
+from bayestwin.comparisons.density.conditional import Conditional
 from bayestwin.comparisons.density.marginalised import (
     Marginalised,
     by_variable,
@@ -46,7 +47,7 @@ def is_separable(survey: Survey, target: Marginalised, entry: Entry) -> bool:
     swap = rng.random((len(first), groups.max() + 1))[:, groups] < (0.5 if groups.any() else 1)
     terms = np.array(
         [
-            target.along(entry, rest, rows)[0]
+            Conditional(target, entry, rest).terms(rows)
             for rest, a, b in ((one, first, second), (two, second, first))
             for rows in (own[a], np.where(swap, own[b], own[a]))
         ]

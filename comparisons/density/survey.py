@@ -1,6 +1,7 @@
 """Where a model's posterior lies, found from its density alone."""
 
 import copy
+import time
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -53,7 +54,7 @@ class Survey:
         effort: float = 1.0,
     ) -> None:
         self.density, self.rng, self.draws, self.effort = density, rng, draws, effort
-        self._confirmations = 0
+        self.deadline, self._confirmations = np.inf, 0
         self._few = affordable_points(density, np.inf, 4, COUNT)
         if not confirm_with_library(density, self.scattered[::-1]):
             del self.scattered
@@ -87,6 +88,11 @@ class Survey:
         """The same, if each point takes this many evaluations of the density."""
         by_work = MANY_WORK / (evaluations * self.density.cost)
         return self.effort * min(max(by_work, FEWEST_OF_MANY / evaluations), MANY)
+
+    def require_time(self) -> None:
+        """Raises TimeoutError once the `deadline` has passed. Long work calls this as it goes."""
+        if time.monotonic() > self.deadline:
+            raise TimeoutError
 
     def should_confirm(self, is_failure: bool) -> bool:
         """Whether to compare the density with its library's at the points of one more comparison.

@@ -10,29 +10,24 @@ from bayestwin.comparisons.backends.coordinates import discrete_mask
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.backends.reading import density_of
-from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.backends.round_off import ROUND_OFF_MARGIN
+from bayestwin.comparisons.checks import Check, findings_in
 from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.claims.parsing import parse
-from bayestwin.comparisons.density.evidence import ClaimedEvidence, Integral, round_off
+from bayestwin.comparisons.density.difference import FLOOR, WIDEST
+from bayestwin.comparisons.density.evidence import ClaimedEvidence, Integral, integral_round_off
 from bayestwin.comparisons.density.marginalised import (
     Marginalised,
     by_variable,
     numbers_in,
     numbers_of,
 )
-from bayestwin.comparisons.density.one_entry import (
-    FLOOR,
-    OVER_FIT,
-    WIDEST,
-    Comparison,
-    by_density,
-    by_moments,
-    gaussian_of,
-)
+from bayestwin.comparisons.density.one_entry import Comparison, by_density, by_moments, gaussian_of
 from bayestwin.comparisons.density.prior_mass import known_prior_mass
 from bayestwin.comparisons.density.reparametrised import in_terms_of
 from bayestwin.comparisons.density.summation import Summation, summation
 from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.findings.density import NoDensity, OfEntry
 
 
 @dataclass(frozen=True)
@@ -61,12 +56,9 @@ class DensityResult:
 
 def density_checks(model: Any, claim: Any, log_evidence: float | None = None) -> list[Check]:
     """The density check alone, which needs no sampler."""
-    # A public function gives its checks in words, though wording comes after this stage.
-    from bayestwin.comparisons.explain.sentences import worded
-
     with isolated():
         survey = Survey(density_of(model), np.random.default_rng(0))
-        return list(map(worded, checks_of(survey, claim, log_evidence)))
+        return checks_of(survey, claim, log_evidence)
 
 
 def checks_of(survey: Survey, claim: Any, log_evidence: float | None) -> list[Check]:
@@ -76,7 +68,7 @@ def checks_of(survey: Survey, claim: Any, log_evidence: float | None) -> list[Ch
     return compare_density(survey, parse(claim, survey.variables), claimed).checks
 
 
-@np.errstate(all="ignore")  # Probes outside a support give infinities, which are masked.
+@np.errstate(all="ignore")  # Points outside a support give infinities, which are masked.
 def compare_density(
     survey: Survey,
     entries: Sequence[Entry],
@@ -113,11 +105,11 @@ def _compare_entries(
         if len(confirmed) == before:
             break
     for i, entry in enumerate(entries):
-        if not results[i].probes and (summed := _labels_summed_out(survey, entry)):
+        if not results[i].difference and (summed := _labels_summed_out(survey, entry)):
             results[i] = by_density(survey, entry, tolerance, summed=summed, share=share)
         if results[i].check.status == "fail":
             results[i] = replace(results[i], exact=gaussian_of(survey, entry))
-        elif not results[i].probes:
+        elif not results[i].difference:
             results[i] = by_moments(survey, entry, tolerance) or results[i]
     return results, confirmed
 
@@ -134,14 +126,15 @@ def _with_deterministics(
         wanted = [
             i
             for i in group
-            if results[i].check.code == "density.none" and results[i].entry.distribution.has_density
+            if isinstance(results[i].check.finding, NoDensity)
+            and results[i].entry.distribution.has_density
         ]
         if not wanted or not (changed := in_terms_of(survey, names)):
             continue
         for i, new in zip(group, _compare_entries(changed, entries, tolerance)[0], strict=True):
             # Where Newton's method finds nothing, the claim may have mass that the model lacks.
-            is_whole = new.check.status == "fail" or not new.check.facts.get("untested")
-            if i in wanted and new.probes and new.check.status != "skipped" and is_whole:
+            is_whole = not any(each.untested for each in findings_in([new.check], OfEntry, "pass"))
+            if i in wanted and new.difference and new.check.status != "skipped" and is_whole:
                 results[i] = replace(new, survey=changed)
     return results
 
@@ -163,7 +156,10 @@ def _chain(density: Density, confirmed: Sequence[Comparison], kept: Entry | None
     gone = numbers_of(density, ())
     needed = numbers_in(density, kept) | numbers_of(density, kept.given) if kept else gone.copy()
     for comparison in confirmed:
-        entry, before = comparison.entry, comparison.target.divided if comparison.target else ()
+        entry, before = (
+            comparison.entry,
+            comparison.model.target.divided if comparison.model else (),
+        )
         own = numbers_in(density, entry)
         if (
             entry.distribution.normalised
@@ -186,7 +182,7 @@ def _integral(survey: Survey, confirmed: Sequence[Comparison], limit: float) -> 
         value = float(np.median(left[np.isfinite(left)]))
     elif survey.quadratic:
         value = survey.quadratic.mode.log_mass
-        limit = min(limit, WIDEST) + OVER_FIT * survey.quadratic.noise
+        limit = min(limit, WIDEST) + ROUND_OFF_MARGIN * survey.quadratic.noise
     else:
         return None
-    return Integral(value, limit * len(density.start) ** 0.5 + round_off(survey))
+    return Integral(value, limit * len(density.start) ** 0.5 + integral_round_off(survey))

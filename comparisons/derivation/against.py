@@ -5,13 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayestwin.comparisons.checks import Check, Finding
+from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims.entry import Entry
-from bayestwin.comparisons.density.evidence import Integral, round_off
-from bayestwin.comparisons.density.one_entry import FLOOR, Comparison, judged
+from bayestwin.comparisons.density.difference import FLOOR, judged
+from bayestwin.comparisons.density.evidence import Integral, integral_round_off
+from bayestwin.comparisons.density.one_entry import Comparison
 from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.density.whole_claim import DensityResult
 from bayestwin.comparisons.derivation.exact import Exact
+from bayestwin.comparisons.findings.density import ByEnumeration, WasDerived
 
 # A margin over the derivation's own estimate of its error.
 OVER_ERROR = 30
@@ -38,25 +40,22 @@ def settled(
     ]
     integral = result.integral
     if with_evidence and result.needs_integral and (derived := exact()):
-        limit = max(FLOOR, tolerance, allowance(derived)) + round_off(survey)
+        limit = max(FLOOR, tolerance, evidence_error(derived)) + integral_round_off(survey)
         integral = Integral(derived.log_normaliser, limit)
     return DensityResult(comparisons, result.claimed, integral)
 
 
-def allowance(exact: Exact) -> float:
+def evidence_error(exact: Exact) -> float:
     """How far the true log evidence may be from the derived one."""
     return (OVER_BOUND if exact.is_numerical else OVER_ERROR) * exact.moment_error
 
 
 def as_confirmed(entries: Sequence[Entry], exact: Exact) -> list[Comparison]:
     """For a claim that is the derived posterior itself."""
-    facts = {"route": exact.route, "error": exact.moment_error}
+    findings = (WasDerived(entry.title, exact.route, exact.moment_error) for entry in entries)
     return [
-        Comparison(
-            entry,
-            Check.of("density", "pass", Finding("density.derived", entry=entry.title, **facts)),
-        )
-        for entry in entries
+        Comparison(entry, Check.of("density", "pass", finding))
+        for entry, finding in zip(entries, findings, strict=True)
     ]
 
 
@@ -85,5 +84,5 @@ def _by_mass(comparison: Comparison, exact: Exact | None, tolerance: float) -> C
             *np.abs(claimed - true.pk) / np.hypot(true.pk**0.5, LEAST_ROOT),
         ]
     allowed = max(FLOOR, tolerance, OVER_ERROR * exact.moment_error, entry.distribution.error)
-    finding = Finding("density.enumerated", entry=entry.title, route=exact.route)
+    finding = ByEnumeration(entry.title, exact.route)
     return replace(comparison, check=judged(finding, max(gaps), allowed))

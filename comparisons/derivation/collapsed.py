@@ -9,12 +9,12 @@ import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backends.coordinates import discrete_mask, mask_of
+from bayestwin.comparisons.backends.round_off import keeps_digits
 from bayestwin.comparisons.density.modes import is_sound, newton_step, whitening
 from bayestwin.comparisons.density.quadratic import Quadratic, confirmed, find_quadratic, implied
 from bayestwin.comparisons.density.survey import COUNT, Survey
 from bayestwin.comparisons.derivation.grid import DEPTH
 from bayestwin.comparisons.derivation.span import Span, find_span
-from bayestwin.comparisons.derivation.witness import keeps_digits
 
 # A block is Gaussian if it is quadratic to this. At a node where round-off leaves it further than
 # UNSOUND from that, nothing is known.
@@ -29,7 +29,8 @@ SHORT_CUT = 1e-9
 MEMORY = 2**22
 # The work of placing a node in a grid and keeping its moments, in numbers computed.
 BOOKKEEPING = 1000
-# At a witness's point, the block must give the log density to this, for each unit below its peak.
+# At a point of the independent search, the block must give the log density to this, for each unit
+# below its peak.
 SAME = 1e-4
 # Positions are ordinary within these sizes: for a logarithm or log odds, and for a plain number.
 ORDINARY_TRANSFORMED, ORDINARY = 23, 1e100
@@ -85,7 +86,7 @@ class Collapsed:
     @property
     def work(self) -> float:
         """Numbers computed for each node."""
-        points = len(self._span.probes) if self._span else self._points
+        points = len(self._span.steps) if self._span else self._points
         return BOOKKEEPING + (points + 3) * self.density.cost + self.size**3 / 4 + 20 * self.size**2
 
     def recentre(self, position: Array, nearby: Array) -> None:
@@ -105,6 +106,7 @@ class Collapsed:
     def nodes(self, positions: Array) -> Iterator[Nodes]:
         step = max(1, MEMORY // (len(self.mask) * (self._points + 1)))
         for first in range(0, len(positions), step):
+            self.survey.require_time()
             yield self._solve(positions[first : first + step].copy())
 
     def linear(self, names: Sequence[str]) -> list[str]:
@@ -197,8 +199,8 @@ class Collapsed:
             )
         todo, (peak, misfit) = np.arange(len(x)), np.zeros((2, len(x)))
         if span := self._span:
-            probes = x[:, None] + span.probes @ self._axes.T
-            heights = surface.height(np.concatenate(probes)).reshape(len(x), -1)
+            around = x[:, None] + span.steps @ self._axes.T
+            heights = surface.height(np.concatenate(around)).reshape(len(x), -1)
             self._step(x, axes, todo, *span.expansion(heights))
             peak, misfit = self._measure(x, axes)
             todo = todo[~(misfit < SHORT_CUT + 1e-14 * np.abs(peak))]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
@@ -19,29 +20,34 @@ from bayestwin.comparisons.claims.parsing import MAX_DIMENSION
 from bayestwin.comparisons.density.prior_mass import PriorMass
 from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation import refusals
-from bayestwin.comparisons.derivation.confirmation import find_mixture
+from bayestwin.comparisons.derivation.block_route import BlockRoute
 from bayestwin.comparisons.derivation.evidence import prior_mass
-from bayestwin.comparisons.derivation.marginals import QUANTILES, Quantiles, marginal, quantiles
-from bayestwin.comparisons.derivation.mixture import GridPosterior
-from bayestwin.comparisons.derivation.named import Factor, Named, find_named
-from bayestwin.comparisons.derivation.numerical.posterior import NumericalPosterior
-from bayestwin.comparisons.derivation.numerical.route import ReferenceRequest, find_reference
-from bayestwin.comparisons.derivation.refusals import BeyondGrid, NoExactRoute
+from bayestwin.comparisons.derivation.marginals import QUANTILES
+from bayestwin.comparisons.derivation.named import NamedRoute
+from bayestwin.comparisons.derivation.numerical.route import ReferenceRequest
+from bayestwin.comparisons.derivation.refusals import NoExactRoute
+from bayestwin.comparisons.derivation.routes import Posterior, confirmed
 
 # Numbers that a derivation may compute: about a minute's worth, or a second's.
 PATIENT, QUICK = 1.5e10, 3e8
-# No route with its witness takes fewer evaluations of the density than this.
+# No route, with its independent search, takes fewer evaluations of the density than this.
 FEWEST_EVALUATIONS = 1000
 
-Mixture = GridPosterior | NumericalPosterior
+
+Derivation = Callable[[], Posterior]
 
 
 class Exact(Mapping[Any, Any]):
     """A model's posterior. As a mapping from variables to distributions, it is a claim. Only the
-    exact routes are tried, unless there is a `request` for a numerical reference."""
+    exact routes are tried, unless there is a `request` for a numerical reference. Raises
+    NoExactRoute if none works within about this much `work` and so many `seconds`."""
 
     def __init__(
-        self, survey: Survey, work: float = PATIENT, request: ReferenceRequest | None = None
+        self,
+        survey: Survey,
+        work: float = PATIENT,
+        request: ReferenceRequest | None = None,
+        seconds: float = np.inf,
     ) -> None:
         self.density, self._survey, self._work = survey.density, survey, work
         density, structure = self.density, self.density.structure
@@ -59,24 +65,28 @@ class Exact(Mapping[Any, Any]):
         if not self._surveys:
             raise refusals.point_masses(structure.point_masses)
         self._tables: dict[tuple[str, int], Any] = {}
-        for _ in range(2):  # If our density proves not to be the library's, start again with that.
-            with np.errstate(all="ignore"):
-                self._named = next(filter(None, (find_named(s, work) for s in self._surveys)), None)
-                self._route: Named | Mixture = self._named or self._integrate(work, request)
-            if confirm_with_library(density, density.positions(self.sample(4))):
-                break
+        self._set_deadline(time.monotonic() + seconds)
+        try:
+            for _ in range(2):  # If our density proves not to be the library's, it is read again.
+                self._posterior = _by_first_route(self._routes(work, request))
+                if confirm_with_library(density, density.positions(self.sample(4))):
+                    break
+        except TimeoutError:
+            raise refusals.out_of_time(seconds) from None
+        finally:
+            self._set_deadline(np.inf)
 
     @property
     def is_numerical(self) -> bool:
         """Whether it is by quasi-Monte Carlo, so that its errors are bounds with 99.9%
         confidence."""
-        return isinstance(self._route, NumericalPosterior)
+        return self._posterior.is_numerical
 
     @property
     def moment_error(self) -> float:
         """As `error`, for the means and sds of the variables in `solved`, and the log
         normaliser."""
-        return self._route.error
+        return self._posterior.error
 
     @cached_property
     def error(self) -> float:
@@ -92,7 +102,7 @@ class Exact(Mapping[Any, Any]):
     @property
     def log_normaliser(self) -> float:
         """The integral of the density as it is written, whatever its priors."""
-        return self._route.log_evidence
+        return self._posterior.log_normaliser
 
     @cached_property
     def prior(self) -> PriorMass:
@@ -102,56 +112,29 @@ class Exact(Mapping[Any, Any]):
     @property
     def route(self) -> str:
         """How it was found."""
-        if isinstance(self._route, Named):
-            return "a named family"
-        collapsed = self._route.collapsed
-        if self.is_numerical:
-            block = f"closed form for {', '.join(collapsed.block)} and " * bool(collapsed.block)
-            return (
-                f"{block}quasi-Monte Carlo over {', '.join(collapsed.rest)} (a numerical reference)"
-            )
-        whole = [name for name in collapsed.rest if name in self.density.integers]
-        ways = {
-            "closed form for": collapsed.block,
-            "quadrature over": [name for name in collapsed.rest if name not in whole],
-            "enumeration of": whole,
-        }
-        return " and ".join(f"{way} {', '.join(names)}" for way, names in ways.items() if names)
+        return self._posterior.description
 
     @property
     def solved(self) -> list[str]:
         """The free variables that the route covers. Any others are predictions."""
-        route = self._route
-        return (route.survey if isinstance(route, Named) else route.collapsed).density.free
+        return self._posterior.density.free
 
     @property
     def cost_of_a_draw(self) -> float:
-        """In numbers computed. About three draws are proposed on a grid for each that is kept."""
-        route = self._route
-        if isinstance(route, NumericalPosterior):
-            return route.cost_of_a_draw
-        return self.density.cost + (0 if isinstance(route, Named) else 3 * route.collapsed.work)
+        """In numbers computed."""
+        return self._posterior.cost_of_a_draw
 
     @property
     def formulas(self) -> dict[tuple[str, ...], str]:
         """The variables in each named family, and that family as a person would write it."""
         observed = self.density.structure.observed
         given = " | " + ", ".join(observed) if observed else ""
-        return {tuple(f.entry.names): f"{f.entry.title}{given} ~ {f.text}" for f in self._factors}
+        factors = self._posterior.factors
+        return {tuple(f.entry.names): f"{f.entry.title}{given} ~ {f.text}" for f in factors}
 
     def moments(self, name: str) -> tuple[Array, Array] | None:
         """The mean and sd of each number of a variable, if they are known exactly."""
-        if factor := self._factor_of(name):
-            if factor.entry.names == [name] and factor.entry.distribution:
-                mean, covariance = factor.entry.distribution.moments
-                return mean, np.sqrt(np.diag(covariance))
-            each = [self._marginal(name, i) for i in range(prod(self.density.shapes[name]))]
-            mean, sd = np.array([(one.mean(), one.std()) for one in each]).T
-            return mean, sd
-        mixture = self._mixture
-        if not (mixture and name in mixture.names):
-            return None
-        return mixture.moments[0][mixture.columns[name]], mixture.moments[1][mixture.columns[name]]
+        return posterior.moments(name) if (posterior := self._knowing(name)) else None
 
     def summary(self) -> pd.DataFrame:
         """The mean, sd and quantiles of each number. What is not known exactly is left out."""
@@ -166,8 +149,9 @@ class Exact(Mapping[Any, Any]):
             raise ValueError(
                 f"{name!r} is not a variable: choose from {', '.join(self.density.shapes)}."
             )
-        if factor := self._factor_of(name):
-            return factor.distributions[name]
+        for factor in self._posterior.factors:
+            if name in factor.entry.names:
+                return factor.distributions[name]
         each = self.marginals(name, np.arange(prod(self.density.shapes[name])))
         return each if self.density.shapes[name] else each[0]
 
@@ -183,10 +167,7 @@ class Exact(Mapping[Any, Any]):
         """Independent draws of every variable, one in each row."""
         rng, density = np.random.default_rng(seed), self.density
         with isolated(), np.errstate(all="ignore"):
-            if isinstance(self._route, Named):
-                drawn = self._route.sample(count, rng)
-            else:
-                drawn = self._route.collapsed.density.values(self._route.sample(count, rng))
+            drawn = self._posterior.sample(count, rng)
             points = density.values(np.tile(density.start, (count, 1))) | dict(drawn)
             points = simulate(density, points, [name for name in points if name not in drawn], rng)
             return density.computed(points, list(density.shapes))
@@ -211,16 +192,8 @@ class Exact(Mapping[Any, Any]):
         if self.is_numerical:
             lines[-1] += f" with 99.9% confidence ({self.moment_error:.0e} for a mean or an sd)"
         if self.prior.obstacle:
-            names = ", ".join(self.prior.obstacle["names"])
-            return "\n".join(lines) + f".\n{NO_EVIDENCE[self.prior.obstacle.code].format(names)}"
+            return "\n".join(lines) + f".\n{self.prior.obstacle.reason}"
         return "\n".join(lines) + f"; log evidence {self.log_evidence:.8g}."
-
-    @property
-    def _factors(self) -> list[Factor]:
-        return list(self._named.factors) if self._named else []
-
-    def _factor_of(self, name: str) -> Factor | None:
-        return next((factor for factor in self._factors if name in factor.entry.names), None)
 
     @cached_property
     def _rows(self) -> dict[str, tuple[list[float], float]]:
@@ -228,87 +201,56 @@ class Exact(Mapping[Any, Any]):
         rows = {}
         with isolated(), np.errstate(all="ignore"):
             for name, shape in self.density.shapes.items():
-                if (moments := self.moments(name)) is None:
+                if (posterior := self._knowing(name)) is None:
                     continue
-                for i, (label, mean, sd) in enumerate(
-                    zip(labels(name, shape), *moments, strict=True)
-                ):
-                    own = self._quantiles(name, i)
-                    rows[label] = [mean, sd, *own.values], own.error
+                columns = zip(labels(name, shape), *posterior.moments(name), strict=True)
+                for index, (label, mean, sd) in enumerate(columns):
+                    own = posterior.quantiles(name, index)
+                    rows[label] = [mean, sd, *own.values], max(own.error, posterior.error)
         return rows
-
-    def _quantiles(self, name: str, index: int) -> Quantiles:
-        """With the error of the route that gave them, if that is larger."""
-        if self._factor_of(name):
-            one = self._marginal(name, index)
-            values = one.ppf(QUANTILES) if one else np.full(len(QUANTILES), np.nan)
-            # A quantile in a tail moves further than the mean does when a parameter changes.
-            return Quantiles(values, max(3 * self.moment_error, getattr(one, "error", 0.0)))
-        assert self._mixture
-        mixture, column = self._mixture, self._mixture.columns[name][index]
-        if isinstance(mixture, NumericalPosterior):
-            own = mixture.quantiles(column)
-        else:
-            own = quantiles(mixture, column, QUANTILES)
-        return Quantiles(own.values, max(own.error, mixture.error))
 
     @cached_property
     def _claim(self) -> dict[Any, Any]:
-        if self._named:
-            return {key: x for factor in self._named.factors for key, x in factor.claim.items()}
+        if factors := self._posterior.factors:
+            return {key: x for factor in factors for key, x in factor.claim.items()}
         claim = {}
         for name in self.density.free:
             with suppress(ValueError):
                 claim[name] = self.distribution(name)
         return claim
 
-    @cached_property
-    def _mixture(self) -> Mixture | None:
-        """Beside a named family, it gives the Deterministics and the predictions."""
-        if not isinstance(self._route, Named):
-            return self._route
-        with isolated(), np.errstate(all="ignore"), suppress(NoExactRoute):
-            return self._find_mixture(min(self._work, 10 * QUICK))
-        return None
-
-    def _integrate(self, work: float, request: ReferenceRequest | None) -> Mixture:
-        try:
-            return self._find_mixture(work)
-        except BeyondGrid as error:
-            if request is None:
-                raise
-            collapsed = error.collapsed
-        return find_reference(collapsed, work, request)
-
-    def _find_mixture(self, work: float) -> GridPosterior:
-        for survey in self._surveys[:-1]:
-            with suppress(NoExactRoute):
-                return find_mixture(survey, max(work / 10, min(work, 10 * QUICK)))
-        return find_mixture(self._surveys[-1], work)
-
     def _marginal(self, name: str, index: int) -> Any:
-        if factor := self._factor_of(name):
-            if self.density.structure.family(name) == "Wishart":
-                return None  # Only its diagonal has a simple formula.
-            first = factor.entry.labels.index(labels(name, self.density.shapes[name])[0])
-            return factor.marginal(first + index)
-        mixture = self._mixture
-        if (name, index) not in self._tables and mixture and name in mixture.names:
-            self._tables[name, index] = (
-                mixture.marginal(name, index)
-                if isinstance(mixture, NumericalPosterior)
-                else marginal(mixture, name, index)
-            )
+        if (name, index) not in self._tables and (posterior := self._knowing(name)):
+            self._tables[name, index] = posterior.marginal(name, index)
         return self._tables.get((name, index))
 
+    def _knowing(self, name: str) -> Posterior | None:
+        """The posterior that has this variable's moments, if one does."""
+        posterior = self._posterior if name in self._posterior.names else self._beside_family
+        return posterior if posterior and name in posterior.names else None
 
-NO_EVIDENCE = {
-    "evidence.improper_prior": "There is no evidence, because the prior of {} is improper.",
-    "evidence.unknown_prior": "No evidence is stated, because the prior of {} is not known to "
-    "integrate to 1, and its integral could not be derived.",
-    "evidence.constraint": "No evidence is stated, because the potential {} forbids part of the "
-    "prior, and could belong to the prior or to the likelihood.",
-}
+    @cached_property
+    def _beside_family(self) -> Posterior | None:
+        """A named family says nothing of Deterministics and predictions, but a grid may."""
+        if self._posterior.factors:
+            with isolated(), suppress(NoExactRoute):
+                return _by_first_route(self._integrals(min(self._work, 10 * QUICK), None))
+        return None
+
+    def _routes(self, work: float, request: ReferenceRequest | None) -> Iterator[Derivation]:
+        """In the order in which they are tried: each named family, and then each integral."""
+        yield from (partial(_family, survey, work) for survey in self._surveys)
+        yield from self._integrals(work, request)
+
+    def _integrals(self, work: float, request: ReferenceRequest | None) -> Iterator[Derivation]:
+        """Less is spent on the models that still have their predictions."""
+        for survey in self._surveys[:-1]:
+            yield partial(_integral, survey, max(work / 10, min(work, 10 * QUICK)), None)
+        yield partial(_integral, self._surveys[-1], work, request)
+
+    def _set_deadline(self, deadline: float) -> None:
+        for survey in self._surveys:
+            survey.deadline = deadline
 
 
 def quickly(survey: Survey) -> Exact | None:
@@ -323,3 +265,21 @@ def derived_prior_mass(survey: Survey, as_written: bool = True) -> PriorMass:
         return exact.log_normaliser, exact.moment_error
 
     return prior_mass(survey, integrate, as_written)
+
+
+def _family(survey: Survey, work: float) -> Posterior:
+    return confirmed(NamedRoute(survey), survey, work)
+
+
+def _integral(survey: Survey, work: float, request: ReferenceRequest | None) -> Posterior:
+    return confirmed(BlockRoute(survey, work, request), survey, work)
+
+
+@np.errstate(all="ignore")
+def _by_first_route(derivations: Iterable[Derivation]) -> Posterior:
+    """If none works, the last one's refusal says why."""
+    *earlier, last = derivations
+    for derive in earlier:
+        with suppress(NoExactRoute):
+            return derive()
+    return last()

@@ -11,7 +11,7 @@ from scipy import optimize, special, stats
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.claims.marginals import TABLE_ERROR, TabulatedMarginal
 from bayestwin.comparisons.derivation.grid import NODES, ORDER, WEIGHTS, Grid
-from bayestwin.comparisons.derivation.mixture import OVER_CHANGE, SMOOTH, WORST, GridPosterior
+from bayestwin.comparisons.derivation.mixture import OVER_CHANGE, SMOOTH, WORST, GridMixture
 
 QUANTILES = np.array([0.025, 0.5, 0.975])
 # A quantile that is less sure than this, in sd, is not stated. One in an empty gap is such.
@@ -139,7 +139,7 @@ class Quantiles:
     error: float
 
 
-def quantiles(mixture: GridPosterior, column: int, probabilities: Array) -> Quantiles:
+def quantiles(mixture: GridMixture, column: int, probabilities: Array) -> Quantiles:
     """One that the grid does not settle is NaN."""
     values, errors = _quantiles(mixture, column, probabilities, 0)
     aim, grids = max(SMOOTH / 10, OVER_MOMENTS * mixture.error), mixture.with_finer_grids()
@@ -160,7 +160,7 @@ def quantiles(mixture: GridPosterior, column: int, probabilities: Array) -> Quan
 
 
 def _quantiles(
-    mixture: GridPosterior, column: int, probabilities: Array, choice: int
+    mixture: GridMixture, column: int, probabilities: Array, choice: int
 ) -> tuple[Array, Array]:
     fine = _cumulative(mixture.grid, column, choice)
     # On the lines of a later choice, a number may be constant though it is not discrete.
@@ -187,7 +187,7 @@ def _quantiles(
     return values, errors
 
 
-def marginal(mixture: GridPosterior, name: str, index: int) -> Any:
+def marginal(mixture: GridMixture, name: str, index: int) -> Any:
     """None if the number is a constant, is partly discrete, or is not settled by the grid."""
     column, grid = mixture.columns[name][index], mixture.grid
     if name in mixture.collapsed.density.integers:

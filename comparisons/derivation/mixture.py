@@ -24,7 +24,7 @@ LAGGING, SMOOTH = 10, 1e-5
 
 
 @dataclass(frozen=True)
-class GridPosterior:
+class GridMixture:
     """`names` are the variables whose moments it has, laid end to end in the grids' columns.
     `grids` are in order of refinement, and the last is the answer. The rule itself is not trusted
     beyond `floor`. There were so many `refinements` in all, and no more are to be had if this
@@ -37,15 +37,11 @@ class GridPosterior:
     is_finest: bool = False
     refinements: int = 1
     refine: Callable[[Grid], Grid | None] = lambda grid: None
-    _finer: list[GridPosterior | None] = field(default_factory=list)
+    _finer: list[GridMixture | None] = field(default_factory=list)
 
     @property
     def grid(self) -> Grid:
         return self.grids[-1]
-
-    @property
-    def log_evidence(self) -> float:
-        return self.grid.log_mass
 
     @cached_property
     def columns(self) -> dict[str, range]:
@@ -113,7 +109,7 @@ class GridPosterior:
         error = self.floor + OVER_CHANGE * (change + digits) + OVER_LOST * (self.lost + self.misfit)
         return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
 
-    def with_finer_grids(self) -> Iterator[GridPosterior]:
+    def with_finer_grids(self) -> Iterator[GridMixture]:
         """Itself, and then the same on ever finer grids, which are made only if they are asked
         for."""
         yield self

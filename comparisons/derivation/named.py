@@ -1,34 +1,41 @@
 """The first route: a posterior that is a product of named families."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
 from scipy import linalg, stats
 
 from bayestwin.analytic import Gaussian, NormalInverseGamma
-from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import discrete_mask, mask_of
 from bayestwin.comparisons.backends.protocol import Values
+from bayestwin.comparisons.backends.round_off import ROUND_OFF_MARGIN
 from bayestwin.comparisons.claims.entry import Entry, labels
 from bayestwin.comparisons.claims.parsing import parse
+from bayestwin.comparisons.claims.protocol import Claimed
+from bayestwin.comparisons.density.choosing import coarseness, evaluated
+from bayestwin.comparisons.density.conditional import Conditional
+from bayestwin.comparisons.density.difference import TestPoints, compare, gaps_by_row
+from bayestwin.comparisons.density.marginalised import Marginalised
 from bayestwin.comparisons.density.modes import Surface
-from bayestwin.comparisons.density.probes import NEAR_ONE, NEAR_ZERO, log_density
 from bayestwin.comparisons.density.quadratic import (
     COARSEST,
     Quadratic,
-    family_misfit,
     find_quadratic,
+    remote_depth,
 )
 from bayestwin.comparisons.density.survey import COUNT, Survey
+from bayestwin.comparisons.derivation import refusals
 from bayestwin.comparisons.derivation.families import DIRICHLET, FAMILIES, Family, regress, written
-from bayestwin.comparisons.derivation.witness import call_witness, keeps_digits
+from bayestwin.comparisons.derivation.independent_search import SearchPoints
+from bayestwin.comparisons.derivation.marginals import QUANTILES, Quantiles
+from bayestwin.comparisons.derivation.routes import Factor, Posterior
 
-# A family must fit to this, for each unit of log density, or to OVER_NOISE times the round-off.
-EXACT, OVER_NOISE = 1e-9, 100
-# The worst round-off of thousands of points is allowed this many times that.
-OVER_MANY = 10
+# A family must fit to this, for each unit of log density, or else to within round-off.
+EXACT = 1e-8
 # A density this far below typical, on a log scale, is 0 in double precision.
 UNDERFLOW = 700
 # Past this misfit a family is not worth confirming. It is confirmed out to FAR sd, or that rarity.
@@ -36,33 +43,132 @@ ROUGH, FAR = 1e-4, 8.0
 TAILS = stats.norm.sf(np.linspace(3, FAR, 6))
 
 
-@dataclass(frozen=True)
-class Factor:
-    """Some variables that are independent of the rest. `entry` lays them out in rows, on which
-    `logpdf` is their density and `sample` draws. `far` are rows in every tail."""
+class NamedRoute:
+    """The family is fitted once, and compared with the model at a few fresh points: its own draws,
+    all its tails, and the model's modes and prior. An attempt adds thousands more of its draws, and
+    the independent search's points. A family cannot be mended, so a miss ends the route."""
 
-    entry: Entry
-    logpdf: Callable[[Array], Array]
-    sample: Callable[[int, np.random.Generator], Array]
-    far: Array
-    text: str
-    claim: Mapping[Any, Any]
-    distributions: Mapping[str, Any]
-    marginal: Callable[[int], Any]
+    def __init__(self, survey: Survey) -> None:
+        if not (factors := _factors(survey)):
+            raise refusals.no_family(survey.density.free)
+        density, self._survey, self._product = survey.density, survey, _Product(factors)
+        held = {name: x[:1] for name, x in survey.anchors.items()}
+        self._model = Conditional(Marginalised(density, density.free), self._product.entry, held)
+        near = self._product.sample(COUNT, survey.rng)
+        one = self._model.points(near[:1])
+        far = [self._product.entry.pack(f.entry.put(one, f.far)) for f in factors]
+        others = np.vstack([self._product.entry.pack(survey.anchors), *far])
+        self._coarseness = coarseness(near)
+        self._require_constant(evaluated(self._model, self._product, near, others))
+
+    def attempt(self, search: SearchPoints) -> Array:
+        survey, density, entry = self._survey, self._survey.density, self._product.entry
+        drawn = self._product.sample(survey.many, survey.rng)
+        positions = density.positions(self._model.points(drawn[: survey.many // 4]))
+        middle = np.nanmedian(positions, axis=0)
+        further = middle + (positions - middle) * survey.rng.uniform(1, 3, (len(positions), 1))
+        others = entry.pack(density.values(np.vstack([further, search.positions])))
+        more = evaluated(self._model, self._product, drawn, others)
+        self._require_constant(self._points.joined(more))
+        return search.positions[:0]
+
+    def result(self) -> Posterior:
+        points = self._points
+        centre = points.rows[[points.centre]]
+        terms = self._model.every_term(centre)
+        # The terms that have no variable in them belong to the integral too.
+        constant = points.constant + float(terms.sum() - self._model.terms(centre).sum())
+        error = 10 * max(points.gap, self._coarseness, 1e-15 * (1 + np.abs(terms).sum()))
+        return _Named(self._model, self._product, constant, float(error))
+
+    def _require_constant(self, points: TestPoints) -> None:
+        # Where the family has next to no mass, the model may have less, since it may have
+        # underflowed, but it must not have more.
+        has_more = (points.ratio > points.constant) & (points.depth < UNDERFLOW)
+        is_near = points.depth < remote_depth(points.rows.shape[1])
+        points = replace(points, required=points.required | is_near | has_more, reach=-np.inf)
+        floor = EXACT + ROUND_OFF_MARGIN * self._coarseness
+        difference = compare(self._model, self._product, points, floor)
+        widest = ROUGH + min(10 * self._coarseness, COARSEST)
+        if not difference.points.gap <= min(difference.tolerance, widest):
+            raise refusals.no_family(self._survey.density.free)
+        self._points = difference.points
 
 
-@dataclass(frozen=True)
-class Named:
-    survey: Survey
-    factors: Sequence[Factor]
-    log_evidence: float
-    error: float
+class _Product(Claimed):
+    """Independent factors, laid end to end."""
+
+    def __init__(self, factors: Sequence[Factor]) -> None:
+        self.factors = factors
+        self.entry = Entry([part for factor in factors for part in factor.entry.parts], self)
+        self._edges = np.cumsum([len(factor.entry.labels) for factor in factors])
+        self.dimension = int(self._edges[-1])
+
+    def logpdf(self, points: Array) -> Array:
+        parts = zip(self.factors, np.split(points, self._edges[:-1], axis=1), strict=True)
+        return np.sum([factor.logpdf(rows) for factor, rows in parts], axis=0)
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        return np.hstack([factor.sample(count, rng) for factor in self.factors])
+
+    def marginal(self, index: int) -> Any:
+        number = int(np.searchsorted(self._edges, index, "right"))
+        return self.factors[number].marginal(index - [0, *self._edges][number])
+
+    def whitened(self, points: Array) -> Array:
+        raise NotImplementedError("Draws are tested against each factor's own claim.")
+
+
+class _Named(Posterior):
+    def __init__(
+        self, model: Conditional, product: _Product, constant: float, error: float
+    ) -> None:
+        self._model, self._product, self._constant, self._error = model, product, constant, error
+        self.density, self.factors = model.target.density, product.factors
+        self.names = self.density.free
+
+    @property
+    def description(self) -> str:
+        return "a named family"
+
+    @property
+    def log_normaliser(self) -> float:
+        return self._constant
+
+    @property
+    def error(self) -> float:
+        return self._error
+
+    @property
+    def cost_of_a_draw(self) -> float:
+        return self.density.cost
 
     def sample(self, count: int, rng: np.random.Generator) -> Values:
-        return _drawn(self.survey, self.factors, count, rng)
+        return self._model.points(self._product.sample(count, rng))
+
+    def moments(self, name: str) -> tuple[Array, Array]:
+        for entry in (factor.entry for factor in self.factors):
+            if entry.names == [name] and entry.distribution:
+                mean, covariance = entry.distribution.moments
+                return mean, np.sqrt(np.diag(covariance))
+        each = [self.marginal(name, i) for i in range(prod(self.density.shapes[name]))]
+        mean, sd = np.array([(one.mean(), one.std()) for one in each]).T
+        return mean, sd
+
+    def quantiles(self, name: str, index: int) -> Quantiles:
+        one = self.marginal(name, index)
+        values = one.ppf(QUANTILES) if one else np.full(len(QUANTILES), np.nan)
+        # A quantile in a tail moves further than the mean does when a parameter changes.
+        return Quantiles(values, max(3 * self.error, getattr(one, "error", 0.0)))
+
+    def marginal(self, name: str, index: int) -> Any:
+        if self.density.structure.family(name) == "Wishart":
+            return None  # Only its diagonal has a simple formula.
+        first = self._product.entry.labels.index(labels(name, self.density.shapes[name])[0])
+        return self._product.marginal(first + index)
 
 
-def find_named(survey: Survey, work: float) -> Named | None:
+def _factors(survey: Survey) -> list[Factor] | None:
     density = survey.density
     if discrete_mask(density).any():
         return None
@@ -81,7 +187,7 @@ def find_named(survey: Survey, work: float) -> Named | None:
         if not joint:
             return None
         factors.append(joint)
-    return _confirmed(survey, factors, work)
+    return factors
 
 
 def _alone(survey: Survey, name: str) -> Factor | None:
@@ -157,9 +263,7 @@ def _elementwise(survey: Survey, name: str) -> Factor | None:
 
     for count in sorted({1, own.shape[1]}):  # The first element alone is a cheap first look.
         heights = along(0, count)
-        change = np.where(np.isfinite(heights), heights - along(1, count), np.nan)
-        drift = np.abs(change - change[:, :1]) / (1 + np.abs(heights - heights[:, :1]))
-        if not np.nanmax(drift) < ROUGH:
+        if not gaps_by_row(along(1, count), heights, np.inf).max() < ROUGH:
             return None  # It depends on something else.
     best, chosen = 10 * ROUGH, None
     is_angle = survey.density.transform(name) == "circular"
@@ -270,80 +374,6 @@ def _scaled(survey: Survey, names: Sequence[str], scale: str) -> Factor | None:
     )
 
 
-def _confirmed(survey: Survey, factors: Sequence[Factor], work: float) -> Named | None:
-    """At fresh points: its own draws, all its tails, and the model's modes and prior. If it holds
-    there, then at thousands more of its draws, and at the second witness's points."""
-    density, rng = survey.density, survey.rng
-    near = _drawn(survey, factors, COUNT, rng)
-    twins = {name: x + 1e-9 * (x[::-1] - x) for name, x in near.items()}
-    first = {name: x[:1] for name, x in near.items()}
-    own = _compared(survey, factors, [near, twins, *(f.entry.put(first, f.far) for f in factors)])
-    anchors = _compared(survey, factors, [survey.anchors])
-    # Half the draws may have rounded onto a pole, so the anchors help to say what is typical.
-    usual = _joined([own, anchors], slice(COUNT))
-    centre, typical = np.nanmedian(usual.ratio), np.nanmedian(usual.claimed)
-    noise = 3 * np.nan_to_num(
-        np.nanmedian(np.abs(own.ratio[:COUNT] - own.ratio[COUNT : 2 * COUNT]))
-    )
-    noise += 1e-15 * np.nanmedian(usual.size)
-    rows = np.hstack([f.entry.pack(near) for f in factors])
-    coarseness = np.nanmax(EPSILON * np.abs(np.median(rows, axis=0)) / (rows.std(axis=0) + 1e-300))
-    allowed = min(EXACT + OVER_NOISE * (noise + coarseness), ROUGH + min(10 * coarseness, COARSEST))
-
-    def gaps_at(at: _Compared, may_underflow: bool) -> Array:
-        size = len(density.start) if may_underflow else np.inf
-        misfit = family_misfit(at.ratio - centre, typical - at.claimed, size)
-        is_empty = np.isneginf(at.claimed) & (at.model < typical + centre - UNDERFLOW)
-        return np.where(is_empty | np.isnan(misfit), 0, misfit)
-
-    gap = max(gaps_at(own, False).max(), gaps_at(anchors, True).max())
-    if not (np.isfinite(centre) and gap <= allowed):
-        return None
-    drawn = _drawn(survey, factors, survey.many, rng)
-    positions = density.positions(drawn)
-    middle = np.nanmedian(positions, axis=0)
-    further = middle + (positions - middle)[: survey.many // 4] * rng.uniform(
-        1, 3, (survey.many // 4, 1)
-    )
-    others = np.vstack([further, call_witness(survey, work).points])
-    gaps = gaps_at(_compared(survey, factors, [drawn, density.values(others)]), True)
-    if keeps_digits(density, np.vstack([positions, others])[gaps > OVER_MANY * allowed]).any():
-        return None
-    return Named(survey, factors, float(centre), float(10 * max(gap, noise, coarseness, 1e-15)))
-
-
-@dataclass(frozen=True)
-class _Compared:
-    """The log densities at some points, on a sampler's scale, where no pole is high. `size` is that
-    of the model's terms. All are NaN at a point that has lost its digits at a bound."""
-
-    model: Array
-    claimed: Array
-    size: Array
-
-    @property
-    def ratio(self) -> Array:
-        return self.model - self.claimed
-
-
-def _compared(survey: Survey, factors: Sequence[Factor], groups: Sequence[Values]) -> _Compared:
-    density = survey.density
-    points = {name: np.concatenate([group[name] for group in groups]) for name in density.free}
-    rows = [factor.entry.pack(points) for factor in factors]
-    claimed = np.sum([log_density(f.logpdf, x) for f, x in zip(factors, rows, strict=True)], axis=0)
-    inside, jacobian = density.structure.some_positions(points, density.free)
-    terms, flat = density.terms(points), np.hstack(rows)
-    at_bound = (np.abs(flat) < NEAR_ZERO) | (np.abs(flat - 1) < NEAR_ONE) | ~(np.abs(flat) < 1e150)
-    jacobian = np.where(at_bound.any(axis=1), np.nan, np.where(inside, jacobian, 0))
-    model = np.where(inside, terms.sum(axis=1), -np.inf)
-    return _Compared(model + jacobian, claimed + jacobian, np.abs(terms).sum(axis=1) + 0 * jacobian)
-
-
-def _joined(parts: Sequence[_Compared], rows: slice) -> _Compared:
-    fields = ("model", "claimed", "size")
-    return _Compared(*(np.concatenate([getattr(p, name)[rows] for p in parts]) for name in fields))
-
-
 def _quadratic(survey: Survey, names: Sequence[str], anchors: Values) -> Quadratic | None:
     """In these variables, on the user's scale, with the others as in the first of `anchors`."""
     density, layout = survey.density, _layout(survey, names)
@@ -376,7 +406,8 @@ def _layout(survey: Survey, names: Sequence[str]) -> Entry:
 
 def _heights(survey: Survey, layout: Entry, rows: Array, anchor: int = 0) -> Array:
     still = {name: x[anchor, None] for name, x in survey.anchors.items()}
-    return survey.density.terms(layout.put(still, rows)).sum(axis=1)
+    density = survey.density
+    return Conditional(Marginalised(density, density.free), layout, still).log_density(rows)
 
 
 def _far_steps(gaussian: Gaussian) -> Array:
@@ -396,12 +427,3 @@ def _split(layout: Entry, gaussian: Gaussian) -> dict[str, tuple[Array, Array]]:
         )
         for name, span in spans.items()
     }
-
-
-def _drawn(
-    survey: Survey, factors: Sequence[Factor], count: int, rng: np.random.Generator
-) -> Values:
-    points = {name: x[:1] for name, x in survey.anchors.items()}
-    for factor in factors:
-        points = factor.entry.put(points, factor.sample(count, rng))
-    return points

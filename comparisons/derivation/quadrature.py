@@ -19,7 +19,7 @@ from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.configurations import Configurations
 from bayestwin.comparisons.derivation.grid import DEPTH, Evaluated, Frame, Integrand, TooLarge
 from bayestwin.comparisons.derivation.lattice import Lattice, fill
-from bayestwin.comparisons.derivation.mixture import WORST, GridPosterior
+from bayestwin.comparisons.derivation.mixture import WORST, GridMixture
 from bayestwin.comparisons.derivation.panels import subdivide
 
 # By the number of dimensions: the nodes that a lattice typically needs, and how much finer each is.
@@ -62,7 +62,7 @@ class Plan:
     most: float
 
 
-def attempt(plan: Plan, modes: Sequence[Mode], needs_panels: bool) -> GridPosterior | None:
+def best_mixture(plan: Plan, modes: Sequence[Mode], needs_panels: bool) -> GridMixture | None:
     """The mixture with the least error, or None if no place to start was found. Raises TooLarge."""
     collapsed = plan.collapsed
     best = _best_point(plan, modes)
@@ -78,7 +78,7 @@ def attempt(plan: Plan, modes: Sequence[Mode], needs_panels: bool) -> GridPoster
     usual = (
         OVER_USUAL * USUAL_NODES[collapsed.dimension] * max(len(plan.configurations.values) / 10, 1)
     )
-    tried: list[GridPosterior] = []
+    tried: list[GridMixture] = []
     if modes and not needs_panels:
         with suppress(TooLarge):
             tried.append(
@@ -95,7 +95,7 @@ def attempt(plan: Plan, modes: Sequence[Mode], needs_panels: bool) -> GridPoster
 
 def _by_lattice(
     plan: Plan, names: Sequence[str], modes: Sequence[Mode], patient: bool
-) -> GridPosterior:
+) -> GridMixture:
     """Unless it is `patient`, it stops once the lattices are seen to gain slowly."""
     mixture = None
     for mixture in _lattices(plan, names, modes):
@@ -117,7 +117,7 @@ def integrand_of(collapsed: Collapsed, names: Sequence[str]) -> Integrand:
     return integrand
 
 
-def _merit(mixture: GridPosterior) -> tuple[bool, int, float]:
+def _merit(mixture: GridMixture) -> tuple[bool, int, float]:
     """The less the better: being usable comes first, then having every moment, then the error."""
     return not mixture.error < WORST, int((~mixture.settled).sum()), mixture.error
 
@@ -211,7 +211,7 @@ def _lattice_frame(plan: Plan, modes: Sequence[Mode]) -> Frame:
     return _frame(plan, main.position, axes, bend, FIRST_SPACING * narrowest)
 
 
-def _lattices(plan: Plan, names: Sequence[str], modes: Sequence[Mode]) -> Iterator[GridPosterior]:
+def _lattices(plan: Plan, names: Sequence[str], modes: Sequence[Mode]) -> Iterator[GridMixture]:
     """Mixtures on finer and finer lattices, for as long as those are affordable."""
     collapsed, frame = plan.collapsed, _lattice_frame(plan, modes)
     integrand, finer = integrand_of(collapsed, names), FINER[collapsed.dimension]
@@ -240,7 +240,7 @@ def _lattices(plan: Plan, names: Sequence[str], modes: Sequence[Mode]) -> Iterat
         is_last = len(grids[-1].indices) * finer**frame.dimension > plan.most
         if len(grids) > 1 or not frame.dimension:
             is_last |= len(grids) == MOST_LATTICES
-            yield GridPosterior(
+            yield GridMixture(
                 collapsed,
                 names,
                 grids[-3:],
@@ -259,7 +259,7 @@ def _carried_over(lattice: Lattice, frame: Frame) -> Array:
     return frame.indices(counted[:, 0], lattice.frame.positions(counted))
 
 
-def _is_finished(mixture: GridPosterior) -> bool:
+def _is_finished(mixture: GridMixture) -> bool:
     """Whether a finer lattice would be no use, or cannot be had."""
     if mixture.is_finest or not mixture.grid.frame.dimension:
         return True
@@ -269,11 +269,11 @@ def _is_finished(mixture: GridPosterior) -> bool:
     return stalled or mixture.lost > 0.3
 
 
-def _is_slow(mixture: GridPosterior) -> bool:
+def _is_slow(mixture: GridMixture) -> bool:
     return mixture.refinements > 3 and mixture.change * SLOW > mixture.earlier_change
 
 
-def _panels(plan: Plan, names: Sequence[str], modes: Sequence[Mode], best: Array) -> GridPosterior:
+def _panels(plan: Plan, names: Sequence[str], modes: Sequence[Mode], best: Array) -> GridMixture:
     collapsed, moving = plan.collapsed, plan.collapsed.moving
     if modes:
         axes = _triangular(modes[0].axes, moving)
@@ -296,4 +296,4 @@ def _panels(plan: Plan, names: Sequence[str], modes: Sequence[Mode], best: Array
     grids = [
         subdivide(integrand, frame, list(breaks), peak, each, plan.most) for each in tolerances
     ]
-    return GridPosterior(collapsed, names, grids, OVER_TOLERANCE * tolerances[-1], is_finest=True)
+    return GridMixture(collapsed, names, grids, OVER_TOLERANCE * tolerances[-1], is_finest=True)

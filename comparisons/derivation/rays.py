@@ -20,8 +20,9 @@ STARTS = 3
 MOST_WITH_DIAGONALS = 3
 
 
-def directions(collapsed: Collapsed, towards: Array) -> Array:
-    """Along each continuous coordinate outside the block, the diagonals, and `towards` these."""
+def directions(collapsed: Collapsed, particles: Array) -> Array:
+    """Along each continuous coordinate outside the block, the diagonals, and towards the furthest
+    of these particles, which run away along a direction in which the posterior is improper."""
     size = int(collapsed.moving.sum())
     steps: Any = np.vstack([np.eye(size), -np.eye(size)])
     if size <= MOST_WITH_DIAGONALS:
@@ -29,7 +30,8 @@ def directions(collapsed: Collapsed, towards: Array) -> Array:
         steps = sorted((s for s in every if any(s)), key=np.count_nonzero)
     each = np.zeros((len(steps), len(collapsed.moving)))
     each[:, collapsed.moving] = np.reshape(steps, (len(steps), size))
-    towards = towards * collapsed.moving
+    towards = (particles - collapsed.density.start) * collapsed.moving
+    towards = towards[np.argsort(-np.abs(towards).max(axis=1))[: 2 * (size > 1)]]
     sizes = np.abs(towards).max(axis=1, keepdims=True)
     return np.vstack([each, (towards / sizes)[sizes[:, 0] > 0]])
 

@@ -1,7 +1,6 @@
 """Why a posterior could not be derived, each with its remedy."""
 
 from collections.abc import Sequence
-from typing import Any
 
 OWN_FORMULA = "check the model against a formula of your own"
 
@@ -10,17 +9,9 @@ class NoExactRoute(ValueError):
     """The message says which variables are in the way, and what to do."""
 
 
-class BeyondGrid(NoExactRoute):
-    """More numbers are not Gaussian than a grid can take. `collapsed` says which they are."""
-
-    def __init__(self, collapsed: Any, most: int) -> None:
-        super().__init__(*too_many_dimensions(collapsed.rest, collapsed.dimension, most).args)
-        self.collapsed = collapsed
-
-
 def too_many_numbers(names: Sequence[str], count: int, most: int) -> NoExactRoute:
     return NoExactRoute(
-        f"The model is too large to derive: {_listed(names)} make {count:,} numbers, and the limit "
+        f"The model is too large to derive: {_names(names)} make {count:,} numbers, and the limit "
         f"is {most:,}."
     )
 
@@ -33,9 +24,20 @@ def too_costly() -> NoExactRoute:
     )
 
 
+def out_of_time(seconds: float) -> NoExactRoute:
+    return NoExactRoute(
+        f"The derivation was stopped at max_seconds = {seconds:g}. Allow more time, use fewer "
+        f"observations or variables, or {OWN_FORMULA}."
+    )
+
+
+def no_family(names: Sequence[str]) -> NoExactRoute:
+    return NoExactRoute(f"The posterior of {_names(names)} is in no named family.")
+
+
 def too_many_dimensions(names: Sequence[str], count: int, most: int) -> NoExactRoute:
     return NoExactRoute(
-        f"The model has no exact route: {_listed(names)} are not Gaussian given the others, and "
+        f"The model has no exact route: {_names(names)} are not Gaussian given the others, and "
         f"make {count:,} numbers where numerical integration can take {most}. Fix some of them, or "
         f"{OWN_FORMULA}."
     )
@@ -43,7 +45,7 @@ def too_many_dimensions(names: Sequence[str], count: int, most: int) -> NoExactR
 
 def too_many_combinations(names: Sequence[str], most: int) -> NoExactRoute:
     return NoExactRoute(
-        f"The model is too large to derive: {_listed(names)} can take more than {most:,} "
+        f"The model is too large to derive: {_names(names)} can take more than {most:,} "
         "combinations of values. Sum them out of the model, as pm.Mixture does, or check their "
         "conditionals."
     )
@@ -52,14 +54,14 @@ def too_many_combinations(names: Sequence[str], most: int) -> NoExactRoute:
 def too_many_nodes(names: Sequence[str], gaussian: int, what: str = "a grid") -> NoExactRoute:
     each = f", with {gaussian:,} Gaussian numbers at each node," if gaussian else ""
     return NoExactRoute(
-        f"The model is too large to derive: {what} over {_listed(names)}{each} would take too "
+        f"The model is too large to derive: {what} over {_names(names)}{each} would take too "
         f"long. Use fewer observations or variables, or {OWN_FORMULA}."
     )
 
 
 def discrete_beside_many(names: Sequence[str]) -> NoExactRoute:
     return NoExactRoute(
-        f"The model has no exact route: discrete variables, such as {_listed(names)}, can be "
+        f"The model has no exact route: discrete variables, such as {_names(names)}, can be "
         "enumerated only beside at most three numbers that are not Gaussian. Sum them out of the "
         "model, as pm.Mixture does, or check their conditionals."
     )
@@ -68,7 +70,7 @@ def discrete_beside_many(names: Sequence[str]) -> NoExactRoute:
 def imprecise(names: Sequence[str], error: float) -> NoExactRoute:
     size = f"{error:.2g} sd" if error < 1 else "1 sd or more"
     return NoExactRoute(
-        f"The model has no exact route: the integral over {_listed(names)} is known only to "
+        f"The model has no exact route: the integral over {_names(names)} is known only to "
         f"{size}, and a reference needs 0.01 sd. The posterior may have a funnel, a thin ridge, or "
         "tails too heavy for a variance. Reparametrise the model, use priors that are less vague, "
         f"or {OWN_FORMULA}."
@@ -78,13 +80,13 @@ def imprecise(names: Sequence[str], error: float) -> NoExactRoute:
 def angles(names: Sequence[str]) -> NoExactRoute:
     return NoExactRoute(
         f"The model has no exact route: the quadrature does not take angles, such as "
-        f"{_listed(names)}. Give them a uniform prior from −π to π, or {OWN_FORMULA}."
+        f"{_names(names)}. Give them a uniform prior from −π to π, or {OWN_FORMULA}."
     )
 
 
 def point_masses(names: Sequence[str]) -> NoExactRoute:
     return NoExactRoute(
-        f"The model has no exact route: the prior of {_listed(names)} puts probability on a single "
+        f"The model has no exact route: the prior of {_names(names)} puts probability on a single "
         "value as well as a density on the rest. Write it with a Bernoulli switch, or as a "
         "Deterministic that clips a continuous variable."
     )
@@ -92,14 +94,14 @@ def point_masses(names: Sequence[str]) -> NoExactRoute:
 
 def improper(names: Sequence[str]) -> NoExactRoute:
     return NoExactRoute(
-        f"The posterior is improper: along {_listed(names)}, its density does not fall fast enough "
+        f"The posterior is improper: along {_names(names)}, its density does not fall fast enough "
         f"to have a finite integral. Give {'them' if len(names) > 1 else 'it'} a proper prior."
     )
 
 
 def beyond_doubles(names: Sequence[str], share: float) -> NoExactRoute:
     return NoExactRoute(
-        f"The posterior of {_listed(names)} cannot be derived: a share of about "
+        f"The posterior of {_names(names)} cannot be derived: a share of about "
         f"{min(share, 1):.0e} of it lies at a hard limit, or where double precision overflows or "
         "runs out of digits. Put hard limits in the priors or transforms, centre the data, and "
         "use priors that are less vague."
@@ -108,7 +110,7 @@ def beyond_doubles(names: Sequence[str], share: float) -> NoExactRoute:
 
 def unsettled(names: Sequence[str], error: float) -> NoExactRoute:
     return NoExactRoute(
-        f"The grid over {_listed(names)} does not settle: a finer one still changes the answer, by "
+        f"The grid over {_names(names)} does not settle: a finer one still changes the answer, by "
         f"up to {min(error, 1):.0e} sd. The density may have a step, a sharp peak or a thin ridge "
         f"there. Put hard limits in the priors or transforms, or {OWN_FORMULA}."
     )
@@ -122,5 +124,5 @@ def unconfirmed(where: str) -> NoExactRoute:
     )
 
 
-def _listed(names: Sequence[str]) -> str:
+def _names(names: Sequence[str]) -> str:
     return ", ".join(names) or "nothing"

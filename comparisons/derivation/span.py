@@ -20,15 +20,15 @@ NEGLIGIBLE = 1e-10
 @dataclass(frozen=True)
 class Span:
     """Each row of `pairs` is a slope and a flattened precision. `design` has their quadratics at
-    the `probes`, of which the first is 0."""
+    the points `steps`, of which the first is 0."""
 
     pairs: Array
-    probes: Array
+    steps: Array
     design: Array
 
     def expansion(self, heights: Array) -> tuple[Array, Array]:
-        """The slope and precision at each node, from its row of heights at the probes."""
-        size = self.probes.shape[1]
+        """The slope and precision at each node, from its row of heights at the steps."""
+        size = self.steps.shape[1]
         rises = np.nan_to_num(heights[:, 1:] - heights[:, :1], posinf=0, neginf=0)
         combined = np.linalg.lstsq(self.design, rises.T)[0].T @ self.pairs
         return combined[:, :size], combined[:, size:].reshape(-1, size, size)

@@ -8,10 +8,11 @@ from arviz_stats.base import array_stats
 from scipy import signal, stats
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.checks import Check, Finding, Status
+from bayestwin.comparisons.checks import Check, Status
 from bayestwin.comparisons.claims.protocol import rounding
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.health import has_copies
+from bayestwin.comparisons.findings.health import Weights
 
 MOST_WALKERS, MOST_SCANNED = 4096, 100_000
 # Past this Pareto shape, weights have no variance (Vehtari, Simpson, Gelman, Yao and Gabry, 2024).
@@ -79,7 +80,7 @@ def resampled(draws: Draws, log_weights: Any) -> tuple[Draws, Check]:
     rows = np.searchsorted(weights.cumsum() / weights.sum(), marks).clip(max=len(weights) - 1)
     shape, worth = _pareto_shape(weights), weights.sum() ** 2 / (weights @ weights)
     status: Status = "doubt" if shape > PARETO_SHAPE else "pass"
-    check = Check.of("health", status, Finding("weights.tail", worth=worth), shape, PARETO_SHAPE)
+    check = Check.of("health", status, Weights(worth), shape, PARETO_SHAPE)
     return draws.reordered(rows), check
 
 

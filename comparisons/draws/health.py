@@ -10,6 +10,18 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Check, Finding, Status
 from bayestwin.comparisons.claims.entry import labels
 from bayestwin.comparisons.draws.chains import FEWEST_DRAWS, Draws
+from bayestwin.comparisons.findings.health import (
+    CopiedChains,
+    Divergences,
+    DivergencesUnrecorded,
+    EffectiveSize,
+    Energy,
+    EnergyUnrecorded,
+    LargestRhat,
+    StuckChain,
+    TreeDepth,
+    TreeDepthUnrecorded,
+)
 
 # Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021) for R-hat and ESS; Stan's for BFMI.
 RHAT, ESS, BFMI = 1.01, 400, 0.3
@@ -49,18 +61,23 @@ def examine(
     """Sickness is doubt, not disagreement: it says that the draws cannot tell."""
     mixing = _mixing(draws, names)
     ess = min(effective_size)
-    sizes = Finding("ess.least", of_means=effective_size[0], of_variances=effective_size[1])
+    sizes = EffectiveSize(*effective_size)
     checks = [
         mixing,
         _judge(sizes, ess, ESS, ess >= ESS),
-        _rate(draws, "divergences", "diverging", COARSE_DIVERGENCES if is_coarse else DIVERGENCES),
-        _rate(draws, "depth", "reached_max_treedepth", SATURATIONS),
+        _share(draws, "diverging", COARSE_DIVERGENCES if is_coarse else DIVERGENCES),
+        _share(draws, "reached_max_treedepth", SATURATIONS),
         _energy(draws),
     ]
     rhat = mixing.value or np.inf
     diverging = np.mean(draws.stats.get("diverging", 0.0))
     hopeful = bool(rhat < HOPELESS_RHAT and diverging < HOPELESS_DIVERGENCES)
-    return Health(checks, rhat < TRUSTED_RHAT and ess >= TRUSTED_ESS, hopeful)
+    return Health(checks, is_trusted(rhat, ess), hopeful)
+
+
+def is_trusted(rhat: float | None, ess: float | None) -> bool:
+    """Whether error bars are reliable enough to show a disagreement."""
+    return (rhat or np.inf) < TRUSTED_RHAT and (ess or 0) >= TRUSTED_ESS
 
 
 def has_copies(values: Array) -> bool:
@@ -81,34 +98,37 @@ def _mixing(draws: Draws, names: Sequence[str]) -> Check:
     if not moving.any() or not spans[:, watched].all() or not spans.any(axis=1).all():
         stuck = (spans == 0) & (watched | ~spans.any(axis=1, keepdims=True))
         chain, index = np.argwhere(stuck)[0] if stuck.any() else (0, 0)
-        where = {"chain": int(chain), "label": titles[index], "at": values[chain, 0, index]}
-        return Check.of("health", "doubt", Finding("rhat.stuck", **where))
+        finding = StuckChain(int(chain), titles[index], values[chain, 0, index])
+        return Check.of("health", "doubt", finding)
     values = values[..., moving]
     if has_copies(values):
-        return Check.of("health", "doubt", Finding("rhat.copies"))
+        return Check.of("health", "doubt", CopiedChains())
     if len(values) == 1:
         values = values[0, values.shape[1] % 2 :].reshape(2, -1, values.shape[2])
     rhat = array_stats.rhat(values, chain_axis=0, draw_axis=1)
     rhat = np.nan_to_num(np.where(watched[moving], rhat, np.fmax(rhat, 1)), nan=1e9)
     worst = titles[np.flatnonzero(moving)[rhat.argmax()]]
-    return _judge(Finding("rhat.largest", label=worst), rhat.max(), RHAT, rhat.max() <= RHAT)
+    return _judge(LargestRhat(worst), rhat.max(), RHAT, rhat.max() <= RHAT)
 
 
-def _rate(draws: Draws, topic: str, statistic: str, limit: float) -> Check:
+def _share(draws: Draws, statistic: str, limit: float) -> Check:
+    """Of the transitions that diverged, or that reached the greatest depth."""
+    is_divergences = statistic == "diverging"
     if statistic not in draws.stats:
-        return Check.of("health", "skipped", Finding(f"{topic}.unrecorded", statistic=statistic))
+        unrecorded = DivergencesUnrecorded if is_divergences else TreeDepthUnrecorded
+        return Check.of("health", "skipped", unrecorded(statistic))
     flags = draws.stats[statistic].astype(bool)
-    finding = Finding(f"{topic}.share", count=int(flags.sum()), total=flags.size)
+    finding = (Divergences if is_divergences else TreeDepth)(int(flags.sum()), flags.size)
     return _judge(finding, flags.mean(), limit, flags.mean() <= limit)
 
 
 def _energy(draws: Draws) -> Check:
     if "energy" not in draws.stats:
-        return Check.of("health", "skipped", Finding("bfmi.unrecorded", statistic="energy"))
+        return Check.of("health", "skipped", EnergyUnrecorded("energy"))
     energy: Array = draws.stats["energy"]
     with np.errstate(all="ignore"):
         bfmi = float(((np.diff(energy) ** 2).mean(axis=1) / energy.var(axis=1)).min())
-    return _judge(Finding("bfmi.least"), bfmi, BFMI, bfmi >= BFMI)
+    return _judge(Energy(), bfmi, BFMI, bfmi >= BFMI)
 
 
 def _judge(finding: Finding, value: float, limit: float, sound: bool) -> Check:

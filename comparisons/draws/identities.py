@@ -9,6 +9,7 @@ p(Tx) / (p(x) + p(Tx)). For short steps, that difference is the gradient's ident
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from scipy import stats
@@ -23,7 +24,15 @@ from bayestwin.comparisons.claims.entry import labels
 from bayestwin.comparisons.claims.protocol import rounding
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.moments import autocorrelation_times, batch_means, mean_of
-from bayestwin.comparisons.draws.resolution import sure_to_show
+from bayestwin.comparisons.draws.planning import bonferroni_limit, sure_to_show
+from bayestwin.comparisons.findings.draws import (
+    AllOnBounds,
+    Fault,
+    Identities,
+    ImpossibleDraws,
+    Recomputed,
+    TiedNumbers,
+)
 
 # Numbers that the test may compute, and the draws that it uses even if that is more.
 WORK, FEWEST = 2e8, 400
@@ -45,7 +54,7 @@ class Move:
     """`apply(x, sign)` moves positions forward or back, and stretches volume by `log_jacobian`. It
     changes one `statistic`, a "mean", "spread" or "correlation", of the numbers in `labels`."""
 
-    statistic: str
+    statistic: Literal["mean", "spread", "correlation"]
     labels: Sequence[str]
     apply: Callable[[Array, int], Array]
     log_jacobian: float = 0.0
@@ -75,36 +84,32 @@ class Balance:
 def against_model(density: Density, draws: Draws, rate: float, trusted: bool, most: float) -> Check:
     result = balance(density, draws, most)
     if result.impossible:
-        finding = Finding("identities.impossible", count=result.count)
-        return Check.of("draws", "fail", finding, float(result.impossible), 0.0, "sampler")
+        impossible = ImpossibleDraws(result.count)
+        return Check.of("draws", "fail", impossible, float(result.impossible), 0.0, "sampler")
     if result.move is None or np.isnan(result.size):
-        return Check.of("draws", "doubt", Finding("identities.on_bounds"))
+        return Check.of("draws", "doubt", AllOnBounds())
     size = abs(result.size)
-    limit = stats.t.isf(rate / (2 * result.moves), result.degrees_of_freedom)
+    limit = bonferroni_limit(rate, result.moves, result.degrees_of_freedom)
     status: Status = "pass" if size <= limit else "fail" if trusted else "doubt"
     few = draws.thinned(200).rows(density.free)
     rounded = status == "fail" and is_coarsely_rounded(density, few)
-    finding = Finding(
-        "identities.worst",
-        count=result.count,
+    finding: Finding = Identities(
+        Fault(result.move.statistic, result.move.labels, result.size < 0, len(density.start) > 1),
         tests=result.moves,
-        statistic=result.move.statistic,
-        labels=result.move.labels,
-        too_low=result.size > 0,
-        is_joint=len(density.start) > 1,
-        rounded=rounded,
+        count=result.count,
+        is_rounded=rounded,
         kinds=list(dict.fromkeys(move.statistic for move in result.covered)),
         numbers=sum(move.statistic == "mean" for move in result.covered),
         size=len(density.start),
         shift=float(sure_to_show(limit) * result.mean_error),
     )
     if status != "pass" and result.move.statistic != "mean" and (tied := _tied(density, few)):
-        finding = Finding("identities.tied", labels=tied[:2], correlation=tied[2])
+        finding = tied
     return Check.of("draws", "doubt" if rounded else status, finding, size, float(limit), "sampler")
 
 
 @np.errstate(all="ignore")
-def _tied(density: Density, points: Values) -> tuple[str, str, float] | None:
+def _tied(density: Density, points: Values) -> TiedNumbers | None:
     """Two numbers that are one in the draws. Given one, the other has no spread at all."""
     positions = density.positions(points)
     real = np.flatnonzero(~discrete_mask(density))[: 10 * FEW]
@@ -113,7 +118,7 @@ def _tied(density: Density, points: Values) -> tuple[str, str, float] | None:
     if not len(pairs := np.argwhere(np.abs(correlations) > 1 - TIED)):
         return None
     titles, (i, j) = _titles(density), pairs[0]
-    return titles[real[i]], titles[real[j]], float(correlations[i, j])
+    return TiedNumbers(titles[real[i]], titles[real[j]], float(correlations[i, j]))
 
 
 @np.errstate(all="ignore")
@@ -183,7 +188,7 @@ def recomputed(density: Density, draws: Draws, names: Sequence[str]) -> Iterator
         allowed += 1e-6 * (np.abs(own) + np.nanstd(own, axis=0))
         share = (np.abs(own - exact[name]) > allowed).reshape(len(own), -1).any(axis=1).mean()
         status: Status = "fail" if share > JUMPS else "pass"
-        finding = Finding("recomputed.share", name=name)
+        finding = Recomputed(name)
         yield Check.of("draws", status, finding, float(share), JUMPS, "sampler")
 
 

@@ -7,20 +7,22 @@ the mean of each score, of its square, and of the products of pairs.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import discrete_mask
 from bayestwin.comparisons.backends.protocol import Density
-from bayestwin.comparisons.checks import Cause, Check, Finding, Status
+from bayestwin.comparisons.checks import Cause, Check, Status
 from bayestwin.comparisons.claims.entry import labels
 from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.identities import is_coarsely_rounded
-from bayestwin.comparisons.draws.moments import batch_means, mixing_times, sharing
-from bayestwin.comparisons.draws.resolution import sure_to_show
+from bayestwin.comparisons.draws.moments import batch_means, between_chain_inflation, mixing_times
+from bayestwin.comparisons.draws.planning import bonferroni_limit, sure_to_show
+from bayestwin.comparisons.findings.draws import Fault, JointDistribution
 
 # Each set has at most this many draws, and as many as this work allows and this memory holds.
 FEWEST_DRAWS, MOST_DRAWS, WORK, MOST_HELD = 2000, 60_000, 6e8, 10_000_000
@@ -62,7 +64,7 @@ def against_derived(
     errors, freedom = _errors(given.reshape(*draws.shape, -1), wanted, scores[0])
     gaps = given.mean(axis=0) - wanted.mean(axis=0)
     sizes = np.maximum(np.abs(gaps) - 4 * exact.moment_error, 0) / errors
-    index, limit = int(sizes.argmax()), float(stats.t.isf(rate / (2 * len(sizes)), freedom))
+    index, limit = int(sizes.argmax()), bonferroni_limit(rate, len(sizes), freedom)
     status: Status = "pass" if sizes[index] <= limit else "fail" if trusted else "doubt"
     is_pair = np.array([0 < s.first < s.second and not s.of_sizes for s in statistics])
     # A wrong correlation moves the log density too, but is far easier to understand.
@@ -74,16 +76,14 @@ def against_derived(
         and is_coarsely_rounded(density, draws.rows(names))
     )
     worst, units = statistics[index], wanted.std(axis=0) + 1e-300
-    finding = Finding(
-        "joint.worst",
-        tests=len(statistics),
-        statistic=_kind(worst),
-        labels=[[None, *titles, None][i] for i in sorted({worst.first, worst.second} - {0})],
+    fault = Fault(
+        _kind(worst),
+        [[None, *titles, None][i] for i in sorted({worst.first, worst.second} - {0})],
+        is_too_high=bool(gaps[index] > 0),
         correlations=[_correlation(each, worst) for each in scores],
-        too_high=bool(gaps[index] > 0),
-        shown=float(sure_to_show(limit) * np.median((errors / units)[is_pair])),
-        rounded=rounded,
     )
+    shown = float(sure_to_show(limit) * np.median((errors / units)[is_pair]))
+    finding = JointDistribution(fault, len(statistics), shown, rounded)
     return Check.of(
         "draws", "doubt" if rounded else status, finding, float(sizes[index]), limit, cause
     )
@@ -96,7 +96,7 @@ def _statistics(size: int) -> list[Statistic]:
     return own + [Statistic(i, j, of_sizes) for i, j in pairs for of_sizes in (False, True)]
 
 
-def _kind(statistic: Statistic) -> str:
+def _kind(statistic: Statistic) -> Literal["mean", "spread", "correlation", "sizes"]:
     if statistic.first in (0, statistic.second):
         return "spread" if statistic.first else "mean"
     return "sizes" if statistic.of_sizes else "correlation"
@@ -140,6 +140,8 @@ def _errors(given: Array, wanted: Array, scores: Array) -> tuple[Array, int]:
     both = np.vstack([rows, wanted]).var(axis=0)
     tau, batches = max(*mixing_times(series), 1), batch_means(given)
     own = np.maximum(batches.var(axis=0, ddof=1) / len(batches), tau * both / len(rows))
-    variance = own * sharing(series, tau) + np.maximum(wanted.var(axis=0), both) / len(wanted)
+    variance = own * between_chain_inflation(series, tau) + np.maximum(
+        wanted.var(axis=0), both
+    ) / len(wanted)
     # A value too rare to be in either set leaves no trace in the variances.
     return np.sqrt(variance + (FURTHEST / min(len(rows), len(wanted))) ** 2), len(batches) - 1

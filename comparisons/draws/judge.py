@@ -5,7 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayestwin.comparisons.checks import Cause, Check, Estimate, Finding, within_error
+from bayestwin.comparisons.checks import (
+    Cause,
+    Check,
+    Estimate,
+    doubted,
+    findings_in,
+    within_error,
+)
 from bayestwin.comparisons.density.evidence import ClaimedEvidence
 from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.density.whole_claim import DensityResult
@@ -13,11 +20,13 @@ from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.draws import identities
 from bayestwin.comparisons.draws.bridge import bridge
 from bayestwin.comparisons.draws.chains import Draws
-from bayestwin.comparisons.draws.confirmation import doubted
 from bayestwin.comparisons.draws.health import examine
 from bayestwin.comparisons.draws.joint import against_derived
 from bayestwin.comparisons.draws.moments import mixing_times
 from bayestwin.comparisons.draws.obtain import SamplerRun
+from bayestwin.comparisons.findings.density import BridgeEstimate, BridgeIncomplete
+from bayestwin.comparisons.findings.draws import MissingVariables, NoIdentities
+from bayestwin.comparisons.findings.health import DigitsAtBound, MissedMode, Weights
 from bayestwin.comparisons.settings import IDENTITIES_SHARE, Settings
 
 # With more of a claim's mass than this lost at a bound, a sampler's error there could show.
@@ -47,7 +56,7 @@ def judge(
     health = examine(
         replace(draws, stats=run.stats), watched, sizes, bool(test) and settings.is_coarsest
     )
-    trusted = health.trusted and all(c.topic != "weights" or c.status == "pass" for c in run.checks)
+    trusted = health.trusted and not findings_in(run.checks, Weights, "doubt")
     confirmed = {id(c.entry): c.confirmed for c in by_density.comparisons}
     checks = []
     if test:
@@ -83,14 +92,13 @@ def _against_model(
     structure = survey.density.structure
     missing = [name for name in survey.density.free if name not in draws.posterior]
     if not set(missing) <= set(structure.integrable(list(draws.posterior))):
-        finding = Finding("identities.missing", names=missing)
-        return Check.of("draws", "doubt" if deciding else "skipped", finding)
+        return Check.of("draws", "doubt" if deciding else "skipped", MissingVariables(missing))
     # A point mass has no density to hold the draws to.
     density = structure.without(
         {*missing, *(structure.simulable if structure.point_masses else ())}
     )
     if density is None or density.structure.point_masses:
-        finding = Finding("identities.point_mass", names=structure.point_masses)
+        finding = NoIdentities(structure.point_masses)
         return Check.of("draws", "doubt" if deciding and run.given else "skipped", finding)
     most = np.inf if run.given and deciding else identities.SOME
     return identities.against_model(density, draws, rate, trusted, most)
@@ -104,7 +112,7 @@ def _effective_size(draws: Draws, names: Sequence[str]) -> tuple[float, float]:
 def _excused_at_bounds(checks: list[Check], mass: float) -> list[Check]:
     if mass < LOST or all(check.status in ("pass", "skipped") for check in checks):
         return checks
-    return [Check.of("health", "doubt", Finding("bound.digits", mass=mass)), *map(doubted, checks)]
+    return [Check.of("health", "doubt", DigitsAtBound(mass)), *map(doubted, checks)]
 
 
 def missed_mode(survey: Survey, draws: Draws, least: float = MISSED_MODE) -> Check | None:
@@ -114,17 +122,15 @@ def missed_mode(survey: Survey, draws: Draws, least: float = MISSED_MODE) -> Che
     if not (missed := survey.unvisited(positions, least)):
         return None
     point = {name: x[0] for name, x in density.values(missed[0].position[None]).items()}
-    return Check.of("health", "doubt", Finding("modes.missed", point=point, mass=missed[1]))
+    return Check.of("health", "doubt", MissedMode(point, missed[1]))
 
 
 def _bridged(claimed: ClaimedEvidence, survey: Survey | None, draws: Draws, trusted: bool) -> Check:
     if survey is None or not set(survey.density.free) <= set(draws.posterior):
-        return Check.of("evidence", "doubt", Finding("bridge.incomplete"))
+        return Check.of("evidence", "doubt", BridgeIncomplete())
     integral = bridge(survey.density, draws, survey.rng, 1000)
     error = float(np.hypot(integral.error, claimed.error))
     estimate = Estimate(integral.value - claimed.prior.log_mass, error, integral.degrees_of_freedom)
     check = within_error("", claimed.value, estimate, claimed.false_alarm_rate, kind="evidence")
-    finding = Finding(
-        "bridge.estimate", claimed=claimed.value, true=estimate.value, error=integral.error
-    )
-    return replace(check, status=check.status if trusted else "doubt", finding=finding)
+    check = check.with_finding(BridgeEstimate(claimed.value, estimate.value, integral.error))
+    return check if trusted else check.with_status("doubt")

@@ -10,16 +10,18 @@ from scipy.special import chdtri, ndtri
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Estimate
+from bayestwin.comparisons.findings.draws import MIDDLE, TAIL
 
 # Batches this many τ long understate a variance by about 1%.
 BATCH_IN_TAU = 50
 FEWEST_BATCHES, MOST_BATCHES = 8, 1000
-# A run of a few thousand draws makes so few of those that its errors are themselves vague. If it
-# cannot be lengthened, it may be cut into up to ENOUGH_BATCHES that are at least this many τ long.
-SHORT_BATCH_IN_TAU, ENOUGH_BATCHES = 12, 200
+# From this many batches, their scatter is known well.
+MANY_BATCHES = 200
+# A run of a few thousand draws makes so few batches that its errors are themselves vague. If it
+# cannot be lengthened, it may be cut into many that are at least this many τ long.
+SHORT_BATCH_IN_TAU = 12
 # Antithetic draws can beat independent ones, but no run is credited with more than this.
 SHORTEST_TAU = 0.1
-TAIL, MIDDLE = 0.01, 0.5
 # A mean square below this is that of a chain that never moved, and is not divided by.
 TINY = 1e-100
 
@@ -44,7 +46,7 @@ def mixing_times(scores: Array) -> tuple[float, float]:
     return of_means, autocorrelation_times(np.square(centred, out=centred)).max()
 
 
-def sharing(series: Array, tau: float) -> float:
+def between_chain_inflation(series: Array, tau: float) -> float:
     """How many times more the chains' average varies than it would if they were independent, as
     an ensemble's walkers are not. It is 1 unless the excess is beyond chance."""
     chains, draws, columns = series.shape
@@ -68,7 +70,7 @@ def mean_of(values: Array) -> Estimate:
     series = np.asarray(values, dtype=float)[..., None]
     tau = autocorrelation_times(series).max()
     means = _average(_batches(series, tau))
-    error = means.std(ddof=1) * np.sqrt(sharing(series, tau) / len(means))
+    error = means.std(ddof=1) * np.sqrt(between_chain_inflation(series, tau) / len(means))
     return Estimate(means.mean(), error, len(means) - 1)
 
 
@@ -100,12 +102,14 @@ class RunningMoments:
         self.expected = np.concatenate([mean for mean, _ in null.values()])
         self.null_variance = np.concatenate([v * np.ones_like(m) for m, v in null.values()])
         self.count = self.batches = 0
+        self._first_taus = np.ones(2)
         self.hidden, self._shared = 1.0, np.zeros(len(self.expected))
         self._sum, self._sum_of_squares, self._batch_squares = np.zeros((3, len(self.expected)))
 
     def add(self, scores: Array) -> None:
         """Take in a (chain, draw, coordinate) run. It need not continue the run before."""
-        tau = max(mixing_times(scores))
+        taus = np.array(mixing_times(scores))
+        tau, self._first_taus = taus.max(), self._first_taus if self.count else taus
         batches = _batches(scores, tau, self._is_short)
         length = batches.shape[1]
         step = max(1, 2**20 // max(batches[0].size, scores.shape[2] ** 2))
@@ -114,8 +118,8 @@ class RunningMoments:
             self._sum += length * means.sum(axis=0)
             self._batch_squares += length * (means**2).sum(axis=0)
             self._sum_of_squares += length * squares.sum(axis=0)
-        shared = np.full(len(self.expected), sharing(scores**2, tau))
-        shared[self.part["mean"]] = sharing(scores, tau)
+        shared = np.full(len(self.expected), between_chain_inflation(scores**2, tau))
+        shared[self.part["mean"]] = between_chain_inflation(scores, tau)
         if self._is_short:  # Batches understate a variance by about τ over twice their length.
             shared *= 1 + min(tau / length, 1 / SHORT_BATCH_IN_TAU) / 2
         self._shared += length * len(batches) * shared
@@ -135,6 +139,17 @@ class RunningMoments:
             # Visits to a tail are too rare to time well. They cluster less than the squares do.
             tau[self.part[side]] = np.maximum(tau[self.part[side]], tau[self.part["square"]])
         return tau
+
+    @property
+    def longest_taus(self) -> Array:
+        """Of any mean, and of any square."""
+        return np.array([self.tau[self.part[kind]].max() for kind in ("mean", "square")])
+
+    @property
+    def taus_for_planning(self) -> Array:
+        """Until there are many batches, the first run's own estimates are the better."""
+        is_long = self.batches >= MANY_BATCHES
+        return self.longest_taus if is_long else self.hidden * self._first_taus
 
     @property
     def error(self) -> Array:
@@ -191,9 +206,7 @@ def _batches(series: Array, tau: float, is_short: bool = False) -> Array:
     chains, draws, columns = series.shape
     wanted = np.clip(chains * draws / (BATCH_IN_TAU * max(tau, 1)), FEWEST_BATCHES, MOST_BATCHES)
     if is_short:
-        wanted = max(
-            wanted, min(chains * draws / (SHORT_BATCH_IN_TAU * max(tau, 1)), ENOUGH_BATCHES)
-        )
+        wanted = max(wanted, min(chains * draws / (SHORT_BATCH_IN_TAU * max(tau, 1)), MANY_BATCHES))
     each = int(np.ceil(wanted / chains))
     if is_short:  # Of the numbers of batches that are about as good, one that wastes fewest draws.
         each = min(range(each, int(0.75 * each), -1), key=lambda count: draws % count)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayestwin.comparisons.backends.protocol import Density, Values
-from bayestwin.comparisons.checks import Check, Finding
+from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.claims.parsing import Variables
 from bayestwin.comparisons.draws import dependence, reading
@@ -18,6 +18,7 @@ from bayestwin.comparisons.draws.identities import recomputed
 from bayestwin.comparisons.draws.sampler import NoSampler, Sampler
 from bayestwin.comparisons.draws.sequential import continued
 from bayestwin.comparisons.draws.whitened import MomentTest
+from bayestwin.comparisons.findings.health import TimeUp
 from bayestwin.comparisons.settings import DRAWS_SHARE, Settings
 
 # Deterministics up to this size are recorded even if unclaimed, to be plotted or claimed later.
@@ -166,4 +167,4 @@ def _matched(given: Draws, density: Density, claimed: Sequence[str]) -> Draws:
 
 
 def _out_of_time(settings: Settings) -> Check:
-    return Check.of("health", "doubt", Finding("time.up", seconds=settings.max_seconds))
+    return Check.of("health", "doubt", TimeUp(settings.max_seconds))

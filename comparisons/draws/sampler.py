@@ -16,6 +16,14 @@ from bayestwin.comparisons.derivation.refusals import NoExactRoute
 from bayestwin.comparisons.draws import walkers
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.health import is_sound
+from bayestwin.comparisons.findings.draws import (
+    NoSamplerRan,
+    PointMassInTheWay,
+    SettledAndDiscrete,
+    SettledWishart,
+    TooLargeToSample,
+)
+from bayestwin.comparisons.findings.health import PassedOver, SamplerChosen
 
 PILOT, LAST_RESORT = 1000, "pymc"
 # With more numbers than this, a pilot alone would fill gigabytes.
@@ -51,8 +59,7 @@ class Sampler:
         self._simulated, self._may_derive = density.structure.simulable, may_derive
         self._sampled = density.structure.without(self._simulated)
         self.deadline, self._seconds, self._careful = np.inf, seconds, False
-        # Each method that was tried first, with its error, or with None if it was unhealthy.
-        self._passed_over: list[tuple[str, str | None]] = []
+        self._passed_over: list[PassedOver] = []
         self.method, chains = self._choose(count)
         self.pilot = self._draws(chains)
 
@@ -63,8 +70,8 @@ class Sampler:
     @property
     def check(self) -> Check:
         """Says which sampler ran, and which were passed over."""
-        others = [each for each in self._passed_over if each[0] != self.method.title]
-        finding = Finding("sampler.chosen", title=self.method.title, passed_over=others)
+        others = [each for each in self._passed_over if each.title != self.method.title]
+        finding = SamplerChosen(self.method.title, others)
         return Check.of("health", "pass", finding, float(len(others)))
 
     def _choose(self, count: int) -> tuple[Method, Chains]:
@@ -77,7 +84,7 @@ class Sampler:
                 if self._careful and method.interruptible:
                     chains = self._run(method, count)
             except RuntimeError as error:
-                self._passed_over.append((method.title, str(error)))
+                self._passed_over.append(PassedOver(method.title, str(error)))
                 continue
             except TimeoutError:
                 if not unsound:
@@ -86,9 +93,9 @@ class Sampler:
             if not self._sampled or is_sound(Draws({"position": chains.positions}, chains.stats)):
                 return method, chains
             unsound.append((method, chains, self._careful))
-            self._passed_over.append((method.title, None))
+            self._passed_over.append(PassedOver(method.title))
         if not unsound:
-            raise NoSampler(Finding("draws.no_sampler", passed_over=self._passed_over))
+            raise NoSampler(NoSamplerRan(self._passed_over))
         method, chains, self._careful = unsound[0]
         return method, chains
 
@@ -100,9 +107,9 @@ class Sampler:
             )
             return
         if names := density.structure.point_masses:
-            raise NoSampler(Finding("draws.point_mass", names=names))
+            raise NoSampler(PointMassInTheWay(names))
         if len(density.start) > MOST_SAMPLED:
-            raise NoSampler(Finding("draws.too_large", count=len(density.start), most=MOST_SAMPLED))
+            raise NoSampler(TooLargeToSample(len(density.start), MOST_SAMPLED))
         if nuts_obstacle(density) or not gradient_of(density):
             if self._may_derive:
                 yield from _exact_draws(density, self._rng)
@@ -118,7 +125,7 @@ class Sampler:
                         tried.add(method.title)
                         yield method
             except RuntimeError as error:
-                self._passed_over.append((kind, str(error)))
+                self._passed_over.append(PassedOver(kind, str(error)))
 
     def _run(self, method: Method, count: int) -> Chains:
         request = RunRequest(
@@ -144,9 +151,9 @@ def nuts_obstacle(density: Density) -> Finding | None:
     """Why NUTS is a last resort for this model, if it is."""
     structure = density.structure
     if set(density.integers) & set(density.free) - set(structure.simulable):
-        return Finding("draws.discrete")
+        return SettledAndDiscrete()
     if any(structure.family(name) == "Wishart" for name in density.free):
-        return Finding("draws.wishart")
+        return SettledWishart()
     return None
 
 

@@ -8,15 +8,13 @@ import numpy as np
 
 from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.draws.chains import Draws, join
-from bayestwin.comparisons.draws.resolution import MARGIN
+from bayestwin.comparisons.draws.planning import AHEAD, further_draws
 from bayestwin.comparisons.draws.sampler import PILOT, Sampler
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.settings import Settings
 
 # In numbers stored. Each draw also carries about this many of the sampler's own statistics.
 LARGEST_ROUND, MOST_KEPT, OVERHEAD = 8_000_000, 20_000_000, 20
-# Draws for a wrong claim will serve for its repair, whose own τ is not yet known.
-MARGIN_FOR_REPAIR = 1.8
 # Tested again as one run, the same draws give a resolution that differs by about this fraction.
 SLACK = 0.07
 
@@ -37,16 +35,16 @@ def continued(
         settings = _no_finer_than_default(settings)
     while not late:
         count, needed = test.tally.count, test.draws_needed(settings)
-        planned = (MARGIN_FOR_REPAIR if for_repair else MARGIN) * needed
-        # Far past the length needed, what is in the way is the claim's own error.
-        reached = test.reached(settings, SLACK)
-        if count > 0.95 * planned and (for_repair or reached or count > 2 * needed):
+        if for_repair:  # The draws will serve for the next claim.
+            more = further_draws(count, AHEAD * needed)
+        else:
+            more = further_draws(count, needed, test.reached(settings, SLACK))
+        if not more:
             break
-        # Each round pays for a warm-up, so none is small.
-        wanted = min(max(planned - count, count / 8), LARGEST_ROUND / width)
+        wanted = min(more, LARGEST_ROUND / width)
         if not sampler.method.interruptible:
             wanted = min(wanted, 0.8 * (sampler.deadline - time.monotonic()) * pace, 8 * count)
-        progress(f"sampling, {count:,} of about {max(planned, count):,.0f} draws")
+        progress(f"sampling, {count:,} of about {count + more:,} draws")
         length, began = max(int(wanted / CHAINS), PILOT), time.monotonic()
         try:
             draws = sampler(length)

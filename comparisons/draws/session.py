@@ -1,6 +1,6 @@
 """What a case's further checks may use once its model is compiled and sampled."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +30,6 @@ class Session:
     false_alarm_rate: float
     density: Density
     sampler: str
-    worded: Callable[[Check], Check]
 
     def pooled(self, name: str) -> Array:
         """A variable's draws, with the chains joined. A Deterministic of more than 256 numbers
@@ -52,7 +51,7 @@ class Session:
         self, claim: Any, log_evidence: float | None, data: Data = None
     ) -> list[Check]:
         survey = Survey(with_data(self.density, data), self.rng, effort=REPEATED_EFFORT)
-        return list(map(self.worded, checks_of(survey, claim, log_evidence)))
+        return checks_of(survey, claim, log_evidence)
 
     def bridge(self, draws: Draws, data: Data = None) -> Estimate:
         """The log evidence, estimated from draws."""

@@ -10,24 +10,25 @@ import numpy as np
 from scipy import special
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.checks import Check, Finding
+from bayestwin.comparisons.backends.sampling import CHAINS
+from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.draws.moments import RunningMoments, mixing_times
-from bayestwin.comparisons.draws.resolution import (
-    MARGIN,
+from bayestwin.comparisons.draws.planning import (
     OVER_ERROR,
-    Resolution,
     bonferroni_limit,
     draws_for,
+    further_draws,
     relative_variance,
     sure_to_show,
     with_allowance,
 )
+from bayestwin.comparisons.findings.draws import Moment
+from bayestwin.comparisons.findings.equivalence import TwoLengths, TwoSetsOfDraws
+from bayestwin.comparisons.resolution import Resolution
 from bayestwin.comparisons.settings import Settings
 
 # Numbers that agree to this fraction of their size are tied, as 0.1 × 3 and 0.3 are.
 TIED = 1e-12
-# The plan is revised at most so many times after the length that it first asked for.
-MOST_REVISIONS = 3
 
 
 class TwoSamples:
@@ -57,22 +58,21 @@ class TwoSamples:
     def rounds(
         self, settings: Settings, is_hopeful: bool, longest: int, shortest: int
     ) -> Iterator[tuple[int, int]]:
-        """Which set needs how many more draws in each of four chains. Each set may have half of
+        """Which set needs how many more draws in each chain. Each set may have half of
         the variance that the resolution allows. Unless more draws are hopeful, each gets few."""
-        limit = self._limit(np.inf)
-        planned = [
-            MARGIN * draws_for(settings, 2 * taus, limit, self._error) for taus in self._taus
-        ]
-        for _ in range(1 + MOST_REVISIONS):
-            while behind := [i for i in (0, 1) if self.tallies[i].count < 0.95 * planned[i]]:
-                for i in behind:
-                    wanted = (planned[i] - self.tallies[i].count) / 4 * is_hopeful
-                    yield i, int(np.clip(wanted, shortest, max(longest, shortest)))
-                if not is_hopeful:
-                    return
-            if (shortfall := self.resolution.shortfall(settings)) <= 1:
+        while any(wanted := [self._further_draws(which, settings) for which in (0, 1)]):
+            for which in np.flatnonzero(wanted).tolist():
+                length = wanted[which] / CHAINS * is_hopeful
+                yield which, int(np.clip(length, shortest, max(longest, shortest)))
+            if not is_hopeful:
                 return
-            planned = [MARGIN * min(shortfall, 2) ** 2 * tally.count for tally in self.tallies]
+
+    def _further_draws(self, which: int, settings: Settings) -> int:
+        tally = self.tallies[which]
+        taus = tally.taus_for_planning if tally.count else self._taus[which]
+        needed = draws_for(settings, 2 * taus, self._limit(np.inf), self._error)
+        is_reached = self.has_both and self.resolution.shortfall(settings) <= 1
+        return further_draws(tally.count, needed, is_reached)
 
     @property
     def resolution(self) -> Resolution:
@@ -88,8 +88,8 @@ class TwoSamples:
     def limit(self) -> float:
         return self._limit(min(tally.batches for tally in self.tallies) - 1)
 
-    def checks(self, settings: Settings) -> list[Check]:
-        """The worst statistic, and whether the resolution was reached."""
+    def checks(self, settings: Settings, methods: Sequence[str]) -> list[Check]:
+        """The worst statistic, and whether the resolution was reached. `methods` made the draws."""
         first, second = self.tallies
         gaps = second.observed - first.observed
         sizes = np.maximum(np.abs(gaps) - OVER_ERROR * self._error, 0) / self._errors
@@ -98,20 +98,12 @@ class TwoSamples:
         index = int(means.argmax() if means.max() > self.limit else sizes.argmax())
         kind, place = next((k, index - p.start) for k, p in first.part.items() if index < p.stop)
         columns = [side[place] for side in first.pairs] if kind == "product" else [place]
-        worst = Finding(
-            "posteriors.worst",
-            statistic=kind,
-            labels=[self.labels[i] for i in columns],
-            higher="second" if gaps[index] > 0 else "first",
-            tests=len(sizes),
+        moment = Moment(kind, [self.labels[i] for i in columns])
+        worst = TwoSetsOfDraws(
+            moment, "second" if gaps[index] > 0 else "first", len(sizes), methods
         )
         size, is_fine = float(sizes[index]), self.resolution.shortfall(settings) <= 1
-        length = Finding(
-            "resolution.two_samples",
-            counts=[tally.count for tally in self.tallies],
-            resolution=self.resolution,
-            asked=settings,
-        )
+        length = TwoLengths(first.count, self.resolution, settings, second.count)
         return [
             Check.of(
                 "draws",

@@ -1,40 +1,55 @@
 """The sampling check: whitened by a correct claim, the draws are standard normal."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import stats
 from scipy.linalg import block_diag
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.checks import Cause, Check, Finding, Status
+from bayestwin.comparisons.checks import Cause, Check, Status
 from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.claims.protocol import rounding
 from bayestwin.comparisons.draws.chains import Draws
-from bayestwin.comparisons.draws.moments import RunningMoments, mixing_times
-from bayestwin.comparisons.draws.resolution import (
-    MARGIN,
+from bayestwin.comparisons.draws.moments import MANY_BATCHES, RunningMoments
+from bayestwin.comparisons.draws.planning import (
     OVER_ERROR,
-    Resolution,
     bonferroni_limit,
     draws_for,
+    further_draws,
     relative_variance,
     sure_to_show,
     with_allowance,
 )
+from bayestwin.comparisons.findings.draws import (
+    ClaimTooRough,
+    Covariance,
+    LongEnough,
+    Means,
+    Moment,
+    OfLength,
+    OfRange,
+    OutsideRange,
+    PooledVariance,
+    RoundedOutside,
+    Tails,
+    TooFew,
+    TooRounded,
+    TooVariable,
+    WildDraws,
+    WorstMoment,
+)
+from bayestwin.comparisons.resolution import Resolution
 from bayestwin.comparisons.settings import Settings
 
 # A right claim puts one number in 10¹⁵ this many whitened sd out.
 WILD = 8.0
-# From this many batches, the running τ is better than that of the first run alone.
-MANY_BATCHES = 200
 # Each check, and the parts of the tally that it reads.
-FAMILIES = {
-    "means": ("mean",),
-    "covariance": ("square", "product"),
-    "pooled": ("pooled",),
-    "tails": ("low", "high", "middle"),
+FAMILIES: dict[type[WorstMoment], Sequence[str]] = {
+    Means: ("mean",),
+    Covariance: ("square", "product"),
+    PooledVariance: ("pooled",),
+    Tails: ("low", "high", "middle"),
 }
 
 
@@ -54,7 +69,6 @@ class MomentTest:
         self._own_error = max(entry.distribution.error for entry in entries)
         self._outside, self._wild = np.zeros((2, len(entries)), dtype=int)
         self._blur = 0.0
-        self._first_taus = np.ones(2)
 
     @property
     def entries(self) -> list[Entry]:
@@ -73,8 +87,6 @@ class MomentTest:
                 self._blur = max(self._blur, _blur(entry, entry.pack(points)[:200]))
         # The bound keeps fourth powers finite, however wrong the claim is.
         z = np.concatenate(parts, axis=-1).clip(-1e50, 1e50)
-        if not self.tally.count:
-            self._first_taus = np.array(mixing_times(z))
         self.tally.add(z)
 
     @property
@@ -85,8 +97,7 @@ class MomentTest:
     @property
     def effective_size(self) -> tuple[float, float]:
         """The smallest ESS of any mean, and of any variance."""
-        tau, part = self.tally.tau, self.tally.part
-        mean, square = (self.tally.count / tau[part[kind]].max() for kind in ("mean", "square"))
+        mean, square = self.tally.count / self.tally.longest_taus
         return mean, square
 
     @property
@@ -149,14 +160,10 @@ class MomentTest:
         variance, pooled = (of_variances(tally.part[kind]) for kind in ("square", "pooled"))
         return with_allowance(mean, variance, pooled, self._error)
 
-    def draws_needed(self, settings: Settings, taus: Array | None = None) -> int:
-        """The total that reaches the asked resolution. It depends on how well the draws mix, and
-        not on how well they agree with the claim. `taus` are for means and squares, if known."""
-        if taus is None:
-            many = self.tally.batches >= MANY_BATCHES
-            taus = self.tally.count / np.array(self.effective_size) if many else self._first_taus
+    def draws_needed(self, settings: Settings) -> float:
+        """The total that reaches the asked resolution."""
         limit = self._limit(max(self.tally.batches, MANY_BATCHES))
-        return int(draws_for(settings, taus, limit, self._error))
+        return draws_for(settings, self.tally.taus_for_planning, limit, self._error)
 
     def reached(self, settings: Settings, slack: float = 0.0) -> bool:
         return self.resolution.shortfall(settings) <= 1 - slack
@@ -170,23 +177,19 @@ class MomentTest:
         size, limit = np.abs(self.deviations), self.limit
         sound = np.asarray(confirmed)[self._owner]
         checks = []
-        for topic, kinds in FAMILIES.items():
+        for family, kinds in FAMILIES.items():
             indices = np.concatenate([np.arange(len(size))[self.tally.part[k]] for k in kinds])
             index = int(indices[size[indices].argmax()])
-            finding = Finding(f"{topic}.worst", count=len(indices), **self.statistic(index))
+            values = float(self.tally.observed[index]), float(self.tally.expected[index])
+            finding = family(len(indices), self.moment(index), *values)
             status: Status = "pass" if size[index] <= limit else "fail" if trusted else "doubt"
             cause: Cause = "sampler" if sound[self.coordinates(index)].all() else "unknown"
             checks.append(Check.of("draws", status, finding, float(size[index]), limit, cause))
         return [*checks, *self._range(confirmed, trusted or given), self._length(settings)]
 
-    def statistic(self, index: int) -> dict[str, Any]:
-        """Which statistic of the tally this is, and its two values."""
-        return {
-            "statistic": self._kind(index)[0],
-            "labels": [self.labels[i] for i in self.coordinates(index)[:2]],
-            "observed": float(self.tally.observed[index]),
-            "expected": float(self.tally.expected[index]),
-        }
+    def moment(self, index: int) -> Moment:
+        """Which statistic of the tally this is."""
+        return Moment(self._kind(index)[0], [self.labels[i] for i in self.coordinates(index)[:2]])
 
     def coordinates(self, index: int) -> list[int]:
         return self._involved(*self._kind(index))
@@ -201,13 +204,15 @@ class MomentTest:
             self.tested, self._outside, self._wild, confirmed, strict=True
         ):
             if outside or wild or not entry.distribution.has_density:
-                code = "range.wild" if wild and not outside else "range.outside"
+                is_wild = wild and not outside
+                finding: OfRange = (
+                    WildDraws(entry.title, WILD) if is_wild else OutsideRange(entry.title)
+                )
                 status: Status = "pass" if not (outside or wild) else "fail"
                 if status == "fail" and not (outside or answerable):
                     status = "doubt"
                 elif outside and self._blur and not entry.distribution.has_density:
-                    status, code = "doubt", "range.rounded"
-                finding = Finding(code, entry=entry.title, sd=WILD)
+                    status, finding = "doubt", RoundedOutside(entry.title)
                 cause: Cause = "sampler" if sound else "unknown"
                 checks.append(
                     Check.of("draws", status, finding, float(outside or wild), 0.0, cause)
@@ -215,20 +220,19 @@ class MomentTest:
         return checks
 
     def _length(self, settings: Settings) -> Check:
-        count = self.tally.count
-        facts: dict[str, Any] = {"count": count, "resolution": self.resolution, "asked": settings}
+        count, resolution = self.tally.count, self.resolution
         if self.reached(settings):
-            return Check.of("draws", "pass", Finding("resolution.reached", **facts))
+            return Check.of("draws", "pass", LongEnough(count, resolution, settings))
         finest = min(settings.mean_resolution, settings.variance_resolution) / (2 * OVER_ERROR)
+        finding: OfLength
         if self._error - self._own_error > finest:
-            finding = Finding("resolution.rounded", rounding=self._blur, **facts)
+            finding = TooRounded(count, resolution, settings, self._blur)
         elif self._error > finest:
-            finding = Finding("resolution.claim_error", error=self._error, **facts)
-        elif count > 2 * (needed := self.draws_needed(settings)):
-            finding = Finding("resolution.too_variable", **facts)
+            finding = ClaimTooRough(count, resolution, settings, self._error)
+        elif more := further_draws(count, self.draws_needed(settings), is_reached=False):
+            finding = TooFew(count, resolution, settings, more)
         else:
-            more = max(MARGIN * needed - count, count / 5)
-            finding = Finding("resolution.too_few", more=more, **facts)
+            finding = TooVariable(count, resolution, settings)
         return Check.of("draws", "doubt", finding)
 
     def _involved(self, kind: str, index: int) -> list[int]:

@@ -11,7 +11,8 @@ from bayestwin.comparisons.density.whole_claim import DensityResult, compare_den
 from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.explain.constants import ModelConstants
 from bayestwin.comparisons.explain.mismatch import Mismatch
-from bayestwin.comparisons.explain.suspect import Suspect
+from bayestwin.comparisons.findings.density import BridgeEstimate, ExactEvidence, OfBridge
+from bayestwin.comparisons.findings.slips import Remark, Slip, Suspect
 
 HALF_LOG_2PI = np.log(2 * np.pi) / 2
 # An evidence that is off by less than this could be a Monte Carlo estimate.
@@ -25,14 +26,15 @@ def explain_evidence(
     survey: Survey | None,
     constants: ModelConstants,
     exact: Callable[[], Exact | None],
-) -> list[str | Suspect]:
-    true, claimed = check.facts["true"], check.facts["claimed"]
+) -> list[Remark]:
+    assert isinstance(check.finding, ExactEvidence | BridgeEstimate)
+    true, claimed = check.finding.true, check.finding.claimed
     estimate = (
         [IF_ESTIMATED]
         if abs(claimed - true) < NOISY and not (by_density.claimed and by_density.claimed.error)
         else []
     )
-    if check.topic == "bridge" or survey is None:
+    if check.topic is OfBridge or survey is None:
         return [
             f"The log evidence differs from its estimate by bridge sampling: {check.detail}.",
             *estimate,
@@ -43,12 +45,12 @@ def explain_evidence(
         f"({claimed:.8g}, against {true:.8g} in the model)"
     )
     if abs(claimed + true) <= allowed:
-        return [Suspect(f"{sentence}. It is the opposite of the model's", "is a sign wrong?")]
+        return [Suspect.of(f"{sentence}. It is the opposite of the model's", Slip.SIGN)]
     if (halves := round(gap / HALF_LOG_2PI)) and abs(gap - halves * HALF_LOG_2PI) <= min(
         allowed, 1e-4
     ):
-        question = "was a normalising constant dropped?"
-        return [Suspect(f"{sentence}. That is {abs(halves)} × ½ log 2π", question)]
+        slip = Slip.CONSTANT_DROPPED
+        return [Suspect.of(f"{sentence}. That is {abs(halves)} × ½ log 2π", slip)]
     if not by_density.comparisons and (derived := exact()) and derived.formulas:
         by_density = compare_density(survey, parse(derived, survey.variables))
     confirmed = [
@@ -57,10 +59,10 @@ def explain_evidence(
         if c.confirmed and not c.survey
     ]
     for title, term in (*_gaussian(survey, constants, true), *_conjugate(confirmed, survey, true)):
-        for times, slip in ((1, "was it dropped?"), (2, "is its sign wrong?")):
+        for times, slip in ((1, Slip.PART_DROPPED), (2, Slip.PART_SIGN)):
             if abs(gap + times * term) <= allowed:
                 which = f"{'twice ' * (times - 1)}{title} ({term:.4g})"
-                return [Suspect(f"{sentence}. That is {which}", slip)]
+                return [Suspect.of(f"{sentence}. That is {which}", slip)]
     return [f"{sentence}.", *estimate]
 
 

@@ -3,23 +3,23 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from bayestwin.comparisons.backends.capabilities import without_jitter
 from bayestwin.comparisons.backends.coordinates import starts_of
 from bayestwin.comparisons.backends.protocol import Density
-from bayestwin.comparisons.checks import Check, decide
-from bayestwin.comparisons.claims.functions import Unnormalised, setting
+from bayestwin.comparisons.checks import Check, decide, findings_in
+from bayestwin.comparisons.claims.functions import Unnormalised
 from bayestwin.comparisons.claims.kinds.gaussian import Normal
 from bayestwin.comparisons.claims.protocol import Claimed
 from bayestwin.comparisons.claims.recognising import kind_of
-from bayestwin.comparisons.density.one_entry import WIDEST
+from bayestwin.comparisons.density.difference import WIDEST
 from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.density.whole_claim import DensityResult
 from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.draws.obtain import SamplerRun
-from bayestwin.comparisons.draws.whitened import FAMILIES
 from bayestwin.comparisons.explain.constants import ModelConstants, read_constants
 from bayestwin.comparisons.explain.derived import LONGEST_FORMULA
 from bayestwin.comparisons.explain.differences import describe, of_distribution, of_draws, style_for
@@ -27,12 +27,22 @@ from bayestwin.comparisons.explain.evidence import explain_evidence
 from bayestwin.comparisons.explain.indices import in_stan_too
 from bayestwin.comparisons.explain.mismatch import Mismatch
 from bayestwin.comparisons.explain.naming import name_causes
-from bayestwin.comparisons.explain.sentences import worded
-from bayestwin.comparisons.explain.suspect import Suspect
+from bayestwin.comparisons.explain.repairs import Repair, tested_causes
+from bayestwin.comparisons.findings.density import OtherSupport
+from bayestwin.comparisons.findings.draws import (
+    AgainstModel,
+    JointDistribution,
+    Means,
+    OfRange,
+    Recomputed,
+    SecondRun,
+    WorstMoment,
+)
+from bayestwin.comparisons.findings.slips import Remark, Slip, Suspect
+from bayestwin.comparisons.words import setting, uncapitalised
 
 # A tolerance that is suggested is this many times the difference, which varies with the points.
 ROOM = 3
-Remark = str | Suspect
 
 
 @np.errstate(all="ignore")
@@ -50,9 +60,9 @@ def explain(
     hints: list[Remark] = list(_oddities(survey.density)) if survey else []
     if decide(checks)[0] != "disagree":
         return hints
-    failed = [worded(check) for check in checks if check.status == "fail"]
+    failed = [check for check in checks if check.status == "fail"]
     # Draws that are not the model's say nothing about the formula.
-    foreign = [c.sentence for c in failed if c.topic in ("identities", "recomputed")]
+    foreign = [c.sentence for c in failed if c.topic in (AgainstModel, Recomputed)]
     astray = run.test.failing if run.test and any(c.kind == "draws" for c in failed) else []
     constants = read_constants(survey.density) if survey else ModelConstants()
     described: list[Remark] = []
@@ -74,36 +84,34 @@ def explain(
             with_draws = Mismatch(comparison, survey, constants, run.draws)
             described += _against_draws(with_draws, blameless, owner)
     if not by_density.mismatched:
-        whole = [c.sentence for c in failed if c.topic in ("range", "joint", "confirmation")]
-        rest = [c.sentence for c in failed if c.topic in FAMILIES and not described]
+        whole = [c.sentence for c in failed if c.topic in (OfRange, JointDistribution, SecondRun)]
+        rest = [c.sentence for c in failed if c.topic is WorstMoment and not described]
         described += [*rest, *whole, *foreign, *_side_effects(failed)]
     for check in failed:
         if check.kind == "evidence":
             described += explain_evidence(check, by_density, survey, constants, exact)
     is_mismatch = survey and any(check.cause == "mismatch" for check in failed)
     changed = without_jitter(survey.density) if survey and is_mismatch else None
-    if changed and agrees_with(changed):
-        return [*hints, JITTER, *advice]
+    if changed and (named := tested_causes([Repair(JITTER, None, partial(agrees_with, changed))])):
+        return [*hints, *named, *advice]
     if survey and by_density.mismatched:
         if survey.density.term_names == survey.density.free:
             described.append("The model has no likelihood: no variable has observed=.")
         described += _right_answer(by_density, exact)
     if survey and survey.density.structure.language == "stan":
         described = [in_stan_too(remark, survey.density.shapes) for remark in described]
-    return list(dict.fromkeys([*hints, *described, *advice]))
+    return list({str(remark): remark for remark in (*hints, *described, *advice)}.values())
 
 
-JITTER = Suspect(
+JITTER = Suspect.of(
     "Your formula is right for the model without the jitter of 1e-6 that PyMC adds to a Gaussian "
     "process's covariance",
-    "was that jitter meant? Pass jitter=0 to the process's prior, marginal_likelihood and "
-    "conditional, or add it to your formula.",
+    Slip.JITTER,
 )
 
 
 def _side_effects(failed: Sequence[Check]) -> Iterator[str]:
-    topics = {check.topic for check in failed}
-    if "means" in topics and topics & {"covariance", "pooled", "tails"}:
+    if findings_in(failed, Means) and len(findings_in(failed, WorstMoment)) > 1:
         yield (
             "Spreads and tails are checked about the claimed mean, so a wrong mean can fail those "
             "checks too."
@@ -146,15 +154,13 @@ def _mismatch(mismatch: Mismatch, named: Sequence[Suspect], owner: str) -> list[
             described = describe(entry.title, entry.labels, *sides, style)
         elif mismatch.draws:
             described = _against_draws(mismatch, False, owner)
-    if check.code == "density.support":
-        described.insert(
-            0, f"The supports differ: {worded(check.with_facts(setting=None)).detail}."
-        )
+    if isinstance(check.finding, OtherSupport):
+        described.insert(0, f"The supports differ: {check.finding.at_one_setting(check)}.")
     remarks: list[Remark] = [*named, *described] or [_unseen(mismatch)]
     if comparison.setting:
         first, where = remarks[0], setting(comparison.setting)
         text = first.observation if isinstance(first, Suspect) else first
-        text = f"The conditional {entry.title} is wrong. At {where}: {text[0].lower()}{text[1:]}"
+        text = f"The conditional {entry.title} is wrong. At {where}: {uncapitalised(text)}"
         remarks[0] = replace(first, observation=text) if isinstance(first, Suspect) else text
         if (fit := mismatch.family) and fit.family and mismatch.has_whole_support:
             remarks.append(f"There, the model has {entry.title} ~ {fit.family.text(*fit.values)}.")
@@ -186,17 +192,17 @@ def _against_draws(mismatch: Mismatch, blameless: bool, owner: str) -> list[str]
 def _unseen(mismatch: Mismatch) -> str:
     """Size a mismatch that the moments do not show. To first order, the slope of log p − log q
     along a whitened coordinate is the shift of its mean."""
-    entry, probes, gap = mismatch.entry, mismatch.comparison.probes, mismatch.comparison.check.value
+    entry, tested, gap = mismatch.entry, mismatch.tested, mismatch.comparison.check.value
     size = (
         f"The two log densities of {entry.title} differ by up to {gap:.2g} after removing a "
         "constant, relative to their fall from a typical point"
     )
-    if probes and (gap or 0) < WIDEST and entry.whitened_labels and not probes.claimed.discrete:
-        rows = probes.usable & (probes.depth < 3 + probes.values.shape[1])
-        z = probes.claimed.whitened(probes.values[rows])
+    if tested and (gap or 0) < WIDEST and entry.whitened_labels and not mismatch.claimed.discrete:
+        rows = tested.usable & (tested.depth < 3 + tested.rows.shape[1])
+        z = mismatch.claimed.whitened(tested.rows[rows])
         if len(z) > 4 * z.shape[1] + 4:
             design = np.hstack([z, z**2, np.ones((len(z), 1))])
-            slopes = np.linalg.lstsq(design, (probes.claim - probes.model)[rows])[0]
+            slopes = np.linalg.lstsq(design, -tested.ratio[rows])[0]
             shift, stretch = slopes[: z.shape[1]], 2 * slopes[z.shape[1] : -1]
             i = np.abs(shift).argmax()
             return (
@@ -204,17 +210,17 @@ def _unseen(mismatch: Mismatch) -> str:
                 f"{abs(shift[i]):.1g} sd too {'high' if shift[i] > 0 else 'low'}, and no variance "
                 f"is off by much more than a fraction {np.abs(stretch).max():.1g}."
             )
-    if probes and probes.usable.any():
+    if tested and tested.usable.any():
         excess = np.where(
-            probes.usable & (probes.depth < 10 + probes.values.shape[1]),
-            probes.claim - probes.model,
+            tested.usable & (tested.depth < 10 + tested.rows.shape[1]),
+            -tested.ratio,
             np.nan,
         )
         if np.isfinite(excess).sum() > 1:
-            high, low = (probes.values[f(excess)] for f in (np.nanargmax, np.nanargmin))
+            high, low = (tested.rows[f(excess)] for f in (np.nanargmax, np.nanargmin))
             i = int(
                 np.nanargmax(
-                    np.abs(high - low) / (probes.values[np.isfinite(excess)].std(axis=0) + 1e-300)
+                    np.abs(high - low) / (tested.rows[np.isfinite(excess)].std(axis=0) + 1e-300)
                 )
             )
             by = np.nanmax(excess) - np.nanmin(excess)

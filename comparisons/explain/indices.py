@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
-from bayestwin.comparisons.explain.suspect import Suspect
+from bayestwin.comparisons.findings.slips import Remark, Suspect
 
 
 def with_stan_indices(text: str, variables: Collection[str]) -> str:
@@ -15,7 +15,7 @@ def with_stan_indices(text: str, variables: Collection[str]) -> str:
     return re.sub(r"\b(\w+)\[(\d+(?:, \d+)*)\]", both, text)
 
 
-def in_stan_too(remark: str | Suspect, variables: Collection[str]) -> str | Suspect:
+def in_stan_too(remark: Remark, variables: Collection[str]) -> Remark:
     if isinstance(remark, Suspect):
         return replace(remark, observation=with_stan_indices(remark.observation, variables))
     return with_stan_indices(remark, variables)

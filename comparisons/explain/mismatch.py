@@ -1,11 +1,11 @@
-"""A formula that differs from its model, and the two tests that a suspected cause must pass."""
+"""A formula that differs from its model, and the two ways to test a suspected cause."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import special
@@ -17,20 +17,28 @@ from bayestwin.comparisons.claims.kinds.scipy_frozen import Frozen
 from bayestwin.comparisons.claims.marginals import Listed
 from bayestwin.comparisons.claims.protocol import Claimed
 from bayestwin.comparisons.claims.recognising import kind_of
+from bayestwin.comparisons.density.choosing import evaluated
+from bayestwin.comparisons.density.difference import (
+    LEFT_BY_REPAIR,
+    TestPoints,
+    allowed_after_repair,
+)
 from bayestwin.comparisons.density.modes import Surface, newton_step, whitening
 from bayestwin.comparisons.density.one_entry import Comparison, moment_gap
-from bayestwin.comparisons.density.probes import probe
 from bayestwin.comparisons.density.quadratic import implied
 from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.derivation.against import OVER_ERROR
 from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.explain.constants import ModelConstants, read_constants
+from bayestwin.comparisons.explain.repairs import Repair
 from bayestwin.comparisons.explain.sufficient import FamilyFit, fit_family
+from bayestwin.comparisons.findings.slips import Suspect
 
-# The fraction of a difference that a repair may leave; the second is for a Gaussian typed with at
-# most DIGITS digits. Where draws decide, they must pass at LEVEL, having failed CLEARLY times over.
-EXACT, ROUNDED, DIGITS = 1e-5, 2e-2, 3
+# The fraction of a difference that a repair may leave in a Gaussian typed with at most DIGITS
+# digits. Where draws decide, they must pass at LEVEL, having failed CLEARLY times over.
+ROUNDED, DIGITS = 2e-2, 3
 LEVEL, CLEARLY = 1e-3, 3
 MOST_EXPANDED = 45
 # A fitted family is the model's if their log densities differ by less than this.
@@ -60,8 +68,13 @@ class Mismatch:
     @property
     def claimed(self) -> Claimed:
         """For a conditional, at the setting where it failed."""
-        probes = self.comparison.probes
-        return probes.claimed if probes else self.entry.distribution
+        model = self.comparison.model
+        return (model.entry if model else self.entry).distribution
+
+    @property
+    def tested(self) -> TestPoints | None:
+        """Where the two densities were compared, if they were."""
+        return self.comparison.difference.points if self.comparison.difference else None
 
     @property
     def density(self) -> Density:
@@ -77,23 +90,36 @@ class Mismatch:
             and all(float(f"{x:.{DIGITS}g}") == x for p in claimed.parameters.values() for x in p)
         )
 
-    @property
-    def allowed(self) -> float:
-        check = self.comparison.check
-        gap = min(check.value or 1, 1)
-        return min(
-            max((check.limit or 0) / 5, (ROUNDED if self.rounded else EXACT) * gap), gap / 10
-        )
+    def in_formula(self, suspect: Suspect, repaired: Claimed) -> Repair[Suspect]:
+        """The hypothesis that this is the formula without its slip."""
+        return Repair(suspect, suspect.slips, partial(self._is_right, repaired))
 
-    def removed_by(self, repaired: Claimed) -> bool:
-        """Whether this change to the formula makes it right."""
-        probes, exact = self.comparison.probes, self.comparison.exact
-        if probes and repaired.has_density:
-            return probes.against(repaired).gap <= self.allowed
+    def in_model(self, suspect: Suspect, added: Array) -> Repair[Suspect]:
+        """The hypothesis that the formula is the posterior of the model with this `added` to its
+        log density at `points`. If it is, undoing that slip makes it right."""
+        return Repair(suspect, suspect.slips, partial(self._is_reproduced_by, added))
+
+    def fits(self, log_q: Array) -> bool:
+        """Whether a formula with these values at the test points would be right."""
+        return bool(self.tested and self.tested.against(log_q).gap <= self._allowed)
+
+    @property
+    def _share(self) -> float:
+        return ROUNDED if self.rounded else LEFT_BY_REPAIR
+
+    @property
+    def _allowed(self) -> float:
+        check = self.comparison.check
+        return allowed_after_repair(check.value or 1, check.limit or 0, self._share)
+
+    def _is_right(self, repaired: Claimed) -> bool:
+        tested, exact = self.tested, self.comparison.exact
+        if tested and repaired.has_density:
+            return self.fits(repaired.log_density(tested.rows))
         if exact:
             gap = moment_gap(repaired, exact)
-            return gap is not None and gap <= self.allowed
-        if not (self._clearly_wrong and self._tested(repaired).p_value > LEVEL):
+            return gap is not None and gap <= self._allowed
+        if not (self._clearly_wrong and self._against_draws(repaired).p_value > LEVEL):
             return False
         # Draws leave room for a coincidence, which derived marginals do not.
         if (true := self.derived) is None or repaired.discrete:
@@ -111,16 +137,18 @@ class Mismatch:
             if not (entry.given or self.claimed.circular) and (exact := self.exact()):
                 each = [one for p in entry.parts for one in exact.marginals(p.name, p.indices)]
                 marginals = Listed(each, self.claimed.discrete)
-                marginals.error = max(marginals.error, 30 * exact.moment_error, EXACT)
+                marginals.error = max(
+                    marginals.error, OVER_ERROR * exact.moment_error, LEFT_BY_REPAIR
+                )
                 return marginals
         return None
 
     @cached_property
     def points(self) -> Values | None:
         """Where to evaluate a slip made in the model, if such slips can be tested."""
-        if probes := self.comparison.probes:
-            fits = len(probes.values) * len(self.density.start) <= 4 * MOST_HELD
-            return probes.points if fits and np.isfinite(probes.gap) else None
+        if (model := self.comparison.model) and (tested := self.tested):
+            fits = len(tested.rows) * len(self.density.start) <= 4 * MOST_HELD
+            return model.points(tested.rows) if fits and np.isfinite(tested.gap) else None
         if not self.comparison.exact or len(self.density.start) > MOST_EXPANDED:
             return None
         seen = []
@@ -132,42 +160,40 @@ class Mismatch:
         """Those of the model's terms that vary over `points`."""
         if self.points is None:
             return {}
-        probes = self.comparison.probes
-        terms = probes.terms if probes else self.density.terms(self.points)
-        rows = probes.usable if probes else slice(None)
+        terms = self._every_term if self.tested else self.density.terms(self.points)
+        rows = self.tested.usable if self.tested else slice(None)
         pairs = zip(self.density.term_names, terms.T, strict=False)
         return {name: column for name, column in pairs if np.ptp(column[rows]) > 0}
 
     @cached_property
     def family(self) -> FamilyFit | None:
         """The exponential family that the model's density of the entry belongs to, if any."""
-        probes = self.comparison.probes
-        if not probes or probes.claimed.discrete:
+        difference = self.comparison.difference
+        if not difference or self.claimed.discrete:
             return None
         own = np.isin([*self.density.term_names, ""], self.entry.names)
-        return fit_family(probes, probes.terms[:, own].sum(axis=1))
+        return fit_family(difference, self._every_term[:, own].sum(axis=1))
 
     @cached_property
     def has_whole_support(self) -> bool:
         """Whether the model allows all that its family does. A potential may have cut some away."""
-        probes, fit = self.comparison.probes, self.family
-        if not (probes and fit and fit.family and self.comparison.target and self.survey):
-            return not (probes and probes.unshared_support)
+        tested, model, fit = self.tested, self.comparison.model, self.family
+        if not (tested and model and fit and fit.family and self.survey):
+            return not (tested and tested.unshared.any())
         with suppress(ValueError):
             own = kind_of(fit.frozen).adapt(fit.frozen, (self.claimed.dimension,))
-            entry, rng = Entry(self.entry.parts, own), self.survey.rng
-            drawn = own.sample(self.survey.many, rng)
-            return (
-                probe(self.comparison.target, entry, probes.base, drawn, probes.values).gap
-                < SAME_FAMILY
-            )
+            drawn = own.sample(self.survey.many, self.survey.rng)
+            return evaluated(model, own, drawn, tested.rows).gap < SAME_FAMILY
         return False
 
-    def reproduced_by(self, excess: Array) -> bool:
-        """Whether the formula is the posterior of the model with this added to its log density at
-        `points`. If it is, undoing that slip makes it right."""
-        if probes := self.comparison.probes:
-            return probes.spread(probes.claim - probes.model - excess) <= self.allowed
+    @cached_property
+    def _every_term(self) -> Array:
+        assert self.comparison.model and self.tested
+        return self.comparison.model.every_term(self.tested.rows)
+
+    def _is_reproduced_by(self, excess: Array) -> bool:
+        if difference := self.comparison.difference:
+            return difference.is_removed(difference.points.ratio + excess, self._share)
         assert self.survey and self.survey.quadratic
         posterior = self.survey.quadratic
         slope, precision = self._expansion(lambda x: sum(self.terms.values()) + excess)
@@ -180,7 +206,7 @@ class Mismatch:
             lambda x: self.entry.pack(self.density.values(x, self.entry.names)),
         )
         gap = moment_gap(self.claimed, slipped) if slipped else None
-        return gap is not None and gap <= self.allowed
+        return gap is not None and gap <= self._allowed
 
     def _expansion(self, height: Callable[[Array], Array]) -> tuple[Array, Array]:
         assert self.survey and self.survey.quadratic
@@ -191,10 +217,10 @@ class Mismatch:
     def _clearly_wrong(self) -> bool:
         if not self.draws or self.entry.given or not self.entry.whitened_labels:
             return False
-        test = self._tested(self.claimed)
+        test = self._against_draws(self.claimed)
         return bool(np.abs(test.deviations).max() > CLEARLY * test.limit)
 
-    def _tested(self, claimed: Claimed) -> MomentTest:
+    def _against_draws(self, claimed: Claimed) -> MomentTest:
         assert self.draws
         test = MomentTest([Entry(self.entry.parts, claimed)], LEVEL)
         test.add(self.draws.thinned(max(40_000 // self.draws.shape[0], 1)))

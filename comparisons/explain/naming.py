@@ -1,27 +1,21 @@
-"""Suspected causes of a mismatch. A new kind of hint is one new file here.
+"""The tested causes of a mismatch between a formula and its model."""
 
-Each file defines `causes(mismatch)`, which yields a `Suspect` for each hypothesis that passed
-one of the mismatch's two tests, and `RANK`, its place among the files when several fit.
-"""
-
+from collections.abc import Iterator
 from dataclasses import replace
 
+from bayestwin.comparisons.explain.causes import weights
 from bayestwin.comparisons.explain.mismatch import Mismatch
-from bayestwin.comparisons.explain.suspect import Suspect
+from bayestwin.comparisons.explain.repairs import Repair, tested_causes
+from bayestwin.comparisons.findings.slips import Suspect
 from bayestwin.comparisons.plugins import modules_of
-
-MOST_NAMED = 3
 
 
 def name_causes(mismatch: Mismatch) -> list[Suspect]:
-    """Hypotheses that fit equally well cannot be told apart by these numbers, so each is given."""
-    modules = sorted(modules_of(f"{__package__}.causes").values(), key=lambda module: module.RANK)
-    for rounded in (False, True)[: 1 + mismatch.looks_rounded]:
-        tried = replace(mismatch, rounded=rounded)
-        by_slip: dict[str, Suspect] = {}
-        for suspect in (suspect for module in modules for suspect in module.causes(tried)):
-            by_slip.setdefault(suspect.question, suspect)
-        if by_slip:
-            known = [suspect for suspect in by_slip.values() if suspect.question]
-            return known[:MOST_NAMED] or list(by_slip.values())
-    return []
+    """Known slips come first, then a weight that none gives, and then slips in rounded numbers."""
+    rounded = _known(replace(mismatch, rounded=True)) if mismatch.looks_rounded else ()
+    return tested_causes(_known(mismatch), weights.fitted(mismatch), rounded)
+
+
+def _known(mismatch: Mismatch) -> Iterator[Repair[Suspect]]:
+    for module in sorted(modules_of(f"{__package__}.causes").values(), key=lambda own: own.RANK):
+        yield from module.repairs(mismatch)

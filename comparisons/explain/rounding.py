@@ -11,11 +11,13 @@ from math import isclose
 
 import numpy as np
 
-from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.checks import Check, findings_in
 from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.claims.kinds import scipy_frozen
 from bayestwin.comparisons.claims.parsing import Variables, parse
 from bayestwin.comparisons.derivation.exact import Exact
+from bayestwin.comparisons.findings.density import ExactEvidence, OfEntry
+from bayestwin.comparisons.words import listed
 
 # Significant digits or decimals. With only one, too many wrong answers would pass for rounded.
 DIGITS = range(2, 9)
@@ -29,13 +31,26 @@ MOST_NUMBERS = 30
 
 
 @dataclass(frozen=True)
+class Number:
+    """A `parameter` of the numbers in `labels`, in this `family`, or else the log evidence."""
+
+    parameter: str
+    labels: tuple[str, ...] = ()
+    family: str = ""
+
+    def __str__(self) -> str:
+        whose = f" of {listed(self.labels)}" if self.labels else ""
+        return f"the {self.parameter}{whose}" + (f" (`{self.family}`)" if self.family else "")
+
+
+@dataclass(frozen=True)
 class Rounded:
-    name: str
+    number: Number
     given: float
     true: float
 
     def __str__(self) -> str:
-        return f"{self.name} is {self.true:.9g}, given as {self.given:.9g}"
+        return f"{self.number} is {self.true:.9g}, given as {self.given:.9g}"
 
 
 def rounded_numbers(
@@ -43,48 +58,48 @@ def rounded_numbers(
 ) -> list[Rounded]:
     """The numbers that were rounded, or none if anything else is wrong as well."""
     failed = [check for check in checks if check.status == "fail" and check.cause == "mismatch"]
-    titles = {check.facts.get("entry") for check in failed if check.topic == "density"}
+    titles = {finding.entry for finding in findings_in(failed, OfEntry)}
     wrong = [entry for entry in entries if entry.title in titles]
-    pairs: list[tuple[str, float, float | None]] = [
-        ("the log evidence", check.facts.get("claimed", np.nan), check.facts.get("true"))
-        for check in failed
-        if check.topic != "density"
+    if any(not isinstance(check.finding, OfEntry | ExactEvidence) for check in failed):
+        return []
+    pairs: list[tuple[Number, float, float | None]] = [
+        (Number("log evidence"), each.claimed, each.true)
+        for each in findings_in(failed, ExactEvidence)
     ]
     if wrong:
         if not (exact and exact.formulas) or any(entry.given for entry in wrong):
             return []
         posterior = parse(exact, Variables(exact.density.shapes))
-        true = {name: value for entry in posterior for name, value in _numbers(entry)}
-        pairs += [(name, x, true.get(name)) for entry in wrong for name, x in _numbers(entry)]
+        true = {number: value for entry in posterior for number, value in _numbers(entry)}
+        pairs += [(number, x, true.get(number)) for entry in wrong for number, x in _numbers(entry)]
     rounded = []
-    for name, given, right in pairs:
+    for number, given, right in pairs:
         if right is None or not np.isfinite(given):
             return []
         if not isclose(given, right, rel_tol=DERIVED, abs_tol=ARITHMETIC):
-            if not _rounds_to(right, given, SCALE_POWERS if name.startswith("the scale") else (1,)):
+            if not _rounds_to(right, given, SCALE_POWERS if number.parameter == "scale" else (1,)):
                 return []
-            rounded.append(Rounded(name, given, right))
+            rounded.append(Rounded(number, given, right))
     return rounded
 
 
-def _numbers(entry: Entry) -> Iterator[tuple[str, float]]:
-    """Its parameters, each under a name that includes the family. One that cannot be read is
-    NaN."""
+def _numbers(entry: Entry) -> Iterator[tuple[Number, float]]:
+    """Its parameters. One that cannot be read is NaN."""
     claimed = entry.distribution
     if not claimed.normalised or claimed.dimension > MOST_NUMBERS:
-        yield entry.title, np.nan
+        yield Number("density", (entry.title,)), np.nan
         return
     for i, label in enumerate(entry.labels):
         if scipy_frozen.shape_of(marginal := claimed.marginal(i)) is None:
-            yield label, np.nan
+            yield Number("density", (label,)), np.nan
             continue
         frozen = scipy_frozen.adapt(marginal, ())
         for parameter, (value,) in frozen.parameters.items():
-            yield f"the {parameter} of {label} (`{frozen.family.name}`)", float(value)
+            yield Number(parameter, (label,), frozen.family.name), float(value)
     if claimed.joint:
         for (i, first), (j, second) in combinations(enumerate(entry.labels), 2):
-            pair = " and ".join(sorted([first, second]))
-            yield f"the covariance of {pair}", float(claimed.moments[1][i, j])
+            pair = tuple(sorted([first, second]))
+            yield Number("covariance", pair), float(claimed.moments[1][i, j])
 
 
 def _rounds_to(true: float, given: float, powers: Sequence[int]) -> bool:

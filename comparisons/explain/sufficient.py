@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.density.probes import Probes
+from bayestwin.comparisons.density.difference import Difference
 from bayestwin.comparisons.derivation.families import DIRICHLET, FAMILIES, NORMAL, Family, regress
 
 # Past this misfit, a log density is not of the family.
@@ -16,8 +16,8 @@ MISFIT = 1e-7
 
 @dataclass(frozen=True)
 class FamilyParameter:
-    """`slopes` on its `statistics` at the probes: of the model, the claim, and the prior alone.
-    Adding `offset` gives the parameter."""
+    """`slopes` on its `statistics` at the test points: of the model, the claim, and the prior
+    alone. Adding `offset` gives the parameter."""
 
     name: str
     statistics: Array
@@ -46,17 +46,19 @@ class FamilyFit:
         return self.family.frozen(*self.values) if self.family else None
 
 
-def fit_family(probes: Probes, prior: Array) -> FamilyFit | None:
-    """`prior` is the part of the model's log density at the probes that is the entry's prior."""
-    rows = np.isfinite(probes.model) & np.isfinite(prior) & (probes.depth < 1e3)
-    both = rows & np.isfinite(probes.claim)
-    for family, names, offsets, statistics in _candidates(probes.values.shape[1]):
-        blocks = statistics(probes.values)
+def fit_family(difference: Difference, prior: Array) -> FamilyFit | None:
+    """`prior` is the part of the model's log density at the test points that is the entry's
+    prior."""
+    points, allowed = difference.points, MISFIT + difference.round_off
+    rows = np.isfinite(points.log_p) & np.isfinite(prior) & (points.depth < 1e3)
+    both = rows & np.isfinite(points.log_q)
+    for family, names, offsets, statistics in _candidates(points.rows.shape[1]):
+        blocks = statistics(points.rows)
         design = np.hstack(blocks)
         used = np.isfinite(design).all(axis=1)
-        slopes, misfit = regress(design[rows & used], np.c_[probes.model, prior][rows & used])
-        if misfit < MISFIT + 100 * probes.noise and used.sum() > rows.sum() / 2:
-            own, misfit = regress(design[both & used], probes.claim[both & used, None])
+        slopes, misfit = regress(design[rows & used], np.c_[points.log_p, prior][rows & used])
+        if misfit < allowed and used.sum() > rows.sum() / 2:
+            own, misfit = regress(design[both & used], points.log_q[both & used, None])
             edges = np.cumsum([block.shape[1] for block in blocks])
             parts = np.split(np.c_[slopes[:, 0], own, slopes[:, 1]], edges)
             parameters = [
@@ -66,7 +68,7 @@ def fit_family(probes: Probes, prior: Array) -> FamilyFit | None:
             return FamilyFit(
                 parameters,
                 family,
-                misfit < MISFIT + 100 * probes.noise,
+                misfit < allowed,
                 (slopes[-1, 1], slopes[-1, 0]),
             )
     return None

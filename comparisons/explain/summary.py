@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
-from bayestwin.comparisons.checks import Check, decide
-from bayestwin.comparisons.explain.sentences import rounded_up
+from bayestwin.comparisons.checks import Check, decide, findings_in
+from bayestwin.comparisons.findings.density import OfEntry, OfEvidence, WasDerived
+from bayestwin.comparisons.findings.draws import Identities, NoReference, OfLength
+from bayestwin.comparisons.words import listed, percent, rounded_up
 
 # Below this share, draws of a claim that lay too near a bound to be tested are not worth a mention.
 UNTESTED = 0.01
@@ -53,34 +55,32 @@ def of_checks(checks: Sequence[Check], is_derived: bool = False, given: bool = F
 
 def _without_reference(checks: Sequence[Check]) -> str:
     """What the model's own identities showed, if nothing else could test the draws."""
-    by_code = {check.code: check for check in checks}
-    tested = by_code.get("identities.worst")
-    if "moments.no_reference" not in by_code or not tested or tested.status != "pass":
+    passed = findings_in(checks, Identities, "pass")
+    if not passed or all(check.topic is not NoReference for check in checks):
         return ""
-    facts, kinds = tested.facts, [f"{kind}s" for kind in tested.facts["kinds"]]
-    listed = " and ".join(filter(None, [", ".join(kinds[:-1]), kinds[-1]]))
+    tested, kinds = passed[0], listed([f"{kind}s" for kind in passed[0].kinds])
     text = (
         "There is no reference to compare the draws with. They passed the model's own identities "
-        f"for the {listed} of {facts['numbers']:,} of its {facts['size']:,} numbers"
+        f"for the {kinds} of {tested.numbers:,} of its {tested.size:,} numbers"
     )
-    if facts["shift"]:
-        text += f", which would have shown a mean shifted by about {facts['shift']:.2g} sd"
+    if tested.shift:
+        text += f", which would have shown a mean shifted by about {tested.shift:.2g} sd"
     return f"{text}. Those tests are local, and cannot show a missed mode or a wrong tail."
 
 
 def _agreement(checks: Sequence[Check], claim: str, given: bool) -> str:
     passed = [check for check in checks if check.status == "pass"]
-    by_density = _by_density([c for c in checks if c.topic == "density"])
+    by_density = _by_density([c for c in checks if c.topic is OfEntry])
     sentences = [by_density] if by_density else []
-    if reached := [check for check in passed if check.topic == "resolution"]:
-        resolution = max((c.facts["resolution"] for c in reached), key=lambda each: each.variance)
+    if reached := findings_in(passed, OfLength):
+        resolution = max((each.resolution for each in reached), key=lambda each: each.variance)
         opening = (
             "The draws agree, and rule"
             if by_density
             else f"The draws agree with the {claim}, and rule"
         )
         sentences.insert(0 if given else len(sentences), f"{opening} out {resolution}.")
-    if limits := [check.limit or 0 for check in passed if check.topic == "evidence"]:
+    if limits := [check.limit or 0 for check in passed if check.topic is OfEvidence]:
         sentences.append(f"The log evidence is right to within {max(limits):.0e}.")
     return " ".join(sentences) or "Every check passed."
 
@@ -89,25 +89,23 @@ def _by_density(checks: Sequence[Check]) -> str:
     """What the density checks showed, if they settled every entry."""
     if not checks or any(check.status != "pass" for check in checks):
         return ""
-    if checks[0].code == "density.derived":
-        return (
-            f"The posterior was derived from the model, to within {checks[0].facts['error']:.0e} "
-            "sd."
-        )
+    findings = findings_in(checks, OfEntry)
+    if isinstance(first := findings[0], WasDerived):
+        return f"The posterior was derived from the model, to within {first.error:.0e} sd."
     text = (
         "The formula matches the model's log density to within "
         f"{max(c.limit or 0 for c in checks):.0e}"
     )
-    if settings := [c.facts["settings"] for c in checks if c.facts.get("settings")]:
+    if settings := [each.settings for each in findings if each.settings]:
         some = "at least " * (len(settings) > 1)
         return f"{text}, at {some}{min(settings):,} values of what it is conditional on."
-    masses = [check.facts.get("mass", 0.0) for check in checks]
-    if None in masses or not any(masses):
+    masses = [each.mass for each in findings if each.mass is not None]
+    if len(masses) < len(findings) or not any(masses):
         return f"{text}."
     text += (
         " at every point tested. Any region where it is wrong holds under "
-        f"{rounded_up(max(masses))} of its probability"
+        f"{percent(rounded_up(max(masses)))} of its probability"
     )
-    if (untested := max(check.facts.get("untested", 0) for check in checks)) > UNTESTED:
+    if (untested := max(each.untested for each in findings)) > UNTESTED:
         return f"{text}, apart from {untested:.0%} that lies too near a bound to be tested."
     return f"{text}."

@@ -13,6 +13,7 @@ from bayestwin.comparisons.exhibits import Exhibit, Note, Panel, Picture, Series
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.samplers.about import TARGETS
+from bayestwin.comparisons.words import listed
 
 # A true error that is surely this many times the claimed one is pointed out.
 OVERCLAIMED = 1.5
@@ -195,11 +196,11 @@ def _winner(
         return f"{best.sampler} is {title}: it has {merit}, and no other's 95% interval overlaps."
     text = (
         f"{best.sampler} has {merit}, but its 95% interval overlaps "
-        f"{'those' if close[1:] else 'that'} of {_listed(close)}, so these runs do not show which "
+        f"{'those' if close[1:] else 'that'} of {_names(close)}, so these runs do not show which "
         f"is {title}."
     )
     beaten = [each for each in others if each not in close]
-    return f"{text} It does beat {_listed(beaten)}." if beaten else text
+    return f"{text} It does beat {_names(beaten)}." if beaten else text
 
 
 def _ranking(standings: Sequence[Standing], samplers: Sequence[str], targets: int) -> Table:
@@ -285,9 +286,8 @@ def _curve(scores: Sequence[Score], cost: str, index: int) -> Series:
     return Series(x, y, low, high, claimed, index, scores[0].sampler)
 
 
-def _listed(standings: Sequence[Standing]) -> str:
-    names = [each.sampler for each in standings]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def _names(standings: Sequence[Standing]) -> str:
+    return listed([each.sampler for each in standings])
 
 
 def _shown(number: float) -> str:

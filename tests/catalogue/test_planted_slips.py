@@ -43,7 +43,6 @@ from bayestwin.comparisons.density import density_checks
 from bayestwin.comparisons.draws import reading
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.engine import run_case
-from bayestwin.comparisons.explain.sentences import worded
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import EXTRAS_SHARE, QUICK, Settings
 from bayestwin.fitting import degree, gp_integrated, gp_request
@@ -258,9 +257,7 @@ def test_a_slip_fails_the_further_check_that_covers_it(catalogue_run, plant, sli
     name, check_name, *change = slip
     draws, rng = draws_of(name, catalogue_run), np.random.default_rng(0)
     with isolated():
-        session = Session(
-            draws, rng, FURTHER_RATE, density_of(honest(name).model), "nutpie", worded
-        )
+        session = Session(draws, rng, FURTHER_RATE, density_of(honest(name).model), "nutpie")
         plant(*change)
         checks = (extra for extra in build(name).extras(session) if isinstance(extra, Check))
         failed = next(check for check in checks if check.status == "fail")

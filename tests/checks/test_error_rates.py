@@ -71,7 +71,10 @@ def test_each_check_fails_on_its_own_kind_of_error(kind, size, name):
     values = autoregressive(np.random.default_rng(0), 0.0, 40_000)
     wrong = values * np.sqrt(1 + size) if kind == "all" else plant(PIECES[0], values, kind, size, 1)
     for run, status in ((values, "pass"), (wrong, "fail")):
-        found = {check.topic: check for check in checked(run).checks(Settings(), [True], True)}
+        found = {
+            check.code.partition(".")[0]: check
+            for check in checked(run).checks(Settings(), [True], True)
+        }
         assert (found[name].status, found[name].cause) == (status, "sampler")
 
 
@@ -115,7 +118,8 @@ def test_two_sets_of_draws_say_where_they_differ_and_which_is_higher(shift, fact
     test = TwoSamples(pilots, ["a", "b", "c"], 0.001, 0.0, rng)
     test.add(0, first)
     test.add(1, second)
-    check, _ = test.checks(Settings())
+    check, _ = test.checks(Settings(), ["a", "b"])
     assert check.status == status
     if worst:
-        assert [check.facts[key] for key in ("statistic", "higher", "labels")] == [*worst, ["b"]]
+        assert (check.finding.worst.kind, check.finding.higher) == worst
+        assert check.finding.worst.labels == ["b"]

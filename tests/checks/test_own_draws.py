@@ -8,12 +8,14 @@ from scipy import signal, stats
 import bayestwin as bt
 from bayestwin.cli.options import SamplerName, settings_from
 from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.checks import findings_in
 from bayestwin.comparisons.claims.parsing import Variables, parse
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.moments import RunningMoments
-from bayestwin.comparisons.draws.resolution import POWER
+from bayestwin.comparisons.draws.planning import POWER
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.engine import run_case
+from bayestwin.comparisons.findings.draws import Identities
 from bayestwin.comparisons.settings import Settings
 
 CLAIM = {"x": stats.norm(np.zeros(5))}
@@ -119,7 +121,7 @@ def test_with_no_reference_it_says_what_shift_would_have_shown(rng):
         pm.Potential("nothing", 0 * pm.Logistic("w", shape=40).sum())
     w = rng.logistic(size=(4, 1000, 40))
     result = bt.check(model, draws={"w": w})
-    (shift,) = (check.facts["shift"] for check in result.checks if check.topic == "identities")
+    (shift,) = (each.shift for each in findings_in(result.checks, Identities))
     assert result.verdict == "inconclusive"
     assert f"a mean shifted by about {shift:.2g} sd" in " ".join(str(result).split())
     w[..., 7] += shift * stats.logistic.std()

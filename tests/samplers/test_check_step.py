@@ -335,7 +335,7 @@ def test_a_variable_that_barely_moves_does_not_hide_behind_another():
         pm.Normal("other")
     result = coarse(model, sweep)
     assert codes(result) == ["step.barely_moves"]
-    assert result.checks[-1].facts["sluggish"] == ["other"]
+    assert result.checks[-1].finding.sluggish == ["other"]
 
 
 def test_a_flip_that_undoes_itself_in_two_calls_is_not_passed_over():

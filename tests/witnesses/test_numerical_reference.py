@@ -11,7 +11,7 @@ from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.density.modes import Surface
 from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation.exact import PATIENT, Exact, quickly
-from bayestwin.comparisons.derivation.numerical import conditioning, search, straightening
+from bayestwin.comparisons.derivation.numerical import conditioning, coverage, straightening
 from bayestwin.comparisons.derivation.numerical.proposal import Component, Proposal
 from bayestwin.comparisons.derivation.numerical.route import ReferenceRequest
 from generator import stars
@@ -131,12 +131,12 @@ def test_after_a_gaussian_block():
 
 @pytest.mark.slow
 def test_the_witness_finds_a_mode_that_the_first_search_missed(monkeypatch):
-    modes_from = search.modes_from
+    modes_from = coverage.modes_from
 
     def short_sighted(target, starts, known, work):
         return modes_from(target, starts, known, work)[: None if known else 1]
 
-    monkeypatch.setattr(search, "modes_from", short_sighted)
+    monkeypatch.setattr(coverage, "modes_from", short_sighted)
     with pm.Model() as model:
         pm.Normal("y", pm.math.abs(pm.Logistic("w", 0, 2, shape=4)[0]), 0.01, observed=3.0)
     rows = briefly(model).summary()

@@ -5,7 +5,8 @@ importance sampling (Owen, 1997). It is not exact, and states a bound on its err
     proposal.py    The mixture that points are drawn from, and adaptation.py its fitting.
     straightening.py  A change of variables that makes the posterior nearly normal.
     conditioning.py  Another, for the latent numbers of a hierarchical model.
-    search.py      Modes, and the mass that the proposal would miss.
+    route.py       The attempts, and how many points the integral gets.
+    coverage.py    Modes, and the mass that the proposal would miss.
     tally.py       Sums over scrambled Sobol points, and controls.py their control variates.
     posterior.py   Moments, quantiles and draws, with their errors.
 """

@@ -1,6 +1,5 @@
 """A posterior from a tally of weighted points, with a bound on the error of each of its numbers."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +8,13 @@ from scipy.interpolate import CubicSpline, PchipInterpolator
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backends.coordinates import bounds_of
+from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.claims.marginals import TABLE_ERROR, TabulatedMarginal
 from bayestwin.comparisons.derivation.marginals import QUANTILES, VAGUE, Quantiles
 from bayestwin.comparisons.derivation.mixture import LEAST, OVER_LOST
-from bayestwin.comparisons.derivation.numerical.search import Probe
+from bayestwin.comparisons.derivation.numerical.coverage import PoorlyCovered
 from bayestwin.comparisons.derivation.numerical.tally import SCRAMBLES, Tally
+from bayestwin.comparisons.derivation.routes import Posterior
 
 # The chance that any number is further off than its bound.
 RATE = 0.001
@@ -31,13 +32,15 @@ FEWEST_EDGES = 12
 MOST_PROPOSED = 100_000
 
 
-class NumericalPosterior:
-    """It reads as a `GridPosterior` does. It must not outlive a change to its tally."""
+class NumericalPosterior(Posterior):
+    """It must not outlive a change to its tally."""
 
-    def __init__(self, tally: Tally, probe: Probe) -> None:
+    is_numerical = True
+
+    def __init__(self, tally: Tally, poor: PoorlyCovered) -> None:
         self.tally, self.target = tally, tally.target
         self.collapsed, self.is_free = self.target.collapsed, self.target.is_free
-        self.names: Sequence[str] = self.target.names
+        self.density, self.names = self.target.density, self.target.names
         self.columns = self.target.columns
         # Bonferroni's bound, over the evidence and each column's mean, sd and quantiles.
         count = 1 + (2 + len(QUANTILES)) * len(self.is_free)
@@ -46,7 +49,7 @@ class NumericalPosterior:
         self._masses = tally.mass / self._mass
         # What scrambles cannot show: mass that all of them miss, and the block's misfit.
         floor = LEAST + OVER_LOST * tally.misfit.mean() / self._mass
-        self._unseen_mass, self._unseen = (floor + share for share in probe.unseen(tally.count))
+        self._unseen_mass, self._unseen = (floor + share for share in poor.unseen(tally.count))
         # Each column takes the estimator with the least error.
         each = np.array([self._estimated(x) for x in tally.moments()[: 1 + self._is_smooth]])
         best = np.nan_to_num(each[:, 2], nan=np.inf).argmin(axis=0)
@@ -54,11 +57,21 @@ class NumericalPosterior:
         self._curves: dict[int, tuple[Array, Array, Array]] = {}
 
     @property
-    def log_evidence(self) -> float:
+    def log_normaliser(self) -> float:
         return float(self.tally.log_unit + np.log(self._evidences.mean()))
 
+    @property
+    def description(self) -> str:
+        block, rest = (", ".join(names) for names in (self.collapsed.block, self.collapsed.rest))
+        integral = f"quasi-Monte Carlo over {rest} (a numerical reference)"
+        return f"closed form for {block} and {integral}" if block else integral
+
+    def moments(self, name: str) -> tuple[Array, Array]:
+        (mean, sd), columns = self._moments, self.columns[name]
+        return mean[columns], sd[columns]
+
     @cached_property
-    def moments(self) -> tuple[Array, Array]:
+    def _moments(self) -> tuple[Array, Array]:
         """Both are NaN where a Deterministic's did not settle."""
         mean, sd = (
             self._layout.centre + self._layout.scale * self._mean,
@@ -96,10 +109,10 @@ class NumericalPosterior:
 
     @property
     def cost_of_a_draw(self) -> float:
-        return float(np.exp(self._log_ceiling - self.log_evidence) * self.target.work)
+        return float(np.exp(self._log_ceiling - self.log_normaliser) * self.target.work)
 
-    def quantiles(self, column: int) -> Quantiles:
-        """One that is not known well enough is NaN."""
+    def quantiles(self, name: str, index: int) -> Quantiles:
+        column = self.columns[name][index]
         if column not in self._layout.edges or not self.settled[column]:
             return Quantiles(np.full(len(QUANTILES), np.nan), 0.0)
         values, errors = self._quantiles(column)
@@ -119,19 +132,19 @@ class NumericalPosterior:
             x, scores, bounds_of(self.target.density).get(name, (-np.inf, np.inf))
         )
         density = stats.norm.pdf(scores) * PchipInterpolator(x, scores)(x, 1)
-        moments = [own[column] for own in self.moments]
+        moments = [own[column] for own in self._moments]
         return TabulatedMarginal(x, density, moments, special.ndtr(scores), error)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Array:
-        """Positions: of the rest by rejection from the proposal, and of the block given those."""
+    def sample(self, count: int, rng: np.random.Generator) -> Values:
+        """Of the rest by rejection from the proposal, and of the block given those."""
         parts, total, ceiling = [], 0, self._log_ceiling
         while total < count:
-            size = int(1.1 * (count - total) * np.exp(ceiling - self.log_evidence)) + 16
+            size = int(1.1 * (count - total) * np.exp(ceiling - self.log_normaliser)) + 16
             points = self.tally.proposal.sample(min(size, MOST_PROPOSED), rng)
             log_weights = self.target.height(points) - self.tally.proposal.log_density(points)
             parts.append(points[log_weights > ceiling - rng.exponential(size=len(points))])
             total += len(parts[-1])
-        return self.target.completed(np.concatenate(parts)[:count], rng)
+        return self.density.values(self.target.completed(np.concatenate(parts)[:count], rng))
 
     @cached_property
     def _evidences(self) -> Array:

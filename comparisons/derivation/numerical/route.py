@@ -6,28 +6,31 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.coordinates import angle_mask, discrete_mask, interleaved
-from bayestwin.comparisons.claims.functions import setting
-from bayestwin.comparisons.density.particles import tempered
+from bayestwin.comparisons.backends.coordinates import interleaved
+from bayestwin.comparisons.density.modes import Mode
 from bayestwin.comparisons.density.survey import FEWEST_OF_MANY
-from bayestwin.comparisons.derivation import rays, refusals
+from bayestwin.comparisons.derivation import refusals
 from bayestwin.comparisons.derivation.collapsed import Collapsed
-from bayestwin.comparisons.derivation.numerical import adaptation, search
+from bayestwin.comparisons.derivation.independent_search import SearchPoints
+from bayestwin.comparisons.derivation.numerical import adaptation, coverage
 from bayestwin.comparisons.derivation.numerical.adaptation import Weighted
+from bayestwin.comparisons.derivation.numerical.coverage import PoorlyCovered
 from bayestwin.comparisons.derivation.numerical.posterior import WORST, NumericalPosterior
-from bayestwin.comparisons.derivation.numerical.search import Probe
+from bayestwin.comparisons.derivation.numerical.proposal import Component
 from bayestwin.comparisons.derivation.numerical.tally import Tally
 from bayestwin.comparisons.derivation.numerical.target import Target
-from bayestwin.comparisons.derivation.witness import Witness, call_witness
+from bayestwin.comparisons.derivation.routes import Posterior
 
-MOST_DIMENSIONS, MOST_ATTEMPTS = 32, 6
+MOST_DIMENSIONS = 32
+# Mass that is still missed after this many attempts is left in the tails, and goes into the error.
+TAIL_ATTEMPTS = 3
 # No integral is attempted if the work allows fewer points than this, and none uses more than MOST.
 FEWEST_POINTS, FIRST_POINTS, MOST_POINTS = 2**14, 2**16, 2**22
 # Points come in powers of 2, and the last doubling may overrun the work by this factor.
 OVERRUN = 1.1
 # A round of adaptation has this many points for each dimension or pair of modes, and all rounds
-# this share of the work. So has each set of climbs, and the search for somewhere to start.
-ROUND_POINTS, ADAPTING, CLIMBING, STARTING = 1500, 0.15, 0.01, 0.005
+# this share of the work. So has each set of climbs.
+ROUND_POINTS, ADAPTING, CLIMBING = 1500, 0.15, 0.01
 # In sd. The points are doubled until the moments and the quantiles reach their AIMS. Once PATIENT
 # of the work is done, FAIR will do for both.
 AIMS, PATIENT, FAIR = (1e-4, 1e-3), 0.15, 0.0025
@@ -47,77 +50,88 @@ class ReferenceRequest:
     progress: Callable[[str], None] = lambda _: None
 
 
-def find_reference(
-    collapsed: Collapsed, work: float, request: ReferenceRequest
-) -> NumericalPosterior:
-    """Computes about `work` numbers at most for the integral itself. Raises NoExactRoute."""
-    survey, rng, progress = collapsed.survey, collapsed.survey.rng, request.progress
-    collapsed, witness = _with_confirmed_block(collapsed, work)
-    if names := rays.improper_along(
-        collapsed, rays.directions(collapsed, _far(collapsed, witness))
-    ):
-        raise refusals.improper(names)
-    target = Target(collapsed)
-    progress("deriving: compiling the density")
-    target.compile()
-    progress("deriving: looking for the posterior's mass")
-    particles = target.points(tempered(survey.density, survey.listed, STARTING * work, rng))
-    starts = interleaved([particles, target.points(survey.scattered)])
-    modes = search.modes_from(target, starts, [], CLIMBING * work)
-    normals = adaptation.at_modes(modes) if modes else [adaptation.around(particles)]
-    total = int(ADAPTING * work / target.work)
-    for attempt in range(MOST_ATTEMPTS):
-        count = min(ROUND_POINTS * max(target.dimension, len(modes) // 2, 6), total // 4)
-        counts = count, total // (1 + attempt)
-        pilot = adaptation.adapted(target, adaptation.mixed(normals), modes, counts, rng)
+class NumericalRoute:
+    """It computes about `work` numbers at most for the integral itself.
+
+    Its own search is by Newton's method from prior draws. The independent search's points are then
+    weighed against its proposal, which takes no climbing, so a fault in that cannot hide a mode.
+    """
+
+    _target: Target
+    _modes: list[Mode]
+    _normals: list[Component]
+
+    def __init__(self, collapsed: Collapsed, work: float, request: ReferenceRequest) -> None:
+        density = collapsed.density
+        if collapsed.dimension > MOST_DIMENSIONS:
+            raise refusals.too_many_dimensions(collapsed.rest, collapsed.dimension, MOST_DIMENSIONS)
+        if whole := [name for name in density.free if name in density.integers]:
+            raise refusals.discrete_beside_many(whole)
+        if collapsed.size and 100 * collapsed.trials * collapsed.work < work:
+            collapsed.recentre(collapsed.anchors[0], collapsed.anchors[: collapsed.trials])
+        if FEWEST_POINTS * collapsed.work > work:
+            raise refusals.too_many_nodes(collapsed.rest, collapsed.size, "an integral")
+        self._collapsed, self._work, self._request = collapsed, work, request
+        self._attempts = 0
+
+    def attempt(self, search: SearchPoints) -> Array:
+        if not self._attempts:
+            self._start()
+        self._attempts += 1
+        target, work, rng = self._target, self._work, self._collapsed.survey.rng
+        total = int(ADAPTING * work / target.work)
+        count = min(ROUND_POINTS * max(target.dimension, len(self._modes) // 2, 6), total // 4)
+        counts = count, total // self._attempts
+        pilot = adaptation.adapted(
+            target, adaptation.mixed(self._normals), self._modes, counts, rng
+        )
+        if pilot.efficiency < adaptation.LOST and not self._modes and self._attempts == 1:
+            # With no mode to start from, it never found the mass that the search did.
+            self._normals = [adaptation.around(target.points(search.particles))]
+            return search.particles
         if not pilot.efficiency:
-            raise refusals.imprecise(collapsed.rest, np.inf)
-        target = pilot.target
-        points = target.points(_affordable(target.work, witness))
-        heaviest, starts = search.suspects(pilot, points)
-        modes = search.modes_from(target, starts, modes, CLIMBING * work)
-        probe = search.probed(pilot, heaviest, count // 2, rng)
-        added = search.uncovered(pilot, modes)
-        # What the last attempt leaves in the tails goes into the error.
-        if probe.heavier_than(HEAVY) > MISSED and attempt < MOST_ATTEMPTS // 2:
-            added += adaptation.beside(pilot.proposal, probe.worst(HEAVY, 4), 0.2)
+            raise refusals.imprecise(self._collapsed.rest, np.inf)
+        self._pilot, self._target = pilot, pilot.target
+        added = self._uncovered(search, count // 2)
+        self._normals = [*pilot.proposal.normals, *added]
         if not added:
-            return _integrated(pilot, probe, work, request)
-        normals, witness = [*pilot.proposal.normals, *added], call_witness(survey, work)
-    point = survey.density.values(target.positions(added[0].centre[None]), collapsed.rest)
-    raise refusals.unconfirmed(setting({name: x[0] for name, x in point.items()}))
+            return search.particles[:0]
+        return pilot.target.completed(np.array([normal.centre for normal in added]), rng)
 
+    def result(self) -> Posterior:
+        return _integrated(self._pilot, self._poorly_covered, self._work, self._request)
 
-def _with_confirmed_block(collapsed: Collapsed, work: float) -> tuple[Collapsed, Witness]:
-    """With a smaller block, if the witness finds places where this one is not Gaussian."""
-    survey, held = collapsed.survey, collapsed.anchors[:0]
-    for _ in range(MOST_ATTEMPTS):
-        _require_within_limits(collapsed, work)
-        witness = call_witness(survey, work)
-        if not len(unfit := collapsed.unfit(_affordable(collapsed.work, witness))):
-            return collapsed, witness
-        held = np.vstack([held, unfit[:2]])
-        collapsed = Collapsed(survey, held)
-    point = survey.density.values(held[-1:])
-    raise refusals.unconfirmed(setting({name: x[0] for name, x in point.items()}))
+    def _start(self) -> None:
+        survey, self._target = self._collapsed.survey, Target(self._collapsed)
+        self._request.progress("deriving: compiling the density")
+        self._target.compile()
+        self._request.progress("deriving: looking for the posterior's mass")
+        prior = survey.prior[np.argsort(-survey.density.log_density(survey.prior))]
+        best = self._target.points(prior[:FEWEST_OF_MANY])
+        starts = interleaved(
+            [best, self._target.points(np.vstack([survey.scattered, survey.prior]))]
+        )
+        self._modes = coverage.modes_from(self._target, starts, [], CLIMBING * self._work)
+        self._normals = (
+            adaptation.at_modes(self._modes) if self._modes else [adaptation.around(best)]
+        )
 
-
-def _require_within_limits(collapsed: Collapsed, work: float) -> None:
-    density = collapsed.density
-    if collapsed.dimension > MOST_DIMENSIONS:
-        raise refusals.too_many_dimensions(collapsed.rest, collapsed.dimension, MOST_DIMENSIONS)
-    if discrete_mask(density).any():
-        raise refusals.discrete_beside_many([n for n in density.free if n in density.integers])
-    if angle_mask(density).any():
-        raise refusals.angles([n for n in density.free if density.transform(n) == "circular"])
-    if collapsed.size and 100 * collapsed.trials * collapsed.work < work:
-        collapsed.recentre(collapsed.anchors[0], collapsed.anchors[: collapsed.trials])
-    if FEWEST_POINTS * collapsed.work > work:
-        raise refusals.too_many_nodes(collapsed.rest, collapsed.size, "an integral")
+    def _uncovered(self, search: SearchPoints, count: int) -> list[Component]:
+        """A normal for each place where the search shows mass that the proposal all but misses."""
+        pilot, target = self._pilot, self._target
+        points = target.points(search.affordable(target.work, 4 * FEWEST_OF_MANY))
+        heaviest, starts = coverage.suspects(pilot, points)
+        poor = coverage.poorly_covered(pilot, heaviest, count, self._collapsed.survey.rng)
+        # A point on the flank of a narrow mode is too low to count, but the mode may not be.
+        self._modes = coverage.modes_from(target, starts, self._modes, CLIMBING * self._work)
+        self._poorly_covered, added = poor, coverage.uncovered(pilot, self._modes)
+        if poor.heavier_than(HEAVY) > MISSED and self._attempts <= TAIL_ATTEMPTS:
+            added += adaptation.beside(pilot.proposal, poor.worst(HEAVY, 4), 0.2)
+        return added
 
 
 def _integrated(
-    pilot: Weighted, probe: Probe, work: float, request: ReferenceRequest
+    pilot: Weighted, poor: PoorlyCovered, work: float, request: ReferenceRequest
 ) -> NumericalPosterior:
     target = pilot.target
     tally = Tally(target, pilot, target.collapsed.survey.rng)
@@ -126,7 +140,7 @@ def _integrated(
     count = min(FIRST_POINTS, most)
     while True:
         tally.extend_to(count)
-        posterior = NumericalPosterior(tally, probe)
+        posterior = NumericalPosterior(tally, poor)
         moments, quantiles = posterior.error, posterior.quantile_error
         request.progress(
             f"deriving: {tally.count:,} points give an error of {max(moments, quantiles):.1g} sd"
@@ -142,13 +156,3 @@ def _integrated(
     if not posterior.error <= WORST:
         raise refusals.imprecise(target.collapsed.rest, posterior.error)
     return posterior
-
-
-def _affordable(each: float, witness: Witness) -> Array:
-    return witness.points[: max(int(witness.work / 2 / each), 4 * FEWEST_OF_MANY)]
-
-
-def _far(collapsed: Collapsed, witness: Witness) -> Array:
-    """Particles run away along a direction in which the posterior is improper."""
-    steps = (witness.particles - collapsed.density.start) * collapsed.moving
-    return steps[np.argsort(-np.abs(steps).max(axis=1))[:2]]

@@ -116,6 +116,7 @@ class Target:
 
     def mapped(self, points: Array) -> tuple[Array, Array]:
         """The model's own coordinates, and the log Jacobian."""
+        self.collapsed.survey.require_time()
         log_jacobian = np.zeros(len(points))
         for each in self.maps:
             points, own = each.forward(points)

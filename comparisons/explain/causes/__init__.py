@@ -1,5 +1,5 @@
 """Suspected causes of a mismatch. A new kind of hint is one new file here.
 
-Each file defines `causes(mismatch)`, which yields a `Suspect` for each hypothesis that passed
-one of the mismatch's two tests, and `RANK`, its place among the files when several fit.
+Each file defines `repairs(mismatch)`, which yields a `Repair` of the formula or of the model for
+each hypothesis, and `RANK`, its place among the files when several work.
 """

@@ -9,58 +9,62 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.claims.kinds.scipy_frozen import Frozen
 from bayestwin.comparisons.claims.marginals import MarginalsClaim
 from bayestwin.comparisons.explain.mismatch import Mismatch
-from bayestwin.comparisons.explain.suspect import Suspect
+from bayestwin.comparisons.explain.repairs import Repair
+from bayestwin.comparisons.findings.slips import Slip, Suspect
 
 RANK = 0
 POWERS = {
-    2: ("{}²", "was a variance's distribution put on a standard deviation?"),
-    0.5: ("√{}", "was a standard deviation's distribution put on a variance?"),
-    -1: ("1/{}", "were a variance and a precision exchanged?"),
-    -2: ("1/{}²", "was a precision's distribution put on a standard deviation?"),
+    2: ("{}²", Slip.OF_VARIANCE_ON_SD),
+    0.5: ("√{}", Slip.OF_SD_ON_VARIANCE),
+    -1: ("1/{}", Slip.OF_PRECISION_ON_VARIANCE),
+    -2: ("1/{}²", Slip.OF_PRECISION_ON_SD),
 }
 
 
-def causes(mismatch: Mismatch) -> Iterator[Suspect]:
+def repairs(mismatch: Mismatch) -> Iterator[Repair[Suspect]]:
     claimed, title = mismatch.claimed, mismatch.entry.title
     if not isinstance(claimed, Frozen):
         return
     given, name = claimed.parameters, claimed.family.name
 
-    def fits(**changes: Array) -> bool:
+    def changed(observation: str, slip: Slip, **changes: Array) -> Iterator[Repair[Suspect]]:
         repaired = type(claimed)(claimed.family, given | changes)
-        return not np.isnan(repaired.support()).any() and mismatch.removed_by(repaired)
+        if not np.isnan(repaired.support()).any():
+            yield mismatch.in_formula(Suspect.of(observation, slip), repaired)
 
-    if "p" in given and fits(p=1 - given["p"]):
-        observation = f"Your formula for {title} fits with 1 − p in place of p"
-        yield Suspect(observation, "were the two exchanged?")
+    start = f"Your formula for {title}"
+    if "p" in given:
+        observation = f"{start} fits with 1 − p in place of p"
+        yield from changed(observation, Slip.EXCHANGED, p=1 - given["p"])
     if claimed.discrete:
         return
-    if name == "beta" and fits(a=given["b"], b=given["a"]):
-        observation = f"Your formula for {title} fits with a and b exchanged"
-        yield Suspect(observation, "were successes taken for failures?")
+    if name == "beta":
+        observation = f"{start} fits with a and b exchanged"
+        yield from changed(observation, Slip.SUCCESSES_FOR_FAILURES, a=given["b"], b=given["a"])
     if "df" in given:
-        for change, question in ((-1, "was n used for n − 1?"), (1, "was n − 1 used for n?")):
-            if fits(df=given["df"] + change):
-                yield Suspect(f"Your formula for {title} is off by one degree of freedom", question)
+        observation = f"{start} is off by one degree of freedom"
+        yield from changed(observation, Slip.N_FOR_N_LESS_1, df=given["df"] - 1)
+        yield from changed(observation, Slip.N_LESS_1_FOR_N, df=given["df"] + 1)
     loc, scale = given["loc"], given["scale"]
     if claimed.family.a != 0:
         return
-    if loc.any() and (scale == 1).all():
+    if (loc > 0).all() and (scale == 1).all():
         shifted = f"After its shapes, stats.{name} takes loc, which shifts it, and only then scale"
         number = f"{loc[0]:.6g}" if not np.ptp(loc) else "that number"
-        if fits(loc=0 * loc, scale=loc):
-            yield Suspect(shifted, f"did you mean scale={number}?")
-        elif fits(loc=0 * loc, scale=1 / loc):
-            yield Suspect(f"{shifted}, which is 1/rate", f"did you mean scale=1/{number}?")
-    if fits(scale=1 / scale):
-        yield Suspect(
-            f"Your formula for {title} fits with 1/scale in place of scale, which is what SciPy's "
-            "distributions take",
-            "was a rate used as a scale?",
-        )
-    for power, (written, question) in POWERS.items() if not loc.any() else ():
-        if mismatch.removed_by(_OfPower(claimed, power)):
-            yield Suspect(f"Your formula is the distribution of {written.format(title)}", question)
+        for observation, written, value in (
+            (shifted, number, loc),
+            (f"{shifted}, which is 1/rate", f"1/{number}", 1 / loc),
+        ):
+            repaired = type(claimed)(claimed.family, given | {"loc": 0 * loc, "scale": value})
+            suspect = Suspect.of(observation, Slip.LOCATION_FOR_SCALE, scale=written)
+            yield mismatch.in_formula(suspect, repaired)
+    observation = (
+        f"{start} fits with 1/scale in place of scale, which is what SciPy's distributions take"
+    )
+    yield from changed(observation, Slip.RATE_FOR_SCALE, scale=1 / scale)
+    for power, (written, slip) in POWERS.items() if not loc.any() else ():
+        suspect = Suspect.of(f"Your formula is the distribution of {written.format(title)}", slip)
+        yield mismatch.in_formula(suspect, _OfPower(claimed, power))
 
 
 class _OfPower(MarginalsClaim):

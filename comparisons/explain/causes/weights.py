@@ -4,7 +4,7 @@ The right posterior takes every log prior and log likelihood once. If log q is m
 some other weight on one of them, that weight is the slip.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,19 +12,20 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.density.reparametrised import JACOBIAN
 from bayestwin.comparisons.explain.mismatch import Mismatch
-from bayestwin.comparisons.explain.suspect import Suspect
+from bayestwin.comparisons.explain.repairs import Repair
+from bayestwin.comparisons.findings.slips import Slip, Suspect
 
 RANK = 2
 # No test tells a weight this small from none.
 NOTHING = 1e-6
 # Writing v for the variance σ² weights a Gaussian term by σ²/v, a power of σ.
 POWERS = {
-    1: "was a standard deviation used as a variance?",
-    -2: "was a variance used as a standard deviation?",
-    4: "was a precision used as a variance, or a variance as a precision?",
-    6: "was a precision used as a standard deviation?",
-    3: "was a standard deviation used as a precision?",
-    2: "was its variance, {variance:.4g}, left out?",
+    1: Slip.SD_FOR_VARIANCE,
+    -2: Slip.VARIANCE_FOR_SD,
+    4: Slip.PRECISION_OR_VARIANCE,
+    6: Slip.PRECISION_FOR_SD,
+    3: Slip.SD_FOR_PRECISION,
+    2: Slip.VARIANCE_LEFT_OUT,
 }
 
 
@@ -38,30 +39,30 @@ class WeightedTerm:
     count: int
 
     @property
-    def slips(self) -> dict[float, str]:
-        """The weights that known slips give it, with their questions."""
-        counted = "the data" if self.count else "it"
+    def slips(self) -> dict[float, tuple[Slip, ...]]:
+        """The weights that known slips give it."""
         known = [
-            (0, "was it dropped from the formula, or is it in the model by mistake?"),
-            *((self.sd**k, q.format(variance=self.sd**2)) for k, q in POWERS.items() if self.sd),
-            (2, f"does your formula count {counted} twice?"),
-            (0.5, f"does the model count {counted} twice?"),
+            (0, Slip.TERM_DROPPED),
+            *((self.sd**power, slip) for power, slip in POWERS.items() if self.sd),
+            (2, Slip.TWICE_IN_FORMULA),
+            (0.5, Slip.TWICE_IN_MODEL),
         ]
         if (n := self.count) > 1:
-            known += [(1 / n, "was a mean over the data used for a sum?")]
-            known += [
-                ((n - 1) / n, "was n − 1 used for n?"),
-                (n / (n - 1), "was n used for n − 1?"),
-            ]
-        by_weight: dict[float, list[str]] = {}
-        for weight, question in known:
-            by_weight.setdefault(float(f"{weight:.13g}") * (weight > NOTHING), []).append(question)
-        return {weight: " Or ".join(asked) for weight, asked in by_weight.items() if weight != 1}
+            known += [(1 / n, Slip.MEAN_OF_DATA_FOR_SUM)]
+            known += [((n - 1) / n, Slip.N_LESS_1_FOR_N), (n / (n - 1), Slip.N_FOR_N_LESS_1)]
+        by_weight: dict[float, list[Slip]] = {}
+        for weight, slip in known:
+            by_weight.setdefault(float(f"{weight:.13g}") * (weight > NOTHING), []).append(slip)
+        return {weight: tuple(slips) for weight, slips in by_weight.items() if weight != 1}
 
     def suspect(self, weight: float) -> Suspect:
         start = f"Your formula weights {self.title} by {weight:.4g}"
         if weight in self.slips:
-            return Suspect(start, self.slips[weight])
+            details = {
+                "counted": "the data" if self.count else "it",
+                "variance": (self.sd or 0) ** 2,
+            }
+            return Suspect(start, self.slips[weight], details)
         if not self.sd:
             return Suspect(f"{start}, where the model weights it by 1")
         return Suspect(
@@ -69,43 +70,32 @@ class WeightedTerm:
         )
 
 
-def causes(mismatch: Mismatch) -> Iterator[Suspect]:
+def repairs(mismatch: Mismatch) -> Iterator[Repair[Suspect]]:
     singles, groups = _terms(mismatch)
-    for terms in (groups, singles):
-        suspects = [
-            term.suspect(weight)
-            for term in terms
-            for weight in term.slips
-            if mismatch.reproduced_by((weight - 1) * term.column)
-        ]
-        if suspects:
-            yield from suspects
-            return
+    for term in (*groups, *singles):
+        for weight in term.slips:
+            yield mismatch.in_model(term.suspect(weight), (weight - 1) * term.column)
     # The same confusion in every Gaussian term.
-    gaussian = [term for term in singles if term.sd and term.sd != 1]
-    for power in POWERS if len(gaussian) > 1 else ():
-        weights = [float(f"{term.sd**power:.13g}") for term in gaussian]  # type: ignore[operator]
-        pairs = list(zip(gaussian, weights, strict=True))
-        if mismatch.reproduced_by(np.sum([(w - 1) * term.column for term, w in pairs], axis=0)):
-            each = " and ".join(f"{term.title} by {weight:.4g}" for term, weight in pairs)
-            question = POWERS[power] if power != 2 else "were their variances left out?"
-            yield Suspect(f"Your formula weights {each}", question)
-    yield from _fitted(mismatch, [*groups, *singles])
+    gaussian = [(term, term.sd) for term in singles if term.sd and term.sd != 1]
+    for power, slip in POWERS.items() if len(gaussian) > 1 else ():
+        pairs = [(term, float(f"{sd**power:.13g}")) for term, sd in gaussian]
+        each = " and ".join(f"{term.title} by {weight:.4g}" for term, weight in pairs)
+        slip = Slip.VARIANCES_LEFT_OUT if slip is Slip.VARIANCE_LEFT_OUT else slip
+        added = np.sum([(weight - 1) * term.column for term, weight in pairs], axis=0)
+        yield mismatch.in_model(Suspect.of(f"Your formula weights {each}", slip), added)
 
 
-def _fitted(mismatch: Mismatch, terms: Sequence[WeightedTerm]) -> Iterator[Suspect]:
+def fitted(mismatch: Mismatch) -> Iterator[Repair[Suspect]]:
     """A weight that no known slip gives is stated, with no guess at its cause."""
-    probes = mismatch.comparison.probes
+    tested, (singles, groups) = mismatch.tested, _terms(mismatch)
     # With only two values, as a coin has, some weight would fit any error at all.
-    if probes and not mismatch.rounded and len(np.unique(probes.values[probes.usable], axis=0)) > 2:
-        for term in terms:
+    if tested and len(np.unique(tested.rows[tested.usable], axis=0)) > 2:
+        for term in (*groups, *singles):
             excess, column = (
-                (x - x[probes.usable].mean())[probes.usable]
-                for x in (probes.claim - probes.model, term.column)
+                (x - x[tested.usable].mean())[tested.usable] for x in (-tested.ratio, term.column)
             )
-            slope = excess @ column / (column @ column)
-            if slope > -1 and mismatch.reproduced_by(slope * term.column):
-                yield term.suspect(1 + slope)
+            if (slope := excess @ column / (column @ column)) > -1:
+                yield mismatch.in_model(term.suspect(1 + slope), slope * term.column)
 
 
 def _terms(mismatch: Mismatch) -> tuple[list[WeightedTerm], list[WeightedTerm]]:

@@ -34,6 +34,7 @@ from bayestwin.comparisons.studies.calibration.replicates import (
     StudiedCase,
     subject_of,
 )
+from bayestwin.comparisons.words import listed
 
 NOMINAL = (0.01, 0.001)
 PROMISED_POWER = 0.99
@@ -198,7 +199,7 @@ def _conclusion(*parts: Sequence[Check | Exhibit]) -> str:
             passes.append(if_passed)
     if not (found := failures or passes):
         return "Nothing was measured, because there were too few runs."
-    return f"These runs found {' and '.join(filter(None, [', '.join(found[:-1]), found[-1]]))}."
+    return f"These runs found {listed(found)}."
 
 
 def rank_findings(name: str, titles: Sequence[str], ranks: np.ndarray) -> Iterator[Check | Exhibit]:

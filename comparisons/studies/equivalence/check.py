@@ -13,13 +13,20 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.backends.reading import density_of
-from bayestwin.comparisons.checks import Check, Finding, decide
-from bayestwin.comparisons.density.one_entry import WIDEST
-from bayestwin.comparisons.draws.resolution import Resolution
+from bayestwin.comparisons.checks import Check, decide
+from bayestwin.comparisons.density.difference import WIDEST
 from bayestwin.comparisons.draws.two_samples import TIED
+from bayestwin.comparisons.findings.equivalence import (
+    Close,
+    Diagnosis,
+    DrawsNotNeeded,
+    ExtraVariables,
+    OtherOrderOfLabels,
+)
+from bayestwin.comparisons.resolution import Resolution
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.equivalence import locating, repairs
-from bayestwin.comparisons.studies.equivalence.densities import USUAL, ByDensity, compare_densities
+from bayestwin.comparisons.studies.equivalence.densities import ByDensity, compare_densities
 from bayestwin.comparisons.studies.equivalence.naming import (
     label_orders,
     shared_names,
@@ -34,15 +41,18 @@ from bayestwin.comparisons.studies.equivalence.posteriors import (
 )
 from bayestwin.comparisons.studies.equivalence.sides import QuickSurvey, Side
 
+# The user's mapping is first tried at this many points.
+TRIED = 8
+
 
 @dataclass(frozen=True)
 class Equivalence:
-    """`findings` say where the models differ and why. `offset` is the first log density less the
+    """`diagnoses` say where the models differ and why. `offset` is the first log density less the
     second, if that is a constant."""
 
     posteriors: Sequence[Posterior]
     checks: Sequence[Check]
-    findings: Sequence[Finding]
+    diagnoses: Sequence[Diagnosis]
     offset: float | None
     resolution: Resolution | None
 
@@ -92,7 +102,7 @@ def run_equivalence(
         first, second = (QuickSurvey(density_of(model), rng) for model in models)
         translation = None
         if mapping is not None:
-            typical = first.density.positions(first.anchors)[:USUAL]
+            typical = first.density.positions(first.anchors)[:TRIED]
             translation = translation_of(mapping, first.density, second.density, typical)
         wanted, common = shared_names(first.density, second.density, names, translation)
 
@@ -117,27 +127,24 @@ def run_equivalence(
             progress("deriving")
             checks += filter(None, [by_derivation(posteriors[0], posteriors[1], tolerance)])
         if any(check.status == "fail" for check in checks) or by_density.check.status == "pass":
-            checks.append(Check.of("draws", "skipped", Finding("draws.not_needed")))
+            checks.append(Check.of("draws", "skipped", DrawsNotNeeded()))
         else:
             own, test = by_draws(posteriors, settings, rng, progress)
             checks, resolution = [*checks, *own], test.resolution if test else None
-        findings = _diagnosis(diagnosed, *sides) if decide(checks)[0] == "disagree" else []
-    return Equivalence(posteriors, checks, findings, by_density.offset, resolution)
+        diagnoses = _diagnosis(diagnosed, *sides) if decide(checks)[0] == "disagree" else []
+    return Equivalence(posteriors, checks, diagnoses, by_density.offset, resolution)
 
 
-def _diagnosis(by_density: ByDensity, first: Side, second: Side) -> list[Finding]:
-    findings = list(repairs.unequal_lengths(first, second))
+def _diagnosis(by_density: ByDensity, first: Side, second: Side) -> list[Diagnosis]:
+    found: list[Diagnosis] = list(repairs.unequal_lengths(first, second))
     if first.orders:
-        findings.append(Finding("labels", names=list(first.orders)))
-    if difference := by_density.difference:
-        variables = locating.variables(difference)
-        causes = repairs.causes(difference, variables["names"])
-        findings = [*causes, *findings, variables, *locating.terms(difference)]
-        # So small a difference says how near the posteriors are better than draws could.
-        if (spread := float(np.ptp(difference.points.difference))) < WIDEST:
-            findings.append(Finding("close", spread=spread))
+        found.append(OtherOrderOfLabels(list(first.orders)))
+    if discrepancy := by_density.discrepancy:
+        variables = locating.variables(discrepancy)
+        causes = repairs.causes(discrepancy, variables.names)
+        found = [*causes, *found, variables, *locating.terms(discrepancy)]
+        if (spread := float(np.ptp(discrepancy.ratio))) < WIDEST:
+            found.append(Close(spread))
     if by_density.check.status != "fail":
-        findings += [
-            Finding("extra", model=s.title, names=s.extra) for s in (first, second) if s.extra
-        ]
-    return findings
+        found += [ExtraVariables(side.title, side.extra) for side in (first, second) if side.extra]
+    return found

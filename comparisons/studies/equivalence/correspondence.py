@@ -10,93 +10,104 @@ as many coordinates as it has degrees of freedom. The map itself goes through th
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from math import prod
 
 import numpy as np
 from scipy import linalg
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.charts import Chart, spread_of
+from bayestwin.comparisons.backends.charts import spread_of
 from bayestwin.comparisons.backends.coordinates import mask_of
+from bayestwin.comparisons.density.reparametrised import KNOWN, Reparametrised
 from bayestwin.comparisons.studies.equivalence.sides import Side
 
-# A chart starts Newton's method from this many points of the posterior, and as many of the prior.
-KNOWN = 100
 # A shared number adds nothing to those before it if what it adds is less than this fraction.
 DEPENDENT = 1e-7
 # The transforms whose Jacobians are the library's own. A user's may have a slip in it.
-STANDARD = {"", "log", "logodds", "interval", "ordered", "log_exp_m1", "constrained"}
-
-
-@dataclass(frozen=True)
-class Placement:
-    """A side's positions in terms of coordinates that both sides have. `place` gives those for a
-    position. The `chart` differentiates and inverts it, and is None if it changes nothing."""
-
-    side: Side
-    place: Callable[[Array], Array]
-    chart: Chart | None = None
+STANDARD = {"", "log", "logodds", "interval", "ordered", "log_exp_m1", "circular", "constrained"}
+# The name of the one new variable of a side that is reparametrised: the shared coordinates.
+SHARED = "the shared coordinates"
 
 
 @dataclass(frozen=True)
 class Correspondence:
-    """If the `target` is direct, its positions are the common coordinates. If the two have the
-    `same_variables`, their own transforms give the Jacobian."""
+    """The target's density as a `LogDensity` of the source's positions.
 
-    source: Placement
-    target: Placement
-    same_variables: bool = False
+    `changes` has each side that had to be put in terms of shared coordinates. If the target is
+    direct, its own positions are those. If the two have the same variables, neither is changed, and
+    their own transforms give the Jacobian.
+    """
+
+    source: Side
+    target: Side
+    changes: Mapping[str, Reparametrised] = field(default_factory=dict)
+    is_perturbed: bool = False
 
     @property
     def sides(self) -> tuple[Side, Side]:
-        return self.source.side, self.target.side
+        return self.source, self.target
+
+    def other(self, side: Side) -> Side:
+        return self.target if side is self.source else self.source
+
+    @property
+    def perturbed(self) -> Correspondence:
+        changes = {title: change.perturbed for title, change in self.changes.items()}
+        return replace(self, changes=changes, is_perturbed=True)
 
     @property
     def cost(self) -> float:
         """The work of one point, in numbers computed."""
-        showing = sum(side.cost_of_showing for side in self.sides)
-        charts = [each.chart for each in (self.source, self.target) if each.chart]
-        size = self.source.side.moving.sum()
+        showing, size = sum(side.cost_of_showing for side in self.sides), self.source.moving.sum()
         differences = sum(
-            each.evaluations * showing + 20 * size**2 + size**3 / 20 for each in charts
+            change.chart.evaluations * showing + 20 * size**2 + size**3 / 20
+            for change in self.changes.values()
         )
         return sum(side.cost for side in self.sides) + showing + differences
+
+    def log_density(self, positions: Array) -> Array:
+        return self.at(positions, self.across(self.source, positions))[0]
+
+    def at(self, source: Array, target: Array) -> tuple[Array, Array]:
+        """The same where both sides' positions are known, and the log Jacobian that is in it."""
+        own = (self.target.perturbed if self.is_perturbed else self.target).log_density(target)
+        if not self.target.is_direct:
+            own[~np.isfinite(target).all(axis=1)] = np.nan
+        rows, jacobian = np.isfinite(own) & np.isfinite(source).all(axis=1), np.zeros(len(own))
+        jacobian[rows] = self.log_jacobian(source[rows], target[rows])
+        return own + jacobian, jacobian
 
     def across(self, side: Side, positions: Array) -> Array:
         """The other side's positions for these. NaN is outside its domain if it is direct, and
         otherwise means only that none was found."""
-        own, other = self.source, self.target
-        if side is not own.side:
-            own, other = other, own
-        if other.side.is_direct:
-            return other.side.positions(side.shown(positions))
-        assert other.chart
-        wanted = own.place(positions)
-        starts = other.chart.nearest(wanted)
-        for name in set(other.side.kept) & set(other.side.density.integers):
-            values = other.side.aligned(name, side.shown(positions)[name], back=True)
-            starts[:, other.side.density.spans[name]] = values.reshape(len(starts), -1)
-        return other.chart.inverse(wanted, starts)
+        other = self.other(side)
+        if other.is_direct:
+            return other.positions(side.shown(positions))
+        points = {name: x.repeat(len(positions), axis=0) for name, x in other.placeholders.items()}
+        for name in set(other.kept) & set(other.density.integers):
+            points[name] = other.aligned(name, side.shown(positions)[name], back=True)
+        if change := self.changes.get(side.title):
+            points |= change.values(positions, [SHARED])
+        else:
+            points[SHARED] = positions[:, side.moving]
+        return self.changes[other.title].positions(points)
 
-    def log_jacobian(
-        self, source: Array, target: Array, stretch: float = 1.0
-    ) -> tuple[Array, Array, Array]:
-        """log |det ∂target/∂source|, its error, and the sign of each chart's determinant."""
-        value, error, signs = np.zeros(len(source)), np.zeros(len(source)), [np.ones(len(source))]
-        for own, positions, sign in ((self.source, source, 1), (self.target, target, -1)):
-            if own.chart:
-                each = own.chart.log_determinant(positions, stretch)
-                value, error, signs = value + sign * each[0], error + each[1], [*signs, each[2]]
-            elif self.same_variables:
-                value = value + sign * own.side.density.jacobians(positions).sum(axis=1)
-        return value, error, np.column_stack(signs)
+    def log_jacobian(self, source: Array, target: Array) -> Array:
+        """log |det ∂target/∂source|, or NaN where it is not known."""
+
+        def own(side: Side, positions: Array) -> Array:
+            if not self.changes:
+                return side.density.jacobians(positions).sum(axis=1)
+            change = self.changes.get(side.title)
+            return change.log_jacobian(positions) if change else np.zeros(len(positions))
+
+        return own(self.source, source) - own(self.target, target)
 
     def with_side(self, old: Side, new: Side) -> Correspondence:
         """With another density on the same variables."""
-        own = "source" if old is self.source.side else "target"
-        return replace(self, **{own: replace(getattr(self, own), side=new)})
+        return replace(self, source=new) if old is self.source else replace(self, target=new)
 
 
 def correspond(first: Side, second: Side) -> Correspondence | None:
@@ -107,27 +118,28 @@ def correspond(first: Side, second: Side) -> Correspondence | None:
     if source.moving.sum() != target.moving.sum() or not _same_whole_numbers(source, target):
         return None
     if target.is_direct:
-        end = Placement(target, lambda positions: positions[:, target.moving])
-
-        def place(positions: Array) -> Array:
-            return target.positions(source.shown(positions))[:, target.moving]
-
         is_same = source.is_direct and set(source.kept) == set(target.kept)
         if not source.moving.any() or (is_same and _is_plain(source) and _is_plain(target)):
-            return Correspondence(Placement(source, place), end, same_variables=True)
-        return Correspondence(_charted(source, place), end)
+            return Correspondence(source, target)
+        change = _changed(source, lambda side, x: target.positions(side.shown(x))[:, target.moving])
+        return Correspondence(source, target, {source.title: change})
     if (columns := _independent(target)) is None:
         return None
-    return Correspondence(
-        _charted(source, lambda positions: source.flat(positions)[:, columns]),
-        _charted(target, lambda positions: target.flat(positions)[:, columns]),
+    changes = {
+        s.title: _changed(s, lambda side, x: side.flat(x)[:, columns]) for s in (source, target)
+    }
+    return Correspondence(source, target, changes)
+
+
+def _changed(side: Side, coordinates: Callable[[Side, Array], Array]) -> Reparametrised:
+    continuous = [name for name in side.kept if name not in side.density.integers]
+    return Reparametrised(
+        side.density,
+        lambda positions: {SHARED: coordinates(side, positions)},
+        continuous,
+        side.posterior[:KNOWN],
+        side.prior,
     )
-
-
-def _charted(side: Side, place: Callable[[Array], Array]) -> Placement:
-    typical = side.posterior[:KNOWN]
-    known = np.vstack([typical, side.prior[:KNOWN]])
-    return Placement(side, place, Chart(place, side.moving, known, len(typical)))
 
 
 def _is_plain(side: Side) -> bool:

@@ -1,15 +1,14 @@
 """Where a difference between two log densities lies: in which variables, and in which terms."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import mask_of
-from bayestwin.comparisons.checks import Finding
 from bayestwin.comparisons.claims.entry import labels
-from bayestwin.comparisons.studies.equivalence.densities import Difference, evaluated
+from bayestwin.comparisons.findings.equivalence import DependsOn, DifferingTerms
+from bayestwin.comparisons.studies.equivalence.densities import Discrepancy
 from bayestwin.comparisons.studies.equivalence.sides import Side
 
 # A variable is swapped between so many pairs of points. Arrays up to this size are also tried
@@ -20,27 +19,20 @@ PAIRS, MOST_ELEMENTS = 4, 30
 OVER_ALLOWED = 10
 
 
-def difference_at(difference: Difference, side: Side, positions: Array) -> Array:
-    """At other positions of one side."""
-    pair = difference.pair
-    source, target = (positions, pair.across(side, positions))[:: difference.sign(side)]
-    return evaluated(pair, source, target).difference
-
-
-def variables(difference: Difference) -> Finding:
+def variables(discrepancy: Discrepancy) -> DependsOn:
     """Those that change the difference when they alone take their values from another point."""
-    source, target = difference.pair.sides
+    source, target = discrepancy.pair.sides
     side = target if target.is_direct else source
-    density, count = side.density, len(difference.points)
+    density, count = side.density, len(discrepancy.ratio)
     own = np.unique(np.linspace(0, count - 2, PAIRS).astype(int))
     own, others = np.append(own, count - 1), np.append(np.roll(own, -1), 0)
-    base, donors = difference.positions[side][own], difference.positions[side][others]
-    allowed = OVER_ALLOWED * (difference.allows[own] + difference.allows[others])
+    base, donors = discrepancy.positions[side][own], discrepancy.positions[side][others]
+    allowed = OVER_ALLOWED * (discrepancy.allows[own] + discrepancy.allows[others])
 
     def changes(masks: np.ndarray) -> np.ndarray:
         moved = np.where(masks[:, None], donors, base).reshape(-1, base.shape[1])
-        after = difference_at(difference, side, moved).reshape(len(masks), -1)
-        return np.asarray((np.abs(after - difference.points.difference[own]) > allowed).any(axis=1))
+        after = discrepancy.ratio_at(side, moved).reshape(len(masks), -1)
+        return np.asarray((np.abs(after - discrepancy.ratio[own]) > allowed).any(axis=1))
 
     def elements(name: str) -> list[str]:
         masks, titles = np.eye(base.shape[1], dtype=bool)[mask_of(density, [name])], []
@@ -56,28 +48,27 @@ def variables(difference: Difference) -> Finding:
 
     matter = changes(np.array([mask_of(density, [name]) for name in side.kept]))
     names = [name for name, matters in zip(side.kept, matter, strict=True) if matters]
-    return Finding(
-        "variables",
-        names=names,
+    return DependsOn(
+        names,
         labels=[label for name in names for label in elements(name)],
         others=[name for name in side.kept if name not in names],
     )
 
 
-def terms_of(difference: Difference, side: Side) -> dict[str, Array]:
+def terms_of(discrepancy: Discrepancy, side: Side) -> dict[str, Array]:
     """Each term as it is in the difference."""
     density = side.density
-    terms = density.terms(density.values(difference.positions[side]))
-    return dict(zip(density.term_names, difference.sign(side) * terms.T, strict=True))
+    terms = density.terms(density.values(discrepancy.positions[side]))
+    return dict(zip(density.term_names, discrepancy.sign(side) * terms.T, strict=True))
 
 
-def terms(difference: Difference) -> Iterator[Finding]:
+def terms(discrepancy: Discrepancy) -> Iterator[DifferingTerms]:
     """The fewest groups of terms that account for the whole difference. Terms with one name are a
     group. So are the other priors, with the Jacobian, and the other terms of the likelihood."""
-    sides = sorted(difference.pair.sides, key=lambda side: side.title)
+    sides = sorted(discrepancy.pair.sides, key=lambda side: side.title)
     if not all(set(side.density.free) <= set(side.density.term_names) for side in sides):
         return
-    own = [terms_of(difference, side) for side in sides]
+    own = [terms_of(discrepancy, side) for side in sides]
     hidden = {
         term
         for side in sides
@@ -86,17 +77,18 @@ def terms(difference: Difference) -> Iterator[Finding]:
     }
     priors = {name for side in sides for name in side.density.free}
     paired = [name for name in own[0] if name in own[1] and name not in hidden]
-    groups: dict[Any, Any] = {((name,), (name,)): own[0][name] + own[1][name] for name in paired}
+    groups: dict[tuple[Sequence[str], Sequence[str]], Array] = {
+        ((name,), (name,)): own[0][name] + own[1][name] for name in paired
+    }
     alone = [[name for name in each if name not in paired] for each in own]
     data = [tuple(n for n in each if n not in priors and n not in hidden) for each in alone]
     if all(data):
-        groups[data[0], data[1]] = sum(own[i][name] for i in (0, 1) for name in data[i])
+        groups[data[0], data[1]] = np.sum([own[i][k] for i in (0, 1) for k in data[i]], axis=0)
         alone = [[name for name in alone[i] if name not in data[i]] for i in (0, 1)]
-    total = difference.points.difference
+    total = discrepancy.ratio
     groups[tuple(alone[0]), tuple(alone[1])] = total - sum(groups.values())
-    single = [key for key, part in groups.items() if difference.is_constant(total - part)]
-    differing = single[:1] or [k for k, part in groups.items() if not difference.is_constant(part)]
+    is_constant = discrepancy.difference.is_removed
+    single = [key for key, part in groups.items() if is_constant(total - part)]
+    differing = single[:1] or [k for k, part in groups.items() if not is_constant(part)]
     if differing and all(first or second for first, second in differing):
-        yield Finding(
-            "terms", groups=differing, priors=priors, is_all=len(differing) == len(groups)
-        )
+        yield DifferingTerms(differing, priors, is_all=len(differing) == len(groups))

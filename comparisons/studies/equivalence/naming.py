@@ -9,7 +9,7 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import Density, Values
-from bayestwin.comparisons.claims.functions import setting
+from bayestwin.comparisons.words import setting
 
 # One call of a user's mapping takes about as long as computing this many numbers in bulk.
 CALL_COST = 10_000

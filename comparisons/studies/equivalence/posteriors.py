@@ -11,29 +11,29 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.sampling import CHAINS
-from bayestwin.comparisons.checks import Check, Finding
+from bayestwin.comparisons.checks import Check, Finding, doubted
 from bayestwin.comparisons.claims.entry import labels
 from bayestwin.comparisons.claims.parsing import MAX_DIMENSION
-from bayestwin.comparisons.density.one_entry import FLOOR, judged
+from bayestwin.comparisons.density.difference import FLOOR, judged
 from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation.against import OVER_ERROR
 from bayestwin.comparisons.derivation.exact import QUICK, Exact
 from bayestwin.comparisons.derivation.refusals import NoExactRoute
 from bayestwin.comparisons.draws.chains import Draws, join
-from bayestwin.comparisons.draws.confirmation import doubted
 from bayestwin.comparisons.draws.health import examine
 from bayestwin.comparisons.draws.judge import missed_mode
 from bayestwin.comparisons.draws.moments import batch_means, mixing_times
 from bayestwin.comparisons.draws.sampler import PILOT, NoSampler, Sampler
+from bayestwin.comparisons.draws.sequential import LARGEST_ROUND
 from bayestwin.comparisons.draws.two_samples import TwoSamples
+from bayestwin.comparisons.findings.equivalence import DerivedMoments, SamplingForbidden, of_model
+from bayestwin.comparisons.findings.health import TimeUp
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.equivalence.sides import Side
 
 # A derivation may take a few seconds. Its draws are used if each costs less than this, in numbers
 # computed, which is about what NUTS pays for an effective draw.
 DERIVING_WORK, COSTLIEST_DRAW = 5 * QUICK, 1e6
-# Numbers held in one round of draws.
-LARGEST_ROUND = 8_000_000
 
 
 class Undefined(ValueError):
@@ -60,7 +60,7 @@ class Posterior:
         self, side: Side, settings: Settings, may_sample: bool, rng: np.random.Generator
     ) -> None:
         self.side, self._settings, self._may_sample, self._rng = side, settings, may_sample, rng
-        self.obstacle = Finding("posteriors.not_asked")
+        self.obstacle: Finding = SamplingForbidden()
         self._rounds: list[Draws] = []
 
     @cached_property
@@ -86,7 +86,7 @@ class Posterior:
         except NoSampler as error:
             self.obstacle = error.finding
         except TimeoutError:
-            self.obstacle = Finding("time.up", seconds=settings.max_seconds)
+            self.obstacle = TimeUp(settings.max_seconds)
         return None
 
     @property
@@ -163,7 +163,7 @@ class Posterior:
         health = examine(draws, self.side.names, (count / of_means, count / of_squares))
         missed = missed_mode(self.survey, self.sampler.pilot)
         checks = [*health.checks, self.sampler.check, *filter(None, [missed])]
-        own = [check.with_facts(model=self.side.title) for check in checks]
+        own = [of_model(check, self.side.title) for check in checks]
         return own, health.trusted and not missed, health.worth_continuing and not missed
 
     def _shown(self, draws: Draws) -> Draws:
@@ -203,7 +203,7 @@ def by_derivation(first: Posterior, second: Posterior, tolerance: float) -> Chec
     # A model in single precision has rounded its data, which moves the posterior itself.
     coarsest = max(each.side.density.epsilon for each in (first, second))
     allowed += OVER_ERROR * coarsest * float((1 + np.abs(own[0] / own[1])[known]).max())
-    return judged(Finding("derived.moments", count=int(known.sum())), gaps.max(), allowed)
+    return judged(DerivedMoments(), gaps.max(), allowed)
 
 
 def by_draws(
@@ -216,7 +216,7 @@ def by_draws(
     mix and not on how well they agree, and the test is made once, at the end."""
     if lacking := [each for each in posteriors if not each.is_available]:
         return [
-            Check.of("draws", "doubt", lacking[0].obstacle).with_facts(model=lacking[0].side.title)
+            of_model(Check.of("draws", "doubt", lacking[0].obstacle), lacking[0].side.title)
         ], None
     names = posteriors[0].side.names
     if (size := len(posteriors[0].labels)) > MAX_DIMENSION:
@@ -247,10 +247,9 @@ def _judged(
 ) -> Iterator[Check]:
     healths = [each.health() for each in posteriors]
     if test.has_both:
-        checks = test.checks(settings)
-        checks[0] = checks[0].with_facts(methods=[each.method for each in posteriors])
+        checks = test.checks(settings, [each.method for each in posteriors])
         yield from checks if all(trusted for _, trusted, _ in healths) else map(doubted, checks)
     for own, _, _ in healths:
         yield from own
     if late and not (test.has_both and test.resolution.shortfall(settings) <= 1):
-        yield Check.of("health", "doubt", Finding("time.up", seconds=settings.max_seconds))
+        yield Check.of("health", "doubt", TimeUp(settings.max_seconds))

@@ -1,19 +1,35 @@
 """Suspected causes of a difference between two models. Each is named only if making that one
 repair, in either model, leaves the log densities a constant apart."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.capabilities import data_of, variants_of, with_data
+from bayestwin.comparisons.backends.capabilities import (
+    DataKey,
+    Variant,
+    data_of,
+    variants_of,
+    with_data,
+)
 from bayestwin.comparisons.backends.coordinates import bounds_of, mask_of
-from bayestwin.comparisons.checks import Finding
-from bayestwin.comparisons.studies.equivalence.densities import Difference, evaluated
-from bayestwin.comparisons.studies.equivalence.locating import difference_at, terms_of
+from bayestwin.comparisons.backends.protocol import Values
+from bayestwin.comparisons.explain.repairs import Repair, tested_causes
+from bayestwin.comparisons.findings.equivalence import (
+    ChangedArray,
+    Diagnosis,
+    ExtraJacobian,
+    MissingTruncation,
+    OtherData,
+    OtherLengths,
+    OtherScale,
+    UnusedVariable,
+)
+from bayestwin.comparisons.studies.equivalence.densities import Discrepancy, ratio_of
+from bayestwin.comparisons.studies.equivalence.locating import terms_of
 from bayestwin.comparisons.studies.equivalence.sides import Side
 
 # At most so many terms are rewritten, arrays swapped, and limits of truncation tried.
@@ -24,16 +40,33 @@ SAME_DATA = 2e-7
 NEUTRAL = (0.0, 1.0)
 
 
-def causes(difference: Difference, names: Sequence[str]) -> list[Finding]:
+def causes(discrepancy: Discrepancy, names: Sequence[str]) -> list[Diagnosis]:
     """The difference depends on the variables in `names`. Causes that need more of a coincidence
     come first, and hide those that would follow from them."""
-    for suspects in (_data(difference), _unused(difference, names), _rewritten(difference)):
-        if found := list(suspects):
-            return found
-    return list(_jacobians(difference))
+    return tested_causes(
+        _data(discrepancy),
+        _unused(discrepancy, names),
+        _rewritten(discrepancy),
+        _jacobians(discrepancy),
+    )
 
 
-def unequal_lengths(first: Side, second: Side) -> Iterator[Finding]:
+def _repair(
+    discrepancy: Discrepancy, cause: Diagnosis, slip: Hashable, left: Callable[[], Array]
+) -> Repair[Diagnosis]:
+    """`left` gives the ratio of the log densities once the repair is made."""
+
+    def works() -> bool:
+        try:
+            repaired = left()
+        except Exception:  # A library has many ways of refusing a changed model.
+            return False
+        return discrepancy.difference.is_removed(repaired)
+
+    return Repair(cause, slip, works)
+
+
+def unequal_lengths(first: Side, second: Side) -> Iterator[OtherLengths]:
     """Observations of which one model has more. This is a fact about them, and not a repair."""
     own, others = ({**data_of(s.density), **s.density.structure.observed} for s in (first, second))
     for name, x in own.items():
@@ -46,9 +79,7 @@ def unequal_lengths(first: Side, second: Side) -> Iterator[Finding]:
         ):
             count = min(len(x), len(y))
             rows = np.flatnonzero(_differs(x[:count], y[:count]).reshape(count, -1).any(axis=1))
-            yield Finding(
-                "lengths", name=name, lengths=(len(x), len(y)), row=int([*rows, count][0])
-            )
+            yield OtherLengths(name, len(x), len(y), int([*rows, count][0]))
             return
 
 
@@ -56,9 +87,9 @@ def _differs(x: Array, y: Array) -> np.ndarray:
     return ~np.isclose(x, y, SAME_DATA, 0, equal_nan=True)
 
 
-def _data(difference: Difference) -> Iterator[Finding]:
+def _data(discrepancy: Discrepancy) -> Iterator[Repair[Diagnosis]]:
     """One model is given an array of the other's, or all that have the same names."""
-    for side, other in (difference.pair.sides, difference.pair.sides[::-1]):
+    for side, other in (discrepancy.pair.sides, discrepancy.pair.sides[::-1]):
         own, others = (
             data_of(side.density),
             {**other.density.structure.observed, **data_of(other.density)},
@@ -67,25 +98,29 @@ def _data(difference: Difference) -> Iterator[Finding]:
         named = [swap for swap in swaps if swap[0] == swap[1]]
         for chosen in [*([swap] for swap in swaps), *[named] * (len(named) > 1)]:
             data = {key: np.reshape(others[theirs], np.shape(own[key])) for key, theirs in chosen}
-            with suppress(ValueError):
-                changed = side.with_density(with_data(side.density, data))
-                pair, points = difference.pair.with_side(side, changed), difference.points
-                if difference.is_constant(evaluated(pair, points.source, points.target).difference):
-                    for key, theirs in chosen:
-                        yield _changed_data(
-                            [key, theirs], {side.title: own[key], other.title: data[key]}
-                        )
-                    return
+            arrays = [
+                _changed_data([key, theirs], {side.title: own[key], other.title: data[key]})
+                for key, theirs in chosen
+            ]
+            left = partial(_with_data, discrepancy, side, data)
+            yield _repair(discrepancy, OtherData(arrays), OtherData, left)
 
 
-def _swaps(own: Any, others: Any) -> list[tuple[Any, Any]]:
+def _with_data(discrepancy: Discrepancy, side: Side, data: Mapping[DataKey, Array]) -> Array:
+    pair = discrepancy.pair.with_side(side, side.with_density(with_data(side.density, data)))
+    return ratio_of(pair, *discrepancy.positions.values())
+
+
+def _swaps(
+    own: Mapping[DataKey, Array], others: Mapping[DataKey, Array]
+) -> list[tuple[DataKey, DataKey]]:
     """Pairs of arrays of one shape that neither model has in common with the other. Those of one
     name come first, and then those that differ least."""
 
     def alike(x: Array, y: Array) -> bool:
         return np.squeeze(x).shape == np.squeeze(y).shape
 
-    def is_shared(x: Array, among: Any) -> bool:
+    def is_shared(x: Array, among: Mapping[DataKey, Array]) -> bool:
         return any(alike(x, y) and not _differs(x.ravel(), y.ravel()).any() for y in among.values())
 
     def may_be_same_data(x: Array, y: Array) -> bool:
@@ -101,12 +136,11 @@ def _swaps(own: Any, others: Any) -> list[tuple[Any, Any]]:
     return sorted((pair for pair in shares if shares[pair][1]), key=shares.__getitem__)[:MOST_SWAPS]
 
 
-def _changed_data(keys: Sequence[Any], arrays: dict[str, Array]) -> Finding:
+def _changed_data(keys: Sequence[DataKey], arrays: dict[str, Array]) -> ChangedArray:
     first, second = (np.asarray(arrays[title]) for title in ("first", "second"))
     places = np.argwhere(np.atleast_1d(_differs(first, second)))
     index = tuple(map(int, places[0]))[: first.ndim]
-    return Finding(
-        "data",
+    return ChangedArray(
         name=next((key for key in keys if isinstance(key, str)), ""),
         index=index,
         rows=len(np.unique(places[:, 0])),
@@ -115,36 +149,41 @@ def _changed_data(keys: Sequence[Any], arrays: dict[str, Array]) -> Finding:
     )
 
 
-def _unused(difference: Difference, names: Sequence[str]) -> Iterator[Finding]:
+def _unused(discrepancy: Discrepancy, names: Sequence[str]) -> Iterator[Repair[Diagnosis]]:
     """One model's likelihood ignores a variable. The repair takes it out of the other's too."""
-    for (side, other), name in product((difference.pair.sides, difference.pair.sides[::-1]), names):
+    for (side, other), name in product(
+        (discrepancy.pair.sides, discrepancy.pair.sides[::-1]), names
+    ):
         if not all(name in each.kept and not each.translation for each in (side, other)):
             continue
-        if _likelihood_uses(difference, side, name) or not _likelihood_uses(
-            difference, other, name
+        if _likelihood_uses(discrepancy, side, name) or not _likelihood_uses(
+            discrepancy, other, name
         ):
             continue
-        density, positions = other.density, difference.positions[other]
-        points = density.values(positions)
         for value in NEUTRAL:
-            held = points | {name: np.full_like(points[name], value)}
-            if set(density.free) <= set(density.term_names):
-                own = [t for t in density.term_names if t not in density.free]
-                change = density.structure.some_terms(held, own) - density.structure.some_terms(
-                    points, own
-                )
-                left = difference.points.difference + difference.sign(other) * change.sum(axis=1)
-            else:  # Without its terms, the variable is held in both, and its priors then cancel.
-                left = difference_at(difference, other, density.positions(held))
-            if difference.is_constant(left):
-                yield Finding("unused", model=side.title, name=name, value=value)
-                return
+            left = partial(_with_value, discrepancy, other, name, value)
+            yield _repair(
+                discrepancy, UnusedVariable(side.title, name, value), UnusedVariable, left
+            )
 
 
-def _likelihood_uses(difference: Difference, side: Side, name: str) -> bool:
+def _with_value(discrepancy: Discrepancy, side: Side, name: str, value: float) -> Array:
+    """With the variable held at this value in one model's likelihood."""
+    density = side.density
+    points = density.values(discrepancy.positions[side])
+    held = points | {name: np.full_like(points[name], value)}
+    if not set(density.free) <= set(density.term_names):
+        # Without its terms, the variable is held in both, and its priors then cancel.
+        return discrepancy.ratio_at(side, density.positions(held))
+    own = [term for term in density.term_names if term not in density.free]
+    after, before = (density.structure.some_terms(each, own) for each in (held, points))
+    return discrepancy.ratio + discrepancy.sign(side) * (after - before).sum(axis=1)
+
+
+def _likelihood_uses(discrepancy: Discrepancy, side: Side, name: str) -> bool:
     """Without separate terms, a variable is unused if the density is a factor in it times one in
     all the rest."""
-    density, positions = side.density, difference.positions[side]
+    density, positions = side.density, discrepancy.positions[side]
     others, mask = np.roll(positions, 1, axis=0), mask_of(density, [name])
     swapped = np.where(mask, others, positions)
     if set(density.free) <= set(density.term_names):
@@ -154,47 +193,36 @@ def _likelihood_uses(difference: Difference, side: Side, name: str) -> bool:
         before, after = (
             density.structure.some_terms(density.values(x), own) for x in (positions, swapped)
         )
-        return bool((np.abs(before - after).sum(axis=1) > difference.allows).any())
-    four = map(side.heights, (positions, others, swapped, np.where(mask, positions, others)))
+        return bool((np.abs(before - after).sum(axis=1) > discrepancy.allows).any())
+    four = map(side.log_density, (positions, others, swapped, np.where(mask, positions, others)))
     interaction = np.array([1, 1, -1, -1]) @ np.array(list(four))
-    return bool((np.abs(interaction) > difference.allows + np.roll(difference.allows, 1)).any())
+    return bool((np.abs(interaction) > discrepancy.allows + np.roll(discrepancy.allows, 1)).any())
 
 
-def _rewritten(difference: Difference) -> Iterator[Finding]:
+def _rewritten(discrepancy: Discrepancy) -> Iterator[Repair[Diagnosis]]:
     """One term has its scale in another convention, or gains or loses its truncation."""
-    seen = set()
-    for side, other in (difference.pair.sides, difference.pair.sides[::-1]):
-        density, terms = side.density, terms_of(difference, side)
-        points = density.values(difference.positions[side])
+    for side, other in (discrepancy.pair.sides, discrepancy.pair.sides[::-1]):
+        density, terms = side.density, terms_of(discrepancy, side)
+        points = density.values(discrepancy.positions[side])
         for name in density.term_names[:MOST_TERMS]:
             for variant in variants_of(density, name, _limits(side, other, name)):
-                try:
-                    changed = difference.sign(side) * variant.term(points)
-                except Exception:  # A library has many ways of refusing a distribution.
-                    continue
-                if difference.is_constant(difference.points.difference - terms[name] + changed):
-                    is_scale = variant.power != 1
-                    # The other model's repair is the same slip, seen from its side.
-                    if (
-                        slip := (
-                            is_scale,
-                            max(abs(variant.power), 1 / abs(variant.power)),
-                            variant.power > 0,
-                        )
-                    ) not in seen:
-                        seen.add(slip)
-                        facts = {
-                            "kind": variant.kind,
-                            "power": variant.power,
-                        }
-                        is_prior = name in density.free
-                        yield Finding(
-                            "scale" if is_scale else "truncation",
-                            model=side.title,
-                            name=name,
-                            is_prior=is_prior,
-                            **facts,
-                        )
+                cause: Diagnosis
+                if variant.power != 1:
+                    is_prior = name in density.free
+                    cause = OtherScale(side.title, name, is_prior, variant.kind, variant.power)
+                else:
+                    lacking = side if variant.kind == "truncated" else other
+                    cause = MissingTruncation(lacking.title, name)
+                # The other model's repair, with the reciprocal power, is the same slip.
+                slip = frozenset([variant.power, 1 / variant.power]), type(cause)
+                left = partial(_with_variant, discrepancy, side, terms[name], variant, points)
+                yield _repair(discrepancy, cause, slip, left)
+
+
+def _with_variant(
+    discrepancy: Discrepancy, side: Side, term: Array, variant: Variant, points: Values
+) -> Array:
+    return discrepancy.ratio - term + discrepancy.sign(side) * variant.term(points)
 
 
 def _limits(side: Side, other: Side, name: str) -> list[tuple[float, float]]:
@@ -212,10 +240,10 @@ def _limits(side: Side, other: Side, name: str) -> list[tuple[float, float]]:
     return list(product([-np.inf, *lows], [np.inf, *highs]))[1 : 1 + MOST_LIMITS]
 
 
-def _jacobians(difference: Difference) -> Iterator[Finding]:
+def _jacobians(discrepancy: Discrepancy) -> Iterator[Repair[Diagnosis]]:
     """The difference is plus or minus the log Jacobians of some variables."""
-    candidates = dict(_jacobian_candidates(difference))
-    total, keys = difference.points.difference, list(candidates)
+    candidates = dict(_jacobian_candidates(discrepancy))
+    total, keys = discrepancy.ratio, list(candidates)
     choices = [{key: sign} for key in keys for sign in (1, -1)]
     # Each variable's first candidate may be missing along with the others'.
     firsts = list({key[0]: key for key in reversed(keys) if key[0]}.values())
@@ -226,19 +254,16 @@ def _jacobians(difference: Difference) -> Iterator[Finding]:
         if set(weights) - {0} in ({1}, {-1}):
             choices.append({key: int(w) for key, w in zip(firsts, weights, strict=True) if w})
     for choice in choices:
-        if difference.is_constant(
-            total - sum(sign * candidates[key] for key, sign in choice.items())
-        ):
-            source, target = difference.pair.sides
-            more = source if max(choice.values()) > 0 else target
-            yield Finding("jacobian", model=more.title, transforms=list(choice)[::-1])
-            return
+        more = discrepancy.pair.sides[max(choice.values()) < 0]
+        left = total - sum(sign * candidates[key] for key, sign in choice.items())
+        works = partial(discrepancy.difference.is_removed, left)
+        yield Repair(ExtraJacobian(more.title, list(choice)[::-1]), ExtraJacobian, works)
 
 
-def _jacobian_candidates(difference: Difference) -> Iterator[tuple[tuple[str, str], Array]]:
+def _jacobian_candidates(discrepancy: Discrepancy) -> Iterator[tuple[tuple[str, str], Array]]:
     """Each with its variable and its transform. The last is that of the whole change of variables.
     Where a variable has a plain prior in both models, neither can have a Jacobian to forget."""
-    pair, points = difference.pair, difference.points
+    pair, (source, target) = discrepancy.pair, discrepancy.positions.values()
 
     def is_plain(side: Side, name: str) -> bool:
         structure = side.density.structure
@@ -246,7 +271,7 @@ def _jacobian_candidates(difference: Difference) -> Iterator[tuple[tuple[str, st
         is_own = side.density.transform(name) == "custom" if name in side.kept else True
         return not (touched or is_own or (side.translation and name in side.translation.shapes))
 
-    for name, values in pair.source.side.shown(points.source).items():
+    for name, values in pair.source.shown(source).items():
         if all(is_plain(side, name) for side in pair.sides):
             continue
         x = values.reshape(len(values), -1)
@@ -264,8 +289,8 @@ def _jacobian_candidates(difference: Difference) -> Iterator[tuple[tuple[str, st
         for side in (
             s for s in pair.sides if name in s.kept and s.density.structure.has_separate_jacobians
         ):
-            jacobians = side.density.jacobians(difference.positions[side])
+            jacobians = side.density.jacobians(discrepancy.positions[side])
             yield (name, f"{side.title}"), jacobians[:, side.density.free.index(name)]
-    if not pair.same_variables:
-        own = [s.density.jacobians(difference.positions[s]).sum(axis=1) for s in pair.sides]
-        yield ("", ""), pair.log_jacobian(points.source, points.target)[0] - own[0] + own[1]
+    if pair.changes:
+        own = [s.density.jacobians(discrepancy.positions[s]).sum(axis=1) for s in pair.sides]
+        yield ("", ""), pair.log_jacobian(source, target) - own[0] + own[1]

@@ -7,21 +7,27 @@ and random effects that are Gaussian given the rest.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle
 from math import prod
 
 import numpy as np
 
-from bayestwin.analytic.distribution import EPSILON, Array
-from bayestwin.comparisons.backends.coordinates import discrete_mask, interleaved, mask_of
-from bayestwin.comparisons.backends.protocol import Density, Values
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.coordinates import (
+    discrete_mask,
+    interleaved,
+    mask_of,
+    within_one_turn,
+)
+from bayestwin.comparisons.backends.protocol import Density, LogDensity, Values
+from bayestwin.comparisons.backends.round_off import NO_DIGITS, sensitivity
+from bayestwin.comparisons.density.choosing import SAFE
 from bayestwin.comparisons.density.modes import Mode, climb
-from bayestwin.comparisons.density.probes import SAFE
 from bayestwin.comparisons.density.summation import Summation, summation
 from bayestwin.comparisons.density.survey import MOST_CLIMBED, Survey
 from bayestwin.comparisons.derivation.collapsed import Collapsed
-from bayestwin.comparisons.derivation.witness import ROUND_OFF
 from bayestwin.comparisons.studies.equivalence.naming import CALL_COST, Translation
 
 # Whether the shared variables depend on another is tried at this many pairs of points, and
@@ -55,24 +61,18 @@ class QuickSurvey(Survey):
         # With discrete variables, the particles themselves start from a mode.
         others = self.prior if discrete_mask(density).any() else self.particles
         seen = np.vstack([others, self.scattered])
-        seen = seen[sensitivity(density, seen, self.rng) < ROUND_OFF]
+        seen = seen[sensitivity(density, seen) < NO_DIGITS]
         best = seen[np.argsort(-density.log_density(seen))[:1]]
         return climb(self.surface, best, ~discrete_mask(density))
 
 
-def sensitivity(density: Density, positions: Array, rng: np.random.Generator) -> Array:
-    """What moving each number's last bits, on its own, does to the log density. Far down a funnel,
-    effects equal their mean to the last bit, and the density there is an artefact."""
-    moved = positions * (
-        1 + EPSILON * rng.uniform(-8, 8, positions.shape) * ~discrete_mask(density)
-    )
-    return np.abs(density.log_density(moved) - density.log_density(positions))
-
-
 class Side:
-    """`title` is "first" or "second". `names` are the shared variables, as the second model calls
-    them, and the first may need a `translation` to give them. It may also have the
-    labels of some in other `orders`."""
+    """It is a `LogDensity` of its model's positions.
+
+    `title` is "first" or "second". `names` are the shared variables, as the second model calls
+    them, and the first may need a `translation` to give them. It may also have the labels of some
+    in other `orders`.
+    """
 
     def __init__(
         self,
@@ -137,7 +137,7 @@ class Side:
     def positions(self, shown: Values) -> Array:
         """The inverse of `shown`, if it `is_direct`. NaN is outside a variable's domain."""
         count = len(shown[self.names[0]])
-        points = {k: np.repeat(x, count, 0) for k, x in self._placeholders.items()}
+        points = {k: np.repeat(x, count, 0) for k, x in self.placeholders.items()}
         return self.density.positions(
             points | {k: self.aligned(k, shown[k], back=True) for k in self.kept}
         )
@@ -190,11 +190,9 @@ class Side:
         log_mass = height + np.linalg.slogdet(2 * np.pi * np.exp(1) * covariance)[1] / 2
         return height if log_mass > self.survey.modes[0].log_mass + np.log(LEAST_SHARE) else np.inf
 
-    def sensitivity(self, positions: Array) -> Array:
-        return sensitivity(self.density, positions, self.survey.rng)
-
     def _keeping_digits(self, positions: Array) -> Array:
-        return positions[self.sensitivity(positions) < ROUND_OFF]
+        positions = within_one_turn(self.density, positions)
+        return positions[sensitivity(self.density, positions) < NO_DIGITS]
 
     # The extra variables.
 
@@ -231,8 +229,8 @@ class Side:
             return self._collapsed.work
         return self.density.cost * (self._summation.evaluations if self._summation else 1)
 
-    def heights(self, positions: Array) -> Array:
-        """The log density with the extra variables integrated out. NaN is not known."""
+    def log_density(self, positions: Array) -> Array:
+        """With the extra variables integrated out."""
         density, inside = self.density, np.isfinite(positions).all(axis=1)
         heights, positions = np.full(len(positions), -np.inf), positions[inside]
         if not len(positions):
@@ -251,18 +249,13 @@ class Side:
             heights[inside] = density.log_density(positions)
         return heights
 
-    def round_off(self, positions: Array) -> Array:
-        """What disturbing the model's last bits does to `heights`."""
-        misfit = np.zeros(len(positions))
-        if self._collapsed:
-            parts = list(self._collapsed.nodes(positions))
-            positions = np.concatenate([nodes.centre for nodes in parts])
-            misfit = self._collapsed.size * np.concatenate([nodes.misfit for nodes in parts])
-        shaken = self.density.perturbed.log_density(positions)
-        return misfit + np.nan_to_num(np.abs(shaken - self.density.log_density(positions)))
+    @property
+    def perturbed(self) -> LogDensity:
+        return _Perturbed(self, self._collapsed)
 
     @cached_property
-    def _placeholders(self) -> dict[str, Array]:
+    def placeholders(self) -> dict[str, Array]:
+        """Any possible values of the extra variables."""
         points = self.density.values(self.posterior[:1])
         return {name: points[name] for name in self.extra}
 
@@ -281,3 +274,28 @@ class Side:
         collapsed.recentre(collapsed.anchors[0], collapsed.anchors[: collapsed.trials])
         tried = interleaved([self.posterior, self.prior])[:GAUSSIAN_POINTS]
         return None if len(collapsed.unfit(tried)) else collapsed
+
+
+@dataclass(frozen=True)
+class _Perturbed:
+    """A side's log density, moved by as much as perturbing its model moves the whole density. A
+    Gaussian block is held at its peak for that, and its misfit counts as round-off too."""
+
+    side: Side
+    collapsed: Collapsed | None
+
+    @property
+    def perturbed(self) -> _Perturbed:
+        return self
+
+    def log_density(self, positions: Array) -> Array:
+        density, values = self.side.density, self.side.log_density(positions)
+        known = np.isfinite(values)
+        positions = positions[known]
+        if self.collapsed and known.any():
+            parts = list(self.collapsed.nodes(positions))
+            positions = np.concatenate([nodes.centre for nodes in parts])
+            values[known] += self.collapsed.size * np.concatenate([nodes.misfit for nodes in parts])
+        moved = density.perturbed.log_density(positions) - density.log_density(positions)
+        values[known] += np.nan_to_num(moved)
+        return values

@@ -9,11 +9,12 @@ import numpy as np
 
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.checks import Check, Status
-from bayestwin.comparisons.claims.functions import setting as as_text
-from bayestwin.comparisons.claims.functions import short
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.explain.summary import of_checks
-from bayestwin.comparisons.explain.suspect import Suspect
+from bayestwin.comparisons.findings.density import OfEntry
+from bayestwin.comparisons.findings.draws import NoDraws, OfRange, Recomputed, WorstMoment
+from bayestwin.comparisons.findings.health import Unrecorded
+from bayestwin.comparisons.findings.slips import Suspect
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.formulas.arguments import flattened
@@ -28,6 +29,8 @@ from bayestwin.comparisons.studies.formulas.shrinking import (
     shrink,
 )
 from bayestwin.comparisons.studies.formulas.variation import Setting, Variation, Vary
+from bayestwin.comparisons.words import listed, short
+from bayestwin.comparisons.words import setting as as_text
 
 TRIALS = 50
 ORDER: Sequence[Status] = ("pass", "skipped", "doubt", "fail")
@@ -70,8 +73,8 @@ def _counterexample(search: Search) -> tuple[Outcome, Setting]:
     failed, first = (search.check(setting, explained=True) for setting in (smallest, tried[-1][0]))
     assert failed and failed.case and first
     # Small numbers breed coincidences, so a cause must have been named before shrinking too.
-    before = {each.question for each in first.remarks if isinstance(each, Suspect)}
-    kept = [r for r in failed.remarks if not isinstance(r, Suspect) or r.question in before]
+    before = {each.slips for each in first.remarks if isinstance(each, Suspect)}
+    kept = [r for r in failed.remarks if not isinstance(r, Suspect) or r.slips in before]
     remarks = [f"It fails at {as_text(smallest)}.", *kept]
     if corner := search.failed_corner:
         remarks.insert(0, f"The slip showed once `{corner.about}` had {KINDS[corner.kind]}.")
@@ -79,7 +82,7 @@ def _counterexample(search: Search) -> tuple[Outcome, Setting]:
         tested = f"with that, it passed all {CONFIRMING + 1} settings tried"
         remarks.insert(0, f"Your formula is right only when {condition}: {tested}.")
     elif names := differing(smallest, variation):
-        changed = " and ".join(f"`{name}`" for name in names)
+        changed = listed([f"`{name}`" for name in names])
         remarks.insert(0, f"The slip shows with other values of {changed} than the example's.")
     meaning = (
         "The formula is right at the example, but not in general."
@@ -90,7 +93,7 @@ def _counterexample(search: Search) -> tuple[Outcome, Setting]:
         failed,
         settings=search.settings,
         case=formula.shown(failed.case),
-        checks=[*(c for c in failed.checks if c.topic != "draws"), next(_coverage(search))],
+        checks=[*(c for c in failed.checks if c.topic is not NoDraws), next(_coverage(search))],
         remarks=remarks,
         exhibits=[_table(variation.example, "counterexample", _shown(smallest)), *failed.exhibits],
         meaning=meaning,
@@ -99,12 +102,12 @@ def _counterexample(search: Search) -> tuple[Outcome, Setting]:
 
 def _in_general(tried: Tried, coverage: Sequence[Check], variation: Variation) -> Outcome:
     """Each check at the setting where it did worst."""
-    worst: dict[str, tuple[Setting, Check]] = {}
+    worst: dict[object, tuple[Setting, Check]] = {}
     for setting, outcome in tried:
         for check in outcome.checks:
-            _, before = worst.setdefault(check.name, (setting, check))
+            _, before = worst.setdefault(_which(check), (setting, check))
             if _badness(check) > _badness(before):
-                worst[check.name] = setting, check
+                worst[_which(check)] = setting, check
     checks = [
         replace(check, detail=f"at {as_text(setting)}, {check.detail}")
         if check.status == "doubt"
@@ -126,6 +129,16 @@ def _in_general(tried: Tried, coverage: Sequence[Check], variation: Variation) -
     every = [check for _, outcome in tried for check in outcome.checks]
     meaning = f"Each of {len(tried)} settings of {', '.join(varied)} passed. {of_checks(every)}"
     return replace(overall, meaning=meaning, draws=coarsest.draws, sampling=coarsest.sampling)
+
+
+def _which(check: Check) -> object:
+    """What is the same for one check at every setting."""
+    finding = check.finding
+    if isinstance(finding, OfEntry | OfRange):
+        return check.topic, finding.entry
+    if isinstance(finding, Recomputed):
+        return check.topic, finding.variable
+    return type(finding) if isinstance(finding, WorstMoment | Unrecorded) else check.topic
 
 
 def _coverage(search: Search) -> Iterator[Check]:

@@ -20,21 +20,22 @@ from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import decide
-from bayestwin.comparisons.claims.functions import setting as as_text
 from bayestwin.comparisons.claims.protocol import NotADistribution
 from bayestwin.comparisons.density.survey import REPEATED_EFFORT, Survey
 from bayestwin.comparisons.derivation.exact import quickly
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.obtain import SamplerRun, tested
-from bayestwin.comparisons.draws.resolution import MARGIN
+from bayestwin.comparisons.draws.planning import AHEAD, further_draws
+from bayestwin.comparisons.draws.sampler import PILOT
 from bayestwin.comparisons.engine import run_case
+from bayestwin.comparisons.findings.density import OfEvidence
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.stages import Subject, check_density, read_claim
 from bayestwin.comparisons.studies.formulas.arguments import like, nested, numbers
 from bayestwin.comparisons.studies.formulas.variation import Setting
+from bayestwin.comparisons.words import setting as as_text
 
-PILOT = 1000
 # An evidence that moves by more than this with the last bits of its arguments is no answer.
 LARGEST_ROUND_OFF = 0.01
 
@@ -91,7 +92,7 @@ class Formula:
         case = Case(density, claim, evidence, tolerance=self.tolerance)
         try:
             outcome = _checked(case, settings, explained)
-            if {check.topic for check in outcome.checks if check.status == "fail"} == {"evidence"}:
+            if {check.topic for check in outcome.checks if check.status == "fail"} == {OfEvidence}:
                 case = replace(case, log_evidence_error=self._round_off(setting, evidence))
                 outcome = _checked(case, settings, explained)
         except ValueError as error:
@@ -160,7 +161,7 @@ def _exact_draws(subject: Subject, settings: Settings) -> dict[str, Any] | None:
 
     entries = [entry for entry in subject.entries if entry.whitened_labels]
     test = tested(entries, settings, Draws(chains(PILOT, 0)))
-    needed = test.draws_needed(settings, taus=np.full(2, MARGIN**2)) if test else 0
+    needed = further_draws(0, AHEAD * test.draws_needed(settings)) if test else 0
     return chains(max(PILOT, needed // CHAINS), 1)
 
 

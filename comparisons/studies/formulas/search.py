@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayestwin.comparisons.claims.functions import setting as as_text
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.formulas.corners import Corner, corners
 from bayestwin.comparisons.studies.formulas.formula import Formula
 from bayestwin.comparisons.studies.formulas.variation import Setting, Variation
+from bayestwin.comparisons.words import setting as as_text
 
 # The search ends once the model has refused this many settings for each one asked for.
 MOST_REFUSED = 3

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin.comparisons.claims.functions import short
 from bayestwin.comparisons.studies.formulas.arguments import is_square, like, rounded, special
 from bayestwin.comparisons.studies.formulas.variation import Group, Setting, Variation
+from bayestwin.comparisons.words import short
 
 # A setting's verdict, or None if the model or the formula cannot take it.
 Judge = Callable[[Setting], str | None]

@@ -27,7 +27,7 @@ Vary = Mapping[str, Callable[[np.random.Generator], Any] | None]
 # An argument and one of its axes. With no axis, the argument is the length itself.
 Slot = tuple[str, int | None]
 Group = Sequence[Slot]
-MOST_PROBES, LARGEST = 64, 200
+MOST_SUBSETS, LARGEST = 64, 200
 
 
 class Variation:
@@ -130,7 +130,7 @@ class Variation:
             own: list[list[Slot]] = []
             unused: list[Slot] = []
             subsets = (c for size in range(len(slots)) for c in combinations(slots, size + 1))
-            for subset in islice(subsets, MOST_PROBES):
+            for subset in islice(subsets, MOST_SUBSETS):
                 if not any(slot in group for slot in subset for group in [*own, unused]):
                     density = self._build(self.with_rows(self.example, subset, rows))
                     if density is None:

@@ -13,11 +13,14 @@ import numpy as np
 from scipy import stats
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.checks import Check, decide, findings_in
 from bayestwin.comparisons.draws.obtain import SamplerRun
+from bayestwin.comparisons.draws.planning import OVER_ERROR
+from bayestwin.comparisons.draws.retest import made_again, retest
 from bayestwin.comparisons.draws.whitened import MomentTest
+from bayestwin.comparisons.findings.health import Weights
 from bayestwin.comparisons.settings import Settings
-from bayestwin.comparisons.studies.samplers import faults, looks
+from bayestwin.comparisons.studies.samplers import evaluating, faults
 from bayestwin.comparisons.studies.samplers.calls import Call
 from bayestwin.comparisons.studies.samplers.targets import Problem
 
@@ -70,21 +73,22 @@ def confirm(
     asked = int(max(length / (1 - DROPPED), EASY_SHORTEST if known_biased else SHORTEST))
 
     def again(start: Array) -> SamplerRun:
-        return looks.tallied(problem, sample(asked, start).without_start(DROPPED), settings)
+        return evaluating.tallied(problem, sample(asked, start).without_start(DROPPED), settings)
 
     runs = map(again, rng.choice(problem.examples, STAGES[-1]))
     if index is None:
-        failed = {check.topic for check in checks if check.status == "fail"}
+        failed = [check for check in checks if check.status == "fail"]
         for count, new in enumerate(islice(runs, REPEATS), 1):
-            if not failed & {
-                c.topic for c in looks.judged(problem, new, settings) if c.status == "fail"
-            }:
+            if (
+                decide(made_again(failed, evaluating.evaluate_run(problem, new, settings)))[0]
+                != "disagree"
+            ):
                 return Opinion(count, "not in a run from an exact start. Lengthen the warm-up")
         return Opinion(REPEATS)
     if known_biased:
         return _by_scatter(runs, run.test, index, EASY_STAGES, EASY_RATE)
     opinion = _by_scatter(runs, run.test, index, STAGES, settings.false_alarm_rate)
-    weighted = any(check.topic == "weights" for check in checks)
+    weighted = findings_in(checks, Weights)
     if opinion.confirmed and not weighted and _is_trapped(again, problem, run.test, index):
         reason = (
             "a chain that starts far out stays there. A right sampler that seldom enters or leaves "
@@ -100,20 +104,21 @@ def _by_scatter(
     """A one-sided t test of one statistic, with one value from each run."""
     expected, gaps, variances = test.tally.expected[index], [], []
     seen = test.tally.observed[index] - expected
-    allowed = 2 * max(entry.distribution.error for entry in test.tested)
+    allowed = OVER_ERROR * max(entry.distribution.error for entry in test.tested)
     for count, new in enumerate(islice(runs, stages[-1]), 1):
         assert new.test
-        gaps.append(np.sign(seen) * (new.test.tally.observed[index] - expected))
+        gaps.append(new.test.tally.observed[index] - expected)
         variances.append(new.test.tally.error[index] ** 2)
         if count not in stages:
             continue
         gap, variance = np.mean(gaps), np.var(gaps, ddof=1)
-        size = (gap - allowed) / np.sqrt((variance + 1e-300) / count)
+        size = (gap - np.sign(seen) * allowed) / np.sqrt((variance + 1e-300) / count)
+        result = retest([seen], [size], [0], rate / len(stages), count - 1)
         # An error that shrinks with the length of the run, or with its start, is not bias.
-        lasts = gap > abs(seen) / 3
-        if lasts and size > stats.t.isf(rate / len(stages), count - 1):
-            return Opinion(count, value=float(expected + np.sign(seen) * gap))
-        if size < FUTILE or not lasts:
+        lasts = gap / seen > 1 / 3
+        if lasts and result.recurs:
+            return Opinion(count, value=float(expected + gap))
+        if result.sizes[0] < FUTILE or not lasts:
             break
     scatter = float(variance / np.median(variances))
     if (count - 1) * scatter > stats.chi2.isf(0.01, count - 1):

@@ -5,33 +5,37 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.draws.moments import MIDDLE, TAIL
+from bayestwin.comparisons.checks import Check, findings_in
 from bayestwin.comparisons.draws.obtain import SamplerRun
-from bayestwin.comparisons.draws.whitened import FAMILIES, MomentTest
-from bayestwin.comparisons.explain.sentences import fault_in_draws
+from bayestwin.comparisons.draws.whitened import MomentTest
+from bayestwin.comparisons.findings.draws import (
+    MIDDLE,
+    TAIL,
+    Identities,
+    JointDistribution,
+    OfLength,
+    WorstMoment,
+)
+from bayestwin.comparisons.findings.health import Divergences, MissedMode
 from bayestwin.comparisons.settings import Settings
-from bayestwin.comparisons.studies.samplers import looks
+from bayestwin.comparisons.studies.samplers import evaluating
 from bayestwin.comparisons.studies.samplers.calls import Call
 from bayestwin.comparisons.studies.samplers.targets import Problem
 
 
 def worst_statistic(test: MomentTest, checks: Sequence[Check]) -> int | None:
     """Its index in the tally, or None if what failed is not one of those."""
-    failed = any(check.status == "fail" and check.topic in FAMILIES for check in checks)
+    failed = findings_in(checks, WorstMoment, "fail")
     return int(np.abs(test.deviations).argmax()) if failed else None
 
 
 def described(test: MomentTest, checks: Sequence[Check], value: float | None = None) -> str:
     """The worst fault. A `value` for it replaces the one in `test`."""
     if (index := worst_statistic(test, checks)) is None:
-        failed = [check for check in checks if check.status == "fail"]
-        last = failed[-1]
-        return (
-            fault_in_draws(last)
-            if last.code in ("identities.worst", "joint.worst")
-            else last.detail
-        )
+        last = [check for check in checks if check.status == "fail"][-1]
+        if isinstance(last.finding, Identities | JointDistribution):
+            return str(last.finding.worst)
+        return last.detail
     value = test.tally.observed[index] if value is None else value
     gap, names = (
         value - test.tally.expected[index],
@@ -48,12 +52,12 @@ def described(test: MomentTest, checks: Sequence[Check], value: float | None = N
         "low": f"{share} below its {TAIL:.0%} point",
         "high": f"{share} above its {1 - TAIL:.0%} point",
         "middle": f"{share} in its middle {MIDDLE:.0%}",
-    }[test.statistic(index)["statistic"]]
+    }[test.moment(index).kind]
 
 
 def doubt(check: Check, run: SamplerRun) -> str:
     assert run.draws
-    if check.topic == "resolution":
+    if check.topic is OfLength:
         return check.detail
     chains, length = run.draws.shape
     return f"in {chains:,} × {length:,} draws, {check.name}: {check.detail}"
@@ -63,7 +67,7 @@ def out_of_reach(problem: Problem, run: SamplerRun, checks: Sequence[Check]) -> 
     """Why a right sampler might give these draws too, if there is a reason."""
     assert run.test
     for check in checks:
-        if check.topic in ("divergences", "modes") and check.status == "doubt":
+        if check.topic in (Divergences, MissedMode) and check.status == "doubt":
             return check.detail
     tally = run.test.tally
     for side in problem.traps:
@@ -84,7 +88,7 @@ def lacks_jacobian(problem: Problem, made: Call, settings: Settings) -> bool:
     if not np.isfinite(weights).all():
         return False
     before, after = (
-        looks.tallied(problem, each, settings).test
+        evaluating.tallied(problem, each, settings).test
         for each in (made, replace(made, log_weights=weights.reshape(draws.shape)))
     )
     assert before and after

@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 
-from bayestwin.comparisons.draws.resolution import Resolution
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.outcome import Outcome
+from bayestwin.comparisons.resolution import Resolution, coarsest
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.samplers.calls import SamplerFunction
 from bayestwin.comparisons.studies.samplers.targets import Problem
 from bayestwin.comparisons.studies.samplers.trial import Trial
+from bayestwin.comparisons.words import listed
 
 # A run is planned to fill this much of its share of the time, and is stopped at so many shares.
 PLANNED, PATIENCE = 0.8, 3
@@ -59,13 +60,13 @@ def conclude(trials: Sequence[Trial], settings: Settings) -> Outcome:
         "right": "passes on",
     }
     said = [
-        f"{openings[k]} {_listed([t.problem.title for t in v])}"
+        f"{openings[k]} {listed([t.problem.title for t in v])}"
         for k, v in by_conclusion.items()
         if v
     ]
     meaning = f"The sampler {'. It '.join(said)}."
     if len(by_conclusion["right"]) == len(trials):
-        meaning += f" That rules out {coarsest([t.outcome for t in trials])}."
+        meaning += f" That rules out {ruled_out([t.outcome for t in trials])}."
     remarks = [
         *_in_common(by_conclusion["biased"], by_conclusion["right"]),
         *_jacobian(by_conclusion["biased"]),
@@ -74,7 +75,7 @@ def conclude(trials: Sequence[Trial], settings: Settings) -> Outcome:
     alike: dict[str, list[str]] = {}
     for trial in (*by_conclusion["broken"], *by_conclusion["slow"], *by_conclusion["unsettled"]):
         alike.setdefault(trial.detail.rstrip("."), []).append(trial.problem.title)
-    remarks += [f"On {_listed(names)}: {detail}." for detail, names in alike.items()]
+    remarks += [f"On {listed(names)}: {detail}." for detail, names in alike.items()]
     if any(trial.late or (trial.wanted and trial.finding != "right") for trial in trials):
         remarks.append(
             f"It was not finished within max_seconds = {settings.max_seconds:g}. Allow more, or "
@@ -99,14 +100,10 @@ class Overall(Outcome):
         return list(map(str, self.remarks))
 
 
-def coarsest(outcomes: Sequence[Outcome]) -> Resolution | None:
-    """What was ruled out on every target."""
-    resolutions = [astuple(each.sampling.resolution) for each in outcomes if each.sampling]
-    return (
-        Resolution(*map(max, zip(*resolutions, strict=True)))
-        if len(resolutions) == len(outcomes)
-        else None
-    )
+def ruled_out(outcomes: Sequence[Outcome]) -> Resolution | None:
+    """On every target."""
+    resolutions = [each.sampling.resolution for each in outcomes if each.sampling]
+    return coarsest(resolutions) if len(resolutions) == len(outcomes) else None
 
 
 def _in_common(biased: Sequence[Trial], right: Sequence[Trial]) -> list[str]:
@@ -115,12 +112,12 @@ def _in_common(biased: Sequence[Trial], right: Sequence[Trial]) -> list[str]:
     shared = [x for x in biased[0].problem.traits if all(x in t.problem.traits for t in biased)]
     telling = [x for x in shared if not any(x in t.problem.traits for t in right)]
     if right and telling:
-        return [f"Every target that fails is {_listed(telling)}, and none that passes is."]
+        return [f"Every target that fails is {listed(telling)}, and none that passes is."]
     if any(t.problem.is_named and not t.problem.traits for t in biased):
         return ["It fails even on independent normals, so the fault needs no hard target."]
     if shared and len(biased) > 1:
         rest = ", though so are some that pass" if right else ""
-        return [f"Every target that fails is {_listed(shared)}{rest}."]
+        return [f"Every target that fails is {listed(shared)}{rest}."]
     return []
 
 
@@ -128,10 +125,6 @@ def _jacobian(biased: Sequence[Trial]) -> list[str]:
     if not (names := [trial.problem.name for trial in biased if trial.without_jacobian]):
         return []
     return [
-        f"Weighting the draws by the transform's Jacobian removes the error on {_listed(names)}: "
+        f"Weighting the draws by the transform's Jacobian removes the error on {listed(names)}: "
         "was the Jacobian left out of the log density?"
     ]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -9,21 +9,33 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.checks import Check, doubted, findings_in
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.obtain import SamplerRun
+from bayestwin.comparisons.draws.planning import further_draws
+from bayestwin.comparisons.findings.draws import OfLength
+from bayestwin.comparisons.findings.health import (
+    DigitsAtBound,
+    Divergences,
+    EffectiveSize,
+    Energy,
+    MissedMode,
+    Mixing,
+    NoRhat,
+    TreeDepth,
+    Weights,
+)
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
-from bayestwin.comparisons.studies.samplers import faults, looks
+from bayestwin.comparisons.studies.samplers import evaluating, faults
 from bayestwin.comparisons.studies.samplers.calls import Call, Misbehaved, SamplerFunction, call
 from bayestwin.comparisons.studies.samplers.confirmation import confirm
 from bayestwin.comparisons.studies.samplers.targets import OutOfTime, Problem
+from bayestwin.comparisons.words import capitalised
 
 Conclusion = Literal["right", "biased", "slow", "unsettled", "broken"]
 # Draws a chain in the pilot, and how many times longer a run is than one that had not mixed.
 PILOT, GROWTH = 500, 8
-# τ is an estimate, and every further call pays for a warm-up.
-MARGIN = 1.35
 # Numbers kept for the result.
 MOST_KEPT = 1_000_000
 # So many suspicions may be put to a second opinion, and they share the false-alarm rate.
@@ -33,7 +45,9 @@ HOPELESS_SCATTER = 25.0
 # A run that passes, but with a p-value below this, is made so many times longer, at most twice.
 ODD, CLOSER, CLOSER_LOOKS = 0.05, 4, 2
 # More draws of the same kind do not cure these.
-LASTING = ("divergences", "depth", "bfmi", "weights", "modes", "bound")
+LASTING = (Divergences, TreeDepth, Energy, Weights, MissedMode, DigitsAtBound)
+# These call for a much longer run.
+MIXING = (Mixing, EffectiveSize)
 
 
 class Trial:
@@ -77,10 +91,10 @@ class Trial:
         self.wanted, began = 0, time.monotonic()
         try:
             made = self._call(length, deadline, probe=not self.copies_rng)
-            self.run = looks.tallied(
+            self.run = evaluating.tallied(
                 self.problem, made, self.settings, self._continued, self._hidden
             )
-            self._checks = looks.judged(self.problem, self.run, self.settings)
+            self._checks = evaluating.evaluate_run(self.problem, self.run, self.settings)
             self._times[length] = time.monotonic() - began
             self._short = self._short or made.shortfall
             if any(check.status == "fail" for check in self._checks):
@@ -106,10 +120,7 @@ class Trial:
     @property
     def outcome(self) -> Outcome:
         """This target alone. A check that failed with no second opinion is only a doubt."""
-        checks = [
-            replace(c, status="doubt" if c.status == "fail" != self.check.status else c.status)
-            for c in self._checks
-        ]
+        checks = self._checks if self.finding == "biased" else map(doubted, self._checks)
         return Outcome(
             self.problem.name,
             self.settings,
@@ -119,7 +130,7 @@ class Trial:
             sampling=self.run.test,
             entries=self.problem.entries,
             density=self.problem.density,
-            meaning=f"{self.detail[0].upper()}{self.detail[1:].rstrip('.')}.",
+            meaning=f"{capitalised(self.detail).rstrip('.')}.",
         )
 
     def _call(
@@ -137,28 +148,28 @@ class Trial:
         assert test and self.run.draws
         count, chains = test.tally.count, self.run.draws.shape[0]
         # A run too short to trust is dropped, as is one with a doubt that a longer may not have.
-        self._continued = self.run if doubts.keys() <= {"resolution"} else None
+        self._continued = self.run if doubts.keys() <= {OfLength} else None
         if not doubts:
             self._conclude("right", f"{count:,} draws rule out {test.resolution}")
             if test.p_value < ODD and self._closer_looks < CLOSER_LOOKS and not self.known_biased:
                 self._closer_looks += 1
                 self._want((CLOSER - 1) * count / chains, length)
             return
-        stuck = "rhat" in doubts and doubts["rhat"].value is None
-        order = ("rhat",) if stuck else (*LASTING, "rhat", "ess", *doubts)
-        first = next(doubts[name] for name in order if name in doubts)
-        slow = first.topic in (*LASTING, "rhat", "ess")
+        stuck = bool(findings_in(self._checks, NoRhat))
+        order = (Mixing,) if stuck else (*LASTING, *MIXING, *doubts)
+        first = next(doubts[topic] for topic in order if topic in doubts)
+        slow = first.topic in (*LASTING, *MIXING)
         self._conclude("slow" if slow else "unsettled", faults.doubt(first, self.run))
-        needed = MARGIN * looks.draws_needed(test, self.settings)
-        # Far past the length needed, something else is in the way.
-        ample = count > 4 * needed and first.topic not in ("rhat", "ess")
-        lasting = first.topic in LASTING and (test.reached(self.settings) or "weights" in doubts)
+        needed = test.draws_needed(self.settings)
+        more = further_draws(count, needed, is_reached=False)
+        ample = not more and first.topic not in MIXING
+        lasting = first.topic in LASTING and (test.reached(self.settings) or Weights in doubts)
         if len(self._times) > 1 and (stuck or lasting or ample):
             return
         if self._continued:
-            self._want(max(needed - count, count / 3) / chains, length)
-        elif looks.timed(self._checks):
-            self._want(max(needed / chains, 3 * length), length)
+            self._want(more / chains, length)
+        elif evaluating.has_mixed(self._checks):
+            self._want(max(further_draws(0, needed) / chains, 3 * length), length)
         else:
             self._want(GROWTH * length, length)
 
@@ -192,7 +203,7 @@ class Trial:
 
     def _want(self, wanted: float, length: int) -> None:
         assert self.run.draws and self.run.test
-        longest = looks.MOST_NUMBERS // (self.run.draws.shape[0] * len(self.run.test.labels))
+        longest = evaluating.MOST_NUMBERS // (self.run.draws.shape[0] * len(self.run.test.labels))
         if (self._continued or longest > 1.5 * length) and not (self._short and length > 1e5):
             self.wanted = int(max(min(wanted, longest), PILOT))
 

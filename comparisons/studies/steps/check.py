@@ -11,11 +11,25 @@ import numpy as np
 
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.checks import Check, Finding, Status, decide
-from bayestwin.comparisons.draws.resolution import Resolution
+from bayestwin.comparisons.checks import Check, Finding, Status, decide, findings_in
 from bayestwin.comparisons.exhibits import Exhibit
 from bayestwin.comparisons.explain import steps as words
+from bayestwin.comparisons.findings.steps import (
+    BarelyMoves,
+    Drifts,
+    IgnoresData,
+    KeepsPosterior,
+    MayDrift,
+    Misuse,
+    NeverMoves,
+    NotReturned,
+    PassesIfCollapsed,
+    StepCleared,
+    TooFewReplicates,
+    Tried,
+)
 from bayestwin.comparisons.outcome import Outcome
+from bayestwin.comparisons.resolution import Resolution, coarsest
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.steps import showing
 from bayestwin.comparisons.studies.steps.calls import Step, StepFunction
@@ -63,12 +77,11 @@ def run_steps(
     if not isinstance(request.sweeps, Integral) or request.sweeps < 1:
         raise ValueError(f"sweeps is {request.sweeps!r}: give a whole number, 1 or more.")
     settings = replace(settings, **{option: AIM[option] for option in settings.unasked})
-    enough = {option: getattr(settings.for_own_draws(), option) for option in AIM}
     aim = Resolution(settings.mean_resolution, *[settings.variance_resolution] * 2)
 
     deadline = time.monotonic() + settings.max_seconds
     checks: list[Check] = []
-    findings: list[Finding] = []
+    causes: list[Misuse] = []
     exhibits: list[Exhibit] = []
     with isolated(), np.errstate(all="ignore"):
         progress("drawing from the prior")
@@ -82,7 +95,7 @@ def run_steps(
         rate = settings.false_alarm_rate / len(steps)
         for place, (step, own_habits) in enumerate(zip(steps, habits, strict=True)):
             if misuse := own_habits.misuse_of_rng():
-                checks.append(_check("doubt", step, misuse.code))
+                checks.append(_check("doubt", misuse))
                 continue
             # Half of a step's share of the time is kept for the second stage.
             seconds = (deadline - time.monotonic()) / (len(steps) - place) / 2
@@ -90,15 +103,16 @@ def run_steps(
             own_rng = np.random.default_rng([settings.seed, 1, zlib.crc32(step.name.encode())])
             trial = Trial(step, Functions(prior, step.integrated_out), plan, own_rng, progress)
             first, stages = trial.run()
-            own = list(_judged(trial, first, stages, enough))
+            own = list(_judged(trial, first, stages, settings.for_own_draws()))
             if decide(own)[0] == "disagree":
-                findings += _causes(trial, own_habits)
+                causes += _causes(trial, own_habits)
             checks += own
             exhibits += showing.exhibits(trial, first, stages)
 
-    reached = words.coarsest(checks) if decide(checks)[0] == "agree" else None
+    passes = findings_in(checks, KeepsPosterior)
+    reached = coarsest(each.resolution for each in passes) if decide(checks)[0] == "agree" else None
     facts = {
-        "draws": sum(check.facts.get("replicates", 0) for check in checks),
+        "draws": sum(each.replicates for each in findings_in(checks, Tried)),
         "sweeps": int(request.sweeps),
         **({"resolution": asdict(reached)} if reached else {}),
     }
@@ -106,8 +120,8 @@ def run_steps(
         name,
         settings,
         replace(case, facts={**case.facts, **facts}),
-        [words.worded(check) for check in checks],
-        words.hints(checks, findings),
+        checks,
+        words.hints(checks, causes),
         exhibits,
         meaning=words.meaning(checks, prior.parameters),
     )
@@ -115,55 +129,46 @@ def run_steps(
 
 
 def _judged(
-    trial: Trial, first: Changes, stages: list[SecondStage], enough: Mapping[str, float]
+    trial: Trial, first: Changes, stages: list[SecondStage], enough: Settings
 ) -> Iterator[Check]:
     step, plan, functions = trial.step, trial.plan, trial.functions
-    facts: dict[str, Any] = {
-        "replicates": first.count,
-        "sweeps": plan.sweeps,
-        "functions": int(first.varied.sum()),
-        "changed": [name for name in step.variables if name in trial.changed],
-    }
+    changed = [name for name in step.variables if name in trial.changed]
+    tried = step.name, first.count, plan.sweeps, changed
     for stage in stages:
-        order = np.argsort(-stage.z)
-        failed = [i for i in order if stage.z[i] > plan.limit]
-        drifts = [showing.drift(functions, stage, stage.suspects[i]) for i in failed or order[:1]]
-        largest = float(stage.z.max())
-        if failed:
-            yield _check("fail", step, "step.drifts", largest, plan.limit, drifts=drifts, **facts)
+        result = plan.retested(stage)
+        size = float(result.sizes[0]), result.limit
+        if result.recurs:
+            drifts = [showing.drift(functions, stage, index) for index in result.recurring]
+            yield _check("fail", Drifts(*tried, drifts), *size)
             return
-        if stage.first is first and largest > UNSETTLED:
-            yield _check(
-                "doubt", step, "step.unsettled", largest, plan.limit, drifts=drifts, **facts
-            )
+        if stage.first is first and result.sizes[0] > UNSETTLED:
+            drift = showing.drift(functions, stage, result.suspects[0])
+            yield _check("doubt", MayDrift(*tried, drift), *size)
             return
-        yield _check("pass", step, "confirmation.cleared", largest, plan.limit, drifts=drifts)
+        yield _check("pass", StepCleared(step.name, stage.second.count), *size)
 
     reached = trial.resolution(first)
-    is_coarse = (
-        reached.mean > enough["mean_resolution"] or reached.variance > enough["variance_resolution"]
-    )
-    if not trial.changed:
-        yield _check("doubt", step, "step.never_moves", **facts)
-    elif is_coarse:
-        yield _check("doubt", step, "step.out_of_time", resolution=reached, **enough, **facts)
+    if not changed:
+        yield _check("doubt", NeverMoves(*tried))
+    elif reached.shortfall(enough) > 1:
+        yield _check("doubt", TooFewReplicates(*tried, reached, enough))
     elif sluggish := trial.sluggish(first):
-        yield _check("doubt", step, "step.barely_moves", sluggish=sluggish, **facts)
+        yield _check("doubt", BarelyMoves(*tried, sluggish))
     else:
-        largest = float(np.abs(first.z).max())
         # Only the slopes are sure to show a wrong variance, however vague the prior is.
         if not trial.changed <= set(functions.sloped):
             reached = Resolution(reached.mean, np.inf, np.inf)
-        yield _check("pass", step, "step.keeps", largest, resolution=reached, **facts)
+        finding = KeepsPosterior(*tried, int(first.varied.sum()), reached)
+        yield _check("pass", finding, float(np.abs(first.z).max()))
 
 
-def _causes(trial: Trial, habits: Habits) -> Iterator[Finding]:
+def _causes(trial: Trial, habits: Habits) -> Iterator[Misuse]:
     """Ways in which a step may have been set up wrongly for this check."""
     step = trial.step
     if ignored := habits.ignored_data():
-        yield Finding("cause.ignores_data", step=step.name, names=ignored)
+        yield IgnoresData(step.name, ignored)
     if unreturned := habits.changed_in_place_only():
-        yield Finding("cause.not_returned", step=step.name, names=unreturned)
+        yield NotReturned(step.name, unreturned)
     involved = step.prior.density.structure.variables_in
     terms = [set(involved(term)) for term in step.prior.density.term_names]
     neighbours = {name for term in terms if term & trial.changed for name in term}
@@ -176,20 +181,13 @@ def _causes(trial: Trial, habits: Habits) -> Iterator[Finding]:
             _, stages = again.run()
         except ValueError:  # It cannot be run as a collapsed step, so it is not one.
             return
-        if not any(stage.z.max() > trial.plan.limit for stage in stages):
-            names = list(collapsed.integrated_out)
-            yield Finding("cause.collapsed", step=step.name, names=unread, integrated_out=names)
+        if not any(trial.plan.retested(stage).recurs for stage in stages):
+            yield PassesIfCollapsed(step.name, unread, list(collapsed.integrated_out))
 
 
 def _check(
-    status: Status,
-    step: Step,
-    code: str,
-    value: float | None = None,
-    limit: float | None = None,
-    **facts: Any,
+    status: Status, finding: Finding, value: float | None = None, limit: float | None = None
 ) -> Check:
-    finding = Finding(code, step=step.name, **facts)
     return Check.of("draws", status, finding, value, limit, "sampler")
 
 

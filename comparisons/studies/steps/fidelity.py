@@ -11,7 +11,7 @@ from scipy import stats
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import Values
-from bayestwin.comparisons.explain.steps import described
+from bayestwin.comparisons.findings.steps import described
 from bayestwin.comparisons.studies.steps.functions import Functions
 from bayestwin.comparisons.studies.steps.prior import PILOT, TINY, Prior, count_of, quoted
 

@@ -9,7 +9,7 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.capabilities import gradient_of
 from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.claims.entry import labels
-from bayestwin.comparisons.explain.steps import Quantity, Statistic
+from bayestwin.comparisons.findings.steps import Quantity, Statistic
 from bayestwin.comparisons.studies.steps.labels import Sharing
 from bayestwin.comparisons.studies.steps.paired import Changes, NormalScores
 from bayestwin.comparisons.studies.steps.prior import Prior, flat, rows_of

@@ -6,12 +6,12 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import Values
-from bayestwin.comparisons.checks import Finding
+from bayestwin.comparisons.findings.steps import OfStep, OtherRandomness, UnusedGenerator
 from bayestwin.comparisons.studies.steps.calls import Step
 from bayestwin.comparisons.studies.steps.prior import flat, rows_of
 
 # The step is called at this many replicates for each question.
-PROBES = 60
+REPLICATES = 60
 # If so many replicates move, and each to the same place with another seed, that is no accident.
 ENOUGH_MOVES = 20
 # Threaded linear algebra need not repeat its last digits.
@@ -21,17 +21,18 @@ REPEATED = 1e-9
 class Habits:
     def __init__(self, step: Step, rng: np.random.Generator) -> None:
         self._step, self._seed = step, int(rng.integers(2**62))
-        self._before = rows_of(step.prior.pilot, slice(PROBES))
+        self._before = rows_of(step.prior.pilot, slice(REPLICATES))
         self._after = step(self._before, np.random.default_rng(self._seed))
         self._moved = self._differing(self._before, self._after)
 
-    def misuse_of_rng(self) -> Finding | None:
+    def misuse_of_rng(self) -> OfStep | None:
         """Replicates are independent, and a seed repeats a result, only if `rng` is the one source
         of randomness."""
         if self._differing(self._after, self._again(self._before, self._seed)).any():
-            return Finding("rng.other_source")
+            return OtherRandomness(self._step.name)
         is_same = not self._differing(self._after, self._again(self._before, self._seed + 1)).any()
-        return Finding("rng.unused") if is_same and self._moved.sum() >= ENOUGH_MOVES else None
+        is_unused = is_same and self._moved.sum() >= ENOUGH_MOVES
+        return UnusedGenerator(self._step.name) if is_unused else None
 
     def unread(self, names: Sequence[str]) -> list[str]:
         """Those of these variables that the step neither changes nor responds to."""

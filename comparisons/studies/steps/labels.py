@@ -11,7 +11,7 @@ from scipy.special import gammaln
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import Values
-from bayestwin.comparisons.explain.steps import Quantity
+from bayestwin.comparisons.findings.steps import Quantity
 from bayestwin.comparisons.studies.steps.prior import flat
 
 # Whole numbers with more values than this are counts, and not labels.

@@ -13,6 +13,7 @@ from bayestwin.comparisons.backends.precision import perturb
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.backends.pymc.joint import CannotDraw, Joint
 from bayestwin.comparisons.backends.reading import density_of
+from bayestwin.comparisons.backends.round_off import NO_DIGITS
 
 # A pilot of this many replicates sets the scale of each test function.
 PILOT = 2000
@@ -23,8 +24,6 @@ MOST_NUMBERS = 5000
 EXTREME_SHARE = 1e-3
 # A step must be able to multiply three numbers, or their reciprocals, without overflow.
 HUGE = 1e100
-# A draw has lost its digits if changing its last bits moves a term of the log density this far.
-LOST_DIGITS = 0.01
 TINY = float(np.finfo(float).tiny)
 ANY_PRIOR = (
     "A step that is right for one prior is usually right for all, so make the prior's parameters "
@@ -105,13 +104,13 @@ class Prior:
                 is_outside |= values < 1 / HUGE
             extreme[name] = is_outside.any(axis=1)
         if names := self.terms_without(self._unseen):
-            shaken = {
+            moved = {
                 name: x if name in structure.point_masses else perturb(x, EPSILON)
                 for name, x in points.items()
             }
-            change = structure.some_terms(points, names) - structure.some_terms(shaken, names)
+            change = structure.some_terms(points, names) - structure.some_terms(moved, names)
             for name, column in zip(names, change.T, strict=True):
-                extreme[name] = extreme.get(name, False) | ~(np.abs(column) < LOST_DIGITS)
+                extreme[name] = extreme.get(name, False) | ~(np.abs(column) < NO_DIGITS)
         return extreme
 
     def _require_no_hidden_constraint(self, points: Values) -> None:

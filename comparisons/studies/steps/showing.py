@@ -5,6 +5,7 @@ from scipy import stats
 
 from bayestwin.comparisons.exhibits import Exhibit, Layer, Line, Note, Panel, Picture, Points, Table
 from bayestwin.comparisons.explain import steps as words
+from bayestwin.comparisons.findings.steps import Drift, described
 from bayestwin.comparisons.studies.steps.functions import Functions
 from bayestwin.comparisons.studies.steps.paired import Changes
 from bayestwin.comparisons.studies.steps.trial import (
@@ -18,9 +19,9 @@ from bayestwin.comparisons.studies.steps.trial import (
 MOST_POINTS = 400
 
 
-def drift(functions: Functions, stage: SecondStage, index: int) -> words.Drift:
+def drift(functions: Functions, stage: SecondStage, index: int) -> Drift:
     first, second = (float(each.z[index]) for each in (stage.first, stage.second))
-    return words.Drift(functions.statistic(int(index)), first, second, stage.second.count)
+    return Drift(functions.statistic(int(index)), first, second, stage.second.count)
 
 
 def exhibits(trial: Trial, first: Changes, stages: list[SecondStage]) -> list[Exhibit]:
@@ -67,7 +68,7 @@ def _table(functions: Functions, first: Changes, stage: SecondStage | None) -> T
         "the step raises it.",
         ["test function", *runs],
         [
-            [words.described(functions.statistic(int(i)))]
+            [described(functions.statistic(int(i)))]
             + [round(float(run.z[i]), 1) for run in runs.values()]
             for i in largest
         ],

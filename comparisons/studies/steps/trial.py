@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
-from scipy import stats
 
 from bayestwin.comparisons.backends.protocol import Values
-from bayestwin.comparisons.draws.resolution import Resolution
+from bayestwin.comparisons.draws.planning import bonferroni_limit, draws_to_show, sure_to_show
+from bayestwin.comparisons.draws.retest import Retest, retest, retest_limit
+from bayestwin.comparisons.resolution import Resolution
 from bayestwin.comparisons.studies.steps.calls import Step
 from bayestwin.comparisons.studies.steps.functions import Functions
 from bayestwin.comparisons.studies.steps.paired import Changes
@@ -27,9 +28,7 @@ SUSPICION_RATE = 0.05
 MOST_SUSPECTS = 5
 # A last second stage that passes this, though not its limit, leaves doubt. The suspects of a right
 # step do so once in a hundred times, and so once in 2,000 checks.
-UNSETTLED = float(stats.norm.isf(0.01 / MOST_SUSPECTS))
-# An error of the stated resolution gets past each stage with at most this chance.
-MISS_RATE = 0.01
+UNSETTLED = retest_limit(0.01, MOST_SUSPECTS)
 # Fewer replicates than this would not make a mean of paired differences close to normal.
 FEWEST = 250
 # The sd of a paired difference, for two independent posterior draws: of a number, in posterior sds,
@@ -47,20 +46,22 @@ class Plan:
     resolution: Resolution
     seconds: float
 
-    @property
-    def limit(self) -> float:
-        """What a suspect must exceed in the second stage, in standard errors."""
-        return float(stats.norm.isf(self.false_alarm_rate / (len(LOOKS) * MOST_SUSPECTS)))
+    def retested(self, stage: "SecondStage") -> Retest:
+        rate = self.false_alarm_rate / len(LOOKS)
+        return retest(stage.first.z, stage.second.z, stage.suspects, rate)
 
-    def sure_to_show(self, changes: Changes) -> float:
-        """The true change, in standard errors, that both stages would find."""
-        return max(suspicion_limit(changes), self.limit) + float(stats.norm.isf(MISS_RATE))
+    def limit(self, changes: Changes) -> float:
+        """What a change must exceed to get through both stages, in standard errors."""
+        second = retest_limit(self.false_alarm_rate / len(LOOKS), MOST_SUSPECTS)
+        return max(suspicion_limit(changes), second)
 
     def replicates(self, changes: Changes) -> int:
-        """As many as the resolution needs, whichever test functions turn out to vary."""
-        z = self.sure_to_show(Changes(1, changes.sums, np.ones_like(changes.sums)))
-        noise = max(MEAN_NOISE / self.resolution.mean, VARIANCE_NOISE / self.resolution.variance)
-        return max(int(np.ceil((z * noise) ** 2)), FEWEST)
+        """As many as the resolution needs, whichever test functions turn out to vary. They are
+        independent, so there is no τ to estimate, and no margin is needed."""
+        limit = self.limit(Changes(1, changes.sums, np.ones_like(changes.sums)))
+        asked = self.resolution.mean, self.resolution.variance
+        needed = draws_to_show(asked, (MEAN_NOISE**2, VARIANCE_NOISE**2), limit)
+        return max(int(np.ceil(needed)), FEWEST)
 
 
 @dataclass(frozen=True)
@@ -70,11 +71,6 @@ class SecondStage:
     suspects: np.ndarray
     first: Changes
     second: Changes
-
-    @property
-    def z(self) -> np.ndarray:
-        """Positive where a suspect changed in the same direction again."""
-        return (np.sign(self.first.z) * self.second.z)[self.suspects]
 
 
 @dataclass
@@ -106,21 +102,21 @@ class Trial:
                 self.progress(f"{self.step.name or 'step'}: confirming")
                 second = self._extended(self._batch(FEWEST), first.count, np.inf)
                 stages.append(SecondStage(suspects, first, second))
-                if stages[-1].z.max() > self.plan.limit:
+                if self.plan.retested(stages[-1]).recurs:
                     break
             if spent >= self.plan.seconds:
                 break
         return first, stages
 
     def resolution(self, changes: Changes) -> Resolution:
-        error = self.plan.sure_to_show(changes) / changes.count**0.5
+        error = sure_to_show(self.plan.limit(changes)) / changes.count**0.5
         return Resolution(MEAN_NOISE * error, VARIANCE_NOISE * error, VARIANCE_NOISE * error)
 
     def sluggish(self, changes: Changes) -> list[str]:
         """The variables that it moves too little for an error of one sd in them to show. A step
         that aims one sd away moves a score, on average, by half its mean squared change."""
         assert self.largest
-        least = 2 * self.plan.sure_to_show(changes) / changes.count**0.5
+        least = 2 * sure_to_show(self.plan.limit(changes)) / changes.count**0.5
         changed = [name for name in self.step.variables if name in self.changed]
         return [n for n in changed if not self.functions.has_moved(n, least, *self.largest)]
 
@@ -151,4 +147,4 @@ class Trial:
 
 
 def suspicion_limit(changes: Changes) -> float:
-    return float(stats.norm.isf(SUSPICION_RATE / (2 * max(int(changes.varied.sum()), 1))))
+    return bonferroni_limit(SUSPICION_RATE, max(int(changes.varied.sum()), 1), np.inf)

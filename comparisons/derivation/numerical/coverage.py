@@ -1,4 +1,4 @@
-"""Finding a proposal that covers all the mass, as far as the second witness can tell."""
+"""Finding a proposal that covers all the mass, as far as the independent search can tell."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ from scipy import special
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import interleaved
+from bayestwin.comparisons.backends.round_off import keeps_digits
 from bayestwin.comparisons.density.modes import Mode, climb
 from bayestwin.comparisons.derivation.numerical.adaptation import (
     Weighted,
@@ -18,7 +19,6 @@ from bayestwin.comparisons.derivation.numerical.adaptation import (
 )
 from bayestwin.comparisons.derivation.numerical.proposal import Component
 from bayestwin.comparisons.derivation.numerical.target import Target
-from bayestwin.comparisons.derivation.witness import keeps_digits
 
 # A climb takes about this many steps. So many start at once, as far as the work allows.
 CLIMB_STEPS, FEWEST_CLIMBS, MOST_CLIMBS = 15, 4, 256
@@ -26,14 +26,14 @@ CLIMB_STEPS, FEWEST_CLIMBS, MOST_CLIMBS = 15, 4, 256
 NEGLIGIBLE = 1e-8
 # A mode is covered if a point there has no more than this many times the mean weight.
 COVERED = 30
-# The mass is measured about this many of the witness's points: those with the largest weights.
-PROBED = 16
+# The mass is measured about this many of the search's points: those with the largest weights.
+MEASURED = 16
 # A region where this many points are expected gets none once in 1,000 times.
 FEW_HITS = 7
 
 
 @dataclass(frozen=True)
-class Probe:
+class PoorlyCovered:
     """Points about the places that the proposal covers worst. Each stands for a share of the
     posterior in `masses`. Drawn from the proposal, it would have a weight in `weights` times the
     mean, and add `reaches` times as much to a variance as to the mass."""
@@ -87,7 +87,7 @@ def uncovered(pilot: Weighted, modes: Sequence[Mode]) -> list[Component]:
 
 
 def suspects(pilot: Weighted, points: Array) -> tuple[Array, Array]:
-    """The witness's points in two orders: by their weight, and as starts for climbs. A point on
+    """The search's points in two orders: by their weight, and as starts for climbs. A point on
     the flank of a missed mode has a small weight, so those furthest from the normals start too."""
     target = pilot.target
     heights = target.height(points)
@@ -99,11 +99,13 @@ def suspects(pilot: Weighted, points: Array) -> tuple[Array, Array]:
     return points[by_weight], target.mapped(points[starts])[0]
 
 
-def probed(pilot: Weighted, points: Array, count: int, rng: np.random.Generator) -> Probe:
+def poorly_covered(
+    pilot: Weighted, points: Array, count: int, rng: np.random.Generator
+) -> PoorlyCovered:
     """Measures the mass about the first few distinct points, by importance sampling."""
-    target, proposal, first = pilot.target, pilot.proposal, points[: 20 * PROBED]
+    target, proposal, first = pilot.target, pilot.proposal, points[: 20 * MEASURED]
     first = first[np.sort(np.unique(first, axis=0, return_index=True)[1])]
-    first = first[_is_sound(target, first)][:PROBED]
+    first = first[_is_sound(target, first)][:MEASURED]
     normals = [replace(c, share=c.share / 10) for c in proposal.normals]
     near = mixed([*normals, *(beside(proposal, first, 1.0) if len(first) else ())])
     sample = weighted(target, near, count, rng)
@@ -117,7 +119,7 @@ def probed(pilot: Weighted, points: Array, count: int, rng: np.random.Generator)
     reaches = np.maximum(np.nan_to_num(squares[:, target.is_free]).max(axis=1) / 2, 1)
     kept = masses * reaches > NEGLIGIBLE / count
     kept[kept] = _is_sound(target, points[kept], weights[kept] > COVERED)
-    return Probe(points[kept], masses[kept], weights[kept], reaches[kept])
+    return PoorlyCovered(points[kept], masses[kept], weights[kept], reaches[kept])
 
 
 def _is_sound(target: Target, points: Array, tested: np.ndarray | None = None) -> np.ndarray:

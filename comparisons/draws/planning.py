@@ -1,51 +1,29 @@
-"""The smallest error that a run of draws would show, and how long a run that takes."""
+"""How many draws are needed. Every check that samples plans its runs here.
 
-from dataclasses import astuple, dataclass
-from decimal import ROUND_UP, Context
+A plan depends on how well the draws mix, and never on how well they agree with a claim. So the
+draws can be tested once, at the end, with no correction for having looked.
+"""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.resolution import Resolution
 from bayestwin.comparisons.settings import Settings
 
 # An error of the stated resolution is caught with at least this probability.
 POWER = 0.998
 # τ is an estimate, so a run is planned this much longer than it seems to need.
 MARGIN = 1.2
+# Draws that will be tested against a claim that is not yet known, with no chance to lengthen them,
+# need this many times as many. The claim's coordinates may mix more slowly.
+AHEAD = 1.5
+# Once a run is this many times as long as it should need, something else is in the way.
+GIVE_UP = 3
 # A statistic is allowed this many times the claim's own numerical error. Where twice that
 # allowance is more than the resolution asked for, no number of draws would reach it.
 OVER_ERROR = 2
-TWO_DIGITS_UP = Context(prec=2, rounding=ROUND_UP)
-
-
-@dataclass(frozen=True)
-class Resolution:
-    """The smallest errors that the draws were sure to show: of a mean, in standard deviations; of
-    one variance, and of all together, as fractions. In a joint claim they are of each number given
-    those before it."""
-
-    mean: float
-    variance: float
-    pooled_variance: float
-
-    @property
-    def shown(self) -> tuple[str, str, str]:
-        """The three as text. They are rounded up, so as never to claim too much."""
-        mean, *variances = (float(TWO_DIGITS_UP.create_decimal(r)) for r in astuple(self))
-        return f"{mean:g} sd", percent(variances[0]), percent(variances[1])
-
-    def shortfall(self, settings: Settings) -> float:
-        """How many times coarser it is than was asked for."""
-        return max(
-            self.mean / settings.mean_resolution, self.variance / settings.variance_resolution
-        )
-
-    def __str__(self) -> str:
-        mean, variance, pooled = self.shown
-        if pooled == variance:
-            return f"a mean off by {mean} or a variance off by {variance}"
-        return f"a mean off by {mean}, one variance off by {variance}, or all off by {pooled}"
 
 
 def bonferroni_limit(false_alarm_rate: float, statistics: int, freedom: float) -> float:
@@ -76,8 +54,19 @@ def draws_for(settings: Settings, taus: Array, limit: float, error: float) -> fl
     asked = np.array([settings.mean_resolution, settings.variance_resolution])
     asked -= np.minimum(OVER_ERROR * error, asked / 2)
     asked[1] /= 1 + asked[1]
-    return float((taus * [1, 2] * (sure_to_show(limit) / asked) ** 2).max())
+    return draws_to_show(asked, taus * [1, 2], limit)
 
 
-def percent(fraction: float) -> str:
-    return f"{100 * fraction:.2g}%" if fraction < 0.995 else "100% or more"
+def draws_to_show(errors: ArrayLike, variances: ArrayLike, limit: float) -> float:
+    """How many draws make an error of each size sure to pass the limit, if an average of n draws
+    has each variance over n."""
+    return float(np.max(np.multiply(variances, (sure_to_show(limit) / np.array(errors)) ** 2)))
+
+
+def further_draws(count: int, needed: float, is_reached: bool = True) -> int:
+    """How many more to make after `count`, or 0 to stop. A run that has not reached its resolution
+    at the planned length goes on for a while. Each round pays for a warm-up, so none is small."""
+    planned = MARGIN * needed
+    if count > 0.95 * planned and (is_reached or count > GIVE_UP * needed):
+        return 0
+    return int(max(planned - count, count / 5))

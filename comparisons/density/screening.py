@@ -12,8 +12,10 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.claims.entry import Entry
+from bayestwin.comparisons.density.choosing import SAFE_MASS
+from bayestwin.comparisons.density.conditional import Conditional
+from bayestwin.comparisons.density.difference import PLAUSIBLE, gaps_by_row
 from bayestwin.comparisons.density.marginalised import Marginalised
-from bayestwin.comparisons.density.probes import PLAUSIBLE, SAFE_MASS, log_density
 from bayestwin.comparisons.density.survey import Survey
 
 # This many settings always get a full comparison, and so do this many of the screen's suspects.
@@ -63,12 +65,18 @@ def screen(
         if claimed.has_density:
             rows.append(row)
             values.append(_with_neighbours(tried) if claimed.discrete else tried)
-            claims.append(log_density(claimed.logpdf, values[-1]))
+            claims.append(claimed.log_density(values[-1]))
     if not rows:
         return Screened(0, [])
     bases = {name: x[rows].repeat(len(values[0]), axis=0) for name, x in settings.items()}
-    model = target.along(entry, bases, np.concatenate(values))[0].sum(axis=1)
-    gaps = _gaps(model.reshape(len(rows), -1), np.array(claims), entry)
+    log_q = np.array(claims)
+    log_p = (
+        Conditional(target, entry, bases).log_density(np.concatenate(values)).reshape(log_q.shape)
+    )
+    if not entry.distribution.normalised:  # It says nothing of where the model is zero.
+        log_q[~np.isfinite(log_p)] = -np.inf
+    reach = SAFE_MASS if entry.distribution.discrete else PLAUSIBLE
+    gaps = np.minimum(gaps_by_row(log_p, log_q, reach), 1.0)
     suspect = np.flatnonzero(gaps > allowed)
     # The most plausible make the best examples, and the largest gaps are least often round-off.
     orders = np.argsort(-heights[rows][suspect]), np.argsort(-gaps[suspect])
@@ -100,19 +108,3 @@ def _with_neighbours(values: Array) -> Array:
     """Discrete draws are often all the same, which would compare nothing."""
     step = np.arange(values.shape[1]) == int(values.sum()) % values.shape[1]
     return np.vstack([values, values[0] + step, values[0] - step])
-
-
-def _gaps(model: Array, claim: Array, entry: Entry) -> Array:
-    """For each setting, how far log p − log q is from constant over its row of points."""
-    depth = np.minimum(*(x.max(axis=1, keepdims=True) - x for x in (model, claim)))
-    plausible = depth < (SAFE_MASS if entry.distribution.discrete else PLAUSIBLE)
-    lopsided = np.isfinite(model) & np.isneginf(claim)
-    if entry.distribution.normalised:
-        lopsided |= np.isfinite(claim) & np.isneginf(model)
-    usable = np.isfinite(model) & np.isfinite(claim) & plausible
-    best = np.where(usable, claim, -np.inf).argmax(axis=1, keepdims=True)
-    ratio, fall = (x - np.take_along_axis(x, best, axis=1) for x in (model - claim, claim))
-    gaps = np.where(usable, np.abs(ratio) / (1 + np.abs(fall)), 0).max(axis=1)
-    # A point that only one side allows has no depth under the other.
-    only_one = np.fmin(*(x.max(axis=1, keepdims=True) - x for x in (model, claim))) < PLAUSIBLE
-    return np.where((lopsided & only_one).any(axis=1), 1.0, np.minimum(gaps, 1.0))

@@ -5,22 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayestwin.comparisons.checks import Check, Finding
+from bayestwin.comparisons.checks import Check, findings_in
 from bayestwin.comparisons.density.one_entry import undecided
 from bayestwin.comparisons.density.whole_claim import DensityResult
 from bayestwin.comparisons.draws import obtain
 from bayestwin.comparisons.draws.chains import join
-from bayestwin.comparisons.draws.health import TRUSTED_ESS, TRUSTED_RHAT
+from bayestwin.comparisons.draws.health import is_trusted
 from bayestwin.comparisons.draws.judge import judge
 from bayestwin.comparisons.draws.obtain import SamplerRun
-from bayestwin.comparisons.draws.whitened import MomentTest
-from bayestwin.comparisons.explain.sentences import worded
+from bayestwin.comparisons.findings.draws import Runaway
+from bayestwin.comparisons.findings.health import Divergences, EffectiveSize, Mixing, Weights
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.samplers.calls import Call, Misbehaved
 from bayestwin.comparisons.studies.samplers.targets import Problem
 
-# With fewer batches, the stated resolution says more about their number than about the chains.
-ENOUGH_BATCHES = 40
 # Draws of each chain in which to look for a fall.
 WATCHED = 200
 # The share of transitions that may diverge in a run that shows no error.
@@ -56,36 +54,27 @@ def tallied(
     return SamplerRun(draws, test, run.checks, draws.stats)
 
 
-def judged(problem: Problem, run: SamplerRun, settings: Settings) -> list[Check]:
+def evaluate_run(problem: Problem, run: SamplerRun, settings: Settings) -> list[Check]:
     """The model is consulted if there are modes to miss, or the answer was derived."""
     unchecked = DensityResult([undecided(entry) for entry in problem.entries])
     survey = None if problem.is_named and "split" not in problem.traits else problem.survey
     checks = judge(run, survey, unchecked, settings, None if problem.is_named else problem.exact)
     if all(check.status != "fail" for check in checks):
         checks = list(map(_past_rare_divergences, checks))
-    return list(map(worded, checks if timed(checks) else [*checks, *_runaway(problem, run)]))
+    return checks if has_mixed(checks) else [*checks, *_runaway(problem, run)]
 
 
-def timed(checks: Sequence[Check]) -> bool:
+def has_mixed(checks: Sequence[Check]) -> bool:
     """Whether the run was long enough for its τ to be believed."""
     value = {check.topic: check.value for check in checks}
-    return (value["rhat"] or TRUSTED_RHAT) < TRUSTED_RHAT and (value["ess"] or 0) >= TRUSTED_ESS
-
-
-def draws_needed(test: MomentTest, settings: Settings) -> float:
-    """The usual plan, lengthened for any dependence that no single run shows."""
-    needed = test.draws_needed(settings)
-    if test.tally.batches < ENOUGH_BATCHES:
-        return needed * test.tally.hidden
-    by_resolution = test.tally.count * test.resolution.shortfall(settings) ** 2
-    return max(needed, min(by_resolution, 2 * needed * test.tally.hidden))
+    return is_trusted(value[Mixing], value[EffectiveSize])
 
 
 def _past_rare_divergences(check: Check) -> Check:
     """They warn that draws may be off, which here has been tested against the exact answer."""
-    if check.topic != "divergences" or check.status != "doubt" or (check.value or 0) > RARE:
+    if check.topic is not Divergences or check.status != "doubt" or (check.value or 0) > RARE:
         return check
-    return replace(check, status="pass", limit=RARE)
+    return replace(check, limit=RARE).with_status("pass")
 
 
 def _runaway(problem: Problem, run: SamplerRun) -> list[Check]:
@@ -93,10 +82,10 @@ def _runaway(problem: Problem, run: SamplerRun) -> list[Check]:
     assert run.draws
     density, few = problem.density, run.draws.thinned(WATCHED)
     heights = density.log_density(density.positions(few.rows(density.free))).reshape(few.shape)
-    if any(check.topic == "weights" for check in run.checks):
+    if findings_in(run.checks, Weights):
         return []
     heights = heights.clip(min=-1e300)
     fall = float((np.maximum.accumulate(heights, axis=1) - heights).max())
     if fall < 50 or fall < (limit := 50 + 4 * np.ptp(density.log_density(problem.examples))):
         return []
-    return [Check.of("draws", "fail", Finding("runaway.fall"), fall, float(limit), "sampler")]
+    return [Check.of("draws", "fail", Runaway(), fall, float(limit), "sampler")]

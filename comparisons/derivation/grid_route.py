@@ -1,13 +1,16 @@
-"""Attempts at a posterior on a grid, until the second witness finds nothing that one has missed."""
+"""A posterior on a grid, and finding the mass that one has missed."""
+
+from typing import Any
 
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.coordinates import angle_mask, discrete_mask
-from bayestwin.comparisons.claims.functions import setting
+from bayestwin.comparisons.backends.coordinates import discrete_mask
+from bayestwin.comparisons.backends.protocol import Values
+from bayestwin.comparisons.backends.round_off import keeps_digits
 from bayestwin.comparisons.density.modes import Surface, climb
-from bayestwin.comparisons.density.survey import FEWEST_OF_MANY, Survey
-from bayestwin.comparisons.derivation import rays, refusals
+from bayestwin.comparisons.density.survey import FEWEST_OF_MANY
+from bayestwin.comparisons.derivation import marginals, rays, refusals
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.configurations import (
     MOST_CONFIGURATIONS,
@@ -15,18 +18,21 @@ from bayestwin.comparisons.derivation.configurations import (
     configurations,
 )
 from bayestwin.comparisons.derivation.grid import DEPTH, TooLarge
-from bayestwin.comparisons.derivation.mixture import OVER_LOST, WORST, GridPosterior
+from bayestwin.comparisons.derivation.independent_search import SearchPoints
+from bayestwin.comparisons.derivation.marginals import QUANTILES, Quantiles
+from bayestwin.comparisons.derivation.mixture import OVER_LOST, WORST, GridMixture
 from bayestwin.comparisons.derivation.quadrature import (
     TOLERANCES,
     USUAL_NODES,
     Plan,
-    attempt,
+    best_mixture,
     integrand_of,
     modes_of,
 )
-from bayestwin.comparisons.derivation.witness import Witness, call_witness, keeps_digits
+from bayestwin.comparisons.derivation.routes import Posterior
 
-MOST_DIMENSIONS, MOST_ATTEMPTS = 3, 10
+# The most continuous numbers outside the Gaussian block.
+MOST_ON_GRID = 3
 # So many modes are carried from one attempt to the next.
 MOST_PEAKS = 300
 # Nodes that one grid may hold: each keeps a mean and an sd for every number, up to this many in
@@ -36,65 +42,102 @@ MOST_NODES, MOST_KEPT = 2_000_000, 40_000_000
 UNLISTED = 1e-8
 # So many configurations cost too little to be worth narrowing down.
 FEW = 1000
-# The highest of the witness's points that lie off the grid are climbed from, this many of them.
+# The highest of the search's points that lie off the grid are climbed from, this many of them.
 # A climb takes about CLIMB nodes.
 CLIMBED, CLIMB = 24, 300
 
 
-def find_mixture(survey: Survey, work: float) -> GridPosterior:
-    """Computes about `work` numbers at most in each attempt. Raises NoExactRoute."""
-    density = survey.density
-    seen = held = peaks = survey.scattered[:0]
-    collapsed = _collapsed(survey, held, work)
-    needs_panels = has_restarted = has_looked = False
-    for _ in range(MOST_ATTEMPTS):
-        witness = call_witness(survey, work)
-        if len(unfit := collapsed.unfit(_affordable(collapsed, witness))):
-            held = np.vstack([held, unfit[:2]])
-            collapsed, missed = _collapsed(survey, held, work), unfit
-            continue
-        ways = rays.directions(collapsed, _furthest(collapsed, witness))
-        if not has_looked and (names := rays.improper_along(collapsed, ways)):
-            raise refusals.improper(names)
-        has_looked = True
-        plan = _plan(collapsed, seen, peaks, witness, work)
+class GridRoute:
+    """It computes about `work` numbers at most in each attempt."""
+
+    def __init__(self, collapsed: Collapsed, work: float) -> None:
+        if collapsed.dimension > MOST_ON_GRID:
+            raise refusals.too_many_dimensions(collapsed.rest, collapsed.dimension, MOST_ON_GRID)
+        if 2 * collapsed.trials * collapsed.work < work:
+            collapsed.recentre(collapsed.anchors[0], collapsed.anchors[: collapsed.trials])
+        if USUAL_NODES[collapsed.dimension] * collapsed.work > work:
+            raise refusals.too_many_nodes(collapsed.rest, collapsed.size)
+        self._collapsed, self._work = collapsed, work
+        self._seen = self._peaks = collapsed.anchors[:0]
+        self._needs_panels = self._has_restarted = False
+
+    def attempt(self, search: SearchPoints) -> Array:
+        collapsed, seen = self._collapsed, self._seen
+        plan = _plan(collapsed, seen, self._peaks, search, self._work)
         modes = modes_of(plan)
-        peaks = np.vstack([peaks[:0], *(mode.position for mode in modes[:MOST_PEAKS])])
+        self._peaks = np.vstack([seen[:0], *(mode.position for mode in modes[:MOST_PEAKS])])
         try:
-            mixture = attempt(plan, modes, needs_panels)
+            mixture = best_mixture(plan, modes, self._needs_panels)
         except TooLarge:
             raise refusals.too_many_nodes(collapsed.rest, collapsed.size) from None
         if mixture is None or not np.isfinite(mixture.grid.log_mass):
-            if has_restarted:
+            if self._has_restarted:
                 raise refusals.unsettled(collapsed.rest, 1)
-            missed, has_restarted = witness.particles[:FEWEST_OF_MANY], True
+            missed, self._has_restarted = search.particles[:FEWEST_OF_MANY], True
         else:
-            missed = _missed(plan, mixture, witness, ways)
-            if not len(missed):
-                return _accepted(mixture)
+            self._mixture, missed = mixture, _missed(plan, mixture, search)
             # A second miss of the same mass means that it is too narrow or sharp for a lattice.
-            again = len(_unexplained(plan, mixture, seen)) if len(seen) else 0
-            needs_panels |= bool(again) and collapsed.dimension in TOLERANCES
-        seen = np.vstack([missed, seen])
-    point = {name: x[0] for name, x in density.values(missed[:1]).items()}
-    raise refusals.unconfirmed(setting({name: point[name] for name in collapsed.rest or point}))
+            if len(missed) and len(seen) and collapsed.dimension in TOLERANCES:
+                self._needs_panels |= bool(len(_unexplained(plan, mixture, seen)))
+        self._seen = np.vstack([missed, seen])
+        return missed
+
+    def result(self) -> Posterior:
+        mixture = self._mixture
+        names = mixture.collapsed.rest or mixture.collapsed.block
+        if mixture.error < WORST:
+            return OnGrid(mixture)
+        if OVER_LOST * (mixture.lost + mixture.misfit) > mixture.error / 2:
+            raise refusals.beyond_doubles(names, mixture.lost + mixture.misfit)
+        raise refusals.unsettled(names, mixture.error)
 
 
-def _collapsed(survey: Survey, held: Array, work: float) -> Collapsed:
-    density, collapsed = survey.density, Collapsed(survey, held)
-    if collapsed.dimension > MOST_DIMENSIONS:
-        raise refusals.BeyondGrid(collapsed, MOST_DIMENSIONS)
-    if angle_mask(density).any():
-        raise refusals.angles([n for n in density.free if density.transform(n) == "circular"])
-    if 2 * collapsed.trials * collapsed.work < work:
-        collapsed.recentre(collapsed.anchors[0], collapsed.anchors[: collapsed.trials])
-    if USUAL_NODES[collapsed.dimension] * collapsed.work > work:
-        raise refusals.too_many_nodes(collapsed.rest, collapsed.size)
-    return collapsed
+class OnGrid(Posterior):
+    def __init__(self, mixture: GridMixture) -> None:
+        self._mixture, self._collapsed = mixture, mixture.collapsed
+        self.density, self.names = mixture.collapsed.density, mixture.names
+
+    @property
+    def description(self) -> str:
+        rest, integers = self._collapsed.rest, self.density.integers
+        ways = {
+            "closed form for": self._collapsed.block,
+            "quadrature over": [name for name in rest if name not in integers],
+            "enumeration of": [name for name in rest if name in integers],
+        }
+        return " and ".join(f"{way} {', '.join(names)}" for way, names in ways.items() if names)
+
+    @property
+    def log_normaliser(self) -> float:
+        return self._mixture.grid.log_mass
+
+    @property
+    def error(self) -> float:
+        return self._mixture.error
+
+    @property
+    def cost_of_a_draw(self) -> float:
+        """About three are proposed for each that is kept."""
+        return self.density.cost + 3 * self._collapsed.work
+
+    def sample(self, count: int, rng: np.random.Generator) -> Values:
+        return self.density.values(self._mixture.sample(count, rng))
+
+    def moments(self, name: str) -> tuple[Array, Array]:
+        (mean, sd), columns = self._mixture.moments, self._mixture.columns[name]
+        return mean[columns], sd[columns]
+
+    def quantiles(self, name: str, index: int) -> Quantiles:
+        return marginals.quantiles(self._mixture, self._mixture.columns[name][index], QUANTILES)
+
+    def marginal(self, name: str, index: int) -> Any:
+        return marginals.marginal(self._mixture, name, index)
 
 
-def _plan(collapsed: Collapsed, seen: Array, peaks: Array, witness: Witness, work: float) -> Plan:
-    listed = _configurations(collapsed, seen, witness)
+def _plan(
+    collapsed: Collapsed, seen: Array, peaks: Array, search: SearchPoints, work: float
+) -> Plan:
+    listed = _configurations(collapsed, seen, search)
     numbers = sum(np.prod(shape, dtype=int) for shape in collapsed.density.shapes.values())
     most = min(work / collapsed.work, MOST_NODES, max(MOST_KEPT / numbers, MOST_NODES / 5))
     # Most configurations have so little mass that they need few nodes.
@@ -103,40 +146,30 @@ def _plan(collapsed: Collapsed, seen: Array, peaks: Array, witness: Witness, wor
     return Plan(collapsed, listed, seen, peaks, most)
 
 
-def _configurations(collapsed: Collapsed, seen: Array, witness: Witness) -> Configurations:
+def _configurations(collapsed: Collapsed, seen: Array, search: SearchPoints) -> Configurations:
     """About the prior's values if those are few, and otherwise about the posterior's. The list
     grows in later attempts, if that proves too short."""
     density, survey = collapsed.density, collapsed.survey
     by_prior = configurations(density, np.vstack([survey.prior, collapsed.anchors, seen]))
     if by_prior and len(by_prior.values) <= FEW:
         return by_prior
-    if listed := configurations(density, np.vstack([witness.particles, seen])):
+    if listed := configurations(density, np.vstack([search.particles, seen])):
         return listed
     whole = [name for name in density.free if name in density.integers]
     raise refusals.too_many_combinations(whole, MOST_CONFIGURATIONS)
 
 
-def _affordable(collapsed: Collapsed, witness: Witness) -> Array:
-    return witness.points[: max(int(witness.work / 2 / collapsed.work), FEWEST_OF_MANY)]
-
-
-def _furthest(collapsed: Collapsed, witness: Witness) -> Array:
-    """Particles run away along a direction in which the posterior is improper."""
-    steps = (witness.particles - collapsed.density.start) * collapsed.moving
-    return steps[np.argsort(-np.abs(steps).max(axis=1))[: 2 * (collapsed.dimension > 1)]]
-
-
-def _missed(plan: Plan, mixture: GridPosterior, witness: Witness, ways: Array) -> Array:
+def _missed(plan: Plan, mixture: GridMixture, search: SearchPoints) -> Array:
     """Positions with mass that the mixture does not account for, the heaviest first."""
     collapsed, grid = plan.collapsed, mixture.grid
     heaviest = grid.frame.positions(grid.indices[[grid.log_weights.argmax()]])[0]
-    points = _affordable(collapsed, witness)
+    points, ways = search.affordable(collapsed.work), rays.directions(collapsed, search.particles)
     far = rays.along(
         heaviest, ways[: max(len(points) // len(rays.DISTANCES), 2 * collapsed.dimension)]
     )
     points = np.vstack([points, far])
     missed = np.vstack([_unexplained(plan, mixture, points), _unlisted(plan, mixture)])
-    if len(missed) or not collapsed.dimension or witness.work < CLIMBED * CLIMB * collapsed.work:
+    if len(missed) or not collapsed.dimension or search.work < CLIMBED * CLIMB * collapsed.work:
         return missed
     # A point on the flank of a narrow mode is too low to count, but the mode may not be.
     numbers, indices = _located(plan, mixture, points)
@@ -148,13 +181,13 @@ def _missed(plan: Plan, mixture: GridPosterior, witness: Witness, ways: Array) -
     return _unexplained(plan, mixture, np.array([m.position for m in modes])) if modes else missed
 
 
-def _located(plan: Plan, mixture: GridPosterior, points: Array) -> tuple[np.ndarray, Array]:
+def _located(plan: Plan, mixture: GridMixture, points: Array) -> tuple[np.ndarray, Array]:
     """Each point's configuration, or −1, and its place on the grid."""
     numbers = plan.configurations.numbers_of(points[:, discrete_mask(plan.collapsed.density)])
     return numbers, np.nan_to_num(mixture.grid.frame.indices(numbers.clip(min=0), points))
 
 
-def _unexplained(plan: Plan, mixture: GridPosterior, points: Array) -> Array:
+def _unexplained(plan: Plan, mixture: GridMixture, points: Array) -> Array:
     grid, own = mixture.grid, mixture.grid.moments
     numbers, indices = _located(plan, mixture, points)
     at = integrand_of(plan.collapsed, mixture.names)(points)
@@ -174,7 +207,7 @@ def _unexplained(plan: Plan, mixture: GridPosterior, points: Array) -> Array:
     return points[missed][np.argsort(-shares[missed])]
 
 
-def _unlisted(plan: Plan, mixture: GridPosterior) -> Array:
+def _unlisted(plan: Plan, mixture: GridMixture) -> Array:
     """A position as far out as the discrete values have mass, if those listed do not reach it."""
     grid, listed = mixture.grid, plan.configurations
     numbers = grid.indices[:, 0].astype(int)
@@ -187,12 +220,3 @@ def _unlisted(plan: Plan, mixture: GridPosterior) -> Array:
     ends = np.unique([f(listed.values[heavy], axis=0) for f in (np.argmin, np.argmax)])
     best = [np.where(numbers == n, grid.log_weights, -np.inf).argmax() for n in heavy[ends]]
     return grid.frame.positions(grid.indices[best])
-
-
-def _accepted(mixture: GridPosterior) -> GridPosterior:
-    names = mixture.collapsed.rest or mixture.collapsed.block
-    if mixture.error < WORST:
-        return mixture
-    if OVER_LOST * (mixture.lost + mixture.misfit) > mixture.error / 2:
-        raise refusals.beyond_doubles(names, mixture.lost + mixture.misfit)
-    raise refusals.unsettled(names, mixture.error)

@@ -1,0 +1,50 @@
+"""The second route: any Gaussian block in closed form, and the other numbers by integration."""
+
+import numpy as np
+
+from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.coordinates import angles_of
+from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.derivation import rays, refusals
+from bayestwin.comparisons.derivation.collapsed import Collapsed
+from bayestwin.comparisons.derivation.grid_route import MOST_ON_GRID, GridRoute
+from bayestwin.comparisons.derivation.independent_search import SearchPoints
+from bayestwin.comparisons.derivation.numerical.route import NumericalRoute, ReferenceRequest
+from bayestwin.comparisons.derivation.routes import Posterior, Route
+
+
+class BlockRoute:
+    """Those are on a grid if they are few. If not, and there is a `request` for it, they get a
+    numerical reference. The block shrinks if the search finds places where it is not Gaussian."""
+
+    def __init__(self, survey: Survey, work: float, request: ReferenceRequest | None) -> None:
+        self._survey, self._work, self._request = survey, work, request
+        self._held, self._is_proper = survey.scattered[:0], False
+        self._start()
+
+    def attempt(self, search: SearchPoints) -> Array:
+        collapsed = self._collapsed
+        if len(unfit := collapsed.unfit(search.affordable(collapsed.work))):
+            self._held = np.vstack([self._held, unfit[:2]])
+            self._start()
+            return unfit
+        if not self._is_proper:
+            if names := rays.improper_along(
+                collapsed, rays.directions(collapsed, search.particles)
+            ):
+                raise refusals.improper(names)
+            self._is_proper = True
+        return self._integration.attempt(search)
+
+    def result(self) -> Posterior:
+        return self._integration.result()
+
+    def _start(self) -> None:
+        self._collapsed = collapsed = Collapsed(self._survey, self._held)
+        self._integration: Route
+        if self._request and collapsed.dimension > MOST_ON_GRID:
+            self._integration = NumericalRoute(collapsed, self._work, self._request)
+        else:
+            self._integration = GridRoute(collapsed, self._work)
+        if angles := angles_of(collapsed.density):
+            raise refusals.angles(angles)
