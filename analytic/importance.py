@@ -82,16 +82,16 @@ def by_importance(
     size = len(hierarchy.priors)
     most = MOST_ROUNDS * (evaluations / ROUNDS + len(peaks))  # Each bump's count is rounded.
     sobol = stats.qmc.Sobol(size + 1, seed=0).random_base2(int(np.ceil(np.log2(most))))
-    points, heights = np.zeros((0, size)), np.zeros(0)
+    points, log_joints = np.zeros((0, size)), np.zeros(0)
     proposal, used = _with_least_shares(peaks), []
     for rounds in range(1, MOST_ROUNDS + 1):
         for bump in proposal:
             count = max(round(bump.share * evaluations / ROUNDS), 1)
             drawn = bump.at(sobol[len(points) : len(points) + count])
             points = np.vstack([points, drawn])
-            heights = np.append(heights, hierarchy.log_joint(drawn))
+            log_joints = np.append(log_joints, hierarchy.log_joint(drawn))
             used.append(replace(bump, share=count))
-        log_weights = heights - log_density(used, points)
+        log_weights = log_joints - log_density(used, points)
         weights = special.softmax(log_weights)
         proposal = _refitted(proposal, points, weights)
         effective = float(1 / (weights @ weights))
@@ -106,7 +106,7 @@ def by_importance(
         quantiles=np.column_stack([_quantiles(column, weights) for column in points.T]),
         points=len(points),
         effective=effective,
-        singular=float(np.isinf(heights).mean()),
+        singular=float(np.isinf(log_joints).mean()),
         proposal=proposal,
     )
 

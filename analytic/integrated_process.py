@@ -110,11 +110,11 @@ def _climb(hierarchy: Hierarchy, theta: Array) -> Peak:
         for share in 0.5 ** np.arange(6):
             with suppress(SingularKernelError):
                 tried = np.maximum(theta + share * step, floors)
-                if (found := visit(tried))[1] > height:
+                if (found := visit(tried))[1] > log_joint:
                     return tried, *found
         return None
 
-    fit, height = visit(theta)
+    fit, log_joint = visit(theta)
     for _ in range(MOST_STEPS):
         slope, information = _slope_and_information(hierarchy, theta, fit)
         slope -= (theta - centre) / spread**2
@@ -125,11 +125,11 @@ def _climb(hierarchy: Hierarchy, theta: Array) -> Peak:
             break
         if not (moved := uphill(step / max(np.abs(step).max() / LONGEST, 1))):
             break
-        theta, fit, height = moved
+        theta, fit, log_joint = moved
     # With the curvature as UUᵀ for an upper triangle U, the covariance has the lower factor U⁻ᵀ.
     upper = linalg.cholesky(curvature[::-1, ::-1], lower=True)[::-1, ::-1]
     lower = linalg.solve_triangular(upper, np.eye(len(theta)), trans="T")
-    return Peak(Bump(theta, lower), height + float(np.log(np.diag(lower)).sum()))
+    return Peak(Bump(theta, lower), log_joint + float(np.log(np.diag(lower)).sum()))
 
 
 def _slope_and_information(

@@ -24,7 +24,7 @@ LogDensity = Callable[[Array], Array]
 
 # The grid covers every point whose log density is within this much of the highest.
 DEPTH = 22.0
-PROBE_SCORES = np.linspace(-4, 4, 33)
+TEST_SCORES = np.linspace(-4, 4, 33)
 # A grid is refined until its error is this small: first while it is cheap, then at any cost.
 TINY, SMALL = 1e-4, 1e-3
 CHEAP_POINTS, MOST_POINTS, MOST_A_SIDE = 10**5, 10**7, 10**5
@@ -125,7 +125,7 @@ class Tabulated:
 
     def distance(self, other: Tabulated) -> float:
         """The most that the two differ in the score of a point, out to 4 sd."""
-        points = self.ppf(special.ndtr(PROBE_SCORES))
+        points = self.ppf(special.ndtr(TEST_SCORES))
         return float(np.abs(self.score(points) - other.score(points)).max())
 
 
@@ -227,8 +227,8 @@ class Quadrature:
             cells = rng.choice(len(ceiling), 4 * count, p=special.softmax(ceiling))
             shifts = rng.uniform(-0.5, 0.5, (len(cells), self.dimension))
             u = centres[cells] + shifts * self._steps
-            heights = ceiling[cells] + np.log(rng.uniform(size=len(cells)))
-            under = heights < _evaluate(self._log_density, self._support, u)
+            levels = ceiling[cells] + np.log(rng.uniform(size=len(cells)))
+            under = levels < _evaluate(self._log_density, self._support, u)
             kept = np.vstack([kept, self._support.x(u[under])])
         return kept[:count]
 

@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from bayestwin.comparisons.backends.reading import from_numpyro
     from bayestwin.comparisons.backends.stan.density import from_stan
     from bayestwin.comparisons.derivation.exact import Exact
-    from bayestwin.fitting import fit
-    from bayestwin.fitting.fit import Fit
+    from bayestwin.fitting.fit import Fit, fit
 
 __all__ = [
     "Exact",

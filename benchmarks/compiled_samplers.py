@@ -33,14 +33,14 @@ def at(f, p, x, slope):
 def metropolis(f, p, x, out, rng, step, adapt, repeat):
     """With `adapt`, the step grows after a move and shrinks after a rejection, for ever."""
     slope, new, size, count = np.empty(len(x) + 1), x.copy(), step / len(x) ** 0.5, 0
-    height = at(f, p, x, slope)
+    log_p = at(f, p, x, slope)
     while count < len(out):
         for i in range(len(x)):
             new[i] = x[i] + size * rng.normal()
-        new_height = at(f, p, new, slope)
-        moved = np.log(rng.random()) < new_height - height
+        new_log_p = at(f, p, new, slope)
+        moved = np.log(rng.random()) < new_log_p - log_p
         if moved:
-            x, new, height = new, x, new_height
+            x, new, log_p = new, x, new_log_p
         size *= np.exp(adapt * (moved - 0.3))
         if moved or repeat:
             for i in range(len(x)):
@@ -62,12 +62,12 @@ def hmc(f, p, x, out, rng, step, steps, last, kinetic):
         for k in range(steps):
             for i in range(size):
                 new[i] += length * momentum[i]
-            height = at(f, p, new, slope)
+            log_p = at(f, p, new, slope)
             for i in range(size):
                 momentum[i] += (last if k == steps - 1 else 1.0) * length * slope[i]
         for i in range(size):
             gain -= ((kinetic == 1) * momentum[i] ** 2 + (kinetic == 2) * new[i] ** 2) / 2
-        if np.log(rng.random()) < gain + height:
+        if np.log(rng.random()) < gain + log_p:
             x, new = new, x
         for i in range(size):
             row[i] = x[i]

@@ -23,24 +23,24 @@ from measure import empty_caches, measure, tell, timed
 import bayestwin as bt
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.backends.reading import density_of
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.derivation.exact import PATIENT, Exact
 from bayestwin.comparisons.derivation.numerical.route import ReferenceRequest
 from generator import numerical, stars
 
 
 def coverage(count=301, first=0, share=1.0, enough=0.0):
-    """With a smaller share of the usual work, each model gets fewer points and a lesser witness.
-    With an error that is `enough`, it stops early, as it does for `check`."""
+    """With a smaller share of the usual work, each model gets fewer points and a smaller second
+    search. With an error that is `enough`, it stops early, as it does for `check`."""
     counts, ratios = Counter(), []
     for seed in range(int(first), int(first) + int(count)):
         family = list(stars.FAMILIES)[seed % len(stars.FAMILIES)]
         star, began = stars.star(family, seed), time.process_time()
         try:
             with isolated():
-                survey = Survey(density_of(star.model), np.random.default_rng(seed))
+                exploration = Exploration(density_of(star.model), np.random.default_rng(seed))
                 work = float(share) * PATIENT
-                exact = Exact(survey, work, ReferenceRequest(float(enough)))
+                exact = Exact(exploration, work, ReferenceRequest(float(enough)))
         except ValueError as error:
             counts[family, "refused"] += 1
             print(seed, family, error, flush=True)

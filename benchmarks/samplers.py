@@ -67,7 +67,7 @@ def bugs_study():
     verdict. The other rules get 4 × 2,500 draws of each target."""
     print("sampler | runs | bayestwin", *RULES, sep=" | ")
     problems = problems_of(DEFAULT)
-    marginals = [parse(problem.exact, problem.survey.variables) for problem in problems]
+    marginals = [parse(problem.exact, problem.exploration.variables) for problem in problems]
     for name, sampler in (BUGS | {"none: right HMC": RIGHT["HMC"]}).items():
         began, caught = time.process_time(), np.zeros(1 + len(RULES), dtype=int)
         for seed in range(BUG_RUNS):

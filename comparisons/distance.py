@@ -12,8 +12,8 @@ from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.checks import Estimate
 from bayestwin.comparisons.claims.entry import Entry
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.marginalised import Marginalised, numbers_in
-from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation.exact import Exact, quickly
 from bayestwin.comparisons.draws.bridge import bridge
 from bayestwin.comparisons.draws.chains import Draws
@@ -39,11 +39,13 @@ def distance(outcome: Outcome, of_draws: bool = False) -> pd.DataFrame:
         if outcome.draws and (of_draws or by_density == {"pass"} or outcome.cause == "sampler"):
             rows = [*_moments(entries, outcome.draws, True), _bound(entries, outcome.draws)]
         else:
-            survey = Survey(density, rng) if density else None
-            exact = quickly(survey) if survey else None
+            exploration = Exploration(density, rng) if density else None
+            exact = quickly(exploration) if exploration else None
             draws = _reference(outcome, exact, rng)
             rows = list(_moments(entries, draws, False))
-            divergences = list(_divergences(entries, draws, survey, exact)) if survey else []
+            divergences = (
+                list(_divergences(entries, draws, exploration, exact)) if exploration else []
+            )
             rows += divergences or [_bound(entries, draws)]
     return pd.DataFrame(rows, columns=["name", "value", "error", "unit"]).set_index("name")
 
@@ -87,10 +89,10 @@ def _moments(entries: Sequence[Entry], draws: Draws, of_draws: bool) -> Iterator
 
 
 def _divergences(
-    entries: Sequence[Entry], draws: Draws, survey: Survey, exact: Exact | None
+    entries: Sequence[Entry], draws: Draws, exploration: Exploration, exact: Exact | None
 ) -> Iterator[Row]:
     """Separate entries count as independent, as in a mean-field approximation."""
-    density, rng, few = survey.density, survey.rng, draws.thinned(LENGTH)
+    density, rng, few = exploration.density, exploration.rng, draws.thinned(LENGTH)
     names, claimed = [n for e in entries for n in e.names], [x for e in entries for x in e.labels]
     covered = np.sum([numbers_in(density, entry) for entry in entries], axis=0)
     is_whole = set(names) <= set(density.free)

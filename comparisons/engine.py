@@ -18,7 +18,6 @@ A new statistical model for the lectures changes none of this: see docs/adding-a
 """
 
 import zlib
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -35,10 +34,8 @@ from bayestwin.comparisons.draws.judge import judge
 from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.findings.density import InvalidClaim
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import OWN_DRAWS, Progress, Settings, silently
 from bayestwin.comparisons.stages import Subject
-
-Progress = Callable[[str], None]
 
 
 def run_case(
@@ -46,7 +43,7 @@ def run_case(
     case: Case,
     settings: Settings,
     draws: Any = None,
-    progress: Progress = lambda _: None,
+    progress: Progress = silently,
     log_weights: Any = None,
     sample: bool = True,
     effort: float = 1.0,
@@ -55,7 +52,7 @@ def run_case(
     One of many checks of the same formula can make do with less `effort`: fewer points."""
     # A `Draws` comes from our own sampler, which was run to reach the resolution in `settings`.
     if draws is not None and not isinstance(draws, Draws):
-        settings = settings.for_own_draws()
+        settings = settings.with_defaults(OWN_DRAWS)
     for_sampler, rng = np.random.default_rng([settings.seed, zlib.crc32(name.encode())]).spawn(2)
     with isolated():
         try:
@@ -73,7 +70,7 @@ def _compare(
     subject: Subject, rng: np.random.Generator, progress: Progress, may_restart: bool = True
 ) -> tuple[Subject, DensityResult, SamplerRun, list[Check]]:
     def judged(run: SamplerRun) -> list[Check]:
-        return judge(run, subject.survey, by_density, subject.settings, subject.derived_claim)
+        return judge(run, subject.exploration, by_density, subject.settings, subject.derived_claim)
 
     by_density = stages.check_density(subject)
     run = stages.obtain_draws(subject, by_density, rng, progress)

@@ -15,9 +15,9 @@ from bayestwin.comparisons.checks import Check, Finding, decide
 from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.claims.parsing import parse
 from bayestwin.comparisons.density.evidence import ClaimedEvidence
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.one_entry import holds_at, undecided
 from bayestwin.comparisons.density.prior_mass import PriorMass
-from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.density.whole_claim import DensityResult, compare_density
 from bayestwin.comparisons.derivation import against
 from bayestwin.comparisons.derivation.exact import Exact, derived_prior_mass, quickly
@@ -44,7 +44,13 @@ from bayestwin.comparisons.findings.draws import (
     Untestable,
 )
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import EVIDENCE_SHARE, EXTRAS_SHARE, Settings
+from bayestwin.comparisons.settings import (
+    EVIDENCE_SHARE,
+    EXTRAS_SHARE,
+    Progress,
+    Settings,
+    silently,
+)
 
 # A numerical reference is refined until its error is this share of the resolution, and this many
 # sd.
@@ -58,7 +64,7 @@ class Subject:
 
     case: Case
     settings: Settings
-    survey: Survey | None
+    exploration: Exploration | None
     entries: Sequence[Entry] = ()
     exact: Callable[[], Exact | None] = lambda: None
     evidence: ClaimedEvidence | None = None
@@ -82,7 +88,7 @@ def read_claim(
     sample: bool,
     rng: np.random.Generator,
     effort: float = 1.0,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = silently,
 ) -> Subject:
     case = _validated(case, source, log_weights, sample)
     if case.model is None:
@@ -92,13 +98,20 @@ def read_claim(
         return Subject(case, settings, None, entries, lambda: None, evidence, draws, log_weights)
     density = density_of(case.model)
     given = None if source is None else obtain.read(source, density)
-    survey = Survey(density, rng, obtain.points_in(given, density) if given else None, effort)
-    exact, evidence = cache(lambda: quickly(survey)), _claimed_evidence(case, settings, survey)
-    subject = Subject(case, settings, survey, (), exact, evidence, given, log_weights, sample)
+    exploration = Exploration(
+        density, rng, obtain.points_in(given, density) if given else None, effort
+    )
+    exact, evidence = (
+        cache(lambda: quickly(exploration)),
+        _claimed_evidence(case, settings, exploration),
+    )
+    subject = Subject(case, settings, exploration, (), exact, evidence, given, log_weights, sample)
     if case.claim is not None:
-        return replace(subject, entries=parse(case.claim, survey.variables))
+        return replace(subject, entries=parse(case.claim, exploration.variables))
     try:
-        return _with_derived_claim(subject, Exact(survey, request=_request(settings, progress)))
+        return _with_derived_claim(
+            subject, Exact(exploration, request=_request(settings, progress))
+        )
     except NoExactRoute as error:
         if not given and not evidence:
             raise
@@ -107,57 +120,64 @@ def read_claim(
 
 def derived_again(subject: Subject, run: SamplerRun) -> Subject | None:
     """The subject with a new derivation, if the sampler went where the first had missed mass."""
-    survey, before = subject.survey, subject.exact() if subject.was_derived else None
-    if not (survey and before and run.draws):
+    exploration, before = subject.exploration, subject.exact() if subject.was_derived else None
+    if not (exploration and before and run.draws):
         return None
-    survey = Survey(survey.density, survey.rng, obtain.points_in(run.draws, survey.density))
+    exploration = Exploration(
+        exploration.density, exploration.rng, obtain.points_in(run.draws, exploration.density)
+    )
     try:
-        after = Exact(survey, request=_request(subject.settings))
+        after = Exact(exploration, request=_request(subject.settings))
     except NoExactRoute as error:
         return replace(subject, entries=(), was_derived=False, obstacle=str(error))
     moved = abs(after.log_normaliser - before.log_normaliser)
     if moved <= against.evidence_error(after) + against.evidence_error(before):
         return None
-    return _with_derived_claim(replace(subject, survey=survey), after)
+    return _with_derived_claim(replace(subject, exploration=exploration), after)
 
 
 def check_density(subject: Subject) -> DensityResult:
-    survey, case = subject.survey, subject.case
-    if survey is None:
+    exploration, case = subject.exploration, subject.case
+    if exploration is None:
         comparisons = [undecided(entry, NoModel) for entry in subject.entries]
         return DensityResult(comparisons, subject.evidence)
     if subject.was_derived and (exact := subject.exact()):
         result = DensityResult(against.as_confirmed(subject.entries, exact), subject.evidence)
     else:
-        result = compare_density(survey, subject.entries, subject.evidence, case.tolerance)
-    # Where there will be draws anyway, bridge sampling gives the evidence a second witness.
+        result = compare_density(exploration, subject.entries, subject.evidence, case.tolerance)
+    # Where there will be draws anyway, bridge sampling is a second method for the evidence.
     bridged = subject.sample and not subject.was_derived and _for_draws(subject, result)
-    return against.settled(survey, result, subject.exact, case.tolerance, not bridged)
+    return against.settled(exploration, result, subject.exact, case.tolerance, not bridged)
 
 
 def check_density_at_draws(
     subject: Subject, before: DensityResult, run: SamplerRun
 ) -> DensityResult:
     """Our sampler may have gone where nothing else did. A user's draws were used from the start."""
-    survey = subject.survey
-    if not (survey and run.draws and run.sampler) or subject.was_derived:
+    exploration = subject.exploration
+    if not (exploration and run.draws and run.sampler) or subject.was_derived:
         return before
-    survey_with_draws = survey.with_draws(obtain.points_in(run.draws, survey.density))
-    points = survey.density.values(survey_with_draws.drawn)
+    exploration_with_draws = exploration.with_draws(
+        obtain.points_in(run.draws, exploration.density)
+    )
+    points = exploration.density.values(exploration_with_draws.drawn)
     with np.errstate(all="ignore"):
-        if all(holds_at(comparison, survey, points) for comparison in before.comparisons):
+        if all(holds_at(comparison, exploration, points) for comparison in before.comparisons):
             return before
-    exact = cache(lambda: quickly(survey_with_draws))
-    return check_density(replace(subject, survey=survey_with_draws, exact=exact))
+    exact = cache(lambda: quickly(exploration_with_draws))
+    return check_density(replace(subject, exploration=exploration_with_draws, exact=exact))
 
 
 def obtain_draws(
     subject: Subject,
     by_density: DensityResult,
     rng: np.random.Generator,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = silently,
 ) -> SamplerRun:
-    density, settings = subject.survey.density if subject.survey else None, subject.settings
+    density, settings = (
+        subject.exploration.density if subject.exploration else None,
+        subject.settings,
+    )
     unsettled = [c.entry for c in by_density.comparisons if c.check.status == "skipped"]
     untestable = [entry for entry in unsettled if not entry.whitened_labels]
     doubts = [
@@ -202,18 +222,22 @@ def explained(
     rng: np.random.Generator,
 ) -> Outcome:
     """With hints, the case's own extras, and after a mismatch the right answer."""
-    survey, settings, checks = subject.survey, subject.settings, [*by_density.checks, *by_draws]
+    exploration, settings, checks = (
+        subject.exploration,
+        subject.settings,
+        [*by_density.checks, *by_draws],
+    )
     is_derived = subject.derived_claim is not None
     hints = explain(
-        survey, by_density, run, checks, subject.exact, is_derived, _agrees_with(subject)
+        exploration, by_density, run, checks, subject.exact, is_derived, _agrees_with(subject)
     )
     further: list[Check | Exhibit] = []
     plain = any(c.check.status == "fail" and not c.entry.given for c in by_density.comparisons)
     if derived := subject.exact() if plain else None:
         further.append(right_answer(derived))
-    if subject.case.extras and survey and run.draws:
+    if subject.case.extras and exploration and run.draws:
         rate = EXTRAS_SHARE * settings.false_alarm_rate
-        session = Session(run.draws, rng, rate, survey.density, settings.sampler)
+        session = Session(run.draws, rng, rate, exploration.density, settings.sampler)
         further += subject.case.extras(session)
     return Outcome(
         name,
@@ -225,7 +249,7 @@ def explained(
         run.draws,
         run.test,
         entries=subject.entries,
-        density=survey.density if survey else None,
+        density=exploration.density if exploration else None,
         derived=derived,
         given=run.given,
     )
@@ -235,10 +259,13 @@ def _agrees_with(subject: Subject) -> Callable[[Density], bool]:
     """A test of whether the claim would pass the density check against a changed model."""
 
     def agrees(density: Density) -> bool:
-        assert subject.survey
-        survey = Survey(density, subject.survey.rng)
+        assert subject.exploration
+        exploration = Exploration(density, subject.exploration.rng)
         changed = replace(
-            subject, survey=survey, exact=cache(lambda: quickly(survey)), sample=False
+            subject,
+            exploration=exploration,
+            exact=cache(lambda: quickly(exploration)),
+            sample=False,
         )
         checks = check_density(changed).checks
         return decide(checks)[0] == "agree" and all(check.status == "pass" for check in checks)
@@ -246,27 +273,25 @@ def _agrees_with(subject: Subject) -> Callable[[Density], bool]:
     return agrees
 
 
-def _request(
-    settings: Settings, progress: Callable[[str], None] = lambda _: None
-) -> ReferenceRequest:
+def _request(settings: Settings, progress: Progress = silently) -> ReferenceRequest:
     finest = min(settings.mean_resolution, settings.variance_resolution)
     return ReferenceRequest(min(REFERENCE_SHARE * finest, COARSEST_REFERENCE), progress)
 
 
 def _with_derived_claim(subject: Subject, exact: Exact) -> Subject:
-    assert subject.survey
+    assert subject.exploration
     is_wanted = subject.given or not subject.evidence
-    entries = parse(exact, subject.survey.variables) if is_wanted and len(exact) else ()
+    entries = parse(exact, subject.exploration.variables) if is_wanted and len(exact) else ()
     case = replace(subject.case, claim=exact)
     return replace(subject, case=case, entries=entries, exact=lambda: exact, was_derived=True)
 
 
 def _claimed_evidence(
-    case: Case, settings: Settings, survey: Survey | None
+    case: Case, settings: Settings, exploration: Exploration | None
 ) -> ClaimedEvidence | None:
     if case.log_evidence is None:
         return None
-    prior = derived_prior_mass(survey) if survey else PriorMass()
+    prior = derived_prior_mass(exploration) if exploration else PriorMass()
     rate = EVIDENCE_SHARE * settings.false_alarm_rate
     return ClaimedEvidence(case.log_evidence, prior, case.log_evidence_error, rate)
 
@@ -282,8 +307,8 @@ def _for_draws(subject: Subject, by_density: DensityResult) -> list[Entry]:
 
 
 def _needless(subject: Subject, entry: Entry) -> Finding | None:
-    """Why NUTS is no use as a second witness to an entry that the density has settled."""
-    density = subject.survey.density if subject.survey else None
+    """Why NUTS is no use as a second method for an entry that the density has settled."""
+    density = subject.exploration.density if subject.exploration else None
     if entry.distribution.mass_at_bounds >= LOST:
         return SettledAtBound()
     if density and not subject.derived_claim and (obstacle := nuts_obstacle(density)):

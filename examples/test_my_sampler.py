@@ -10,12 +10,12 @@ import bayestwin as bt
 def metropolis(target, draws, rng, chains=16, warm_up=500, drift=0.0):
     """With a `drift`, the proposal is not symmetric, and needs a ratio that is missing."""
     x = target.start + rng.normal(size=(chains, target.dimension))
-    height, found = target.logp(x), []
+    log_p, found = target.logp(x), []
     for _ in range(warm_up + draws):
         new = x + drift + rng.normal(size=x.shape)
-        new_height = target.logp(new)
-        accepted = np.log(rng.random(chains)) < new_height - height
-        x, height = np.where(accepted[:, None], new, x), np.where(accepted, new_height, height)
+        new_log_p = target.logp(new)
+        accepted = np.log(rng.random(chains)) < new_log_p - log_p
+        x, log_p = np.where(accepted[:, None], new, x), np.where(accepted, new_log_p, log_p)
         found.append(x)
     return np.stack(found[warm_up:], axis=1)  # (chain, draw, dimension)
 

@@ -16,7 +16,7 @@ from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.catalogue.data import PACE, YEAR, mauna_loa
 from bayestwin.comparisons.draws.sampler import first_run
-from bayestwin.comparisons.settings import QUICK as COARSE
+from bayestwin.comparisons.settings import QUICK
 from bayestwin.lessons.exercises import EXERCISES, Exercise
 from bayestwin.reports.drawing import COLOURS, STYLE, data_uri, legend_below
 
@@ -40,6 +40,10 @@ __all__ = [
 EXACT, SAMPLED, DATA, OTHER, ACCENT = (
     COLOURS[role] for role in ("exact", "sampled", "data", "other", "accent")
 )
+COARSE = {
+    "mean_resolution": QUICK.mean_resolution,
+    "variance_resolution": QUICK.variance_resolution,
+}
 
 
 def sample(model: Any, draws: int, seed: int = 0) -> dict[str, Array]:

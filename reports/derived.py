@@ -21,7 +21,7 @@ from bayestwin.reports.markup import cell
 MOST_PANELS, MOST_ROWS = 12, 100
 
 
-def as_outcome(name: str, case: Case, exact: Exact) -> Outcome:
+def as_outcome(name: str, case: Case, exact: Exact, settings: Settings) -> Outcome:
     """A derivation with nothing to compare it with."""
     summary = exact.summary().reset_index()
     account = "an independent search found no part of the posterior that it misses"
@@ -52,7 +52,7 @@ def as_outcome(name: str, case: Case, exact: Exact) -> Outcome:
     )
     case = replace(case, claim=exact, log_evidence=None, facts={"derived": facts})
     return Outcome(
-        name, Settings(), case, checks, exhibits=exhibits, meaning=meaning, density=exact.density
+        name, settings, case, checks, exhibits=exhibits, meaning=meaning, density=exact.density
     )
 
 

@@ -15,12 +15,12 @@ def plain_metropolis(target, draws, rng):
     step = 2.4 / np.sqrt(target.dimension)
     for chain in found:
         x = target.start + rng.normal(size=target.dimension)
-        height = target.logp(x)
+        log_p = target.logp(x)
         for i in range(-500, draws):
             new = x + step * rng.normal(size=target.dimension)
-            new_height = target.logp(new)
-            if np.log(rng.random()) < new_height - height:
-                x, height = new, new_height
+            new_log_p = target.logp(new)
+            if np.log(rng.random()) < new_log_p - log_p:
+                x, log_p = new, new_log_p
             if i >= 0:
                 chain[i] = x
     return found
@@ -48,11 +48,11 @@ def accept(rng, log_ratio, new, old):
 def metropolis(target, x, rng, step=2.4, logp=None, adapt=0.0):
     """With `adapt`, each step size grows after a move and shrinks after a rejection, for ever."""
     logp = logp or target.logp
-    height, size = logp(x), np.full((len(x), 1), step / target.dimension**0.5)
+    log_p, size = logp(x), np.full((len(x), 1), step / target.dimension**0.5)
     while True:
         new, old = x + size * rng.normal(size=x.shape), x
-        new_height = logp(new)
-        x, height = accept(rng, new_height - height, (new, new_height), (x, height))
+        new_log_p = logp(new)
+        x, log_p = accept(rng, new_log_p - log_p, (new, new_log_p), (x, log_p))
         if adapt:
             size *= np.exp(adapt * ((x != old)[:, :1] - 0.3))
         yield x
@@ -74,7 +74,7 @@ def langevin(target, x, rng, step=0.5, ratio=True):
 
 @chains_of
 def hmc(target, x, rng, step=0.3, steps=5, last=0.5, from_position=False, jitter=0.3):
-    height = target.logp(x)
+    log_p = target.logp(x)
     while True:
         push, new = rng.normal(size=x.shape), x
         size = step * rng.uniform(1 - jitter, 1 + jitter, (len(x), 1))
@@ -83,8 +83,8 @@ def hmc(target, x, rng, step=0.3, steps=5, last=0.5, from_position=False, jitter
             new = new + size * momentum
             momentum = momentum + share * size * target.grad(new)
         before, after = (x, new) if from_position else (push, momentum)
-        new_height, kinetic = target.logp(new), (after**2 - before**2).sum(axis=1) / 2
-        x, height = accept(rng, new_height - height - kinetic, (new, new_height), (x, height))
+        new_log_p, kinetic = target.logp(new), (after**2 - before**2).sum(axis=1) / 2
+        x, log_p = accept(rng, new_log_p - log_p - kinetic, (new, new_log_p), (x, log_p))
         yield x
 
 

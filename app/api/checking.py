@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from bayestwin.api.result import FormulaResult, Result, call_of
+from bayestwin.api.progress import shown
+from bayestwin.api.result import CheckResult, FormulaResult, call_of
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.engine import run_case
-from bayestwin.comparisons.settings import QUICK, Settings
+from bayestwin.comparisons.settings import CHECK, FORMULA, Progress, Settings, settings_for
 from bayestwin.comparisons.studies.formulas.check import TRIALS, run_formula
 from bayestwin.comparisons.studies.formulas.formula import Formula
 
@@ -25,9 +26,10 @@ def check(
     mean_resolution: float | None = None,
     variance_resolution: float | None = None,
     sampler: str = Settings.sampler,
-    max_seconds: float = Settings.max_seconds,
+    max_seconds: float = CHECK.max_seconds,
+    progress: Progress | None = None,
     tolerance: float = 0.0,
-) -> Result:
+) -> CheckResult:
     """Test whether `claim` is the posterior of `model`, by its log density and by draws.
 
     Args:
@@ -51,26 +53,24 @@ def check(
             0.05, and your own `draws` must allow 0.5 or finer.
         sampler: "nutpie", or "pymc" for PyMC's own NUTS.
         max_seconds: When to stop sampling, and report the resolution reached.
+        progress: Called with a line of text at each stage of the work. By default a terminal or a
+            notebook shows those lines, once the work has taken a few seconds.
         tolerance: A difference in log density to accept, for rounded numbers or jitter.
 
     Raises:
         ValueError: If the model, claim or draws cannot be used. The message says why.
     """
     call = call_of(check, locals())
-    settings = Settings.asking(
-        mean_resolution,
-        variance_resolution,
-        seed=seed,
-        false_alarm_rate=false_alarm_rate,
-        sampler=sampler,
-        max_seconds=max_seconds,
+    settings = settings_for(
+        CHECK, seed, false_alarm_rate, mean_resolution, variance_resolution, max_seconds, sampler
     )
     case = Case(
         model, claim, log_evidence, tolerance=tolerance, log_evidence_error=log_evidence_error
     )
-    return Result(
-        run_case("check", case, settings, draws, log_weights=log_weights, sample=sample), call
-    )
+    with shown(progress) as show:
+        return CheckResult(
+            run_case("check", case, settings, draws, show, log_weights, sample), call
+        )
 
 
 def check_formula(
@@ -82,16 +82,17 @@ def check_formula(
     seed: int = Settings.seed,
     *,
     false_alarm_rate: float = Settings.false_alarm_rate,
-    mean_resolution: float = QUICK["mean_resolution"],
-    variance_resolution: float = QUICK["variance_resolution"],
+    mean_resolution: float | None = None,
+    variance_resolution: float | None = None,
     sampler: str = Settings.sampler,
-    max_seconds: float = Settings.max_seconds,
+    max_seconds: float = FORMULA.max_seconds,
+    progress: Progress | None = None,
     tolerance: float = 0.0,
 ) -> FormulaResult:
     """Test a derivation in general: at `example`, and at other values of all its arguments.
 
     The options are those of `check`. They hold for all the settings together, and the resolutions
-    matter only for a claim that the density cannot settle.
+    matter only for a claim that the density cannot settle. Their defaults are 0.1 and 0.2.
 
     Args:
         model_of: Takes the example's keys as keywords, and returns a PyMC model.
@@ -105,15 +106,18 @@ def check_formula(
         ValueError: If the formula raises or cannot be used, with the setting and the remedy.
     """
     call = call_of(check_formula, locals())
-    settings = Settings(
-        seed, false_alarm_rate, mean_resolution, variance_resolution, sampler, max_seconds
+    settings = settings_for(
+        FORMULA, seed, false_alarm_rate, mean_resolution, variance_resolution, max_seconds, sampler
     )
     formula = Formula(model_of, claim_of, example, tolerance)
-    outcome, failing = run_formula(formula, vary, trials, settings)
+    with shown(progress) as show:
+        outcome, failing = run_formula(formula, vary, trials, settings, show)
     return FormulaResult(outcome, call, None if failing is None else dict(failing))
 
 
-def assert_agrees(model: Any, claim: Mapping[Any, Any] | None = None, **options: Any) -> Result:
+def assert_agrees(
+    model: Any, claim: Mapping[Any, Any] | None = None, **options: Any
+) -> CheckResult:
     """Run `check` with the same arguments, and raise AssertionError unless it says "agree"."""
     __tracebackhide__ = True
     result = check(model, claim, **options)

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from bayestwin.api.progress import shown
 from bayestwin.api.result import Result, call_of
 from bayestwin.comparisons.backends.capabilities import data_of
 from bayestwin.comparisons.case import Case
@@ -20,12 +21,8 @@ from bayestwin.comparisons.findings.equivalence import OTHER, Close
 from bayestwin.comparisons.findings.slips import as_sentences
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.resolution import Resolution
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import EQUIVALENCE, Progress, Settings, settings_for
 from bayestwin.comparisons.studies.equivalence.check import Equivalence, run_equivalence
-
-# Two sets of draws each have their error, so `check`'s own resolutions would take four times its
-# draws. These take about two thirds.
-MEAN_RESOLUTION, VARIANCE_RESOLUTION = 0.05, 0.1
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,18 +80,19 @@ def check_equivalent(
     sample: bool = True,
     *,
     seed: int = Settings.seed,
-    false_alarm_rate: float = 0.001,
-    mean_resolution: float = MEAN_RESOLUTION,
-    variance_resolution: float = VARIANCE_RESOLUTION,
+    false_alarm_rate: float = Settings.false_alarm_rate,
+    mean_resolution: float | None = None,
+    variance_resolution: float | None = None,
     sampler: str = Settings.sampler,
-    max_seconds: float = Settings.max_seconds,
+    max_seconds: float = EQUIVALENCE.max_seconds,
+    progress: Progress | None = None,
     tolerance: float = 0.0,
 ) -> EquivalenceResult:
     """Test whether two models have the same posterior.
 
     Where their variables correspond one to one, the log densities settle it with no sampling.
     Otherwise both are derived or sampled. The options after `sample` are those of `check`, and the
-    resolutions matter only where draws decide.
+    resolutions matter only where draws decide. Their defaults are 0.05 and 0.1.
 
     Args:
         first: A PyMC model, or one from `from_numpyro`, `from_stan` or `from_function`.
@@ -109,10 +107,17 @@ def check_equivalent(
             raises or is not one to one.
     """
     call = call_of(check_equivalent, locals())
-    settings = Settings(
-        seed, false_alarm_rate, mean_resolution, variance_resolution, sampler, max_seconds
+    settings = settings_for(
+        EQUIVALENCE,
+        seed,
+        false_alarm_rate,
+        mean_resolution,
+        variance_resolution,
+        max_seconds,
+        sampler,
     )
-    found = run_equivalence([first, second], names, mapping, settings, sample, tolerance)
+    with shown(progress) as show:
+        found = run_equivalence([first, second], names, mapping, settings, sample, tolerance, show)
     return EquivalenceResult(as_outcome("equivalence", found, settings), call, found)
 
 

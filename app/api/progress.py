@@ -1,20 +1,25 @@
 """A line of progress for someone who is waiting at a terminal or in a notebook."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from bayestwin.comparisons.settings import Progress
+
 # Work that ends sooner than this many seconds shows nothing.
 QUIET_SECONDS = 3.0
 
 
 @contextmanager
-def shown_if_long() -> Iterator[Callable[[str], None]]:
-    """The line is removed at the end, and never written to a file or a pipe."""
+def shown(progress: Progress | None) -> Iterator[Progress]:
+    """The user's own `progress`, or else a line that appears once the work has taken some time. It
+    is removed at the end, and never written to a file or a pipe."""
+    if progress is not None and not callable(progress):
+        raise ValueError(f"progress is {progress!r}: give a function of one string, such as print.")
     console, began = Console(stderr=True), time.monotonic()
     line = Live(
         console=console,
@@ -32,4 +37,4 @@ def shown_if_long() -> Iterator[Callable[[str], None]]:
                     stack.enter_context(line)
                 line.update(Text(text), refresh=True)
 
-        yield show
+        yield progress or show

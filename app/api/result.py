@@ -53,32 +53,11 @@ class Result:
     def checks(self) -> Sequence[Check]:
         return self._outcome.checks
 
-    @property
-    def resolution(self) -> Resolution | None:
-        """The smallest errors that the draws would have shown."""
-        return self._outcome.sampling.resolution if self._outcome.sampling else None
-
-    @property
-    def draws(self) -> xr.DataTree | None:
-        """For ArviZ, or for `check(model, other_claim, draws=result.draws)`."""
-        return self._outcome.draws.to_datatree() if self._outcome.draws else None
-
     def to_frame(self) -> pd.DataFrame:
         """The checks, one in each row."""
         return (
             pd.DataFrame(map(Check.as_record, self.checks)).drop(columns="cause").set_index("name")
         )
-
-    def estimates(self) -> pd.DataFrame:
-        """Exact and sampled means and sds, with Monte Carlo errors: a row for each coordinate."""
-        rows = self._rows
-        return pd.DataFrame(map(asdict, rows)).set_index("name") if rows else pd.DataFrame()
-
-    def distance(self) -> pd.DataFrame:
-        """How far an approximation is: the errors in its means and sds, and KL divergences, each
-        with its Monte Carlo error. It is the claim that is measured, unless the density confirms
-        that, when it is the draws."""
-        return distance(self._outcome)
 
     def save(self, out: str | PathLike[str], *, save_draws: bool = False) -> Path:
         """Write index.html and results.json into the folder `out`, and return the page's path."""
@@ -94,13 +73,9 @@ class Result:
         if self.verdict != "agree":
             raise AssertionError(str(self))
 
-    @cached_property
-    def _rows(self) -> list[Row]:
-        sampling, draws = self._outcome.sampling, self._outcome.draws
-        if not (sampling and draws):
-            return []
-        with np.errstate(all="ignore"):
-            return [row for entry in sampling.entries for row in estimates(entry, draws)]
+    def _figures(self) -> list[str]:
+        """Lines of numbers to print under the hints."""
+        return []
 
     def _files(self) -> dict[str, bytes]:
         return {}
@@ -115,8 +90,7 @@ class Result:
             _wrap(f"{self.verdict}{f' ({self.cause})' if self.cause else ''}: ", outcome.summary, 2)
         ]
         lines += [_wrap("  - ", hint, 4) for hint in outcome.hints]
-        if outcome.given:
-            lines += [f"  {line}" for line in worst_rows(self._rows)]
+        lines += [f"  {line}" for line in self._figures()]
         # A skipped check of the claim or of the draws as a whole gets a line, with its reason.
         explained = [
             c
@@ -145,8 +119,44 @@ class Result:
         return str(render("result.html", outcome=self._outcome))
 
 
+class CheckResult(Result):
+    """A `Result` on one posterior, with the draws that it was compared with."""
+
+    @property
+    def resolution(self) -> Resolution | None:
+        """The smallest errors that the draws would have shown."""
+        return self._outcome.sampling.resolution if self._outcome.sampling else None
+
+    @property
+    def draws(self) -> xr.DataTree | None:
+        """For ArviZ, or for `check(model, other_claim, draws=result.draws)`."""
+        return self._outcome.draws.to_datatree() if self._outcome.draws else None
+
+    def estimates(self) -> pd.DataFrame:
+        """Exact and sampled means and sds, with Monte Carlo errors: a row for each coordinate."""
+        rows = self._rows
+        return pd.DataFrame(map(asdict, rows)).set_index("name") if rows else pd.DataFrame()
+
+    def distance(self) -> pd.DataFrame:
+        """How far an approximation is: the errors in its means and sds, and KL divergences, each
+        with its Monte Carlo error. It is the claim that is measured, unless the density confirms
+        that, when it is the draws."""
+        return distance(self._outcome)
+
+    @cached_property
+    def _rows(self) -> list[Row]:
+        sampling, draws = self._outcome.sampling, self._outcome.draws
+        if not (sampling and draws):
+            return []
+        with np.errstate(all="ignore"):
+            return [row for entry in sampling.entries for row in estimates(entry, draws)]
+
+    def _figures(self) -> list[str]:
+        return list(worst_rows(self._rows)) if self._outcome.given else []
+
+
 @dataclass(frozen=True, repr=False)
-class FormulaResult(Result):
+class FormulaResult(CheckResult):
     """`counterexample` holds arguments at which the formula fails, or is None."""
 
     counterexample: dict[str, Any] | None = None
@@ -159,6 +169,8 @@ def call_of(function: Callable[..., Result], arguments: Mapping[str, Any]) -> st
         value = arguments[name]
         literal = isinstance(value, str | int | float | PathLike | list | tuple | None)
         shown = repr(value) if literal and len(repr(value)) < 200 else name
+        if name == "progress":
+            continue
         if parameter.default is parameter.empty or (name == "claim" and value is not None):
             parts.append(shown)
         elif name == "seed" or not (value is parameter.default or shown == repr(parameter.default)):

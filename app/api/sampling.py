@@ -1,24 +1,25 @@
 """Test a sampler on targets whose answers are known."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from bayestwin.api.result import Result, call_of
+from bayestwin.api.progress import shown
+from bayestwin.api.result import CheckResult, Result, call_of
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.distance import distance
 from bayestwin.comparisons.resolution import Resolution
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import SAMPLER, Progress, Settings, settings_for
 from bayestwin.comparisons.studies.samplers.calls import SamplerFunction
 from bayestwin.comparisons.studies.samplers.suite import conclude, ruled_out, run_trials
 from bayestwin.comparisons.studies.samplers.targets import problems_of
 
 
-class TargetResult(Result):
+class TargetResult(CheckResult):
     """One target's part of a sampler's result."""
 
     def distance(self) -> pd.DataFrame:
@@ -44,7 +45,7 @@ class SamplerResult(Result):
 
     def estimates(self) -> pd.DataFrame:
         """As for a check, with the target as the first level of the index."""
-        return self._stacked(Result.estimates)
+        return self._stacked(TargetResult.estimates)
 
     def distance(self) -> pd.DataFrame:
         """How far the draws are from each target: the measure for an approximate method."""
@@ -70,9 +71,10 @@ def check_sampler(
     seed: int = Settings.seed,
     *,
     false_alarm_rate: float = Settings.false_alarm_rate,
-    mean_resolution: float = 0.05,
+    mean_resolution: float | None = None,
     variance_resolution: float | None = None,
-    max_seconds: float = Settings.max_seconds,
+    max_seconds: float = SAMPLER.max_seconds,
+    progress: Progress | None = None,
 ) -> SamplerResult:
     """Test whether `sampler` draws from the right distribution, on targets with exact answers.
 
@@ -85,10 +87,11 @@ def check_sampler(
             models names. The default is eight that a right sampler passes with no tuning.
         seed: The same seed gives the same numbers, unless the time runs short.
         false_alarm_rate: The chance of "disagree" for a right sampler, over all the targets.
-        mean_resolution: "agree" rules out a mean off by this many sd.
+        mean_resolution: "agree" rules out a mean off by this many sd. The default is 0.05.
         variance_resolution: "agree" rules out a variance off by this fraction. The default is
             twice `mean_resolution`, which needs about as many draws.
         max_seconds: When to stop, and report what is known. Compiling the targets is extra.
+        progress: As for `check`.
 
     Raises:
         ValueError: If a target or a setting cannot be used. A sampler's own errors are reported
@@ -100,12 +103,12 @@ def check_sampler(
             f"sampler is a {type(sampler).__name__}: give a function of (target, draws, rng). "
             "For draws that you already have, use check(model, draws=...)."
         )
-    if variance_resolution is None:
-        variance_resolution = min(2 * mean_resolution, 0.9)
-    settings = Settings(
-        seed, false_alarm_rate, mean_resolution, variance_resolution, max_seconds=max_seconds
+    settings = settings_for(
+        SAMPLER, seed, false_alarm_rate, mean_resolution, variance_resolution, max_seconds
     )
-    with isolated():
-        trials = run_trials(sampler, problems_of(targets), settings)
+    if variance_resolution is None:
+        settings = replace(settings, variance_resolution=min(2 * settings.mean_resolution, 0.9))
+    with isolated(), shown(progress) as show:
+        trials = run_trials(sampler, problems_of(targets), settings, progress=show)
     each = {trial.problem.name: TargetResult(trial.outcome, call) for trial in trials}
     return SamplerResult(conclude(trials, settings), call, each)

@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from bayestwin.api.progress import shown
 from bayestwin.api.result import Result, call_of
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import findings_in
 from bayestwin.comparisons.findings.steps import Drifts
 from bayestwin.comparisons.resolution import Resolution
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import STEP, Progress, Settings, settings_for
 from bayestwin.comparisons.studies.steps.check import (
-    SECONDS,
     SWEEPS,
     IntegratedOut,
     Steps,
@@ -51,7 +51,8 @@ def check_step(
     false_alarm_rate: float = Settings.false_alarm_rate,
     mean_resolution: float | None = None,
     variance_resolution: float | None = None,
-    max_seconds: float = SECONDS,
+    max_seconds: float = STEP.max_seconds,
+    progress: Progress | None = None,
 ) -> StepResult:
     """Test whether `step` leaves the posterior of `model` unchanged. It does not test mixing.
 
@@ -74,22 +75,20 @@ def check_step(
         variance_resolution: The same for a variance, as a fraction: 0.1 and 0.5 if it is None.
         max_seconds: When to stop, and report the resolution reached. Half is kept for confirming
             a failure.
+        progress: As for `check`.
 
     Raises:
         ValueError: If the prior cannot be simulated, or if the step raises, returns a wrong name
             or shape, or leaves the support. The message gives the state that shows it.
     """
     call = call_of(check_step, locals())
-    settings = Settings.asking(
-        mean_resolution,
-        variance_resolution,
-        seed=seed,
-        false_alarm_rate=false_alarm_rate,
-        max_seconds=max_seconds,
+    settings = settings_for(
+        STEP, seed, false_alarm_rate, mean_resolution, variance_resolution, max_seconds
     )
     case = Case(model, None, analytic_source=_sources(step))
     request = StepsToCheck(step, integrated_out, sweeps)
-    outcome, resolution = run_steps("check_step", case, request, settings)
+    with shown(progress) as show:
+        outcome, resolution = run_steps("check_step", case, request, settings, show)
     return StepResult(outcome, call, resolution)
 
 

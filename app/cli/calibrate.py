@@ -6,7 +6,7 @@ import typer
 
 from bayestwin.cli import options, terminal
 from bayestwin.comparisons.catalogue.cases import load, require_known
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import CHECK, Settings, settings_for
 from bayestwin.reports.publish import require_report_room
 
 
@@ -18,6 +18,9 @@ def calibrate(
     out: options.Out = Path("calibration"),
     seed: options.Seed = Settings.seed,
     quick: options.Quick = False,
+    false_alarm_rate: options.FalseAlarmRate = Settings.false_alarm_rate,
+    mean_resolution: options.MeanResolution = None,
+    variance_resolution: options.VarianceResolution = None,
     workers: options.Workers = 2,
     scheduler: options.Scheduler = None,
     figures: options.Figures = None,
@@ -30,7 +33,8 @@ def calibrate(
     from bayestwin.jobs.resuming import executor_for, run_jobs
     from bayestwin.reports.sections import section
 
-    settings = options.settings_from(seed, options.SamplerName.nutpie, quick, Settings.max_seconds)
+    asked = options.resolutions(quick, mean_resolution, variance_resolution)
+    settings = settings_for(CHECK, seed, false_alarm_rate, *asked, CHECK.max_seconds)
     study = Study(case, partial(load, case), settings, runs, power_runs, prior_runs)
     with terminal.progress() as progress, executor_for(scheduler, workers) as executor:
         outcome = study.conclude(run_jobs(study.jobs(), executor, out, progress))

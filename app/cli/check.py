@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bayestwin.cli import options, terminal
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import CHECK, Progress, Settings, settings_for
 from bayestwin.jobs.workers import WORKERS, each_alone
 from bayestwin.reports.publish import draws_file, require_report_room
 
@@ -43,7 +43,10 @@ def check(
     seed: options.Seed = Settings.seed,
     sampler: options.Sampler = options.SamplerName.nutpie,
     quick: options.Quick = False,
-    max_seconds: options.MaxSeconds = Settings.max_seconds,
+    false_alarm_rate: options.FalseAlarmRate = Settings.false_alarm_rate,
+    mean_resolution: options.MeanResolution = None,
+    variance_resolution: options.VarianceResolution = None,
+    max_seconds: options.MaxSeconds = CHECK.max_seconds,
     save_draws: options.SaveDraws = False,
     figures: options.Figures = None,
 ) -> None:
@@ -55,7 +58,8 @@ def check(
     For a step of a sampler it defines `model` and `step`, and maybe `integrated_out`.
     With --model, the files give only `claim`, and marks.csv has a row for each.
     """
-    settings = options.settings_from(seed, sampler, quick, max_seconds)
+    asked = options.resolutions(quick, mean_resolution, variance_resolution)
+    settings = settings_for(CHECK, seed, false_alarm_rate, *asked, max_seconds, sampler.value)
     if time_limit is not None and not time_limit > 0:
         raise ValueError(f"--time-limit is {time_limit:g}: give a positive number of seconds.")
     named = _named(files, model)
@@ -112,7 +116,7 @@ def _apart(
     named: Mapping[str, Path],
     settings: Settings,
     seconds: float,
-    progress: Callable[[str], None],
+    progress: Progress,
     out: Path,
 ) -> list[Section]:
     """A process for each file. If one raises, dies or hangs, the others still finish."""

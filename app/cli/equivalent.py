@@ -1,11 +1,10 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from bayestwin.cli import options, terminal
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import EQUIVALENCE, Settings, settings_for
 from bayestwin.reports.publish import require_report_room
 
 
@@ -26,7 +25,10 @@ def equivalent(
     seed: options.Seed = Settings.seed,
     sampler: options.Sampler = options.SamplerName.nutpie,
     quick: options.Quick = False,
-    max_seconds: options.MaxSeconds = Settings.max_seconds,
+    false_alarm_rate: options.FalseAlarmRate = Settings.false_alarm_rate,
+    mean_resolution: options.MeanResolution = None,
+    variance_resolution: options.VarianceResolution = None,
+    max_seconds: options.MaxSeconds = EQUIVALENCE.max_seconds,
     figures: options.Figures = None,
 ) -> None:
     """Check that two models have the same posterior. A .py file is executed, with no sandbox.
@@ -35,7 +37,8 @@ def equivalent(
     takes the entries of --data as keywords: a NumPyro model, or one that returns a PyMC model.
     Either file may define `names`, `mapping` and `tolerance`.
     """
-    settings = options.settings_from(seed, sampler, quick, max_seconds)
+    asked = options.resolutions(quick, mean_resolution, variance_resolution)
+    settings = settings_for(EQUIVALENCE, seed, false_alarm_rate, *asked, max_seconds, sampler.value)
     for file in (first, second):
         if not file.is_file() or file.suffix not in (".py", ".stan"):
             raise ValueError(f"{file} is not a .py or a .stan file. Give one of those.")
@@ -47,12 +50,6 @@ def equivalent(
     from bayestwin.comparisons.studies.equivalence.check import run_equivalence
     from bayestwin.reports.sections import section
 
-    if not quick:
-        settings = replace(
-            settings,
-            mean_resolution=equivalence.MEAN_RESOLUTION,
-            variance_resolution=equivalence.VARIANCE_RESOLUTION,
-        )
     given, models = read_data(data) if data else {}, []
     defined: dict[str, Any] = {}
     with terminal.progress() as progress:

@@ -5,7 +5,6 @@ import runpy
 import sys
 import tokenize
 import traceback
-from collections.abc import Callable
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.engine import run_case
-from bayestwin.comparisons.settings import QUICK, Settings
+from bayestwin.comparisons.settings import FORMULA, STEP, Progress, Settings, silently
 from bayestwin.comparisons.studies.formulas.check import TRIALS, run_formula
 from bayestwin.comparisons.studies.formulas.formula import Formula
 from bayestwin.comparisons.studies.steps.check import StepsToCheck, run_steps
@@ -26,7 +25,7 @@ def check_file(
     figures: str | None,
     name: str,
     file: Path,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = silently,
 ) -> Section:
     defined = execute(file)
     tolerance = defined.get("tolerance", 0.0)
@@ -34,7 +33,7 @@ def check_file(
         require(file, defined, "model_of", "example")
         formula = Formula(defined["model_of"], defined["claim_of"], defined["example"], tolerance)
         given = defined.get("vary"), defined.get("trials", TRIALS)
-        outcome, _ = run_formula(formula, *given, replace(settings, **QUICK), progress)
+        outcome, _ = run_formula(formula, *given, settings.with_defaults(FORMULA), progress)
         assert outcome.case
         case = case_of(
             file, {**defined, "claim": outcome.case.claim}, outcome.case.model, tolerance
@@ -58,12 +57,12 @@ def _check_steps(
     name: str,
     file: Path,
     defined: dict[str, Any],
-    progress: Callable[[str], None],
+    progress: Progress,
 ) -> Section:
     require(file, defined, "model", "step")
     request = StepsToCheck(defined["step"], defined.get("integrated_out", ()))
     case = case_of(file, defined, defined["model"], 0.0)
-    outcome, resolution = run_steps(name, case, request, settings, progress)
+    outcome, resolution = run_steps(name, case, request, settings.with_defaults(STEP), progress)
     is_complete = resolution is not None and math.isfinite(resolution.variance)
     return replace(
         section(outcome, figures=figures), resolution=resolution if is_complete else None

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from bayestwin.cli import options, terminal
-from bayestwin.comparisons.settings import QUICK, Settings
+from bayestwin.comparisons.settings import FIT, Settings
 from bayestwin.reports.publish import require_report_room
 
 
@@ -118,7 +118,10 @@ def fit(
     seed: options.Seed = Settings.seed,
     sampler: options.Sampler = options.SamplerName.nutpie,
     quick: options.Quick = False,
-    max_seconds: options.MaxSeconds = 120.0,
+    false_alarm_rate: options.FalseAlarmRate = Settings.false_alarm_rate,
+    mean_resolution: options.MeanResolution = None,
+    variance_resolution: options.VarianceResolution = None,
+    max_seconds: options.MaxSeconds = FIT.max_seconds,
     save_draws: options.SaveDraws = False,
     figures: options.Figures = None,
 ) -> None:
@@ -127,6 +130,9 @@ def fit(
     Values that you give are used as given. Those left out are integrated out, or with
     --plug-in are chosen by the evidence.
     """
+    mean_resolution, variance_resolution = options.resolutions(
+        quick, mean_resolution, variance_resolution
+    )
     passed = {
         k: v for k, v in locals().items() if k not in ("out", "quick", "save_draws", "figures")
     }
@@ -137,7 +143,7 @@ def fit(
 
     passed |= {"model": model.value, "sampler": sampler.value, "predict": _points(predict, len(x))}
     with terminal.progress() as progress:
-        fit = fit_table(**passed, **(QUICK if quick else {}), progress=progress)  # type: ignore[arg-type]
+        fit = fit_table(**passed, progress=progress)  # type: ignore[arg-type]
         progress("drawing")
         sections = [section(fit._outcome, save_draws, figures)]
     terminal.say("\n".join([*fit.notes, ""]))

@@ -1,7 +1,7 @@
 """Many claims about one model, which is sampled once."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, prod
 from pathlib import Path
@@ -27,7 +27,7 @@ from bayestwin.comparisons.draws.sequential import MOST_KEPT
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.explain.rounding import rounded_numbers
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import Progress, Settings
 from bayestwin.reports.sections import Section, section
 
 # Draws a chain, from which the length of the run is worked out.
@@ -48,7 +48,7 @@ class Key:
     tolerance: float
 
 
-def read_key(file: Path, settings: Settings, progress: Callable[[str], None]) -> Key:
+def read_key(file: Path, settings: Settings, progress: Progress) -> Key:
     defined = execute(file)
     require(file, defined, "model")
     progress(f"sampling {file}")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from bayestwin.comparisons.settings import QUICK, Settings
+from bayestwin.comparisons.settings import QUICK
 
 
 class SamplerName(StrEnum):
@@ -22,6 +22,15 @@ class FigureFormat(StrEnum):
 
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write into.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same numbers.")]
+FalseAlarmRate = Annotated[
+    float, Option(help='The chance of "disagree" when all is right, for the whole run.')
+]
+MeanResolution = Annotated[
+    float | None, Option(help='"agree" rules out a mean off by this many posterior sd.')
+]
+VarianceResolution = Annotated[
+    float | None, Option(help='"agree" rules out a variance off by this fraction.')
+]
 Sampler = Annotated[SamplerName, Option(help="Whose NUTS to run.")]
 Quick = Annotated[
     bool, Option("--quick", help="Rule out only 0.1 sd in a mean and 20% in a variance.")
@@ -40,6 +49,13 @@ Figures = Annotated[
 ]
 
 
-def settings_from(seed: int, sampler: SamplerName, quick: bool, max_seconds: float) -> Settings:
-    resolution = QUICK if quick else dict.fromkeys(QUICK)
-    return Settings.asking(**resolution, seed=seed, sampler=sampler.value, max_seconds=max_seconds)
+def resolutions(
+    quick: bool, mean: float | None, variance: float | None
+) -> tuple[float | None, float | None]:
+    """--quick asks for each resolution that was not given."""
+    if not quick:
+        return mean, variance
+    return (
+        QUICK.mean_resolution if mean is None else mean,
+        QUICK.variance_resolution if variance is None else variance,
+    )

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import as_completed
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +10,8 @@ import typer
 
 from bayestwin.cli import options, terminal
 from bayestwin.comparisons.catalogue.cases import CASES, load, require_known, share_out
-from bayestwin.comparisons.settings import Settings
-from bayestwin.jobs.workers import WORKERS, processes
+from bayestwin.comparisons.settings import CHECK, Progress, Settings, settings_for, silently
+from bayestwin.jobs.workers import WORKERS, Processes
 from bayestwin.reports.publish import require_report_room
 
 if TYPE_CHECKING:
@@ -28,7 +28,10 @@ def run(
     seed: options.Seed = Settings.seed,
     sampler: options.Sampler = options.SamplerName.nutpie,
     quick: options.Quick = False,
-    max_seconds: options.MaxSeconds = Settings.max_seconds,
+    false_alarm_rate: options.FalseAlarmRate = Settings.false_alarm_rate,
+    mean_resolution: options.MeanResolution = None,
+    variance_resolution: options.VarianceResolution = None,
+    max_seconds: options.MaxSeconds = CHECK.max_seconds,
     save_draws: options.SaveDraws = False,
     figures: options.Figures = None,
 ) -> None:
@@ -36,7 +39,8 @@ def run(
     names = list(dict.fromkeys(cases or CASES))
     for name in names:
         require_known(name)
-    settings = options.settings_from(seed, sampler, quick, max_seconds)
+    asked = options.resolutions(quick, mean_resolution, variance_resolution)
+    settings = settings_for(CHECK, seed, false_alarm_rate, *asked, max_seconds, sampler.value)
     require_report_room(out, [f"{name}.nc" for name in names if save_draws], figures)
     values = share_out(names, _pairs(changes or []))
     with terminal.progress() as progress:
@@ -60,7 +64,7 @@ def run_cases(
     settings: Settings,
     save_draws: bool,
     figures: str | None,
-    progress: Callable[[str], None],
+    progress: Progress,
 ) -> list[Section]:
     """The cases share the false-alarm rate, so that it holds for the run as a whole."""
     names = list(values)
@@ -78,7 +82,7 @@ def run_cases(
         ]
     done: dict[str, Section] = {}
     progress(f"running {len(names)} cases")
-    with processes(WORKERS) as pool:
+    with Processes(WORKERS) as pool:
         # The catalogue ends with its slowest cases. Started last, they would leave a worker idle.
         jobs = {
             pool.submit(run_one, name, values[name], each, save_draws, figures): name
@@ -101,7 +105,7 @@ def run_one(
     settings: Settings,
     save_draws: bool,
     figures: str | None,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = silently,
 ) -> Section:
     from bayestwin.comparisons.backends.pymc.state import interpreted
     from bayestwin.comparisons.engine import run_case

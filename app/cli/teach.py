@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from bayestwin.cli import options, terminal
-from bayestwin.jobs.workers import WORKERS, processes
+from bayestwin.jobs.workers import WORKERS, Processes
 from bayestwin.lessons.course import NAMES, choose
 
 
@@ -29,7 +29,7 @@ def teach(
     require_course_room(out, names, solutions)
     done: list[str] = []
     try:
-        with terminal.progress() as progress, processes(min(WORKERS, len(names))) as pool:
+        with terminal.progress() as progress, Processes(min(WORKERS, len(names))) as pool:
             progress(f"running {names[0] if len(names) == 1 else f'{len(names)} lessons'}")
             for name in build(out, names, solutions, pool):
                 done.append(name)

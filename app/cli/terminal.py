@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple
 from pathlib import Path
@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bayestwin.comparisons.settings import QUICK, Settings
+from bayestwin.comparisons.settings import QUICK, Progress, Settings
 
 if TYPE_CHECKING:
     from bayestwin.reports.sections import Section
@@ -36,7 +36,7 @@ def say(text: str) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
+def progress() -> Iterator[Progress]:
     """A spinner in a terminal, and plain lines in a log."""
     errors = console(stderr=True)
     if errors.is_terminal:
@@ -69,7 +69,7 @@ def finish(
     for section in sections:
         if conclude or section.verdict != "agree" or section.hints:
             say("\n  - ".join([f"\n{section.name}: {section.summary}", *section.hints]))
-    if settings.mean_resolution >= QUICK["mean_resolution"]:
+    if settings.mean_resolution >= QUICK.mean_resolution:
         say(
             f"\nThis was a quick run, at a coarser resolution: {settings.mean_resolution:g} sd in "
             f"a mean and {settings.variance_resolution:.0%} in a variance."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -13,12 +13,13 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from bayestwin.analytic.arguments import whole
-from bayestwin.api.result import Result, call_of
+from bayestwin.api.progress import shown
+from bayestwin.api.result import CheckResult, call_of
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check, identity
 from bayestwin.comparisons.exhibits import Note
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import FIT, Progress, Settings, settings_for
 from bayestwin.fitting import assessment, coefficients, gp, predictions, regression
 from bayestwin.fitting.fitted import Fitted, Observations
 from bayestwin.tables import dates, reading
@@ -34,7 +35,7 @@ THREADED_ROWS = 2000
 
 
 @dataclass(frozen=True, repr=False)
-class Fit(Result):
+class Fit(CheckResult):
     """A `Result` with the fit itself. Its verdict is on the computation; `notes` say what was
     chosen, and whether the model suits the data. `exact` has the log evidence and the values."""
 
@@ -79,11 +80,12 @@ def fit(
     sheet: str | int | None = None,
     exact_only: bool = False,
     seed: int = Settings.seed,
+    false_alarm_rate: float = Settings.false_alarm_rate,
     mean_resolution: float | None = None,
     variance_resolution: float | None = None,
     sampler: str = Settings.sampler,
-    max_seconds: float = 120.0,
-    progress: Callable[[str], None] = lambda _: None,
+    max_seconds: float = FIT.max_seconds,
+    progress: Progress | None = None,
 ) -> Fit:
     """Fit `model` ("linear", "polynomial" or "gp") to a DataFrame or a file, and check it by NUTS.
 
@@ -91,8 +93,8 @@ def fit(
     those left out are integrated out. With `integrate=False` they are chosen by the evidence and
     then taken as known, as in the lectures. A fit with every value given takes its trend and season
     as known too, unless `integrate=True`. `predict` is a list of points, a DataFrame or a file. The
-    arguments are those of `bayestwin fit`, whose `--help` describes each, and the resolutions are
-    `check`'s.
+    arguments are those of `bayestwin fit`, whose `--help` describes each, and those from `seed` on
+    are `check`'s.
     """
     call = call_of(fit, locals())
     given = {k: v for k, v in locals().items() if k in REGRESSION + PROCESS and v is not None}
@@ -104,50 +106,55 @@ def fit(
             f"{foreign[0]} does not apply to the {model} model: leave it out, or use --model"
             f" {owner}."
         )
-    typed = {"mean_resolution": mean_resolution, "variance_resolution": variance_resolution}
-    asked_for: dict[str, Any] = {name: value for name, value in typed.items() if value is not None}
-    settings = Settings(seed, sampler=sampler, max_seconds=max_seconds, **asked_for)
+    settings = settings_for(
+        FIT, seed, false_alarm_rate, mean_resolution, variance_resolution, max_seconds, sampler
+    )
     wanted = [x] if isinstance(x, str | int) else list(x)
     dialect = Dialect(encoding, decimal, date_format, _as_list(missing), _as_list(keep))
 
-    progress("reading")
-    table = reading.load(data, [*wanted, y], dialect, sheet)
-    columns = reading.take(table, [*wanted, y], [True] * len(wanted) + [False], dialect)
-    reading.require_no_codes(columns, dialect)
-    inputs = replace(columns, values=columns.values[:-1])
-    observed = _observations(columns, noise_variance, log)
-    points = predictions.points(predict, inputs, dialect, forecast=model == "gp")
-    noise = {} if noise_variance is None else {"noise_variance": noise_variance}
+    with shown(progress) as show:
+        show("reading")
+        table = reading.load(data, [*wanted, y], dialect, sheet)
+        columns = reading.take(table, [*wanted, y], [True] * len(wanted) + [False], dialect)
+        reading.require_no_codes(columns, dialect)
+        inputs = replace(columns, values=columns.values[:-1])
+        observed = _observations(columns, noise_variance, log)
+        points = predictions.points(predict, inputs, dialect, forecast=model == "gp")
+        noise = {} if noise_variance is None else {"noise_variance": noise_variance}
 
-    with threadpool_limits(1 if len(observed.y) < THREADED_ROWS else None):
-        progress("fitting")
-        if model == "gp":
-            fitted = gp.fit_process(observed, _process(observed, given | noise), integrate)
-        else:
-            asked = regression.RegressionRequest(
-                1 if model == "linear" else _degree(degree),
-                None if x_range is None else _range(x_range, inputs, dialect),
-                noise | ({} if prior_variance is None else {"prior_variance": prior_variance}),
-                linear=model == "linear",
-            )
-            fitted = regression.fit_polynomial(observed, asked, integrate is None or integrate)
-        some = _spread_out(points.numbers)
-        options = {k: v for k, v in (given | noise).items() if k != "degree" or v != "auto"}
-        assessed = assessment.assess(observed, fitted, {"model": model, **options}, some)
+        with threadpool_limits(1 if len(observed.y) < THREADED_ROWS else None):
+            show("fitting")
+            if model == "gp":
+                fitted = gp.fit_process(observed, _process(observed, given | noise), integrate)
+            else:
+                asked = regression.RegressionRequest(
+                    1 if model == "linear" else _degree(degree),
+                    None if x_range is None else _range(x_range, inputs, dialect),
+                    noise | ({} if prior_variance is None else {"prior_variance": prior_variance}),
+                    linear=model == "linear",
+                )
+                fitted = regression.fit_polynomial(observed, asked, integrate is None or integrate)
+            some = _spread_out(points.numbers)
+            options = {k: v for k, v in (given | noise).items() if k != "degree" or v != "auto"}
+            assessed = assessment.assess(observed, fitted, {"model": model, **options}, some)
 
-        if exact_only:
-            skipped = Check("NUTS", "draws", "skipped", "only the exact fit was asked for")
-            remark = "The result is unchecked: NUTS was not run."
-            meaning = "No check was run, since only the fit itself was asked for."
-            outcome = Outcome("fit", settings, Case(None, {}), [skipped], [remark], meaning=meaning)
-        else:
-            outcome = _checked(fitted, some, settings, progress)
-            if log:
-                undone = np.exp(observed.y) / columns.numbers[:, -1]
-                check = identity("logs of y", undone, 1.0, condition=1 + np.abs(observed.y).max())
-                outcome = replace(outcome, checks=[*outcome.checks, check])
-        source = "" if isinstance(data, pd.DataFrame) else f"{Path(data).name}: "
-        return _result(outcome, call, source, observed, fitted, assessed, columns, points)
+            if exact_only:
+                skipped = Check("NUTS", "draws", "skipped", "only the exact fit was asked for")
+                remark = "The result is unchecked: NUTS was not run."
+                meaning = "No check was run, since only the fit itself was asked for."
+                outcome = Outcome(
+                    "fit", settings, Case(None, {}), [skipped], [remark], meaning=meaning
+                )
+            else:
+                outcome = _checked(fitted, some, settings, show)
+                if log:
+                    undone = np.exp(observed.y) / columns.numbers[:, -1]
+                    check = identity(
+                        "logs of y", undone, 1.0, condition=1 + np.abs(observed.y).max()
+                    )
+                    outcome = replace(outcome, checks=[*outcome.checks, check])
+            source = "" if isinstance(data, pd.DataFrame) else f"{Path(data).name}: "
+            return _result(outcome, call, source, observed, fitted, assessed, columns, points)
 
 
 def _result(
@@ -179,14 +186,14 @@ def _result(
         "outlier_rows": data.row_numbers[assessed.residuals.outliers[:1000]],
         "misfit": [sign.code for sign in assessed.signs],
     }
-    shown = predictions.exhibits(predicted, data, points.numbers)
+    pictures = predictions.exhibits(predicted, data, points.numbers)
     table = coefficients.exhibit(data, terms, "kernel" in exact)
     assert outcome.case
     outcome = replace(
         outcome,
         case=replace(outcome.case, statement=statement, facts=facts),
         exhibits=[
-            *assessment.exhibits(data, fitted, assessed, points.numbers, shown, table),
+            *assessment.exhibits(data, fitted, assessed, points.numbers, pictures, table),
             *outcome.exhibits,
             *[_what_is_checked(data, fitted)] * bool(outcome.draws),
         ],
@@ -317,9 +324,7 @@ def _read_note(columns: reading.Columns, points: reading.Columns) -> str:
     return note + columns.remark
 
 
-def _checked(
-    fitted: Fitted, x_new: np.ndarray, settings: Settings, progress: Callable[[str], None]
-) -> Outcome:
+def _checked(fitted: Fitted, x_new: np.ndarray, settings: Settings, progress: Progress) -> Outcome:
     """Check the fit against its twin, with predictions at `x_new`."""
     from bayestwin.comparisons.backends.pymc.state import interpreted
     from bayestwin.comparisons.engine import run_case

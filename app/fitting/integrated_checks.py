@@ -68,10 +68,10 @@ def at_settings(parts: Sequence[Part], x: Array, count: int) -> Iterator[Check]:
         mean, variance = hierarchy.model.marginals(values, x)
         with np.errstate(all="ignore"):
             raw_mean, raw_sd = hierarchy.model.linear(values, part.powers)
-        for i, (height, given) in enumerate(zip(*part.twin_at(theta), strict=True)):
+        for i, (log_joint, given) in enumerate(zip(*part.twin_at(theta), strict=True)):
             name = ", ".join(f"{n} {values[n][i]:.3g}" for n in hierarchy.priors) or "as given"
             error = given.evidence.error if given else np.inf
-            densities.append(audit.same_density(name, claimed[i], Evidence(height, error)))
+            densities.append(audit.same_density(name, claimed[i], Evidence(log_joint, error)))
             if given:
                 said = [[*mean[i], *raw_mean[i] + part.offset], [*variance[i] ** 0.5, *raw_sd[i]]]
                 own = np.hstack([given.function, given.coefficients])
@@ -139,8 +139,8 @@ def _weighted(part: Part, count: int, rng: np.random.Generator) -> tuple[Array, 
     theta = np.vstack([b.at(rng.random((n, size))) for b, n in zip(proposal, counts, strict=True)])
     # Student's t can stray to where the values overflow. No prior has any mass there.
     theta = np.clip(theta, part.fit.median - 100, part.fit.median + 100)
-    heights, found = part.twin_at(theta)
-    log_weights = heights - importance.log_density(proposal, theta) - np.log(count)
+    log_joints, found = part.twin_at(theta)
+    log_weights = log_joints - importance.log_density(proposal, theta) - np.log(count)
     return log_weights[[each is not None for each in found]], [each for each in found if each]
 
 

@@ -111,9 +111,9 @@ def _prepare(match: Match) -> None:
         _ = _problem(match.target, match.source).functions
 
 
-def _rehearse(match: Match, probe: bool) -> bool:
+def _rehearse(match: Match, tests_rng: bool) -> bool:
     """Whether it plainly used its rng."""
-    return _call(match, REHEARSAL, match.seeds, probe).drew
+    return _call(match, REHEARSAL, match.seeds, tests_rng).drew
 
 
 def _run(match: Match, draws: int, index: int) -> dict[str, Any]:
@@ -125,7 +125,7 @@ def _run(match: Match, draws: int, index: int) -> dict[str, Any]:
     return {"draws": draws, "true": true, "claimed": claimed, **costs}
 
 
-def _call(match: Match, draws: int, index: int, probe: bool = False) -> Any:
+def _call(match: Match, draws: int, index: int, tests_rng: bool = False) -> Any:
     import numpy as np
 
     from bayestwin.comparisons.backends.pymc.state import isolated
@@ -144,7 +144,9 @@ def _call(match: Match, draws: int, index: int, probe: bool = False) -> Any:
     run = timed if match.sampler in TIMED_BY_PYMC else sampler
     try:
         with isolated():
-            made = call(run, problem, draws, rng, time.monotonic() + match.max_seconds, probe=probe)
+            made = call(
+                run, problem, draws, rng, time.monotonic() + match.max_seconds, tests_rng=tests_rng
+            )
     except OutOfTime:
         raise ValueError(_too_slow(match)) from None
     if made.shortfall:

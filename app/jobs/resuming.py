@@ -10,8 +10,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from bayestwin.comparisons.settings import Progress
 from bayestwin.comparisons.studies.calibration.replicates import Job, replicate
-from bayestwin.jobs.workers import processes
+from bayestwin.jobs.workers import Processes
 from bayestwin.reports.report import versions
 
 STORE = ".bayestwin-replicates.sqlite"
@@ -20,7 +21,7 @@ PACKAGES = ("", ".analytic", ".comparisons", ".lessons", ".models", ".reports")
 
 
 def run_jobs(
-    jobs: Sequence[Job], executor: Executor, out: Path, progress: Callable[[str], None]
+    jobs: Sequence[Job], executor: Executor, out: Path, progress: Progress
 ) -> list[dict[str, Any]]:
     recipes = [(job.name, job.settings, job.kind, job.index, job.errors) for job in jobs]
     return resumed(replicate, jobs, recipes, executor, out, progress, "fits")
@@ -32,7 +33,7 @@ def resumed(
     recipes: Sequence[Any],
     executor: Executor,
     out: Path,
-    progress: Callable[[str], None],
+    progress: Progress,
     noun: str,
     final: Callable[[Any], bool] = lambda _: True,
 ) -> list[Any]:
@@ -72,7 +73,7 @@ def _source_digest() -> str:
 def executor_for(scheduler: str | None, workers: int) -> Iterator[Executor]:
     """Local processes, or a Dask cluster's workers if there is a `scheduler` address."""
     if scheduler is None:
-        with processes(workers) as pool:
+        with Processes(workers) as pool:
             yield pool
         return
     try:

@@ -97,12 +97,12 @@ class FunctionDensity(Density):
         if self._is_perturbed:
             points = {name: perturb(x, self.epsilon) for name, x in points.items()}
             inside &= np.isfinite(self.positions(points)).all(axis=1)
-        heights = np.full(len(inside), -np.inf)
+        log_densities = np.full(len(inside), -np.inf)
         for row in np.flatnonzero(inside):
-            heights[row] = self._at({name: points[name][row].copy() for name in self.free})
+            log_densities[row] = self._at({name: points[name][row].copy() for name in self.free})
         if self._is_perturbed:
-            heights = perturb(heights, self.epsilon)
-        return impossible_if_nan(heights)[:, None]
+            log_densities = perturb(log_densities, self.epsilon)
+        return impossible_if_nan(log_densities)[:, None]
 
     @cached_property
     def perturbed(self) -> FunctionDensity:

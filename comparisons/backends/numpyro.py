@@ -82,7 +82,7 @@ class NumPyroDensity(Density):
             self.start[self.spans[name]] = np.ravel(free[name]["value"])
         # Arrays that were made before double precision was switched on have been rounded.
         with _in_double():
-            constants = jax.make_jaxpr(self._height)(self.start).consts
+            constants = jax.make_jaxpr(self._log_density)(self.start).consts
         given = [*constants, *self.data().values()]
         self.epsilon = float(np.finfo(np.float32).eps) if any(map(was_single, given)) else EPSILON
 
@@ -127,10 +127,12 @@ class NumPyroDensity(Density):
         return impossible_if_nan(self._if_perturbed(self.batched("terms", self._terms, given)))
 
     def log_density(self, positions: Array) -> Array:
-        heights = self._if_perturbed(
-            self.batched("height", self._height, self._if_perturbed(positions))
+        log_densities = self._if_perturbed(
+            self.batched("log_density", self._log_density, self._if_perturbed(positions))
         )
-        return impossible_if_nan(np.where(np.isfinite(positions).all(axis=1), heights, np.nan))
+        return impossible_if_nan(
+            np.where(np.isfinite(positions).all(axis=1), log_densities, np.nan)
+        )
 
     @cached_property
     def perturbed(self) -> NumPyroDensity:
@@ -144,7 +146,7 @@ class NumPyroDensity(Density):
         return NUMBER_COST * sum(map(np.size, arrays)) + sum(map(np.size, self.data().values()))
 
     def gradient(self) -> Gradient:
-        return lambda positions: self.batched("gradient", jax.grad(self._height), positions)
+        return lambda positions: self.batched("gradient", jax.grad(self._log_density), positions)
 
     def simulate(
         self, points: Values, names: Sequence[str], rng: np.random.Generator
@@ -187,11 +189,11 @@ class NumPyroDensity(Density):
         own = _core(self.sites[term]["fn"])
 
         def changed(key: Any, change: Callable[[Any], Any]) -> Callable[[Values], Array]:
-            def height(point: Values) -> Any:
+            def log_density(point: Values) -> Any:
                 site = self.trace_at(point)[term]
                 return change(_core(site["fn"])).log_prob(site["value"]).sum()
 
-            return lambda x: self.batched((term, key), height, self.free_in(x))
+            return lambda x: self.batched((term, key), log_density, self.free_in(x))
 
         is_truncated = hasattr(own, "base_dist") and "Truncated" in type(own).__name__
         if is_truncated:
@@ -282,7 +284,7 @@ class NumPyroDensity(Density):
         terms, trace = compute_log_probs(handlers.seed(self._run, 0), (), {}, self._typed(point))
         return jnp.array([_if_listed(trace[name], terms[name]) for name in self.term_names])
 
-    def _height(self, position: Any) -> Any:
+    def _log_density(self, position: Any) -> Any:
         if discrete_mask(self).any():
             point, jacobians = self._constrained(position)
             return self._terms(point).sum() + jacobians.sum()

@@ -28,15 +28,16 @@ def round_off(density: LogDensity, rows: Array, measured_from: Array | None = No
     """
     if measured_from is not None:
         rows = np.vstack([measured_from, rows])
-    step = _last_bits(rows)
-    moves = [rows + units * step for units in (0, STORED, SHORT_STEP, -SHORT_STEP)]
+    bits = _last_bits(rows)
+    step = bits * (SHORT_STEP if measured_from is None else _longer_step(rows, measured_from))
+    moves = [rows, rows + STORED * bits, rows + step, rows - step]
     value, stored, ahead, behind = np.split(density.log_density(np.vstack(moves)), len(moves))
     perturbed = density.perturbed.log_density(rows)
     changes = np.array(
         [
             np.where(perturbed == value, 0, perturbed - value),
             _moved_by(value, stored),
-            _moved_by(value, ahead) + _moved_by(value, behind),
+            _moved_by(2 * value, ahead + behind),
         ]
     )
     if measured_from is not None:
@@ -70,6 +71,13 @@ def _last_bits(rows: Array) -> Array:
     """One or two units of each number's last bit, either way. Whole numbers are exact."""
     units = np.random.default_rng(0).choice([-2, -1, 1, 2], rows.shape)
     return np.where(np.isfinite(rows) & (rows != rows.round()), units * EPSILON * rows, 0)
+
+
+def _longer_step(rows: Array, centre: Array) -> Array:
+    """In last bits. A number that is added to a far larger one must move further to change how the
+    sum rounds. Over √ε of its distance from a typical row, curvature is still below round-off."""
+    share = np.minimum(np.abs(1 - centre / rows), 1)
+    return np.fmax(share / EPSILON**0.5, SHORT_STEP)
 
 
 def _moved_by(value: Array, moved: Array) -> Array:

@@ -57,7 +57,7 @@ def unknown_parameter(name: str, known: Sequence[str]) -> ValueError:
 
 
 class Unnormalised(Claimed):
-    """A log density up to a constant, within the model's `bounds`. It is probed around `near`,
+    """A log density up to a constant, within the model's `bounds`. It is evaluated around `near`,
     some values that the model finds plausible. Draws can test it only in one dimension."""
 
     normalised, cost = False, 100_000
@@ -69,11 +69,11 @@ class Unnormalised(Claimed):
         self.dimension, self.discrete = near.shape[1], discrete
 
     def logpdf(self, points: Array) -> Array:
-        heights = np.full(len(points), np.nan)
+        log_densities = np.full(len(points), np.nan)
         for i, row in enumerate(points):
             with suppress(ValueError):
-                heights[i] = np.asarray(self._at(row), dtype=float).item()
-        return heights
+                log_densities[i] = np.asarray(self._at(row), dtype=float).item()
+        return log_densities
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Not its own draws, but points between the plausible ones."""
@@ -114,7 +114,7 @@ class Unnormalised(Claimed):
             x = np.hstack([centre + spread * np.sinh(np.linspace(-16, 16, count)), *edges])
             x = np.unique(x[(x > low) & (x < high)])
             x = x[np.append(True, np.diff(x) > 0.1 * np.gradient(x)[1:])]
-            heights = np.nan_to_num(self.logpdf(x[:, None]), nan=-np.inf, posinf=-np.inf)
-            table = TabulatedMarginal(x, np.exp(heights - heights.max()))
+            log_densities = np.nan_to_num(self.logpdf(x[:, None]), nan=-np.inf, posinf=-np.inf)
+            table = TabulatedMarginal(x, np.exp(log_densities - log_densities.max()))
             centre, spread = table.median(), np.ptp(table.ppf([0.3, 0.7]))
         return Listed([table])

@@ -98,7 +98,7 @@ class Listed(MarginalsClaim):
 
 @dataclass(frozen=True)
 class Mass:
-    """A discrete distribution, whose `pdf` is the outline of its bar chart."""
+    """A discrete distribution, whose `pdf` is the outline of its bar change of variables."""
 
     given: Any
 

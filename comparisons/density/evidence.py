@@ -7,8 +7,8 @@ from scipy import stats
 
 from bayestwin.comparisons.backends.round_off import allowance
 from bayestwin.comparisons.checks import Check, Status
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.prior_mass import PriorMass
-from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.findings.density import EvidenceNotFixed, ExactEvidence
 from bayestwin.comparisons.settings import EVIDENCE_SHARE, Settings
 
@@ -48,7 +48,7 @@ class ClaimedEvidence:
         return Check.of("evidence", status, finding, gap, limit)
 
 
-def integral_round_off(survey: Survey) -> float:
+def integral_round_off(exploration: Exploration) -> float:
     """What a right formula for the integral may lose, which is what the density itself loses."""
-    positions = survey.density.positions(survey.anchors)[:TYPICAL]
-    return float(np.median(allowance(survey.density, positions)))
+    positions = exploration.density.positions(exploration.base_points)[:TYPICAL]
+    return float(np.median(allowance(exploration.density, positions)))

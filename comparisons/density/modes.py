@@ -21,13 +21,13 @@ class Mode:
 
     position: Array
     axes: Array
-    height: float
+    log_density: float
 
     @property
     def log_mass(self) -> float:
         moving = self.axes.any(axis=1)
         return (
-            self.height
+            self.log_density
             + np.linalg.slogdet(self.axes[moving])[1]
             + moving.sum() / 2 * np.log(2 * np.pi)
         )
@@ -44,7 +44,7 @@ class Mode:
 class Surface:
     """A log density on rows of positions. Without a `gradient`, its values are differenced."""
 
-    height: Callable[[Array], Array]
+    log_density: Callable[[Array], Array]
     gradient: Callable[[Array], Array] | None = None
 
     def holding(self, position: Array, moving: np.ndarray) -> "Surface":
@@ -57,7 +57,7 @@ class Surface:
 
         slope = self.gradient
         return Surface(
-            lambda x: self.height(whole(x)), slope and (lambda x: slope(whole(x))[:, moving])
+            lambda x: self.log_density(whole(x)), slope and (lambda x: slope(whole(x))[:, moving])
         )
 
     def expansion(self, x: Array, axes: Array, step: Array) -> tuple[Array, Array]:
@@ -75,7 +75,7 @@ class Surface:
             return slopes[:, 0], (precision + precision.mT) / 2
         i, j = np.triu_indices(d, 1)
         z = np.vstack([eye, eye[i] + eye[j]])
-        results = at(self.height, np.vstack([z, -z, np.zeros(d)]))
+        results = at(self.log_density, np.vstack([z, -z, np.zeros(d)]))
         ahead, behind = np.split(results[:, :-1] - results[:, -1:], 2, axis=1)
         bend = -(ahead + behind)
         precision = bend[:, :d, None] * eye
@@ -106,8 +106,8 @@ def newton_step(axes: Array, change: Array, slope: Array) -> tuple[Array, Array]
 @np.errstate(all="ignore")
 def climb(surface: Surface, starts: Array, moving: np.ndarray) -> list[Mode]:
     """The distinct modes reached by changing the `moving` coordinates, heaviest first."""
-    height = surface.height(starts)
-    x, height = starts[np.isfinite(height)], height[np.isfinite(height)]
+    log_density = surface.log_density(starts)
+    x, log_density = starts[np.isfinite(log_density)], log_density[np.isfinite(log_density)]
     axes = np.repeat(0.01 * np.eye(len(moving))[None][..., moving], len(x), axis=0)
     ends: list[Mode] = []
     for _ in range(MOST_STEPS if moving.any() else 0):
@@ -115,29 +115,32 @@ def climb(surface: Surface, starts: Array, moving: np.ndarray) -> list[Mode]:
             break
         # Far down, the differences must be wide enough to show above the round-off.
         slope, precision = surface.expansion(
-            x, axes, np.maximum(STEP, 1e-5 * np.abs(height) ** 0.5)
+            x, axes, np.maximum(STEP, 1e-5 * np.abs(log_density) ** 0.5)
         )
         sound = is_sound(slope, precision)
         slope[~sound], precision[~sound] = 0, 100 * np.eye(moving.sum())  # A wall: look closer.
         change, curvatures = whitening(precision, 1e-5)
         newton, axes = newton_step(axes, change, slope)
         tried = x[:, None] + LENGTHS[:, None] * newton[:, None]
-        heights = surface.height(tried.reshape(-1, len(moving))).reshape(len(x), -1)
-        best = np.arange(len(x)), np.where(np.isfinite(heights), heights, -np.inf).argmax(axis=1)
-        level = heights[best] - height < GAIN + 1e-13 * np.abs(height)
-        x, height = tried[best], heights[best]
+        log_densities = surface.log_density(tried.reshape(-1, len(moving))).reshape(len(x), -1)
+        best = (
+            np.arange(len(x)),
+            np.where(np.isfinite(log_densities), log_densities, -np.inf).argmax(axis=1),
+        )
+        level = log_densities[best] - log_density < GAIN + 1e-13 * np.abs(log_density)
+        x, log_density = tried[best], log_densities[best]
         done = level & (curvatures[:, 0] > 1 / SETTLED) & (curvatures[:, -1] < SETTLED)
         widths = np.linalg.norm(axes, axis=2)[:, moving]
         lost = ~((widths > NARROWEST * np.abs(x[:, moving])) & (widths < 1e100)).all(axis=1)
         if (done & ~lost).any():  # Along a ridge that never ends, only round-off makes a peak.
             rows = done & ~lost
             lost[rows] = np.linalg.cond((axes[:, moving] / widths[..., None])[rows]) > THINNEST
-        ends += map(Mode, x[done & ~lost], axes[done & ~lost], height[done & ~lost])
-        x, height, axes = (part[~done & ~lost] for part in (x, height, axes))
+        ends += map(Mode, x[done & ~lost], axes[done & ~lost], log_density[done & ~lost])
+        x, log_density, axes = (part[~done & ~lost] for part in (x, log_density, axes))
     if not moving.any():
-        ends = list(map(Mode, x, axes, height))
+        ends = list(map(Mode, x, axes, log_density))
     by_state: dict[bytes, list[Mode]] = {}
-    for mode in sorted(ends, key=lambda end: -end.height):
+    for mode in sorted(ends, key=lambda end: -end.log_density):
         alike = by_state.setdefault(mode.position[~moving].tobytes(), [])
         if all(other.distance(mode.position[None])[0] > 1 for other in alike):
             alike.append(mode)

@@ -26,11 +26,11 @@ from bayestwin.comparisons.density.difference import (
     first_and_worst,
     judged,
 )
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.marginalised import Marginalised
 from bayestwin.comparisons.density.quadratic import implied
 from bayestwin.comparisons.density.separability import is_separable
 from bayestwin.comparisons.density.summation import Summation
-from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.findings.density import (
     AtPoints,
     ByMoments,
@@ -55,7 +55,7 @@ OTHERS = 3
 class Comparison:
     """The check of one entry, with what it learned: the `difference` between the claim and the
     `model`'s density of the entry, or the `exact` distribution if that is Gaussian. A conditional's
-    are for one `setting`. It has its own `survey` if the model was put in terms of the entry's
+    are for one `setting`. It has its own `exploration` if the model was put in terms of the entry's
     Deterministics."""
 
     entry: Entry
@@ -64,7 +64,7 @@ class Comparison:
     difference: Difference | None = None
     exact: Gaussian | None = None
     setting: Values | None = None
-    survey: Survey | None = None
+    exploration: Exploration | None = None
 
     @property
     def confirmed(self) -> bool:
@@ -76,7 +76,7 @@ def undecided(entry: Entry, reason: type[OfEntry] = NoDensity) -> Comparison:
 
 
 def by_density(
-    survey: Survey,
+    exploration: Exploration,
     entry: Entry,
     tolerance: float,
     divided: Sequence[Entry] = (),
@@ -85,26 +85,28 @@ def by_density(
 ) -> Comparison:
     """If q is the posterior, log p − log q is the same everywhere. A conditional gets this `share`
     of the settings that a claim's conditionals may be called at."""
-    density = survey.density
+    density = exploration.density
     target = Marginalised(density, [*entry.names, *entry.given], divided, summed)
     if not set(density.structure.point_masses) <= target.ignored:
         return undecided(entry, HasPointMass)
-    if not (entry.distribution.has_density and is_separable(survey, target, entry)):
+    if not (entry.distribution.has_density and is_separable(exploration, target, entry)):
         return undecided(entry)
-    own = entry.pack(survey.anchors)
+    own = entry.pack(exploration.base_points)
     if not entry.given:
-        base = {name: values[:1] for name, values in survey.anchors.items()}
-        return _at_setting(survey, target, entry, base, own, tolerance, survey.effort)
+        base = {name: values[:1] for name, values in exploration.base_points.items()}
+        return _at_setting(exploration, target, entry, base, own, tolerance, exploration.effort)
 
     def at(base: Values, others: Array, effort: float) -> Comparison:
-        return _at_setting(survey, target, entry, base, np.vstack([own, others]), tolerance, effort)
+        return _at_setting(
+            exploration, target, entry, base, np.vstack([own, others]), tolerance, effort
+        )
 
-    bases = screening.usual_settings(survey)
-    results = [at(base, own[:0], survey.effort / len(bases)) for base in bases]
+    bases = screening.usual_settings(exploration)
+    results = [at(base, own[:0], exploration.effort / len(bases)) for base in bases]
     tried = sum(result.confirmed for result in results)
     if tried and all(result.check.status != "fail" for result in results):
         allowed = min(result.check.limit or FLOOR for result in results if result.confirmed)
-        screened = screening.screen(survey, target, entry, allowed, share)
+        screened = screening.screen(exploration, target, entry, allowed, share)
         results += [at(base, values, 0) for base, values in screened.suspects]
         tried += screened.count
     order = ("fail", "pass", "skipped")
@@ -116,43 +118,49 @@ def by_density(
     return replace(worst, check=worst.check.with_finding(finding))
 
 
-def holds_at(comparison: Comparison, survey: Survey, points: Values) -> bool:
+def holds_at(comparison: Comparison, exploration: Exploration, points: Values) -> bool:
     """Whether a comparison that passed does so at these further points too."""
     model, difference, entry = comparison.model, comparison.difference, comparison.entry
     if not comparison.confirmed or entry.given:
         return True
-    if comparison.survey:
-        points = survey.density.computed(points, comparison.survey.density.free)
-        survey = comparison.survey
+    if comparison.exploration:
+        points = exploration.density.computed(points, comparison.exploration.density.free)
+        exploration = comparison.exploration
     if model and difference:
         rows = entry.pack(points)
-        rows = rows[:: -(-len(rows) // _affordable(survey, model, OTHERS)) or 1]
+        rows = rows[:: -(-len(rows) // _affordable(exploration, model, OTHERS)) or 1]
         more = difference.points.joined(evaluated(model, entry.distribution, rows[:0], rows))
         return compare(model, entry.distribution, more, difference.tolerance).is_constant
-    if comparison.exact and survey.quadratic:
-        positions = survey.density.positions(points)
-        return survey.quadratic.fits(positions, survey.density.log_density(positions))
+    if comparison.exact and exploration.quadratic:
+        positions = exploration.density.positions(points)
+        return exploration.quadratic.fits(positions, exploration.density.log_density(positions))
     return True
 
 
-def by_moments(survey: Survey, entry: Entry, tolerance: float) -> Comparison | None:
+def by_moments(exploration: Exploration, entry: Entry, tolerance: float) -> Comparison | None:
     """For a linear function of a Gaussian posterior."""
-    posterior, exact, claimed = survey.quadratic, gaussian_of(survey, entry), entry.distribution
+    posterior, exact, claimed = (
+        exploration.quadratic,
+        gaussian_of(exploration, entry),
+        entry.distribution,
+    )
     if not (posterior and exact and entry.whitened_labels):
         return None
     if (gap := moment_gap(claimed, exact)) is None:
         return None
     allowed = max(_floor(claimed, tolerance), ROUND_OFF_MARGIN * posterior.noise)
     if allowed < gap < 1:
-        allowed = max(allowed, ROUND_OFF_MARGIN * posterior.round_off(survey.density))
+        allowed = max(allowed, ROUND_OFF_MARGIN * posterior.round_off(exploration.density))
     finding = ByMoments(entry.title, mass=CONFIDENT / posterior.draws)
     return Comparison(entry, judged(finding, gap, allowed), exact=exact)
 
 
-def gaussian_of(survey: Survey, entry: Entry) -> Gaussian | None:
-    if entry.given or not survey.quadratic:
+def gaussian_of(exploration: Exploration, entry: Entry) -> Gaussian | None:
+    if entry.given or not exploration.quadratic:
         return None
-    return implied(survey.quadratic, lambda x: entry.pack(survey.density.values(x, entry.names)))
+    return implied(
+        exploration.quadratic, lambda x: entry.pack(exploration.density.values(x, entry.names))
+    )
 
 
 def moment_gap(claimed: Claimed, exact: Gaussian) -> float | None:
@@ -169,7 +177,7 @@ def moment_gap(claimed: Claimed, exact: Gaussian) -> float | None:
 
 
 def _at_setting(
-    survey: Survey,
+    exploration: Exploration,
     target: Marginalised,
     entry: Entry,
     base: Values,
@@ -178,43 +186,44 @@ def _at_setting(
     effort: float,
 ) -> Comparison:
     """With every other variable as in `base`: a first look, and if that passes, many points."""
-    density, given = survey.density, survey.density.computed(base, entry.given)
+    density, given = exploration.density, exploration.density.computed(base, entry.given)
     single, setting = entry.at(given, 0), {name: x[0] for name, x in given.items()} or None
     if not single.distribution.has_density:
         return undecided(entry)
     model, claimed = Conditional(target, single, base), single.distribution
-    points = first_look(model, claimed, others, survey.rng)
+    points = first_look(model, claimed, others, exploration.rng)
     floor = max(_floor(each.distribution, tolerance) for each in (single, *target.divided))
     if not claimed.discrete:
         floor = max(floor, REACH * coarseness(points.rows[points.required]))
     difference = compare(model, claimed, points, floor)
     if effort and difference.is_constant and difference.tolerance <= WIDEST:
-        points = difference.points.joined(_many_points(survey, model, effort))
+        points = difference.points.joined(_many_points(exploration, model, effort))
         difference = compare(model, claimed, points, difference.tolerance)
     check, points = _judged(entry, difference), first_and_worst(difference.points)
     # A verdict rests on these points, so the density must be the library's own there.
     deciding = points.rows[[*np.flatnonzero(points.required)[:1], points.worst_first[0]]]
-    if survey.should_confirm(check.status == "fail") and not confirm_with_library(
+    if exploration.should_confirm(check.status == "fail") and not confirm_with_library(
         density, density.positions(model.points(deciding))
     ):
-        return _at_setting(survey, target, entry, base, others, tolerance, effort)
+        return _at_setting(exploration, target, entry, base, others, tolerance, effort)
     return Comparison(entry, check, model, replace(difference, points=points), setting=setting)
 
 
-def _many_points(survey: Survey, model: Conditional, effort: float) -> TestPoints:
-    """Draws from the claim, and the survey's points: the prior, any draws and each whole number."""
-    claimed, rng = model.entry.distribution, survey.rng
-    count = _affordable(survey, model, effort / survey.effort)
-    others = model.entry.pack(survey.widely)
+def _many_points(exploration: Exploration, model: Conditional, effort: float) -> TestPoints:
+    """Draws from the claim, and the exploration's points: the prior, any draws and each whole
+    number."""
+    claimed, rng = model.entry.distribution, exploration.rng
+    count = _affordable(exploration, model, effort / exploration.effort)
+    others = model.entry.pack(exploration.widely)
     others = np.unique(others, axis=0) if claimed.discrete else others
     others = others[rng.permutation(len(others))[: OTHERS * count]]
     return evaluated(model, claimed, claimed.sample(count, rng), others)
 
 
-def _affordable(survey: Survey, model: Conditional, share: float) -> int:
+def _affordable(exploration: Exploration, model: Conditional, share: float) -> int:
     """This share of the points at which the work allows both densities to be evaluated."""
-    calls = model.entry.distribution.cost / survey.density.cost
-    return int(survey.affordable(model.target.relative_cost + calls) * share) + 1
+    calls = model.entry.distribution.cost / exploration.density.cost
+    return int(exploration.affordable(model.target.relative_cost + calls) * share) + 1
 
 
 def _floor(claimed: Claimed, tolerance: float) -> float:

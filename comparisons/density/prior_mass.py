@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.findings.density import (
     ForbiddingPotential,
     ImproperPrior,
@@ -27,13 +27,13 @@ class PriorMass:
         return self.obstacle is None
 
 
-def known_prior_mass(survey: Survey, as_written: bool = True) -> PriorMass:
+def known_prior_mass(exploration: Exploration, as_written: bool = True) -> PriorMass:
     """From what the model's structure shows, with no integration.
 
     Potentials count as likelihood, as they do in PyMC's SMC, unless one forbids part of the prior.
     If `as_written`, a flat variable that a potential involves takes that for its density.
     """
-    density, structure = survey.density, survey.density.structure
+    density, structure = exploration.density, exploration.density.structure
     kinds = {name: structure.prior_kind(name) for name in density.free}
     if as_written:
         supplied = {name for term in structure.potentials for name in structure.variables_in(term)}
@@ -41,18 +41,18 @@ def known_prior_mass(survey: Survey, as_written: bool = True) -> PriorMass:
         kinds = {name: kind for name, kind in kinds.items() if name not in flat}
     if improper := [name for name, kind in kinds.items() if kind == "improper"]:
         return PriorMass(obstacle=ImproperPrior(improper))
-    if kinds and structure.potentials and (walls := _walls(survey)):
+    if kinds and structure.potentials and (walls := _walls(exploration)):
         return PriorMass(obstacle=ForbiddingPotential(walls))
     if unknown := [name for name, kind in kinds.items() if kind == "unknown"]:
         return PriorMass(obstacle=UnknownPrior(unknown))
     return PriorMass()
 
 
-def _walls(survey: Survey) -> list[str]:
+def _walls(exploration: Exploration) -> list[str]:
     """Potentials that are −∞ at some of the prior's draws, and one constant at all the rest."""
-    density, names = survey.density, list(survey.density.structure.potentials)
+    density, names = exploration.density, list(exploration.density.structure.potentials)
     terms = density.structure.some_terms(
-        density.values(np.vstack([survey.prior, survey.listed])), names
+        density.values(np.vstack([exploration.prior, exploration.listed])), names
     )
     return [
         name

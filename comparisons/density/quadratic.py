@@ -57,9 +57,9 @@ class Quadratic:
         errors = round_off(density, self.positions(self.tested), self.mode.position)
         return float((errors / (1 + (self.tested**2).sum(axis=1) / 2)).max())
 
-    def fits(self, positions: Array, heights: Array) -> bool:
+    def fits(self, positions: Array, log_densities: Array) -> bool:
         below = self.mode.distance(positions) ** 2 / 2
-        relative = (heights + below - self.mode.height) / (1 + below)
+        relative = (log_densities + below - self.mode.log_density) / (1 + below)
         # Where the Gaussian has next to no mass, the model may have less, since it may have
         # underflowed, but it must not have more.
         is_remote = below > remote_depth(positions.shape[1])
@@ -78,13 +78,13 @@ def find_quadratic(
 ) -> Quadratic | None:
     """None if the posterior is not Gaussian. `scattered` are positions where the density is
     finite. They must fit too, so that a second mode among them is not overlooked."""
-    d, heights = scattered.shape[1], surface.height(scattered)
+    d, log_densities = scattered.shape[1], surface.log_density(scattered)
     if d > MAX_DIMENSION or not _has_parabolas(surface, scattered):
         return None
-    x, axes = scattered[[heights.argmax()]], np.diag(np.ptp(scattered, axis=0) + 1e-8)[None]
+    x, axes = scattered[[log_densities.argmax()]], np.diag(np.ptp(scattered, axis=0) + 1e-8)[None]
     # Each pass works in coordinates whitened by the last, so ill-conditioning does not compound.
     for _ in range(MOST_PASSES):
-        step = np.maximum(1, 1e-3 * np.abs(surface.height(x)) ** 0.5)
+        step = np.maximum(1, 1e-3 * np.abs(surface.log_density(x)) ** 0.5)
         step = np.maximum(step, min(SPANNED_GAPS * _coarseness(x[0], axes[0]), 1e4))
         slope, precision = surface.expansion(x, axes, step)
         if not is_sound(slope, precision)[0] or not precision.any():
@@ -99,20 +99,20 @@ def find_quadratic(
     z = rng.standard_normal((FIRST_POINTS, d)) * np.linspace(0, 4, FIRST_POINTS)[:, None]
     z = np.vstack([z, _far_along(axes[0])])
     depth = (z**2).sum(axis=1) / 2
-    peak = surface.height(x + z @ axes[0].T) + depth
+    peak = surface.log_density(x + z @ axes[0].T) + depth
     mode, noise = Mode(x[0], axes[0], peak[0]), np.abs((peak - peak[0]) / (1 + depth)).max()
     curved = CURVED + min(10 * _coarseness(x[0], axes[0]), COARSEST)
     if not noise < curved:
         return None
     below = mode.distance(scattered) ** 2 / 2
-    fits = np.abs(heights + below - mode.height) <= 100 * curved * (1 + below)
+    fits = np.abs(log_densities + below - mode.log_density) <= 100 * curved * (1 + below)
     return Quadratic(mode, noise, z) if fits.all() else None
 
 
 @np.errstate(all="ignore")
 def confirmed(
     fit: Quadratic,
-    height: Callable[[Array], Array],
+    log_density: Callable[[Array], Array],
     others: Array,
     count: int,
     rng: np.random.Generator,
@@ -122,7 +122,7 @@ def confirmed(
     z = rng.standard_normal((count + count // 4, others.shape[1]))
     z[count:] *= rng.uniform(1, 4, (count // 4, 1))
     positions = np.vstack([fit.positions(z), others])
-    if not fit.fits(positions, height(positions)):
+    if not fit.fits(positions, log_density(positions)):
         return None
     return replace(fit, tested=np.vstack([fit.tested, z[-MOST_KEPT:]]), draws=count)
 
@@ -159,6 +159,8 @@ def _has_parabolas(surface: Surface, scattered: Array) -> bool:
     """A cheap first look: third differences vanish along lines between the points."""
     first, second = scattered[:-1][:4, None], scattered[1:][:4, None]
     line = first + np.linspace(0, 1, 4)[:, None] * (second - first)
-    heights = surface.height(line.reshape(-1, scattered.shape[1])).reshape(-1, 4)
-    third = np.abs(np.diff(heights, 3)[:, 0])
-    return bool((third <= 1e-3 * np.ptp(heights, axis=1) + 1e-12 * np.abs(heights[:, 0])).all())
+    log_densities = surface.log_density(line.reshape(-1, scattered.shape[1])).reshape(-1, 4)
+    third = np.abs(np.diff(log_densities, 3)[:, 0])
+    return bool(
+        (third <= 1e-3 * np.ptp(log_densities, axis=1) + 1e-12 * np.abs(log_densities[:, 0])).all()
+    )

@@ -15,12 +15,12 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.capabilities import confirm_with_library, simulate
-from bayestwin.comparisons.backends.charts import Chart
+from bayestwin.comparisons.backends.change_of_variables import ChangeOfVariables
 from bayestwin.comparisons.backends.coordinates import mask_of
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.backends.structure import Structure
 from bayestwin.comparisons.density.difference import FLOOR
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 
 JACOBIAN = "the Jacobian"
 # The function is studied at this many points from the prior, besides the typical ones.
@@ -30,7 +30,7 @@ WIDER = (1, 5, 25)
 # Newton's method takes about this many determinants' worth of evaluations, each of which is this
 # share of the model's own work.
 NEWTON, SHARE_OF_WORK = 4, 0.3
-# One point may take this much work. Past that, the draws are the quicker witness.
+# One point may take this much work. Past that, it is quicker to test the claim by draws.
 MOST_WORK = 3e7
 
 
@@ -58,7 +58,7 @@ class Reparametrised(Density):
         kept = {name: span for name, span in base.spans.items() if name not in old}
         self.spans = kept | dict.fromkeys(self.new, slice(0, 0))
         self.known = np.vstack([typical, prior[:KNOWN]])
-        self.chart = Chart(self._flat, self._moving, self.known, len(typical))
+        self.numerical = ChangeOfVariables(self._flat, self._moving, self.known, len(typical))
         self.placeholders = base.values(typical[:1], old)
 
     def values(self, positions: Array, names: Sequence[str] | None = None) -> dict[str, Array]:
@@ -71,12 +71,12 @@ class Reparametrised(Density):
         wanted = np.hstack([points[k].reshape(-1, prod(self.shapes[k])) for k in self.new])
         old = {name: x.repeat(len(wanted), axis=0) for name, x in self.placeholders.items()}
         starts = self.base.positions({k: old[k] if k in old else points[k] for k in self.base.free})
-        starts[:, self._moving] = self.chart.nearest(wanted)[:, self._moving]
-        return self.chart.inverse(wanted, starts)
+        starts[:, self._moving] = self.numerical.nearest(wanted)[:, self._moving]
+        return self.numerical.inverse(wanted, starts)
 
     def log_jacobian(self, positions: Array) -> Array:
         """Of the new variables with respect to the old coordinates. NaN where it is not known."""
-        return self.chart.log_determinant(positions, self._stretch)[0]
+        return self.numerical.log_determinant(positions, self._stretch)[0]
 
     def jacobians(self, positions: Array) -> Array:
         own = dict(zip(self.base.free, self.base.jacobians(positions).T, strict=True))
@@ -122,15 +122,17 @@ class Reparametrised(Density):
 
     @property
     def cost(self) -> float:
-        each = self.chart.evaluations * SHARE_OF_WORK * self.base.cost + self._moving.sum() ** 3
+        each = self.numerical.evaluations * SHARE_OF_WORK * self.base.cost + self._moving.sum() ** 3
         return self.base.cost + NEWTON * each
 
     def is_one_to_one(self, positions: Array, retraced: int, rng: np.random.Generator) -> bool:
         """Whether the function has no fold among these positions. So many are also sought again."""
-        value, error, signs = self.chart.log_determinant(positions)
+        value, error, signs = self.numerical.log_determinant(positions)
         # Where the determinant is sure, the point is sharp enough to be found again.
         sharp = error < FLOOR if (error < FLOOR).any() else np.isfinite(value)
-        return self.chart.is_one_to_one(positions[sharp][:retraced], signs[np.isfinite(value)], rng)
+        return self.numerical.is_one_to_one(
+            positions[sharp][:retraced], signs[np.isfinite(value)], rng
+        )
 
     def _flat(self, positions: Array) -> Array:
         values = self._function(positions)
@@ -167,14 +169,14 @@ class _Structure(Structure):
 
 
 @np.errstate(all="ignore")
-def in_terms_of(survey: Survey, names: Collection[str]) -> Survey | None:
-    """A survey of the model with these variables all free. None unless the Deterministics among
-    them can take the place of just the other free variables that they depend on."""
-    density = survey.density
+def in_terms_of(exploration: Exploration, names: Collection[str]) -> Exploration | None:
+    """An exploration of the model with these variables all free. None unless the Deterministics
+    among them can take the place of just the other free variables that they depend on."""
+    density = exploration.density
     new = [name for name in density.shapes if name in names and name not in density.spans]
     if not new or set(new) & set(density.integers) or density.structure.point_masses:
         return None
-    positions = np.vstack([density.positions(survey.anchors), survey.prior[:KNOWN]])
+    positions = np.vstack([density.positions(exploration.base_points), exploration.prior[:KNOWN]])
     old = [
         name
         for name in density.structure.depends_on(new)
@@ -183,14 +185,14 @@ def in_terms_of(survey: Survey, names: Collection[str]) -> Survey | None:
     size = sum(prod(density.shapes[name]) for name in new)
     if mask_of(density, old).sum() != size or set(old) & set(density.integers):
         return None
-    typical = density.positions(survey.anchors)
+    typical = density.positions(exploration.base_points)
     half = len(typical) // 2 + 1
     changed = Reparametrised(
         density,
         lambda positions: density.values(positions, new),
         old,
         typical[:half],
-        np.vstack([typical[half:], survey.prior]),
+        np.vstack([typical[half:], exploration.prior]),
     )
     if changed.cost > MOST_WORK:
         return None
@@ -201,9 +203,9 @@ def in_terms_of(survey: Survey, names: Collection[str]) -> Survey | None:
     kept = [name for name in density.free if name not in old]
     if _changes_with(density, known, old, kept):
         return None
-    if not changed.is_one_to_one(wider, KNOWN // 4, survey.rng):
+    if not changed.is_one_to_one(wider, KNOWN // 4, exploration.rng):
         return None
-    return survey.of_same_positions(changed)
+    return exploration.of_same_positions(changed)
 
 
 def _changes_with(

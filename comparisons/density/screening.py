@@ -15,8 +15,8 @@ from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density.choosing import SAFE_MASS
 from bayestwin.comparisons.density.conditional import Conditional
 from bayestwin.comparisons.density.difference import PLAUSIBLE, gaps_by_row
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.marginalised import Marginalised
-from bayestwin.comparisons.density.survey import Survey
 
 # This many settings always get a full comparison, and so do this many of the screen's suspects.
 USUAL, SUSPECTS = 5, 6
@@ -35,23 +35,23 @@ class Screened:
     suspects: Sequence[tuple[Values, Array]]
 
 
-def usual_settings(survey: Survey) -> list[Values]:
-    """Anchors: plausible ones, and some from across the prior."""
-    rows = np.unique(np.linspace(0, 0.7 * (len(survey.anchor_terms) - 1), USUAL).astype(int))
-    return [{name: x[row, None] for name, x in survey.anchors.items()} for row in rows]
+def usual_settings(exploration: Exploration) -> list[Values]:
+    """Base points: plausible ones, and some from across the prior."""
+    rows = np.unique(np.linspace(0, 0.7 * (len(exploration.base_terms) - 1), USUAL).astype(int))
+    return [{name: x[row, None] for name, x in exploration.base_points.items()} for row in rows]
 
 
 def screen(
-    survey: Survey, target: Marginalised, entry: Entry, allowed: float, share: float
+    exploration: Exploration, target: Marginalised, entry: Entry, allowed: float, share: float
 ) -> Screened:
     """Raises ValueError if the user's function fails at a plausible setting."""
-    density, rng = survey.density, survey.rng
-    wanted = max(share * SCREENED, FEWEST_SCREENED) * survey.effort
-    wanted = min(wanted, survey.affordable((DRAWN + 3) * target.relative_cost))
-    settings = _settings(survey, entry, max(int(wanted), USUAL))
+    density, rng = exploration.density, exploration.rng
+    wanted = max(share * SCREENED, FEWEST_SCREENED) * exploration.effort
+    wanted = min(wanted, exploration.affordable((DRAWN + 3) * target.relative_cost))
+    settings = _settings(exploration, entry, max(int(wanted), USUAL))
     given, own = density.computed(settings, entry.given), entry.pack(settings)
-    heights = density.log_density(density.positions(settings))
-    usual = np.median(density.log_density(survey.particles))
+    log_densities = density.log_density(density.positions(settings))
+    usual = np.median(density.log_density(exploration.particles))
     rows, values, claims = [], [], []
     for row in range(len(own)):
         try:
@@ -59,7 +59,7 @@ def screen(
             liked = own[[row, *rng.integers(len(own), size=2)]]
             tried = claimed.snapped(np.vstack([claimed.sample(DRAWN, rng), liked]))
         except ValueError:
-            if heights[row] > usual - PLAUSIBLE and _is_ordinary(given, row):
+            if log_densities[row] > usual - PLAUSIBLE and _is_ordinary(given, row):
                 raise
             continue  # Far out in a vague prior, a right formula can overflow.
         if claimed.has_density:
@@ -79,19 +79,19 @@ def screen(
     gaps = np.minimum(gaps_by_row(log_p, log_q, reach), 1.0)
     suspect = np.flatnonzero(gaps > allowed)
     # The most plausible make the best examples, and the largest gaps are least often round-off.
-    orders = np.argsort(-heights[rows][suspect]), np.argsort(-gaps[suspect])
+    orders = np.argsort(-log_densities[rows][suspect]), np.argsort(-gaps[suspect])
     chosen = dict.fromkeys(i for order in orders for i in suspect[order[: SUSPECTS // 2]].tolist())
     suspects = [({k: x[rows[i], None] for k, x in settings.items()}, values[i]) for i in chosen]
     return Screened(len(rows), suspects)
 
 
-def _settings(survey: Survey, entry: Entry, count: int) -> Values:
+def _settings(exploration: Exploration, entry: Entry, count: int) -> Values:
     """Different settings, in turn from the posterior, the prior, the discrete values and any draws.
     Discrete ones are often all used up before `count` is reached."""
-    density, rng = survey.density, survey.rng
-    sources = [survey.particles, survey.prior, survey.listed, survey.drawn]
+    density, rng = exploration.density, exploration.rng
+    sources = [exploration.particles, exploration.prior, exploration.listed, exploration.drawn]
     turns = np.concatenate([rng.permutation(len(source)) for source in sources])
-    points = survey.possible(np.vstack(sources)[np.argsort(turns, kind="stable")])
+    points = exploration.possible(np.vstack(sources)[np.argsort(turns, kind="stable")])
     given = density.computed(points, entry.given)
     flat = np.hstack([x.reshape(len(x), -1) for x in given.values()])
     rows = np.sort(np.unique(flat, axis=0, return_index=True)[1])[:count]

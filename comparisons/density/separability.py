@@ -4,13 +4,13 @@ import numpy as np
 
 from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density.conditional import Conditional
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.marginalised import (
     Marginalised,
     by_variable,
     numbers_in,
     numbers_of,
 )
-from bayestwin.comparisons.density.survey import Survey
 
 # The fewest pairs of points to try, and the fewest that must have finite densities.
 FEWEST_PAIRS, FEWEST_FINITE = 24, 4
@@ -19,13 +19,13 @@ FEWEST_PAIRS, FEWEST_FINITE = 24, 4
 PRECISION, USERS_PRECISION = 1e-13, 1e-10
 
 
-def is_separable(survey: Survey, target: Marginalised, entry: Entry) -> bool:
+def is_separable(exploration: Exploration, target: Marginalised, entry: Entry) -> bool:
     """Whether, with what the entry is given held still, its density is a factor of the model's.
 
     It is if swapping the entry between two points leaves the sum of their log densities alone.
     A claim of marginals needs the same of each of them, so random subsets are swapped.
     """
-    density, rng = target.density, survey.rng
+    density, rng = target.density, exploration.rng
     if not set(entry.names) <= set(density.free):
         return False
     groups = entry.distribution.groups
@@ -36,8 +36,8 @@ def is_separable(survey: Survey, target: Marginalised, entry: Entry) -> bool:
         others &= numbers_of(density, neighbours)
     if not others.any() and not groups.any():
         return True
-    first, second = _pairs(survey, target)
-    points, is_other = survey.widely, by_variable(density, others)
+    first, second = _pairs(exploration, target)
+    points, is_other = exploration.widely, by_variable(density, others)
     one = {name: x[first] for name, x in points.items()}
     two = {
         name: np.where(is_other[name], x[second], one[name]) if is_other[name].any() else one[name]
@@ -60,12 +60,17 @@ def is_separable(survey: Survey, target: Marginalised, entry: Entry) -> bool:
     return bool((np.abs(change) <= precision * (100 + np.abs(terms).sum(axis=(0, 2)))).all())
 
 
-def _pairs(survey: Survey, target: Marginalised) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of the survey's many points, each paired with an anchor. Those that list the discrete
-    values come first, and so are all used unless the model is costly."""
-    total, anchors = len(survey.widely[survey.density.free[0]]), len(survey.anchor_terms)
-    wanted = max(int(survey.affordable(4 * target.relative_cost)), FEWEST_PAIRS)
-    listed = min(anchors + len(survey.listed), total)
-    order = np.append(survey.rng.permutation(listed)[: wanted // 2], survey.rng.permutation(total))
+def _pairs(exploration: Exploration, target: Marginalised) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of the exploration's many points, each paired with a base point. Those that list the
+    discrete values come first, and so are all used unless the model is costly."""
+    total, base_points = (
+        len(exploration.widely[exploration.density.free[0]]),
+        len(exploration.base_terms),
+    )
+    wanted = max(int(exploration.affordable(4 * target.relative_cost)), FEWEST_PAIRS)
+    listed = min(base_points + len(exploration.listed), total)
+    order = np.append(
+        exploration.rng.permutation(listed)[: wanted // 2], exploration.rng.permutation(total)
+    )
     first = np.resize(order, min(wanted, max(len(order), FEWEST_PAIRS)))
-    return first, survey.rng.integers(anchors, size=len(first))
+    return first, exploration.rng.integers(base_points, size=len(first))

@@ -15,7 +15,7 @@ from bayestwin.comparisons.backends.coordinates import discrete_mask, mask_of
 from bayestwin.comparisons.backends.protocol import MOST_HELD, Density, Values
 from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density import discrete
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 
 # A sum may take this many evaluations of the density at each point.
 MOST_EVALUATIONS = 2000
@@ -43,14 +43,14 @@ class Summation:
 
     def log_sum(self, density: Density, points: Values, terms: Sequence[str]) -> Array:
         """The logarithm of these terms' product, summed over the variables, at each point."""
-        heights = self.heights(density, points, terms)
+        log_densities = self.log_densities(density, points, terms)
         if self.owners is None:
-            return logsumexp(heights, axis=1)
-        changes = heights[:, 1:] - heights[:, :1]
+            return logsumexp(log_densities, axis=1)
+        changes = log_densities[:, 1:] - log_densities[:, :1]
         sums = [logsumexp(changes[:, self.owners == i], axis=1) for i in np.unique(self.owners)]
-        return heights[:, 0] + np.sum(sums, axis=0)
+        return log_densities[:, 0] + np.sum(sums, axis=0)
 
-    def heights(self, density: Density, points: Values, terms: Sequence[str]) -> Array:
+    def log_densities(self, density: Density, points: Values, terms: Sequence[str]) -> Array:
         """The sum of these terms, as (point, row)."""
         count, parts = len(points[self.names[0]]), []
         step = max(MOST_HELD // (len(self.rows) * len(density.start)), 1)
@@ -61,9 +61,9 @@ class Summation:
         return np.concatenate(parts).reshape(count, -1)
 
 
-def summation(survey: Survey, names: Sequence[str]) -> Summation | None:
+def summation(exploration: Exploration, names: Sequence[str]) -> Summation | None:
     """None unless the variables have few values in all, or are independent given the others."""
-    density, points = survey.density, survey.widely
+    density, points = exploration.density, exploration.widely
     every = discrete.ranges(density, density.positions(points), MOST_EVALUATIONS)
     if every is None:
         return None
@@ -79,27 +79,31 @@ def summation(survey: Survey, names: Sequence[str]) -> Summation | None:
     rows = np.repeat(layout.pack(points)[:1], 1 + len(owners), axis=0)
     rows[1 + np.arange(len(owners)), owners] = np.concatenate([own.values for own in ranges])
     separate = Summation(layout, rows, owners)
-    if _is_additive(survey, separate):
+    if _is_additive(exploration, separate):
         return separate
     if prod(sizes) > MOST_EVALUATIONS:
         return None
     return Summation(layout, np.array(list(product(*(own.values for own in ranges)))))
 
 
-def _is_additive(survey: Survey, separate: Summation) -> bool:
+def _is_additive(exploration: Exploration, separate: Summation) -> bool:
     """Whether changing many numbers at once adds up the effects of changing each alone."""
-    density, rng, owners = survey.density, survey.rng, separate.owners
+    density, rng, owners = exploration.density, exploration.rng, separate.owners
     assert owners is not None
-    chosen = rng.choice(len(survey.widely[separate.names[0]]), TESTED)
-    points = {name: x[chosen] for name, x in survey.widely.items()}
-    heights = separate.heights(density, points, density.term_names)
+    chosen = rng.choice(len(exploration.widely[separate.names[0]]), TESTED)
+    points = {name: x[chosen] for name, x in exploration.widely.items()}
+    log_densities = separate.log_densities(density, points, density.term_names)
     picks = [1 + rng.choice(np.flatnonzero(owners == i), TESTED) for i in np.unique(owners)]
     values = np.column_stack([separate.rows[pick, i] for i, pick in enumerate(picks)])
     together = density.terms(separate.layout.put(points, values)).sum(axis=1)
-    changes = np.take_along_axis(heights, np.column_stack(picks), axis=1) - heights[:, :1]
-    predicted = heights[:, 0] + changes.sum(axis=1)
-    known = np.isfinite(heights[:, 0])
-    allowed = ROUND_OFF * len(picks) * (1 + np.abs(heights[:, 0]) + np.abs(changes).sum(axis=1))
+    changes = (
+        np.take_along_axis(log_densities, np.column_stack(picks), axis=1) - log_densities[:, :1]
+    )
+    predicted = log_densities[:, 0] + changes.sum(axis=1)
+    known = np.isfinite(log_densities[:, 0])
+    allowed = (
+        ROUND_OFF * len(picks) * (1 + np.abs(log_densities[:, 0]) + np.abs(changes).sum(axis=1))
+    )
     same = (together == predicted) | (np.abs(together - predicted) <= allowed) & np.isfinite(
         allowed
     )

@@ -16,6 +16,7 @@ from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.claims.parsing import parse
 from bayestwin.comparisons.density.difference import FLOOR, WIDEST
 from bayestwin.comparisons.density.evidence import ClaimedEvidence, Integral, integral_round_off
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.marginalised import (
     Marginalised,
     by_variable,
@@ -26,7 +27,6 @@ from bayestwin.comparisons.density.one_entry import Comparison, by_density, by_m
 from bayestwin.comparisons.density.prior_mass import known_prior_mass
 from bayestwin.comparisons.density.reparametrised import in_terms_of
 from bayestwin.comparisons.density.summation import Summation, summation
-from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.findings.density import NoDensity, OfEntry
 
 
@@ -57,20 +57,20 @@ class DensityResult:
 def density_checks(model: Any, claim: Any, log_evidence: float | None = None) -> list[Check]:
     """The density check alone, which needs no sampler."""
     with isolated():
-        survey = Survey(density_of(model), np.random.default_rng(0))
-        return checks_of(survey, claim, log_evidence)
+        exploration = Exploration(density_of(model), np.random.default_rng(0))
+        return checks_of(exploration, claim, log_evidence)
 
 
-def checks_of(survey: Survey, claim: Any, log_evidence: float | None) -> list[Check]:
+def checks_of(exploration: Exploration, claim: Any, log_evidence: float | None) -> list[Check]:
     claimed = None
     if log_evidence is not None:
-        claimed = ClaimedEvidence(log_evidence, known_prior_mass(survey))
-    return compare_density(survey, parse(claim, survey.variables), claimed).checks
+        claimed = ClaimedEvidence(log_evidence, known_prior_mass(exploration))
+    return compare_density(exploration, parse(claim, exploration.variables), claimed).checks
 
 
 @np.errstate(all="ignore")  # Points outside a support give infinities, which are masked.
 def compare_density(
-    survey: Survey,
+    exploration: Exploration,
     entries: Sequence[Entry],
     claimed: ClaimedEvidence | None = None,
     tolerance: float = 0.0,
@@ -78,44 +78,44 @@ def compare_density(
     """Compare each entry with the model: as it is; with confirmed entries integrated out, by the
     chain rule; with discrete variables summed out; by its moments; or failing those, with the
     model put in terms of its Deterministics."""
-    results, confirmed = _compare_entries(survey, entries, tolerance)
-    results = _with_deterministics(survey, results, tolerance)
+    results, confirmed = _compare_entries(exploration, entries, tolerance)
+    results = _with_deterministics(exploration, results, tolerance)
     if not claimed:
         return DensityResult(results)
     limit = max([FLOOR, tolerance, *(c.check.limit or 0 for c in results if c.confirmed)])
-    return DensityResult(results, claimed, _integral(survey, confirmed, limit))
+    return DensityResult(results, claimed, _integral(exploration, confirmed, limit))
 
 
 def _compare_entries(
-    survey: Survey, entries: Sequence[Entry], tolerance: float
+    exploration: Exploration, entries: Sequence[Entry], tolerance: float
 ) -> tuple[list[Comparison], list[Comparison]]:
     """A comparison for each entry, and those that were confirmed in the order that they were."""
     share = 1 / max(sum(bool(entry.given) for entry in entries), 1)
-    results = [by_density(survey, entry, tolerance, share=share) for entry in entries]
+    results = [by_density(exploration, entry, tolerance, share=share) for entry in entries]
     confirmed, longest = [c for c in results if c.confirmed], [0] * len(results)
     # A chain can grow only if the pass before it confirmed something.
     for _ in results:
         before = len(confirmed)
         for i in [i for i, result in enumerate(results) if result.check.status == "skipped"]:
-            chain = _chain(survey.density, confirmed, entries[i])
+            chain = _chain(exploration.density, confirmed, entries[i])
             if any(entry.given for entry in chain) and len(chain) > longest[i]:
-                results[i] = by_density(survey, entries[i], tolerance, chain, share=share)
+                results[i] = by_density(exploration, entries[i], tolerance, chain, share=share)
                 longest[i] = len(chain)
                 confirmed += [results[i]] * results[i].confirmed
         if len(confirmed) == before:
             break
     for i, entry in enumerate(entries):
-        if not results[i].difference and (summed := _labels_summed_out(survey, entry)):
-            results[i] = by_density(survey, entry, tolerance, summed=summed, share=share)
+        if not results[i].difference and (summed := _labels_summed_out(exploration, entry)):
+            results[i] = by_density(exploration, entry, tolerance, summed=summed, share=share)
         if results[i].check.status == "fail":
-            results[i] = replace(results[i], exact=gaussian_of(survey, entry))
+            results[i] = replace(results[i], exact=gaussian_of(exploration, entry))
         elif not results[i].difference:
-            results[i] = by_moments(survey, entry, tolerance) or results[i]
+            results[i] = by_moments(exploration, entry, tolerance) or results[i]
     return results, confirmed
 
 
 def _with_deterministics(
-    survey: Survey, results: Sequence[Comparison], tolerance: float
+    exploration: Exploration, results: Sequence[Comparison], tolerance: float
 ) -> list[Comparison]:
     """Entries that are still unsettled are tried together, for the chain rule, and then alone."""
     results = list(results)
@@ -129,25 +129,25 @@ def _with_deterministics(
             if isinstance(results[i].check.finding, NoDensity)
             and results[i].entry.distribution.has_density
         ]
-        if not wanted or not (changed := in_terms_of(survey, names)):
+        if not wanted or not (changed := in_terms_of(exploration, names)):
             continue
         for i, new in zip(group, _compare_entries(changed, entries, tolerance)[0], strict=True):
             # Where Newton's method finds nothing, the claim may have mass that the model lacks.
             is_whole = not any(each.untested for each in findings_in([new.check], OfEntry, "pass"))
             if i in wanted and new.difference and new.check.status != "skipped" and is_whole:
-                results[i] = replace(new, survey=changed)
+                results[i] = replace(new, exploration=changed)
     return results
 
 
-def _labels_summed_out(survey: Survey, entry: Entry) -> Summation | None:
+def _labels_summed_out(exploration: Exploration, entry: Entry) -> Summation | None:
     """A sum over the discrete variables that the entry leaves out, if nothing else is left out."""
-    density = survey.density
+    density = exploration.density
     if not discrete_mask(density).any() or not set(entry.names) <= set(density.free):
         return None
     named = [*entry.names, *entry.given]
     others = Marginalised(density, named).remaining & ~numbers_of(density, named)
     names = [name for name, left in by_variable(density, others).items() if left.any()]
-    return summation(survey, names) if names and set(names) <= set(density.integers) else None
+    return summation(exploration, names) if names and set(names) <= set(density.integers) else None
 
 
 def _chain(density: Density, confirmed: Sequence[Comparison], kept: Entry | None) -> list[Entry]:
@@ -172,17 +172,19 @@ def _chain(density: Density, confirmed: Sequence[Comparison], kept: Entry | None
     return chain
 
 
-def _integral(survey: Survey, confirmed: Sequence[Comparison], limit: float) -> Integral | None:
+def _integral(
+    exploration: Exploration, confirmed: Sequence[Comparison], limit: float
+) -> Integral | None:
     """What is left of the density when every variable is integrated out."""
-    density = survey.density
-    points = {name: values[:9] for name, values in survey.anchors.items()}
+    density = exploration.density
+    points = {name: values[:9] for name, values in exploration.base_points.items()}
     target = Marginalised(density, (), _chain(density, confirmed, None))
     left = np.array([]) if target.remaining.any() else target.log_density(points)
     if np.isfinite(left).any():
         value = float(np.median(left[np.isfinite(left)]))
-    elif survey.quadratic:
-        value = survey.quadratic.mode.log_mass
-        limit = min(limit, WIDEST) + ROUND_OFF_MARGIN * survey.quadratic.noise
+    elif exploration.quadratic:
+        value = exploration.quadratic.mode.log_mass
+        limit = min(limit, WIDEST) + ROUND_OFF_MARGIN * exploration.quadratic.noise
     else:
         return None
-    return Integral(value, limit * len(density.start) ** 0.5 + integral_round_off(survey))
+    return Integral(value, limit * len(density.start) ** 0.5 + integral_round_off(exploration))

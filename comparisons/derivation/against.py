@@ -9,8 +9,8 @@ from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density.difference import FLOOR, judged
 from bayestwin.comparisons.density.evidence import Integral, integral_round_off
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.one_entry import Comparison
-from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.density.whole_claim import DensityResult
 from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.findings.density import ByEnumeration, WasDerived
@@ -25,7 +25,7 @@ LEAST_ROOT = 1e-3
 
 
 def settled(
-    survey: Survey,
+    exploration: Exploration,
     result: DensityResult,
     exact: Callable[[], Exact | None],
     tolerance: float,
@@ -40,7 +40,7 @@ def settled(
     ]
     integral = result.integral
     if with_evidence and result.needs_integral and (derived := exact()):
-        limit = max(FLOOR, tolerance, evidence_error(derived)) + integral_round_off(survey)
+        limit = max(FLOOR, tolerance, evidence_error(derived)) + integral_round_off(exploration)
         integral = Integral(derived.log_normaliser, limit)
     return DensityResult(comparisons, result.claimed, integral)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import angles_of
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.derivation import rays, refusals
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.grid_route import MOST_ON_GRID, GridRoute
@@ -17,9 +17,11 @@ class BlockRoute:
     """Those are on a grid if they are few. If not, and there is a `request` for it, they get a
     numerical reference. The block shrinks if the search finds places where it is not Gaussian."""
 
-    def __init__(self, survey: Survey, work: float, request: ReferenceRequest | None) -> None:
-        self._survey, self._work, self._request = survey, work, request
-        self._held, self._is_proper = survey.scattered[:0], False
+    def __init__(
+        self, exploration: Exploration, work: float, request: ReferenceRequest | None
+    ) -> None:
+        self._exploration, self._work, self._request = exploration, work, request
+        self._held, self._is_proper = exploration.scattered[:0], False
         self._start()
 
     def attempt(self, search: SearchPoints) -> Array:
@@ -40,7 +42,7 @@ class BlockRoute:
         return self._integration.result()
 
     def _start(self) -> None:
-        self._collapsed = collapsed = Collapsed(self._survey, self._held)
+        self._collapsed = collapsed = Collapsed(self._exploration, self._held)
         self._integration: Route
         if self._request and collapsed.dimension > MOST_ON_GRID:
             self._integration = NumericalRoute(collapsed, self._work, self._request)

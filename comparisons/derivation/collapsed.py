@@ -10,9 +10,9 @@ import numpy as np
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backends.coordinates import discrete_mask, mask_of
 from bayestwin.comparisons.backends.round_off import keeps_digits
+from bayestwin.comparisons.density.exploration import COUNT, Exploration
 from bayestwin.comparisons.density.modes import is_sound, newton_step, whitening
 from bayestwin.comparisons.density.quadratic import Quadratic, confirmed, find_quadratic, implied
-from bayestwin.comparisons.density.survey import COUNT, Survey
 from bayestwin.comparisons.derivation.grid import DEPTH
 from bayestwin.comparisons.derivation.span import Span, find_span
 
@@ -39,10 +39,10 @@ ORDINARY_TRANSFORMED, ORDINARY = 23, 1e100
 @dataclass(frozen=True)
 class Nodes:
     """At each node the block is `centre + axes @ z`, with z ~ N(0, I), to within `misfit`. With it
-    integrated out, the log density is `height`. If that is −∞, either the model `forbids` the node
-    or it could not be computed."""
+    integrated out, the log density is `log_density`. If that is −∞, either the model `forbids` the
+    node or it could not be computed."""
 
-    height: Array
+    log_density: Array
     centre: Array
     axes: Array
     misfit: Array
@@ -51,12 +51,12 @@ class Nodes:
 
 class Collapsed:
     """The `block` is the largest such set of variables that is found, and `rest` the others. It
-    must be Gaussian at a few anchors and at the positions `held`, and be `among` any named."""
+    must be Gaussian at a few base points and at the positions `held`, and be `among` any named."""
 
-    def __init__(self, survey: Survey, held: Array, among: Sequence[str] = ()) -> None:
-        self.survey, self.density = survey, survey.density
-        self.anchors = self.density.positions(survey.anchors)
-        self._held = np.vstack([self.anchors[[0, min(len(self.anchors) - 1, 5)]], held])
+    def __init__(self, exploration: Exploration, held: Array, among: Sequence[str] = ()) -> None:
+        self.exploration, self.density = exploration, exploration.density
+        self.base_points = self.density.positions(exploration.base_points)
+        self._held = np.vstack([self.base_points[[0, min(len(self.base_points) - 1, 5)]], held])
         self.transformed = mask_of(
             self.density, list(filter(self.density.transform, self.density.free))
         )
@@ -93,28 +93,28 @@ class Collapsed:
         """Start every node from the block's distribution at this position, and look for a short
         cut that holds at the `nearby` ones."""
         nodes, self._span = self._solve(position[None].copy()), None
-        if np.isfinite(nodes.height[0]):
+        if np.isfinite(nodes.log_density[0]):
             self._centre, self._axes = nodes.centre[0, self.mask], nodes.axes[0]
         if self._points > len(nearby):
             x, axes = self._start(nearby.copy())
-            expansion = self.survey.surface.expansion(x, axes, np.ones(len(x)))
-            self._span = find_span(*expansion, self.survey.rng)
+            expansion = self.exploration.surface.expansion(x, axes, np.ones(len(x)))
+            self._span = find_span(*expansion, self.exploration.rng)
 
-    def height(self, positions: Array) -> Array:
-        return np.concatenate([nodes.height for nodes in self.nodes(positions)])
+    def log_density(self, positions: Array) -> Array:
+        return np.concatenate([nodes.log_density for nodes in self.nodes(positions)])
 
     def nodes(self, positions: Array) -> Iterator[Nodes]:
         step = max(1, MEMORY // (len(self.mask) * (self._points + 1)))
         for first in range(0, len(positions), step):
-            self.survey.require_time()
+            self.exploration.require_time()
             yield self._solve(positions[first : first + step].copy())
 
     def linear(self, names: Sequence[str]) -> list[str]:
         """Those of these variables that are linear in the block, and so Gaussian too."""
 
-        def holds(name: str, fit: Quadratic, anchor: Array) -> bool:
+        def holds(name: str, fit: Quadratic, base_point: Array) -> bool:
             def values(block: Array) -> Array:
-                positions = np.tile(anchor, (len(block), 1))
+                positions = np.tile(base_point, (len(block), 1))
                 positions[:, self.mask] = block
                 return self.density.values(positions, [name])[name].reshape(len(block), -1)
 
@@ -142,17 +142,17 @@ class Collapsed:
         if not self.size:
             return positions[:0]
         true, parts = self.density.log_density(positions), list(self.nodes(positions))
-        height, misfit = (
-            np.concatenate([getattr(n, k) for n in parts]) for k in ("height", "misfit")
+        log_density, misfit = (
+            np.concatenate([getattr(n, k) for n in parts]) for k in ("log_density", "misfit")
         )
         centre, axes = (
             np.concatenate([getattr(n, k)[:, self.mask] for n in parts]) for k in ("centre", "axes")
         )
-        sound = np.isfinite(height)
+        sound = np.isfinite(log_density)
         axes[~sound] = np.eye(self.size)
         steps = np.stack([positions[:, self.mask] - centre, EPSILON * centre], axis=2)
         depth, coarseness = (np.linalg.solve(axes, steps) ** 2).sum(axis=1).T / 2
-        predicted = height - _log_volume(axes) - depth
+        predicted = log_density - _log_volume(axes) - depth
         allowed = (SAME + 100 * (misfit + np.sqrt(coarseness))) * (1 + depth)
         usual = np.quantile(true[np.isfinite(true)], 0.9) if np.isfinite(true).any() else np.inf
         matters = np.fmax(true, predicted) > usual - DEPTH - self.size
@@ -167,15 +167,15 @@ class Collapsed:
 
     def _fit(self, names: Sequence[str]) -> list[Quadratic]:
         mask, fits = mask_of(self.density, names), []
-        for anchor in self._held:
-            surface = self.survey.surface.holding(anchor, mask)
-            others = np.vstack([anchor, self.anchors[: 2 * COUNT]])[:, mask]
-            fit = find_quadratic(surface, others, self.survey.rng)
-            count = self.survey.many // 4
-            fit = fit and confirmed(fit, surface.height, others, count, self.survey.rng)
+        for base_point in self._held:
+            surface = self.exploration.surface.holding(base_point, mask)
+            others = np.vstack([base_point, self.base_points[: 2 * COUNT]])[:, mask]
+            fit = find_quadratic(surface, others, self.exploration.rng)
+            count = self.exploration.many // 4
+            fit = fit and confirmed(fit, surface.log_density, others, count, self.exploration.rng)
             # Far from the origin, a position itself has few digits to spare.
             if not fit or fit.noise > QUADRATIC + 500 * (
-                EPSILON * abs(fit.mode.height) + fit.coarseness
+                EPSILON * abs(fit.mode.log_density) + fit.coarseness
             ):
                 return []
             fits.append(fit)
@@ -184,24 +184,28 @@ class Collapsed:
     @property
     def _points(self) -> int:
         """What one expansion costs, in evaluations of the density."""
-        return 3 * self.size if self.survey.surface.gradient else self.size**2 + self.size
+        return 3 * self.size if self.exploration.surface.gradient else self.size**2 + self.size
 
     def _start(self, x: Array) -> tuple[Array, Array]:
         x[:, self.mask] = self._centre
         return x, np.repeat(self._axes[None], len(x), axis=0)
 
     def _solve(self, x: Array) -> Nodes:
-        surface, (x, axes) = self.survey.surface, self._start(x)
+        surface, (x, axes) = self.exploration.surface, self._start(x)
         if not self.size:
-            height = surface.height(x)
+            log_density = surface.log_density(x)
             return Nodes(
-                height, x, axes, np.zeros(len(x)), np.isneginf(height) & self._is_ordinary(x)
+                log_density,
+                x,
+                axes,
+                np.zeros(len(x)),
+                np.isneginf(log_density) & self._is_ordinary(x),
             )
         todo, (peak, misfit) = np.arange(len(x)), np.zeros((2, len(x)))
         if span := self._span:
             around = x[:, None] + span.steps @ self._axes.T
-            heights = surface.height(np.concatenate(around)).reshape(len(x), -1)
-            self._step(x, axes, todo, *span.expansion(heights))
+            log_densities = surface.log_density(np.concatenate(around)).reshape(len(x), -1)
+            self._step(x, axes, todo, *span.expansion(log_densities))
             peak, misfit = self._measure(x, axes)
             todo = todo[~(misfit < SHORT_CUT + 1e-14 * np.abs(peak))]
             lost = todo[~(misfit[todo] < 1)]
@@ -213,8 +217,8 @@ class Collapsed:
                 moving = self._step(x, axes, moving, *expansion)
         if len(todo):
             peak[todo], misfit[todo] = self._measure(x[todo], axes[todo])
-        height = np.where(misfit < UNSOUND, peak + _log_volume(axes[:, self.mask]), -np.inf)
-        return Nodes(height, x, axes, misfit, np.isneginf(peak) & self._is_ordinary(x))
+        log_density = np.where(misfit < UNSOUND, peak + _log_volume(axes[:, self.mask]), -np.inf)
+        return Nodes(log_density, x, axes, misfit, np.isneginf(peak) & self._is_ordinary(x))
 
     def _step(
         self, x: Array, axes: Array, rows: np.ndarray, slope: Array, precision: Array
@@ -236,11 +240,12 @@ class Collapsed:
         ]
 
     def _measure(self, x: Array, axes: Array) -> tuple[Array, Array]:
-        """The height at each peak, and how far from Gaussian the density is at a fresh point."""
-        height = self.survey.surface.height
-        z = 2 * self.survey.rng.standard_normal((len(x), self.size, 1))
-        depth, peak = (z**2).sum(axis=(1, 2)) / 2, height(x)
-        misfit = np.abs(height(x + (axes @ z)[..., 0]) + depth - peak) + EPSILON * np.abs(peak)
+        """The log density at each peak, and how far from Gaussian the density is at a fresh
+        point."""
+        log_density = self.exploration.surface.log_density
+        z = 2 * self.exploration.rng.standard_normal((len(x), self.size, 1))
+        depth, peak = (z**2).sum(axis=(1, 2)) / 2, log_density(x)
+        misfit = np.abs(log_density(x + (axes @ z)[..., 0]) + depth - peak) + EPSILON * np.abs(peak)
         return peak, misfit / (1 + depth)
 
 

@@ -17,8 +17,8 @@ from bayestwin.comparisons.backends.capabilities import confirm_with_library, si
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.claims.entry import labels
 from bayestwin.comparisons.claims.parsing import MAX_DIMENSION
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.prior_mass import PriorMass
-from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation import refusals
 from bayestwin.comparisons.derivation.block_route import BlockRoute
 from bayestwin.comparisons.derivation.evidence import prior_mass
@@ -44,12 +44,12 @@ class Exact(Mapping[Any, Any]):
 
     def __init__(
         self,
-        survey: Survey,
+        exploration: Exploration,
         work: float = PATIENT,
         request: ReferenceRequest | None = None,
         seconds: float = np.inf,
     ) -> None:
-        self.density, self._survey, self._work = survey.density, survey, work
+        self.density, self._exploration, self._work = exploration.density, exploration, work
         density, structure = self.density, self.density.structure
         if len(density.start) > MAX_DIMENSION:
             raise refusals.too_many_numbers(density.free, len(density.start), MAX_DIMENSION)
@@ -57,12 +57,14 @@ class Exact(Mapping[Any, Any]):
             raise refusals.too_costly()
         # Predictions may be left out, and drawn afterwards, if they are all that is in the way.
         spare = dict.fromkeys(map(tuple, ([], structure.simulable, structure.integrable(()))))
-        self._surveys = [
-            survey if part is density else Survey(part, survey.rng, survey.draws, survey.effort)
+        self._explorations = [
+            exploration
+            if part is density
+            else Exploration(part, exploration.rng, exploration.draws, exploration.effort)
             for part in filter(None, map(structure.without, spare))
             if not part.structure.point_masses
         ]
-        if not self._surveys:
+        if not self._explorations:
             raise refusals.point_masses(structure.point_masses)
         self._tables: dict[tuple[str, int], Any] = {}
         self._set_deadline(time.monotonic() + seconds)
@@ -107,7 +109,7 @@ class Exact(Mapping[Any, Any]):
     @cached_property
     def prior(self) -> PriorMass:
         with isolated():
-            return derived_prior_mass(self._survey, as_written=False)
+            return derived_prior_mass(self._exploration, as_written=False)
 
     @property
     def route(self) -> str:
@@ -239,40 +241,40 @@ class Exact(Mapping[Any, Any]):
 
     def _routes(self, work: float, request: ReferenceRequest | None) -> Iterator[Derivation]:
         """In the order in which they are tried: each named family, and then each integral."""
-        yield from (partial(_family, survey, work) for survey in self._surveys)
+        yield from (partial(_family, exploration, work) for exploration in self._explorations)
         yield from self._integrals(work, request)
 
     def _integrals(self, work: float, request: ReferenceRequest | None) -> Iterator[Derivation]:
         """Less is spent on the models that still have their predictions."""
-        for survey in self._surveys[:-1]:
-            yield partial(_integral, survey, max(work / 10, min(work, 10 * QUICK)), None)
-        yield partial(_integral, self._surveys[-1], work, request)
+        for exploration in self._explorations[:-1]:
+            yield partial(_integral, exploration, max(work / 10, min(work, 10 * QUICK)), None)
+        yield partial(_integral, self._explorations[-1], work, request)
 
     def _set_deadline(self, deadline: float) -> None:
-        for survey in self._surveys:
-            survey.deadline = deadline
+        for exploration in self._explorations:
+            exploration.deadline = deadline
 
 
-def quickly(survey: Survey) -> Exact | None:
+def quickly(exploration: Exploration) -> Exact | None:
     with suppress(NoExactRoute):
-        return Exact(survey, QUICK)
+        return Exact(exploration, QUICK)
     return None
 
 
-def derived_prior_mass(survey: Survey, as_written: bool = True) -> PriorMass:
-    def integrate(prior: Survey) -> tuple[float, float]:
+def derived_prior_mass(exploration: Exploration, as_written: bool = True) -> PriorMass:
+    def integrate(prior: Exploration) -> tuple[float, float]:
         exact = Exact(prior, 10 * QUICK)
         return exact.log_normaliser, exact.moment_error
 
-    return prior_mass(survey, integrate, as_written)
+    return prior_mass(exploration, integrate, as_written)
 
 
-def _family(survey: Survey, work: float) -> Posterior:
-    return confirmed(NamedRoute(survey), survey, work)
+def _family(exploration: Exploration, work: float) -> Posterior:
+    return confirmed(NamedRoute(exploration), exploration, work)
 
 
-def _integral(survey: Survey, work: float, request: ReferenceRequest | None) -> Posterior:
-    return confirmed(BlockRoute(survey, work, request), survey, work)
+def _integral(exploration: Exploration, work: float, request: ReferenceRequest | None) -> Posterior:
+    return confirmed(BlockRoute(exploration, work, request), exploration, work)
 
 
 @np.errstate(all="ignore")

@@ -30,10 +30,10 @@ class TooLarge(Exception):
 @dataclass(frozen=True)
 class Evaluated:
     """At each of some positions: the log density with any Gaussian block integrated out, that
-    block's `misfit`, and the `means` and `sds` of the numbers of interest. Where the height is −∞,
-    the model either `forbids` the position, or could not be computed there."""
+    block's `misfit`, and the `means` and `sds` of the numbers of interest. Where the log density is
+    −∞, the model either `forbids` the position, or could not be computed there."""
 
-    height: Array
+    log_density: Array
     misfit: Array
     forbids: np.ndarray
     means: Array

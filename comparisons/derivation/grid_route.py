@@ -8,8 +8,8 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import discrete_mask
 from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.backends.round_off import keeps_digits
+from bayestwin.comparisons.density.exploration import FEWEST_OF_MANY
 from bayestwin.comparisons.density.modes import Surface, climb
-from bayestwin.comparisons.density.survey import FEWEST_OF_MANY
 from bayestwin.comparisons.derivation import marginals, rays, refusals
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.configurations import (
@@ -54,11 +54,11 @@ class GridRoute:
         if collapsed.dimension > MOST_ON_GRID:
             raise refusals.too_many_dimensions(collapsed.rest, collapsed.dimension, MOST_ON_GRID)
         if 2 * collapsed.trials * collapsed.work < work:
-            collapsed.recentre(collapsed.anchors[0], collapsed.anchors[: collapsed.trials])
+            collapsed.recentre(collapsed.base_points[0], collapsed.base_points[: collapsed.trials])
         if USUAL_NODES[collapsed.dimension] * collapsed.work > work:
             raise refusals.too_many_nodes(collapsed.rest, collapsed.size)
         self._collapsed, self._work = collapsed, work
-        self._seen = self._peaks = collapsed.anchors[:0]
+        self._seen = self._peaks = collapsed.base_points[:0]
         self._needs_panels = self._has_restarted = False
 
     def attempt(self, search: SearchPoints) -> Array:
@@ -149,8 +149,8 @@ def _plan(
 def _configurations(collapsed: Collapsed, seen: Array, search: SearchPoints) -> Configurations:
     """About the prior's values if those are few, and otherwise about the posterior's. The list
     grows in later attempts, if that proves too short."""
-    density, survey = collapsed.density, collapsed.survey
-    by_prior = configurations(density, np.vstack([survey.prior, collapsed.anchors, seen]))
+    density, exploration = collapsed.density, collapsed.exploration
+    by_prior = configurations(density, np.vstack([exploration.prior, collapsed.base_points, seen]))
     if by_prior and len(by_prior.values) <= FEW:
         return by_prior
     if listed := configurations(density, np.vstack([search.particles, seen])):
@@ -173,11 +173,13 @@ def _missed(plan: Plan, mixture: GridMixture, search: SearchPoints) -> Array:
         return missed
     # A point on the flank of a narrow mode is too low to count, but the mode may not be.
     numbers, indices = _located(plan, mixture, points)
-    heights = collapsed.height(points)
-    outside = (numbers >= 0) & (heights + grid.frame.log_volume(indices) < grid.log_mass - DEPTH)
-    outside &= grid.misses(indices, heights + grid.frame.log_volume(indices))
-    starts = points[outside][np.argsort(-heights[outside])[:CLIMBED]] * ~collapsed.mask
-    modes = climb(Surface(collapsed.height), starts, collapsed.moving) if len(starts) else []
+    log_densities = collapsed.log_density(points)
+    outside = (numbers >= 0) & (
+        log_densities + grid.frame.log_volume(indices) < grid.log_mass - DEPTH
+    )
+    outside &= grid.misses(indices, log_densities + grid.frame.log_volume(indices))
+    starts = points[outside][np.argsort(-log_densities[outside])[:CLIMBED]] * ~collapsed.mask
+    modes = climb(Surface(collapsed.log_density), starts, collapsed.moving) if len(starts) else []
     return _unexplained(plan, mixture, np.array([m.position for m in modes])) if modes else missed
 
 
@@ -192,7 +194,7 @@ def _unexplained(plan: Plan, mixture: GridMixture, points: Array) -> Array:
     numbers, indices = _located(plan, mixture, points)
     at = integrand_of(plan.collapsed, mixture.names)(points)
     volume = grid.frame.log_volume(indices) - (numbers < 0) * grid.frame.log_counts[0]
-    weights = np.where(grid.frame.is_past_end(indices), -np.inf, at.height + volume)
+    weights = np.where(grid.frame.is_past_end(indices), -np.inf, at.log_density + volume)
     varies = np.isfinite(mixture.moments[1]) & (own.sd > 0)
     squares = (((at.means - own.mean) ** 2 + at.sds**2) / own.sd**2)[:, varies]
     shares = weights - grid.log_mass + np.log1p(np.nan_to_num(squares).max(axis=1, initial=0))

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import affordable_points, interleaved
+from bayestwin.comparisons.density.exploration import FEWEST_OF_MANY, Exploration
 from bayestwin.comparisons.density.particles import prior_positions, tempered
-from bayestwin.comparisons.density.survey import FEWEST_OF_MANY, Survey
 
 # It may do this share of a derivation's work, which is about a second's for `derive`.
 SHARE_OF_WORK, LEAST_WORK = 0.02, 3e7
@@ -33,15 +33,15 @@ class SearchPoints:
         return self.positions[: max(int(self.work / 2 / cost), fewest)]
 
 
-def independent_search(survey: Survey, work: float) -> SearchPoints:
+def independent_search(exploration: Exploration, work: float) -> SearchPoints:
     """Each call has new random numbers, so that a new attempt does not meet the same points."""
-    density, rng = survey.density, survey.rng
-    work = max(SHARE_OF_WORK * work, LEAST_WORK) * survey.effort
-    particles = tempered(density, survey.listed, work, rng)
-    most = int(MOST_PRIOR_DRAWS * survey.effort)
+    density, rng = exploration.density, exploration.rng
+    work = max(SHARE_OF_WORK * work, LEAST_WORK) * exploration.effort
+    particles = tempered(density, exploration.listed, work, rng)
+    most = int(MOST_PRIOR_DRAWS * exploration.effort)
     prior = prior_positions(
         density, affordable_points(density, work / 4, FEWEST_OF_MANY, most), rng
     )
     return SearchPoints(
-        particles, interleaved([particles, survey.listed, survey.drawn, prior]), work
+        particles, interleaved([particles, exploration.listed, exploration.drawn, prior]), work
     )

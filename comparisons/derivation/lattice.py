@@ -125,8 +125,8 @@ def fill(integrand: Integrand, frame: Frame, seeds: Array, most: float) -> Latti
         if len(seen) > most or not _fits(new).all():
             raise TooLarge
         at = integrand(frame.positions(new))
-        known = np.isfinite(at.height) & ~frame.is_past_end(new)
-        weight = np.where(known, at.height + frame.log_volume(new), -np.inf)
+        known = np.isfinite(at.log_density) & ~frame.is_past_end(new)
+        weight = np.where(known, at.log_density + frame.log_volume(new), -np.inf)
         if not layers:
             middle, spread = _first_spread(weight, at.means, at.sds)
         squares = np.nan_to_num(((at.means - middle) ** 2 + at.sds**2) / spread**2, posinf=1e300)

@@ -77,8 +77,8 @@ class NormalMixture(Cumulative):
 
     def at(self, x: float) -> tuple[float, float]:
         z = np.nan_to_num((x - self.values) / self._sds, nan=np.inf, posinf=np.inf, neginf=-np.inf)
-        heights = np.nan_to_num(np.exp(-(z**2) / 2) / self._sds) / np.sqrt(2 * np.pi)
-        return float(special.ndtr(z) @ self.weights), float(heights @ self.weights)
+        densities = np.nan_to_num(np.exp(-(z**2) / 2) / self._sds) / np.sqrt(2 * np.pi)
+        return float(special.ndtr(z) @ self.weights), float(densities @ self.weights)
 
     def rough(self, probabilities: Array) -> Array:
         steps = special.ndtri(probabilities)
@@ -108,7 +108,7 @@ class Pieces(Cumulative):
         below, crossed = self.weights[highs <= x].sum(), (lows <= x) & (x < highs)
         if not crossed.any():
             return float(below), 0.0
-        gaps, heights = (
+        gaps, densities = (
             TO_COEFFICIENTS @ y.T for y in (self._rows[crossed] - x, self._densities[crossed])
         )
         slopes = polynomial.polyder(gaps)
@@ -121,8 +121,8 @@ class Pieces(Cumulative):
             place = np.where((step >= low) & (step <= high), step, (low + high) / 2)
             if np.abs(place - before).max() < 1e-10:
                 break
-        parts = polynomial.polyval(place, polynomial.polyint(heights, lbnd=-1), tensor=False)
-        density = polynomial.polyval(place, heights, tensor=False) / np.abs(slope)
+        parts = polynomial.polyval(place, polynomial.polyint(densities, lbnd=-1), tensor=False)
+        density = polynomial.polyval(place, densities, tensor=False) / np.abs(slope)
         parts = parts.clip(0, self.weights[crossed])
         return float(below + parts.sum()), float(np.nan_to_num(density, posinf=0).clip(0).sum())
 

@@ -132,7 +132,7 @@ class GridMixture:
             needed = boxes.log_bounds[chosen] - frame.log_volume(where)
             needed, done = needed - rng.exponential(size=size), 0
             for nodes in self.collapsed.nodes(frame.positions(where)):
-                kept = nodes.height > needed[done : done + len(nodes.height)]
+                kept = nodes.log_density > needed[done : done + len(nodes.log_density)]
                 z = rng.standard_normal((kept.sum(), self.collapsed.size, 1))
                 parts.append(nodes.centre[kept] + (nodes.axes[kept] @ z)[..., 0])
                 done, total = done + len(kept), total + int(kept.sum())

@@ -19,6 +19,7 @@ from bayestwin.comparisons.claims.protocol import Claimed
 from bayestwin.comparisons.density.choosing import coarseness, evaluated
 from bayestwin.comparisons.density.conditional import Conditional
 from bayestwin.comparisons.density.difference import TestPoints, compare, gaps_by_row
+from bayestwin.comparisons.density.exploration import COUNT, Exploration
 from bayestwin.comparisons.density.marginalised import Marginalised
 from bayestwin.comparisons.density.modes import Surface
 from bayestwin.comparisons.density.quadratic import (
@@ -27,7 +28,6 @@ from bayestwin.comparisons.density.quadratic import (
     find_quadratic,
     remote_depth,
 )
-from bayestwin.comparisons.density.survey import COUNT, Survey
 from bayestwin.comparisons.derivation import refusals
 from bayestwin.comparisons.derivation.families import DIRICHLET, FAMILIES, Family, regress, written
 from bayestwin.comparisons.derivation.independent_search import SearchPoints
@@ -48,25 +48,33 @@ class NamedRoute:
     all its tails, and the model's modes and prior. An attempt adds thousands more of its draws, and
     the independent search's points. A family cannot be mended, so a miss ends the route."""
 
-    def __init__(self, survey: Survey) -> None:
-        if not (factors := _factors(survey)):
-            raise refusals.no_family(survey.density.free)
-        density, self._survey, self._product = survey.density, survey, _Product(factors)
-        held = {name: x[:1] for name, x in survey.anchors.items()}
+    def __init__(self, exploration: Exploration) -> None:
+        if not (factors := _factors(exploration)):
+            raise refusals.no_family(exploration.density.free)
+        density, self._exploration, self._product = (
+            exploration.density,
+            exploration,
+            _Product(factors),
+        )
+        held = {name: x[:1] for name, x in exploration.base_points.items()}
         self._model = Conditional(Marginalised(density, density.free), self._product.entry, held)
-        near = self._product.sample(COUNT, survey.rng)
+        near = self._product.sample(COUNT, exploration.rng)
         one = self._model.points(near[:1])
         far = [self._product.entry.pack(f.entry.put(one, f.far)) for f in factors]
-        others = np.vstack([self._product.entry.pack(survey.anchors), *far])
+        others = np.vstack([self._product.entry.pack(exploration.base_points), *far])
         self._coarseness = coarseness(near)
         self._require_constant(evaluated(self._model, self._product, near, others))
 
     def attempt(self, search: SearchPoints) -> Array:
-        survey, density, entry = self._survey, self._survey.density, self._product.entry
-        drawn = self._product.sample(survey.many, survey.rng)
-        positions = density.positions(self._model.points(drawn[: survey.many // 4]))
+        exploration, density, entry = (
+            self._exploration,
+            self._exploration.density,
+            self._product.entry,
+        )
+        drawn = self._product.sample(exploration.many, exploration.rng)
+        positions = density.positions(self._model.points(drawn[: exploration.many // 4]))
         middle = np.nanmedian(positions, axis=0)
-        further = middle + (positions - middle) * survey.rng.uniform(1, 3, (len(positions), 1))
+        further = middle + (positions - middle) * exploration.rng.uniform(1, 3, (len(positions), 1))
         others = entry.pack(density.values(np.vstack([further, search.positions])))
         more = evaluated(self._model, self._product, drawn, others)
         self._require_constant(self._points.joined(more))
@@ -91,7 +99,7 @@ class NamedRoute:
         difference = compare(self._model, self._product, points, floor)
         widest = ROUGH + min(10 * self._coarseness, COARSEST)
         if not difference.points.gap <= min(difference.tolerance, widest):
-            raise refusals.no_family(self._survey.density.free)
+            raise refusals.no_family(self._exploration.density.free)
         self._points = difference.points
 
 
@@ -168,43 +176,45 @@ class _Named(Posterior):
         return self._product.marginal(first + index)
 
 
-def _factors(survey: Survey) -> list[Factor] | None:
-    density = survey.density
+def _factors(exploration: Exploration) -> list[Factor] | None:
+    density = exploration.density
     if discrete_mask(density).any():
         return None
     factors = (
         []
-        if survey.quadratic and not any(map(density.transform, density.free))
-        else [factor for name in density.free if (factor := _alone(survey, name))]
+        if exploration.quadratic and not any(map(density.transform, density.free))
+        else [factor for name in density.free if (factor := _alone(exploration, name))]
     )
     if left := [name for name in density.free if all(name not in f.entry.names for f in factors)]:
         scales = [
             name for name in left if density.shapes[name] in ((), (1,)) and density.transform(name)
         ]
-        joint = _gaussian(survey, left)
+        joint = _gaussian(exploration, left)
         for name in scales[:3] if len(left) > 1 else ():
-            joint = joint or _scaled(survey, [other for other in left if other != name], name)
+            joint = joint or _scaled(exploration, [other for other in left if other != name], name)
         if not joint:
             return None
         factors.append(joint)
     return factors
 
 
-def _alone(survey: Survey, name: str) -> Factor | None:
+def _alone(exploration: Exploration, name: str) -> Factor | None:
     """One variable that follows a family of its own."""
-    density = survey.density
+    density = exploration.density
     if density.transform(name) == "simplex":
-        return _dirichlet(survey, name)
-    return (_wishart if density.structure.family(name) == "Wishart" else _elementwise)(survey, name)
+        return _dirichlet(exploration, name)
+    return (_wishart if density.structure.family(name) == "Wishart" else _elementwise)(
+        exploration, name
+    )
 
 
-def _dirichlet(survey: Survey, name: str) -> Factor | None:
+def _dirichlet(exploration: Exploration, name: str) -> Factor | None:
     """One for each row, if the variable has several, as a transition matrix does."""
-    layout, shape = _layout(survey, [name]), survey.density.shapes[name]
-    own = survey.anchors[name][:COUNT]
-    wide = survey.rng.gamma(own[0] + 2, size=(4 * own[0].size, *shape))
+    layout, shape = _layout(exploration, [name]), exploration.density.shapes[name]
+    own = exploration.base_points[name][:COUNT]
+    wide = exploration.rng.gamma(own[0] + 2, size=(4 * own[0].size, *shape))
     rows = layout.pack({name: np.vstack([own, wide / wide.sum(axis=-1, keepdims=True)])})
-    slopes, misfit = regress(np.log(rows), _heights(survey, layout, rows)[:, None])
+    slopes, misfit = regress(np.log(rows), _log_densities(exploration, layout, rows)[:, None])
     alpha = slopes[:-1, 0].reshape(shape) + 1
     if not (misfit < ROUGH and (alpha > 0).all()):
         return None
@@ -212,7 +222,7 @@ def _dirichlet(survey: Survey, name: str) -> Factor | None:
     far = layout.pack({name: corners / corners.sum(axis=-1, keepdims=True)})
     given = [stats.dirichlet(row) for row in alpha.reshape(-1, shape[-1])]
     claim: dict[Any, Any] = dict(zip(labels(name, shape[:-1]), given, strict=True))
-    entries = parse(claim, survey.variables)
+    entries = parse(claim, exploration.variables)
     each = [entry.distribution for entry in entries]
 
     def logpdf(rows: Array) -> Array:
@@ -231,14 +241,16 @@ def _dirichlet(survey: Survey, name: str) -> Factor | None:
     )
 
 
-def _wishart(survey: Survey, name: str) -> Factor | None:
-    typical = survey.anchors[name][0]
+def _wishart(exploration: Exploration, name: str) -> Factor | None:
+    typical = exploration.base_points[name][0]
     size, (i, j) = len(typical), np.triu_indices(len(typical))
-    wide = stats.wishart.rvs(size + 1, typical / size, 8 + 2 * len(i), survey.rng)
+    wide = stats.wishart.rvs(size + 1, typical / size, 8 + 2 * len(i), exploration.rng)
     wide = (wide + wide.mT) / 2
-    heights = _heights(survey, _layout(survey, [name]), wide.reshape(len(wide), -1))
+    log_densities = _log_densities(
+        exploration, _layout(exploration, [name]), wide.reshape(len(wide), -1)
+    )
     statistics = np.c_[np.linalg.slogdet(wide)[1] / 2, -wide[:, i, j] / np.where(i == j, 2, 1)]
-    slopes, misfit = regress(statistics, heights[:, None])
+    slopes, misfit = regress(statistics, log_densities[:, None])
     df, rate = slopes[0, 0] + size + 1, np.zeros((size, size))
     rate[i, j] = rate[j, i] = slopes[1:-1, 0]
     if not (misfit < ROUGH and df > size - 1 and np.linalg.eigvalsh(rate)[0] > 0):
@@ -246,30 +258,32 @@ def _wishart(survey: Survey, name: str) -> Factor | None:
     scale = linalg.cho_solve(linalg.cho_factor(rate), np.eye(size))
     far = np.geomspace(1e-3, 1e2, 8)[:, None] * wide[:8].reshape(8, -1)
     text = written("Wishart", {"df": df, "scale": scale})
-    return _factor(survey, [name], stats.wishart(df, (scale + scale.T) / 2), far, text)
+    return _factor(exploration, [name], stats.wishart(df, (scale + scale.T) / 2), far, text)
 
 
-def _elementwise(survey: Survey, name: str) -> Factor | None:
+def _elementwise(exploration: Exploration, name: str) -> Factor | None:
     """Each element is moved alone: near the mass, and wider to pin the slopes down."""
-    layout, shape = _layout(survey, [name]), survey.density.shapes[name]
-    own, low = layout.pack(survey.anchors)[:COUNT], survey.variables.bounds[name][0]
+    layout, shape = _layout(exploration, [name]), exploration.density.shapes[name]
+    own, low = layout.pack(exploration.base_points)[:COUNT], exploration.variables.bounds[name][0]
     tried = np.vstack([own[:10], own[0] + 5 * (own[:4] - own[0])])
     if np.isfinite(low):
         tried = np.vstack([tried, low + (own[0] - low) * np.array([[0.3], [0.7], [0.9]])])
 
-    def along(anchor: int, count: int) -> Array:
-        rows = np.where(np.eye(count, own.shape[1], dtype=bool)[:, None], tried, own[anchor])
-        return _heights(survey, layout, np.concatenate(rows), anchor).reshape(rows.shape[:2])
+    def along(base_point: int, count: int) -> Array:
+        rows = np.where(np.eye(count, own.shape[1], dtype=bool)[:, None], tried, own[base_point])
+        return _log_densities(exploration, layout, np.concatenate(rows), base_point).reshape(
+            rows.shape[:2]
+        )
 
     for count in sorted({1, own.shape[1]}):  # The first element alone is a cheap first look.
-        heights = along(0, count)
-        if not gaps_by_row(along(1, count), heights, np.inf).max() < ROUGH:
+        log_densities = along(0, count)
+        if not gaps_by_row(along(1, count), log_densities, np.inf).max() < ROUGH:
             return None  # It depends on something else.
     best, chosen = 10 * ROUGH, None
-    is_angle = survey.density.transform(name) == "circular"
+    is_angle = exploration.density.transform(name) == "circular"
     # On an interval, a von Mises has the right density but a mean and sd of another kind.
     for family in (family for family in FAMILIES if (family.name == "VonMises") == is_angle):
-        parameters, misfit = _fitted(family, tried.T, heights)
+        parameters, misfit = _fitted(family, tried.T, log_densities)
         parameters = [x.reshape(shape)[()] for x in parameters]
         if misfit < best / 10 and not np.isnan(family.frozen(*parameters).support()).any():
             best, chosen = misfit, (family.frozen(*parameters), family.text(*parameters))
@@ -283,24 +297,25 @@ def _elementwise(survey: Survey, name: str) -> Factor | None:
         ends = np.concatenate([frozen.ppf(tails), frozen.isf(tails)]).reshape(-1, own.shape[1])
     # A bound that is reached only by rounding says nothing.
     far = np.where((ends == 1) | (np.abs(ends) < 1e-300), own[0], ends)
-    return _factor(survey, [name], frozen, far, text)
+    return _factor(exploration, [name], frozen, far, text)
 
 
-def _fitted(family: Family, values: Array, heights: Array) -> tuple[list[Array], float]:
-    """The parameters of each element, from its row of `values` and `heights`, and the misfit."""
+def _fitted(family: Family, values: Array, log_densities: Array) -> tuple[list[Array], float]:
+    """The parameters of each element, from its row of `values` and `log_densities`, and the
+    misfit."""
     centre = values[:, 0] * (family.name == "Normal")  # x and x² are alike far from 0.
     fits = []
-    for x, y in zip(values - centre[:, None], heights, strict=True):
+    for x, y in zip(values - centre[:, None], log_densities, strict=True):
         statistics = np.column_stack(family.statistics(x[np.isfinite(y)]))
         fits.append(regress(statistics, y[np.isfinite(y), None]))
     first, second = (np.array([slopes[:2, 0] for slopes, _ in fits]) + family.offsets).T
     return [first + centre * second, second], max(misfit for _, misfit in fits)
 
 
-def _gaussian(survey: Survey, names: Sequence[str]) -> Factor | None:
-    if not (fit := _quadratic(survey, names, survey.anchors)):
+def _gaussian(exploration: Exploration, names: Sequence[str]) -> Factor | None:
+    if not (fit := _quadratic(exploration, names, exploration.base_points)):
         return None
-    layout, joint = _layout(survey, names), Gaussian(fit.mode.position, factor=fit.mode.axes)
+    layout, joint = _layout(exploration, names), Gaussian(fit.mode.position, factor=fit.mode.axes)
     if joint.rank < joint.dimension:
         return None
     # Round-off sets how the axes are turned. With Cholesky's, a seed gives one set of draws.
@@ -311,21 +326,23 @@ def _gaussian(survey: Survey, names: Sequence[str]) -> Factor | None:
     text = written("MvNormal" if joint.dimension > 1 else "Normal", shown)
     each = {
         name: stats.multivariate_normal(mean, stats.Covariance.from_cholesky(lower))
-        if survey.density.shapes[name]
+        if exploration.density.shapes[name]
         else stats.norm(mean[0], lower[0, 0])
         for name, (mean, lower) in _split(layout, joint).items()
     }
-    return _factor(survey, names, joint, joint.mean + _far_steps(joint), text, each)
+    return _factor(exploration, names, joint, joint.mean + _far_steps(joint), text, each)
 
 
-def _scaled(survey: Survey, names: Sequence[str], scale: str) -> Factor | None:
+def _scaled(exploration: Exploration, names: Sequence[str], scale: str) -> Factor | None:
     """A Gaussian whose covariance is a multiple of an inverse-gamma variance, or of the reciprocal
     of a gamma precision."""
-    values = survey.anchors[scale][0].item() * np.array([1, 2, 1 / 2, 4, 1 / 4, 1 / 3])
+    values = exploration.base_points[scale][0].item() * np.array([1, 2, 1 / 2, 4, 1 / 4, 1 / 3])
     modes = []
     for value in values:
-        held = dict(survey.anchors, **{scale: np.full_like(survey.anchors[scale], value)})
-        if not (value > 0 and (fit := _quadratic(survey, names, held))):
+        held = dict(
+            exploration.base_points, **{scale: np.full_like(exploration.base_points[scale], value)}
+        )
+        if not (value > 0 and (fit := _quadratic(exploration, names, held))):
             return None
         modes.append(fit.mode)
     power = round(np.log2((modes[1].axes ** 2).sum() / (modes[0].axes ** 2).sum()))
@@ -337,7 +354,7 @@ def _scaled(survey: Survey, names: Sequence[str], scale: str) -> Factor | None:
         return None
     unit = Gaussian(modes[0].position, factor=modes[0].axes / values[0] ** (power / 2))
     joint, own = NormalInverseGamma(unit, shape, other), family.frozen(shape, other)
-    weights, layout = joint.weights, _layout(survey, [*names, scale])
+    weights, layout = joint.weights, _layout(exploration, [*names, scale])
 
     def flipped(rows: Array) -> Array:
         return np.column_stack([rows[:, :-1], rows[:, -1] ** power])
@@ -352,9 +369,9 @@ def _scaled(survey: Survey, names: Sequence[str], scale: str) -> Factor | None:
     )
     each = {
         name: stats.multivariate_t(mean, lower @ lower.T, 2 * shape, allow_singular=True)
-        if survey.density.shapes[name]
+        if exploration.density.shapes[name]
         else stats.t(2 * shape, mean[0], lower[0, 0])
-        for name, (mean, lower) in _split(_layout(survey, names), weights.core).items()
+        for name, (mean, lower) in _split(_layout(exploration, names), weights.core).items()
     }
     shown = {
         "mean": unit.mean,
@@ -374,39 +391,48 @@ def _scaled(survey: Survey, names: Sequence[str], scale: str) -> Factor | None:
     )
 
 
-def _quadratic(survey: Survey, names: Sequence[str], anchors: Values) -> Quadratic | None:
-    """In these variables, on the user's scale, with the others as in the first of `anchors`."""
-    density, layout = survey.density, _layout(survey, names)
-    still, rows = {name: x[:1] for name, x in anchors.items()}, layout.pack(anchors)[:COUNT]
+def _quadratic(
+    exploration: Exploration, names: Sequence[str], base_points: Values
+) -> Quadratic | None:
+    """In these variables, on the user's scale, with the others as in the first of `base_points`."""
+    density, layout = exploration.density, _layout(exploration, names)
+    still, rows = {name: x[:1] for name, x in base_points.items()}, layout.pack(base_points)[:COUNT]
     if any(map(density.transform, names)):
         surface = Surface(lambda x: density.terms(layout.put(still, x)).sum(axis=1))
-        return find_quadratic(surface, rows, survey.rng) if rows.shape[1] <= 30 else None
+        return find_quadratic(surface, rows, exploration.rng) if rows.shape[1] <= 30 else None
     if len(names) == len(density.free):
-        return survey.quadratic
+        return exploration.quadratic
     position = density.positions(still)
     shift = density.jacobians(position).sum()
-    held = survey.surface.holding(position[0], mask_of(density, names))
+    held = exploration.surface.holding(position[0], mask_of(density, names))
     return find_quadratic(
-        Surface(lambda x: held.height(x) - shift, held.gradient), rows, survey.rng
+        Surface(lambda x: held.log_density(x) - shift, held.gradient), rows, exploration.rng
     )
 
 
 def _factor(
-    survey: Survey, names: Sequence[str], given: Any, far: Array, text: str, each: Any = None
+    exploration: Exploration,
+    names: Sequence[str],
+    given: Any,
+    far: Array,
+    text: str,
+    each: Any = None,
 ) -> Factor:
     claim: dict[Any, Any] = {tuple(names) if len(names) > 1 else names[0]: given}
-    (entry,) = parse(claim, survey.variables)
+    (entry,) = parse(claim, exploration.variables)
     own = entry.distribution
     return Factor(entry, own.logpdf, own.sample, far, text, claim, each or claim, own.marginal)
 
 
-def _layout(survey: Survey, names: Sequence[str]) -> Entry:
-    return Entry.of({name: survey.density.shapes[name] for name in names})
+def _layout(exploration: Exploration, names: Sequence[str]) -> Entry:
+    return Entry.of({name: exploration.density.shapes[name] for name in names})
 
 
-def _heights(survey: Survey, layout: Entry, rows: Array, anchor: int = 0) -> Array:
-    still = {name: x[anchor, None] for name, x in survey.anchors.items()}
-    density = survey.density
+def _log_densities(
+    exploration: Exploration, layout: Entry, rows: Array, base_point: int = 0
+) -> Array:
+    still = {name: x[base_point, None] for name, x in exploration.base_points.items()}
+    density = exploration.density
     return Conditional(Marginalised(density, density.free), layout, still).log_density(rows)
 
 

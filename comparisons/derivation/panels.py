@@ -52,11 +52,11 @@ class _Accepted:
 
 @dataclass(frozen=True)
 class Panels(Grid):
-    """Each ORDER nodes in turn are one panel along the last axis. `heights` are log weights for a
-    unit of each index. In two dimensions, `outer` is the node along the first axis that each node
-    belongs to, and `outer_ends` has the configuration and the ends of each panel of those."""
+    """Each ORDER nodes in turn are one panel along the last axis. `log_densities` are log weights
+    for a unit of each index. In two dimensions, `outer` is the node along the first axis that each
+    node belongs to, and `outer_ends` has the configuration and the ends of each panel of those."""
 
-    heights: Array
+    log_densities: Array
     inner_ends: Array
     outer: np.ndarray
     outer_ends: Array
@@ -66,7 +66,7 @@ class Panels(Grid):
         ends, middles = self.inner_ends, self.indices[ORDER // 2 :: ORDER, -1]
         cells = self.outer[::ORDER] // ORDER * (len(ends) - 1) + np.searchsorted(ends, middles) - 1
         bounds = np.full(len(self.outer_ends) * (len(ends) - 1), -np.inf)
-        np.maximum.at(bounds, cells, self.heights.reshape(-1, ORDER).max(axis=1))
+        np.maximum.at(bounds, cells, self.log_densities.reshape(-1, ORDER).max(axis=1))
         outer, inner = np.divmod(np.flatnonzero(np.isfinite(bounds)), len(ends) - 1)
         kept = [0, 1, 2] if self.frame.dimension == 2 else [0, 2]
         lows = np.column_stack([self.outer_ends[outer][:, [0, 1]], ends[inner]])[:, kept]
@@ -141,7 +141,7 @@ class _Nodes:
         self._parts: list[tuple[np.ndarray, ...]] = []
         self._count = 0
         self._level = float(
-            peak.height[0] + frame.log_volume(np.zeros((1, 1 + frame.dimension)))[0]
+            peak.log_density[0] + frame.log_volume(np.zeros((1, 1 + frame.dimension)))[0]
         )
         self._mixing = np.cos(np.arange(peak.means.shape[1]))
         self.largest = np.zeros(3)
@@ -156,13 +156,15 @@ class _Nodes:
                 raise TooLarge
             indices = np.column_stack([lines[which], places])
             at = self._integrand(self._frame.positions(indices))
-            finite = np.isfinite(at.height)
-            heights = np.where(finite, at.height + self._frame.log_volume(indices), -np.inf)
+            finite = np.isfinite(at.log_density)
+            log_densities = np.where(
+                finite, at.log_density + self._frame.log_volume(indices), -np.inf
+            )
             self._parts.append(
-                (indices, heights, ~finite & ~at.forbids, at.misfit, at.means, at.sds)
+                (indices, log_densities, ~finite & ~at.forbids, at.misfit, at.means, at.sds)
             )
             z = np.nan_to_num((at.means - self._peak.means) / self._peak.sds).clip(-1e60, 1e60)
-            density = np.exp(np.minimum(heights - self._level, 300))
+            density = np.exp(np.minimum(log_densities - self._level, 300))
             factors = [
                 np.ones(len(z)),
                 1 + (z**2).mean(axis=1),
@@ -182,20 +184,20 @@ class _Nodes:
         inner_ends: Array,
     ) -> Panels:
         columns = (np.concatenate(x)[inner.nodes.ravel()] for x in zip(*self._parts, strict=True))
-        indices, heights, unknown, misfit, means, sds = columns
+        indices, log_densities, unknown, misfit, means, sds = columns
         lines = inner.lines.repeat(ORDER)
-        log_weights = heights + np.log(inner.weights.ravel() * line_weights[lines])
+        log_weights = log_densities + np.log(inner.weights.ravel() * line_weights[lines])
         # Beside a node that could not be computed, about a unit of each index may have been lost.
         beside = unknown.reshape(-1, ORDER).any(axis=1).repeat(ORDER)
-        lost = np.where(beside, heights + np.log(line_weights[lines] / ORDER), -np.inf)
+        lost = np.where(beside, log_densities + np.log(line_weights[lines] / ORDER), -np.inf)
         outer = line_numbers[lines]
         if self._frame.dimension == 2:
             gaps = (np.bincount(outer, ~unknown) == 0).reshape(-1, ORDER).any(axis=1)
             along = log_weights - np.log(line_weights[lines] * ORDER)
             lost = np.where(gaps[outer // ORDER], along, lost)
-        misfit = np.where(np.isfinite(heights), misfit, 0)
+        misfit = np.where(np.isfinite(log_densities), misfit, 0)
         shared = self._frame, indices, log_weights, lost, misfit, means, sds
-        return Panels(*shared, heights, inner_ends, outer, outer_ends)
+        return Panels(*shared, log_densities, inner_ends, outer, outer_ends)
 
 
 def _halve(

@@ -13,8 +13,8 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import discrete_mask
+from bayestwin.comparisons.density.exploration import COUNT
 from bayestwin.comparisons.density.modes import Mode, Surface, climb
-from bayestwin.comparisons.density.survey import COUNT
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.configurations import Configurations
 from bayestwin.comparisons.derivation.grid import DEPTH, Evaluated, Frame, Integrand, TooLarge
@@ -109,7 +109,7 @@ def _by_lattice(
 def integrand_of(collapsed: Collapsed, names: Sequence[str]) -> Integrand:
     def integrand(positions: Array) -> Evaluated:
         parts = [
-            (n.height, n.misfit, n.forbids, *collapsed.moments(n, names))
+            (n.log_density, n.misfit, n.forbids, *collapsed.moments(n, names))
             for n in collapsed.nodes(positions)
         ]
         return Evaluated(*map(np.concatenate, zip(*parts, strict=True)))
@@ -130,15 +130,15 @@ def _origins(plan: Plan, position: Array) -> Array:
 
 def modes_of(plan: Plan) -> list[Mode]:
     """Those of every listed configuration, heaviest first."""
-    collapsed, survey = plan.collapsed, plan.collapsed.survey
-    starts = _origins(plan, collapsed.anchors[0])
+    collapsed, exploration = plan.collapsed, plan.collapsed.exploration
+    starts = _origins(plan, collapsed.base_points[0])
     if collapsed.dimension:
         some = int(np.clip(plan.most / CLIMB_NODES, 2, COUNT // 2))
-        others = [collapsed.anchors[: some // 4], survey.scattered[:some], plan.peaks]
+        others = [collapsed.base_points[: some // 4], exploration.scattered[:some], plan.peaks]
         others.append(_spread_out(plan.seen, SEEN_STARTS * some))
         starts = np.vstack([starts, *others])
     starts[:, collapsed.mask] = 0  # They play no part, and must not tell two modes apart.
-    modes = climb(Surface(collapsed.height), starts, collapsed.moving)
+    modes = climb(Surface(collapsed.log_density), starts, collapsed.moving)
     numbers = _numbers(plan, np.reshape([mode.position for mode in modes], (-1, starts.shape[1])))
     return [mode for mode, number in zip(modes, numbers, strict=True) if number >= 0]
 
@@ -158,14 +158,14 @@ def _best_point(plan: Plan, modes: Sequence[Mode]) -> Array | None:
     """A density that is highest at a wall has no mode that a climb can find."""
     if modes:
         return modes[0].position
-    heights = plan.collapsed.height(plan.seen) if len(plan.seen) else np.array([-np.inf])
-    return plan.seen[heights.argmax()] if np.isfinite(heights.max()) else None
+    log_densities = plan.collapsed.log_density(plan.seen) if len(plan.seen) else np.array([-np.inf])
+    return plan.seen[log_densities.argmax()] if np.isfinite(log_densities.max()) else None
 
 
 def _recentre(plan: Plan, best: Array) -> None:
-    collapsed, rng = plan.collapsed, plan.collapsed.survey.rng
-    nearby = collapsed.anchors[np.arange(collapsed.trials) % len(collapsed.anchors)]
-    nearby = best + 2 * (nearby - collapsed.anchors[0]) * collapsed.moving
+    collapsed, rng = plan.collapsed, plan.collapsed.exploration.rng
+    nearby = collapsed.base_points[np.arange(collapsed.trials) % len(collapsed.base_points)]
+    nearby = best + 2 * (nearby - collapsed.base_points[0]) * collapsed.moving
     nearby[:, discrete_mask(collapsed.density)] = rng.choice(
         plan.configurations.values[~plan.configurations.outlying], len(nearby)
     )

@@ -12,7 +12,7 @@ from bayestwin.comparisons.derivation.collapsed import Collapsed
 DISTANCES = np.append(np.geomspace(0.25, 1024, 25), np.geomspace(1e4, 1e40, 37))
 # To show anything, a ray must be computable this far: on a log scale, and on a plain one.
 FAR_TRANSFORMED, FAR_PLAIN = 15, 1e5
-# Its last few heights must have a misfit below SOUND, and fall by less than LEVEL.
+# Its last few log densities must have a misfit below SOUND, and fall by less than LEVEL.
 LAST, SOUND, LEVEL = 3, 1e-4, 1e-3
 # Rays start from this many different points. If all stay level, so does the tube between them.
 STARTS = 3
@@ -49,7 +49,7 @@ def improper_along(collapsed: Collapsed, ways: Array) -> list[str]:
         structure.prior_kind(n) == "normalised" for n in density.free
     ):
         return []
-    starts = collapsed.anchors[:STARTS]
+    starts = collapsed.base_points[:STARTS]
     for way in ways:
         if all(_stays_level(collapsed, start, way) for start in starts):
             return [name for name, span in density.spans.items() if way[span].any()]
@@ -58,15 +58,15 @@ def improper_along(collapsed: Collapsed, ways: Array) -> list[str]:
 
 def _stays_level(collapsed: Collapsed, start: Array, way: Array) -> bool:
     nodes = list(collapsed.nodes(along(start, way[None])))
-    heights, misfit, forbids = (
+    log_densities, misfit, forbids = (
         np.concatenate([getattr(part, name) for part in nodes])
-        for name in ("height", "misfit", "forbids")
+        for name in ("log_density", "misfit", "forbids")
     )
-    known = np.flatnonzero(np.isfinite(heights) & (misfit < SOUND))[-LAST:]
+    known = np.flatnonzero(np.isfinite(log_densities) & (misfit < SOUND))[-LAST:]
     if len(known) < LAST or forbids[known[-1] : known[-1] + 2].any():
         return False
     is_plain = not collapsed.transformed[way != 0].any()
     # On a plain scale, a density that falls as 1/x still has no integral.
-    masses = heights[known] + is_plain * np.log(DISTANCES[known])
+    masses = log_densities[known] + is_plain * np.log(DISTANCES[known])
     is_far = DISTANCES[known[-1]] >= (FAR_PLAIN if is_plain else FAR_TRANSFORMED)
     return bool(is_far and (np.diff(masses) > -LEVEL).all())

@@ -10,7 +10,7 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.claims.entry import Entry
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.derivation import refusals
 from bayestwin.comparisons.derivation.independent_search import SearchPoints, independent_search
 from bayestwin.comparisons.derivation.marginals import Quantiles
@@ -92,12 +92,12 @@ class Route(Protocol):
         """Of the last attempt."""
 
 
-def confirmed(route: Route, survey: Survey, work: float) -> Posterior:
+def confirmed(route: Route, exploration: Exploration, work: float) -> Posterior:
     """The route's posterior, once an independent search finds nothing that it has missed."""
     for _ in range(MOST_ATTEMPTS):
-        survey.require_time()
-        missed = route.attempt(independent_search(survey, work))
+        exploration.require_time()
+        missed = route.attempt(independent_search(exploration, work))
         if not len(missed):
             return route.result()
-    point = {name: x[0] for name, x in survey.density.values(missed[:1]).items()}
+    point = {name: x[0] for name, x in exploration.density.values(missed[:1]).items()}
     raise refusals.unconfirmed(setting(point))

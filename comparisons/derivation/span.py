@@ -26,10 +26,10 @@ class Span:
     steps: Array
     design: Array
 
-    def expansion(self, heights: Array) -> tuple[Array, Array]:
-        """The slope and precision at each node, from its row of heights at the steps."""
+    def expansion(self, log_densities: Array) -> tuple[Array, Array]:
+        """The slope and precision at each node, from its row of log densities at the steps."""
         size = self.steps.shape[1]
-        rises = np.nan_to_num(heights[:, 1:] - heights[:, :1], posinf=0, neginf=0)
+        rises = np.nan_to_num(log_densities[:, 1:] - log_densities[:, :1], posinf=0, neginf=0)
         combined = np.linalg.lstsq(self.design, rises.T)[0].T @ self.pairs
         return combined[:, :size], combined[:, size:].reshape(-1, size, size)
 

@@ -129,15 +129,15 @@ def balance(density: Density, draws: Draws, most: float) -> Balance:
     points = draws.rows(density.free)
     slack = _slack(density, points)
     positions = density.positions(points, slack)
-    heights = density.log_density(positions)
-    impossible = _impossible(density, points, ~np.isfinite(heights), slack)
-    if impossible or not np.isfinite(heights).any():
-        return Balance(len(heights), impossible)
+    log_densities = density.log_density(positions)
+    impossible = _impossible(density, points, ~np.isfinite(log_densities), slack)
+    if impossible or not np.isfinite(log_densities).any():
+        return Balance(len(log_densities), impossible)
 
     # The moves are shaped by the start of each chain, and tested on the rest.
     early = np.tile(np.arange(draws.shape[1]) < draws.shape[1] // 5, draws.shape[0])
-    low, high = _box(density, positions, np.isfinite(heights))
-    inside = ((positions >= low) & (positions <= high)).all(axis=1) & np.isfinite(heights)
+    low, high = _box(density, positions, np.isfinite(log_densities))
+    inside = ((positions >= low) & (positions <= high)).all(axis=1) & np.isfinite(log_densities)
     x, shape = np.where(inside[:, None], positions, density.start)[~early], (draws.shape[0], -1)
     moves, screen = _moves(
         density,
@@ -150,7 +150,7 @@ def balance(density: Density, draws: Draws, most: float) -> Balance:
         chances = []
         for sign in (1, -1):
             moved = move.apply(x, sign)
-            change = density.log_density(moved) + sign * move.log_jacobian - heights[~early]
+            change = density.log_density(moved) + sign * move.log_jacobian - log_densities[~early]
             allowed = inside[~early] & ((moved >= low) & (moved <= high)).all(axis=1)
             chances.append(np.where(allowed, expit(change), 0))
         estimate = mean_of((chances[0] - chances[1]).reshape(shape))
@@ -180,10 +180,10 @@ def recomputed(density: Density, draws: Draws, names: Sequence[str]) -> Iterator
     """Given draws of Deterministics, against what the model makes of the free variables'."""
     draws = draws.thinned(max(4000 // draws.shape[0], 1))
     points = draws.rows(density.free)
-    exact, shaken = (density.computed(each, names) for each in (points, _shaken(points)))
+    exact, perturbed = (density.computed(each, names) for each in (points, _perturbed(points)))
     for name in names:
         own = draws.pooled(name)
-        noise = np.abs(shaken[name] - exact[name]) + rounding(own)
+        noise = np.abs(perturbed[name] - exact[name]) + rounding(own)
         allowed = 20 * np.fmax(noise, np.nanmedian(noise, axis=0))
         allowed += 1e-6 * (np.abs(own) + np.nanstd(own, axis=0))
         share = (np.abs(own - exact[name]) > allowed).reshape(len(own), -1).any(axis=1).mean()
@@ -278,7 +278,7 @@ def _impossible(density: Density, points: Values, suspect: np.ndarray, slack: fl
     return int((~np.isfinite(density.log_density(density.positions(nudged, slack)))).sum())
 
 
-def _shaken(points: Values) -> dict[str, Array]:
+def _perturbed(points: Values) -> dict[str, Array]:
     """Each number moved by its rounding. Whole numbers are taken to be exact."""
     rng = np.random.default_rng(0)
     return {
@@ -290,7 +290,7 @@ def _shaken(points: Values) -> dict[str, Array]:
 @np.errstate(all="ignore")
 def is_coarsely_rounded(density: Density, points: Values) -> bool:
     few = {name: values[:200] for name, values in points.items()}
-    shaken = _shaken(few)
-    back = {name: 2 * few[name] - shaken[name] for name in few}
-    ahead, here, behind = (density.terms(each).sum(axis=1) for each in (shaken, few, back))
+    perturbed = _perturbed(few)
+    back = {name: 2 * few[name] - perturbed[name] for name in few}
+    ahead, here, behind = (density.terms(each).sum(axis=1) for each in (perturbed, few, back))
     return bool(np.nanmedian(np.abs(ahead + behind - 2 * here)) > COARSE**2)

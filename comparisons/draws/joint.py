@@ -109,10 +109,10 @@ def _correlation(scores: Array, statistic: Statistic) -> float:
 
 def _columns(density: Density, names: Sequence[str], points: dict[str, Array]) -> Array:
     count = len(points[names[0]])
-    heights = density.terms(points).sum(axis=1) if names == density.free else np.zeros(count)
+    log_densities = density.terms(points).sum(axis=1) if names == density.free else np.zeros(count)
     # A discrete model's log density repeats, but not to the last bit.
-    heights = heights.round(6) if discrete_mask(density).all() else heights
-    return np.column_stack([*(points[name].reshape(count, -1) for name in names), heights])
+    log_densities = log_densities.round(6) if discrete_mask(density).all() else log_densities
+    return np.column_stack([*(points[name].reshape(count, -1) for name in names), log_densities])
 
 
 def _scores(values: Array, reference: Array) -> Array:

@@ -14,7 +14,7 @@ from bayestwin.comparisons.checks import (
     within_error,
 )
 from bayestwin.comparisons.density.evidence import ClaimedEvidence
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.whole_claim import DensityResult
 from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.draws import identities
@@ -38,7 +38,7 @@ MISSED_MODE = 0.01
 
 def judge(
     run: SamplerRun,
-    survey: Survey | None,
+    exploration: Exploration | None,
     by_density: DensityResult,
     settings: Settings,
     derived: Exact | None = None,
@@ -47,7 +47,11 @@ def judge(
     if run.draws is None:
         return list(run.checks)
     draws, test = run.draws, run.test
-    free = [name for name in (survey.density.free if survey else ()) if name in draws.posterior]
+    free = [
+        name
+        for name in (exploration.density.free if exploration else ())
+        if name in draws.posterior
+    ]
     tested = test.tested if test else ()
     watched = list(dict.fromkeys([name for entry in tested for name in entry.names] + free))
     if not watched:
@@ -68,29 +72,34 @@ def judge(
     rate = IDENTITIES_SHARE * settings.false_alarm_rate / (2 if derived else 1)
     if derived:
         cause: Cause = "sampler" if all(confirmed.values()) else "unknown"
-        rng = survey.rng if survey else np.random.default_rng(settings.seed)
+        rng = exploration.rng if exploration else np.random.default_rng(settings.seed)
         checks += filter(None, [against_derived(derived, draws, rate, trusted, cause, rng)])
-    if survey:
-        checks.append(_against_model(run, draws, survey, deciding, rate, trusted))
+    if exploration:
+        checks.append(_against_model(run, draws, exploration, deciding, rate, trusted))
     checks += health.checks
     if not run.given:
         lost = max([entry.distribution.mass_at_bounds for entry in tested], default=0)
         checks = _excused_at_bounds(checks, lost)
     if by_density.claimed and by_density.needs_integral:
-        checks.append(_bridged(by_density.claimed, survey, draws, trusted))
+        checks.append(_bridged(by_density.claimed, exploration, draws, trusted))
         deciding = True
-    complete = survey and deciding and len(free) == len(survey.density.free)
+    complete = exploration and deciding and len(free) == len(exploration.density.free)
     least = min(settings.mean_resolution, MISSED_MODE)
-    if survey and complete and (missed := missed_mode(survey, draws, least)):
+    if exploration and complete and (missed := missed_mode(exploration, draws, least)):
         checks = [*(doubted(c) if c.cause == "unknown" else c for c in checks), missed]
     return [*checks, *run.checks]
 
 
 def _against_model(
-    run: SamplerRun, draws: Draws, survey: Survey, deciding: bool, rate: float, trusted: bool
+    run: SamplerRun,
+    draws: Draws,
+    exploration: Exploration,
+    deciding: bool,
+    rate: float,
+    trusted: bool,
 ) -> Check:
-    structure = survey.density.structure
-    missing = [name for name in survey.density.free if name not in draws.posterior]
+    structure = exploration.density.structure
+    missing = [name for name in exploration.density.free if name not in draws.posterior]
     if not set(missing) <= set(structure.integrable(list(draws.posterior))):
         return Check.of("draws", "doubt" if deciding else "skipped", MissingVariables(missing))
     # A point mass has no density to hold the draws to.
@@ -115,20 +124,22 @@ def _excused_at_bounds(checks: list[Check], mass: float) -> list[Check]:
     return [Check.of("health", "doubt", DigitsAtBound(mass)), *map(doubted, checks)]
 
 
-def missed_mode(survey: Survey, draws: Draws, least: float = MISSED_MODE) -> Check | None:
+def missed_mode(exploration: Exploration, draws: Draws, least: float = MISSED_MODE) -> Check | None:
     """A doubt if the draws never visit a mode that has at least this share of the mass."""
-    density = survey.density
+    density = exploration.density
     positions = density.positions(draws.thinned(1000).rows(density.free))
-    if not (missed := survey.unvisited(positions, least)):
+    if not (missed := exploration.unvisited(positions, least)):
         return None
     point = {name: x[0] for name, x in density.values(missed[0].position[None]).items()}
     return Check.of("health", "doubt", MissedMode(point, missed[1]))
 
 
-def _bridged(claimed: ClaimedEvidence, survey: Survey | None, draws: Draws, trusted: bool) -> Check:
-    if survey is None or not set(survey.density.free) <= set(draws.posterior):
+def _bridged(
+    claimed: ClaimedEvidence, exploration: Exploration | None, draws: Draws, trusted: bool
+) -> Check:
+    if exploration is None or not set(exploration.density.free) <= set(draws.posterior):
         return Check.of("evidence", "doubt", BridgeIncomplete())
-    integral = bridge(survey.density, draws, survey.rng, 1000)
+    integral = bridge(exploration.density, draws, exploration.rng, 1000)
     error = float(np.hypot(integral.error, claimed.error))
     estimate = Estimate(integral.value - claimed.prior.log_mass, error, integral.degrees_of_freedom)
     check = within_error("", claimed.value, estimate, claimed.false_alarm_rate, kind="evidence")

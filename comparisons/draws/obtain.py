@@ -1,6 +1,6 @@
 """The draws for a check: the user's, or a sampler's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
@@ -19,7 +19,7 @@ from bayestwin.comparisons.draws.sampler import NoSampler, Sampler
 from bayestwin.comparisons.draws.sequential import continued
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.findings.health import TimeUp
-from bayestwin.comparisons.settings import DRAWS_SHARE, Settings
+from bayestwin.comparisons.settings import DRAWS_SHARE, Progress, Settings, silently
 
 # Deterministics up to this size are recorded even if unclaimed, to be plotted or claimed later.
 SMALL = 256
@@ -94,7 +94,7 @@ def from_sampler(
     settings: Settings,
     rng: np.random.Generator,
     for_repair: bool = False,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = silently,
     may_derive: bool = True,
 ) -> SamplerRun:
     """If `for_repair`, the claim is known to be wrong, and the draws may serve for the next one.

@@ -10,7 +10,7 @@ from bayestwin.comparisons.backends.capabilities import gradient_of, samplers_of
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.sampling import CHAINS, Chains, Method, RunRequest
 from bayestwin.comparisons.checks import Check, Finding
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.derivation.refusals import NoExactRoute
 from bayestwin.comparisons.draws import walkers
@@ -168,7 +168,7 @@ def first_run(density: Density, count: int, rng: np.random.Generator) -> Draws:
 
 def _exact_draws(density: Density, rng: np.random.Generator) -> Iterator[Method]:
     try:
-        exact = Exact(Survey(density, rng))
+        exact = Exact(Exploration(density, rng))
     except NoExactRoute:
         return
 

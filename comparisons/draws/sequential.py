@@ -1,7 +1,6 @@
 """Sampling in rounds until the run is long enough, in bounded time and memory."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from bayestwin.comparisons.draws.chains import Draws, join
 from bayestwin.comparisons.draws.planning import AHEAD, further_draws
 from bayestwin.comparisons.draws.sampler import PILOT, Sampler
 from bayestwin.comparisons.draws.whitened import MomentTest
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import CHECK, Progress, Settings
 
 # In numbers stored. Each draw also carries about this many of the sampler's own statistics.
 LARGEST_ROUND, MOST_KEPT, OVERHEAD = 8_000_000, 20_000_000, 20
@@ -24,7 +23,7 @@ def continued(
     test: MomentTest,
     settings: Settings,
     for_repair: bool,
-    progress: Callable[[str], None],
+    progress: Progress,
 ) -> tuple[Draws, Draws, bool]:
     """Draw until the resolution is reached or the time is up, whatever the draws show. `test` has
     had the pilot, and gets every draw. Returns the first draws, as many as can be kept; the
@@ -60,9 +59,8 @@ def continued(
 
 
 def _no_finer_than_default(settings: Settings) -> Settings:
-    default = Settings()
     return replace(
         settings,
-        mean_resolution=max(settings.mean_resolution, default.mean_resolution),
-        variance_resolution=max(settings.variance_resolution, default.variance_resolution),
+        mean_resolution=max(settings.mean_resolution, CHECK.mean_resolution),
+        variance_resolution=max(settings.variance_resolution, CHECK.variance_resolution),
     )

@@ -10,7 +10,7 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.capabilities import with_data
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.checks import Check, Estimate
-from bayestwin.comparisons.density.survey import REPEATED_EFFORT, Survey
+from bayestwin.comparisons.density.exploration import REPEATED_EFFORT, Exploration
 from bayestwin.comparisons.density.whole_claim import checks_of
 from bayestwin.comparisons.draws import moments
 from bayestwin.comparisons.draws.bridge import bridge
@@ -50,8 +50,8 @@ class Session:
     def density_checks(
         self, claim: Any, log_evidence: float | None, data: Data = None
     ) -> list[Check]:
-        survey = Survey(with_data(self.density, data), self.rng, effort=REPEATED_EFFORT)
-        return checks_of(survey, claim, log_evidence)
+        exploration = Exploration(with_data(self.density, data), self.rng, effort=REPEATED_EFFORT)
+        return checks_of(exploration, claim, log_evidence)
 
     def bridge(self, draws: Draws, data: Data = None) -> Estimate:
         """The log evidence, estimated from draws."""

@@ -14,8 +14,8 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import affordable_points, within_one_turn
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.sampling import CHAINS, Chains, Method, RunRequest
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.particles import steps
-from bayestwin.comparisons.density.survey import Survey
 
 # A random walk needs more steps in proportion to the dimension, and is hopeless past this.
 MOST_DIMENSIONS = 30
@@ -51,9 +51,9 @@ class Walkers:
         return Chains(runs.reshape(CHAINS, -1, runs.shape[2])[:, : request.draws], {})
 
     def _warm_up(self) -> None:
-        particles = Survey(self._density, self._rng).particles
+        particles = Exploration(self._density, self._rng).particles
         self._x = particles[self._rng.integers(len(particles), size=self._count)]
-        self._heights = self._density.log_density(self._x)
+        self._log_densities = self._density.log_density(self._x)
         for length in LENGTHS:
             self._population = self._x.copy()
             before = self._scores()
@@ -67,7 +67,7 @@ class Walkers:
     def _scores(self) -> Array:
         """The standardised ranks of each coordinate, of its distance out, and of the density."""
         distances = np.abs(self._x - np.median(self._x, axis=0))
-        ranks = stats.rankdata(np.column_stack([self._x, distances, self._heights]), axis=0)
+        ranks = stats.rankdata(np.column_stack([self._x, distances, self._log_densities]), axis=0)
         return (ranks - ranks.mean(axis=0)) / (ranks.std(axis=0) + 1e-300)
 
     @np.errstate(all="ignore")
@@ -78,9 +78,9 @@ class Walkers:
                 raise TimeoutError
             proposed = self._x + steps(density, self._population, self._count, rng)
             proposed = within_one_turn(density, proposed)
-            heights = density.log_density(proposed)
-            taken = np.isfinite(heights) & (
-                heights - self._heights > -rng.exponential(size=len(heights))
+            log_densities = density.log_density(proposed)
+            taken = np.isfinite(log_densities) & (
+                log_densities - self._log_densities > -rng.exponential(size=len(log_densities))
             )
-            self._x[taken], self._heights[taken] = proposed[taken], heights[taken]
+            self._x[taken], self._log_densities[taken] = proposed[taken], log_densities[taken]
         return self._x.copy()

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims.parsing import parse
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.whole_claim import DensityResult, compare_density
 from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.explain.constants import ModelConstants
@@ -23,7 +23,7 @@ IF_ESTIMATED = "If yours is a Monte Carlo estimate, give its standard error as l
 def explain_evidence(
     check: Check,
     by_density: DensityResult,
-    survey: Survey | None,
+    exploration: Exploration | None,
     constants: ModelConstants,
     exact: Callable[[], Exact | None],
 ) -> list[Remark]:
@@ -34,7 +34,7 @@ def explain_evidence(
         if abs(claimed - true) < NOISY and not (by_density.claimed and by_density.claimed.error)
         else []
     )
-    if check.topic is OfBridge or survey is None:
+    if check.topic is OfBridge or exploration is None:
         return [
             f"The log evidence differs from its estimate by bridge sampling: {check.detail}.",
             *estimate,
@@ -52,13 +52,16 @@ def explain_evidence(
         slip = Slip.CONSTANT_DROPPED
         return [Suspect.of(f"{sentence}. That is {abs(halves)} × ½ log 2π", slip)]
     if not by_density.comparisons and (derived := exact()) and derived.formulas:
-        by_density = compare_density(survey, parse(derived, survey.variables))
+        by_density = compare_density(exploration, parse(derived, exploration.variables))
     confirmed = [
-        Mismatch(c, survey, constants, None)
+        Mismatch(c, exploration, constants, None)
         for c in by_density.comparisons
-        if c.confirmed and not c.survey
+        if c.confirmed and not c.exploration
     ]
-    for title, term in (*_gaussian(survey, constants, true), *_conjugate(confirmed, survey, true)):
+    for title, term in (
+        *_gaussian(exploration, constants, true),
+        *_conjugate(confirmed, exploration, true),
+    ):
         for times, slip in ((1, Slip.PART_DROPPED), (2, Slip.PART_SIGN)):
             if abs(gap + times * term) <= allowed:
                 which = f"{'twice ' * (times - 1)}{title} ({term:.4g})"
@@ -67,11 +70,11 @@ def explain_evidence(
 
 
 def _gaussian(
-    survey: Survey, constants: ModelConstants, true: float
+    exploration: Exploration, constants: ModelConstants, true: float
 ) -> Iterator[tuple[str, float]]:
-    if not survey.quadratic:
+    if not exploration.quadratic:
         return
-    density, mode = survey.density, survey.quadratic.mode
+    density, mode = exploration.density, exploration.quadratic.mode
     spare = density.structure.integrable(())
     terms = dict(
         zip(density.term_names, density.terms(density.values(mode.position[None]))[0], strict=True)
@@ -95,9 +98,9 @@ def _gaussian(
 
 
 def _conjugate(
-    confirmed: Sequence[Mismatch], survey: Survey, true: float
+    confirmed: Sequence[Mismatch], exploration: Exploration, true: float
 ) -> Iterator[tuple[str, float]]:
-    if len(confirmed) == 1 and not survey.quadratic and (fit := confirmed[0].family):
+    if len(confirmed) == 1 and not exploration.quadratic and (fit := confirmed[0].family):
         prior, whole = fit.constants
         yield "the log of the prior's normalising constant", prior
         yield (

@@ -16,7 +16,7 @@ from bayestwin.comparisons.claims.kinds.gaussian import Normal
 from bayestwin.comparisons.claims.protocol import Claimed
 from bayestwin.comparisons.claims.recognising import kind_of
 from bayestwin.comparisons.density.difference import WIDEST
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.whole_claim import DensityResult
 from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.draws.obtain import SamplerRun
@@ -47,7 +47,7 @@ ROOM = 3
 
 @np.errstate(all="ignore")
 def explain(
-    survey: Survey | None,
+    exploration: Exploration | None,
     by_density: DensityResult,
     run: SamplerRun,
     checks: Sequence[Check],
@@ -57,18 +57,20 @@ def explain(
 ) -> list[Remark]:
     """`is_derived` says that the claim is no formula of the user's. `agrees_with` tests the claim
     against a changed model."""
-    hints: list[Remark] = list(_oddities(survey.density)) if survey else []
+    hints: list[Remark] = list(_oddities(exploration.density)) if exploration else []
     if decide(checks)[0] != "disagree":
         return hints
     failed = [check for check in checks if check.status == "fail"]
     # Draws that are not the model's say nothing about the formula.
     foreign = [c.sentence for c in failed if c.topic in (AgainstModel, Recomputed)]
     astray = run.test.failing if run.test and any(c.kind == "draws" for c in failed) else []
-    constants = read_constants(survey.density) if survey else ModelConstants()
+    constants = read_constants(exploration.density) if exploration else ModelConstants()
     described: list[Remark] = []
     advice = []
     for comparison in by_density.comparisons:
-        mismatch = Mismatch(comparison, survey, constants, None if foreign else run.draws, exact)
+        mismatch = Mismatch(
+            comparison, exploration, constants, None if foreign else run.draws, exact
+        )
         owner = "the derived posterior" if is_derived else "your formula"
         if comparison.check.status == "fail":
             named = [] if is_derived else name_causes(mismatch)
@@ -81,7 +83,7 @@ def explain(
         elif run.draws and any(entry is comparison.entry for entry in astray):
             blameless = comparison.confirmed or bool(foreign)
             described += [] if blameless or is_derived else name_causes(mismatch)
-            with_draws = Mismatch(comparison, survey, constants, run.draws)
+            with_draws = Mismatch(comparison, exploration, constants, run.draws)
             described += _against_draws(with_draws, blameless, owner)
     if not by_density.mismatched:
         whole = [c.sentence for c in failed if c.topic in (OfRange, JointDistribution, SecondRun)]
@@ -89,17 +91,17 @@ def explain(
         described += [*rest, *whole, *foreign, *_side_effects(failed)]
     for check in failed:
         if check.kind == "evidence":
-            described += explain_evidence(check, by_density, survey, constants, exact)
-    is_mismatch = survey and any(check.cause == "mismatch" for check in failed)
-    changed = without_jitter(survey.density) if survey and is_mismatch else None
+            described += explain_evidence(check, by_density, exploration, constants, exact)
+    is_mismatch = exploration and any(check.cause == "mismatch" for check in failed)
+    changed = without_jitter(exploration.density) if exploration and is_mismatch else None
     if changed and (named := tested_causes([Repair(JITTER, None, partial(agrees_with, changed))])):
         return [*hints, *named, *advice]
-    if survey and by_density.mismatched:
-        if survey.density.term_names == survey.density.free:
+    if exploration and by_density.mismatched:
+        if exploration.density.term_names == exploration.density.free:
             described.append("The model has no likelihood: no variable has observed=.")
         described += _right_answer(by_density, exact)
-    if survey and survey.density.structure.language == "stan":
-        described = [in_stan_too(remark, survey.density.shapes) for remark in described]
+    if exploration and exploration.density.structure.language == "stan":
+        described = [in_stan_too(remark, exploration.density.shapes) for remark in described]
     return list({str(remark): remark for remark in (*hints, *described, *advice)}.values())
 
 

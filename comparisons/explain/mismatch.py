@@ -23,10 +23,10 @@ from bayestwin.comparisons.density.difference import (
     TestPoints,
     allowed_after_repair,
 )
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.modes import Surface, newton_step, whitening
 from bayestwin.comparisons.density.one_entry import Comparison, moment_gap
 from bayestwin.comparisons.density.quadratic import implied
-from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation.against import OVER_ERROR
 from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.draws.chains import Draws
@@ -49,7 +49,7 @@ Z = np.array([-1.3, 0.1, 1.2])
 @dataclass(frozen=True)
 class Mismatch:
     comparison: Comparison
-    survey: Survey | None
+    exploration: Exploration | None
     constants: ModelConstants
     draws: Draws | None
     exact: Callable[[], Exact | None] = lambda: None
@@ -57,9 +57,9 @@ class Mismatch:
 
     def __post_init__(self) -> None:
         """A comparison of Deterministics was made with the model in other variables."""
-        if survey := self.comparison.survey:
-            object.__setattr__(self, "survey", survey)
-            object.__setattr__(self, "constants", read_constants(survey.density))
+        if exploration := self.comparison.exploration:
+            object.__setattr__(self, "exploration", exploration)
+            object.__setattr__(self, "constants", read_constants(exploration.density))
 
     @property
     def entry(self) -> Entry:
@@ -78,8 +78,8 @@ class Mismatch:
 
     @property
     def density(self) -> Density:
-        assert self.survey
-        return self.survey.density
+        assert self.exploration
+        return self.exploration.density
 
     @property
     def looks_rounded(self) -> bool:
@@ -178,11 +178,11 @@ class Mismatch:
     def has_whole_support(self) -> bool:
         """Whether the model allows all that its family does. A potential may have cut some away."""
         tested, model, fit = self.tested, self.comparison.model, self.family
-        if not (tested and model and fit and fit.family and self.survey):
+        if not (tested and model and fit and fit.family and self.exploration):
             return not (tested and tested.unshared.any())
         with suppress(ValueError):
             own = kind_of(fit.frozen).adapt(fit.frozen, (self.claimed.dimension,))
-            drawn = own.sample(self.survey.many, self.survey.rng)
+            drawn = own.sample(self.exploration.many, self.exploration.rng)
             return evaluated(model, own, drawn, tested.rows).gap < SAME_FAMILY
         return False
 
@@ -194,8 +194,8 @@ class Mismatch:
     def _is_reproduced_by(self, excess: Array) -> bool:
         if difference := self.comparison.difference:
             return difference.is_removed(difference.points.ratio + excess, self._share)
-        assert self.survey and self.survey.quadratic
-        posterior = self.survey.quadratic
+        assert self.exploration and self.exploration.quadratic
+        posterior = self.exploration.quadratic
         slope, precision = self._expansion(lambda x: sum(self.terms.values()) + excess)
         if not np.isfinite(precision).all() or np.linalg.eigvalsh(precision).min() <= 0:
             return False
@@ -208,10 +208,10 @@ class Mismatch:
         gap = moment_gap(self.claimed, slipped) if slipped else None
         return gap is not None and gap <= self._allowed
 
-    def _expansion(self, height: Callable[[Array], Array]) -> tuple[Array, Array]:
-        assert self.survey and self.survey.quadratic
-        mode = self.survey.quadratic.mode
-        return Surface(height).expansion(mode.position[None], mode.axes[None], np.ones(1))
+    def _expansion(self, log_density: Callable[[Array], Array]) -> tuple[Array, Array]:
+        assert self.exploration and self.exploration.quadratic
+        mode = self.exploration.quadratic.mode
+        return Surface(log_density).expansion(mode.position[None], mode.axes[None], np.ones(1))
 
     @cached_property
     def _clearly_wrong(self) -> bool:

@@ -11,7 +11,7 @@ from bayestwin.analytic.prior_functions import prior_functions
 from bayestwin.comparisons.catalogue.cases import CASES, load
 from bayestwin.comparisons.catalogue.data import PACE, YEAR
 from bayestwin.comparisons.claims.parsing import parse
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.models import gaussian_algebra, gp, intercept, regression, unknown_noise
 from bayestwin.models.height_weight import rotated_model
 from bayestwin.models.line import line_model, with_fan
@@ -124,7 +124,7 @@ def test_the_formula_holds_in_general(name):
 def test_derive_reproduces_the_closed_form(name):
     case = load(name)
     exact, compared = bt.derive(case.model), 0
-    variables = Survey(exact.density, np.random.default_rng(0)).variables
+    variables = Exploration(exact.density, np.random.default_rng(0)).variables
     for entry in (entry for entry in parse(case.claim, variables) if not entry.given):
         mean, covariance = entry.distribution.moments
         sd, allowed = np.sqrt(np.diag(covariance)), exact.error + entry.distribution.error + 1e-9

@@ -44,7 +44,7 @@ from bayestwin.comparisons.draws import reading
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import EXTRAS_SHARE, QUICK, Settings
+from bayestwin.comparisons.settings import EXTRAS_SHARE, Settings
 from bayestwin.fitting import degree, gp_integrated, gp_request
 
 
@@ -216,7 +216,7 @@ FIT_SLIPS = [
     *((model, {"integrate": False, **given}, *rest) for model, given, *rest in PLUG_IN_SLIPS),
     *(slow(slip) for slip in INTEGRATED_SLIPS),
 ]
-COARSE = Settings(**QUICK)
+COARSE = Settings(mean_resolution=0.1, variance_resolution=0.2)
 FURTHER_RATE = EXTRAS_SHARE * Settings.false_alarm_rate
 
 

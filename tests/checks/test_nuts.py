@@ -19,8 +19,8 @@ from bayestwin.comparisons.backends.pymc import native
 from bayestwin.comparisons.backends.pymc.samplers import nutpie
 from bayestwin.comparisons.backends.sampling import MANY, Chains
 from bayestwin.comparisons.draws import obtain
-from bayestwin.comparisons.settings import QUICK
 from bayestwin.comparisons.studies.samplers.named import bounded
+from bayestwin.lessons.tools import COARSE
 
 MEAN, SD = np.array([3.1, -20, 0.3, 7]), np.array([0.4, 3, 1.5, 0.7])
 
@@ -42,18 +42,18 @@ def test_the_default_resolution_is_reached():
 
 def test_with_no_claim_the_derived_posterior_is_sampled_against():
     model, claim = bounded()
-    exact_means = bt.assert_agrees(model, **QUICK).estimates().exact_mean
+    exact_means = bt.assert_agrees(model, **COARSE).estimates().exact_mean
     assert exact_means.to_numpy() == pytest.approx(claim["p"].mean())
 
 
 def test_the_same_seed_gives_the_same_numbers():
-    first, again, other = (bt.check(*normal(), seed=seed, **QUICK).checks for seed in (7, 7, 8))
+    first, again, other = (bt.check(*normal(), seed=seed, **COARSE).checks for seed in (7, 7, 8))
     assert first == again != other
 
 
 def test_a_second_claim_does_not_sample_again(monkeypatch):
     model, claim = normal()
-    first = bt.assert_agrees(model, claim, **QUICK)
+    first = bt.assert_agrees(model, claim, **COARSE)
     monkeypatch.setattr(obtain, "Sampler", None)
     bt.assert_agrees(model, {"total": stats.norm(MEAN.sum(), (SD @ SD) ** 0.5)}, draws=first.draws)
 
@@ -104,7 +104,7 @@ def test_our_sampler_is_blamed_only_if_a_second_run_has_the_same_fault(monkeypat
         return Chains(chains.positions + 0.2 * SD * (lasts or len(scouts) == 1), chains.stats)
 
     monkeypatch.setattr(nutpie, "_run", shifted)
-    result = bt.check(*normal(), **QUICK)
+    result = bt.check(*normal(), **COARSE)
     assert (result.verdict, len(scouts)) == (verdict, 2), result
     assert "In an independent run" in " ".join(str(result).split())
 
@@ -122,8 +122,8 @@ def test_our_sampler_is_blamed_only_if_a_second_run_has_the_same_fault(monkeypat
 )
 def test_names_dims_and_coords_never_reach_the_sampler(labels):
     model, claim = normal(coords={"a, b": labels}, dims="a, b")
-    result = bt.assert_agrees(model, claim, **QUICK)
-    bt.assert_agrees(model, claim, draws=result.draws, **QUICK)
+    result = bt.assert_agrees(model, claim, **COARSE)
+    bt.assert_agrees(model, claim, draws=result.draws, **COARSE)
 
 
 @pytest.mark.slow
@@ -134,8 +134,8 @@ def test_awkward_names(name, tmp_path):
     except ValueError:  # PyMC itself refuses it.
         model, claim = None, {name: stats.norm()}
         draws = {name: np.random.default_rng(0).standard_normal((4, 3000))}
-    bt.assert_agrees(model, claim, draws=draws, **QUICK).save(tmp_path, save_draws=True)
-    bt.assert_agrees(model, claim, draws=tmp_path / "check.nc", **QUICK)
+    bt.assert_agrees(model, claim, draws=draws, **COARSE).save(tmp_path, save_draws=True)
+    bt.assert_agrees(model, claim, draws=tmp_path / "check.nc", **COARSE)
 
 
 def test_checks_on_threads_leave_no_setting_changed():
@@ -151,16 +151,16 @@ def test_checks_on_threads_leave_no_setting_changed():
         )
 
     first, *others = (normal() for _ in range(3))
-    bt.assert_agrees(*first, **QUICK)
+    bt.assert_agrees(*first, **COARSE)
     before = settings()
     with ThreadPoolExecutor(2) as pool:
-        assert all(pool.map(lambda twins: bt.check(*twins, **QUICK), others))
+        assert all(pool.map(lambda twins: bt.check(*twins, **COARSE), others))
     assert settings() == before
 
 
 def test_a_check_keeps_neither_the_model_nor_the_draws():
     model, claim = normal()
-    result = bt.assert_agrees(model, claim, **QUICK)
+    result = bt.assert_agrees(model, claim, **COARSE)
     kept = [weakref.ref(each) for each in (model, model["x"], result._outcome.draws.posterior["x"])]
     del model, result
     gc.collect()
@@ -175,7 +175,7 @@ def test_an_empty_file_in_the_compile_cache_is_replaced(monkeypatch, tmp_path):
         for file in tmp_path.rglob(f"*{suffix}") if suffix else ():
             file.write_bytes(b"")
         monkeypatch.setattr(native, "_loaded", {})
-        assert bt.assert_agrees(*normal(), **QUICK).to_frame().value["sampler"] == 0
+        assert bt.assert_agrees(*normal(), **COARSE).to_frame().value["sampler"] == 0
     assert list(tmp_path.rglob("*.nbi"))
 
 
@@ -188,7 +188,7 @@ def test_a_line_through_raw_years(first):
     with pm.Model() as model:
         pm.Normal("y", design @ pm.Normal("w", 0, 100, shape=2), 0.2, observed=pace)
     fit = analytic.fit_regression(design, pace, noise_variance=0.2**2, prior_variance=1e4)
-    bt.assert_agrees(model, {"w": fit.posterior}, **QUICK)
+    bt.assert_agrees(model, {"w": fit.posterior}, **COARSE)
 
 
 @pytest.mark.slow
@@ -196,5 +196,5 @@ def test_many_easy_dimensions_get_a_diagonal_mass_matrix():
     side = int(MANY**0.5) + 1
     with pm.Model(coords={"row": range(side)}) as model:
         pm.Normal("x", 1, 2, dims=("row", "row"))
-    result = bt.assert_agrees(model, {"x": stats.norm(1, 2)}, **QUICK)
+    result = bt.assert_agrees(model, {"x": stats.norm(1, 2)}, **COARSE)
     assert result.to_frame().detail["sampler"] == "nutpie with a diagonal mass matrix"

@@ -6,7 +6,7 @@ import pytest
 from scipy import signal, stats
 
 import bayestwin as bt
-from bayestwin.cli.options import SamplerName, settings_from
+from bayestwin.cli.options import resolutions
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import findings_in
 from bayestwin.comparisons.claims.parsing import Variables, parse
@@ -16,7 +16,7 @@ from bayestwin.comparisons.draws.planning import POWER
 from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.findings.draws import Identities
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import CHECK, settings_for
 
 CLAIM = {"x": stats.norm(np.zeros(5))}
 
@@ -69,7 +69,9 @@ def test_a_few_divergences_are_shown_and_many_are_a_doubt(count, verdict, rng):
 
 def test_the_command_line_has_the_same_default_except_for_draws_that_it_made(rng):
     x, case = chains(rng), Case(None, CLAIM)
-    usual, quick = (settings_from(0, SamplerName.nutpie, flag, 300) for flag in (False, True))
+    usual, quick = (
+        settings_for(CHECK, 0, 0.001, *resolutions(flag, None, None), 300) for flag in (False, True)
+    )
     assert run_case("own", case, usual, {"x": x}).verdict == "agree"
     assert run_case("own", case, quick, {"x": x}).verdict == "inconclusive"
     assert run_case("marked", case, usual, Draws({"x": x})).verdict == "inconclusive"
@@ -96,7 +98,7 @@ def squares_past_the_limit(x, limit):
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_variance_off_by_the_stated_resolution_is_caught(sign, rng):
-    case, settings = Case(None, CLAIM), Settings.asking(None, None)
+    case, settings = Case(None, CLAIM), settings_for(CHECK, 0, 0.001, None, None, 300)
     right = run_case("right", case, settings, {"x": chains(rng, 500, rho=0.3)}).sampling
     wrong = chains(rng, 500, 600, 0.3) * np.sqrt(1 + sign * right.resolution.variance)
     missed = 600 - squares_past_the_limit(wrong, lambda _: right.limit)

@@ -7,13 +7,13 @@ import pytest
 
 BUSY = """
 import os, threading
-from bayestwin.jobs.workers import processes
+from bayestwin.jobs.workers import Processes
 
 def for_ever():
     os.write(2, b"busy\\n")
     threading.Event().wait()
 
-with processes(2) as pool:
+with Processes(2) as pool:
     for job in [pool.submit(for_ever) for _ in range(9)]:
         job.result()
 """

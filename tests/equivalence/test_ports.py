@@ -96,8 +96,8 @@ def test_our_calls_give_what_cmdstan_s_own_method_does(stan):
     library = cmdstanpy.CmdStanModel(exe_file=model.program.executable)
     theirs = [library.log_prob({"p": p}, model.program.data, sig_figs=18) for p in shares]
     positions = model.positions({"p": shares})
-    heights, slopes = np.split(np.vstack(theirs), [1], axis=1)
-    assert np.diff(model.log_density(positions)) == pytest.approx(np.diff(heights[:, 0]))
+    log_densities, slopes = np.split(np.vstack(theirs), [1], axis=1)
+    assert np.diff(model.log_density(positions)) == pytest.approx(np.diff(log_densities[:, 0]))
     assert model.gradient()(positions) == pytest.approx(slopes)
 
 

@@ -14,7 +14,8 @@ import bayestwin as bt
 from bayestwin.comparisons.exhibits import Note
 from bayestwin.comparisons.explain.rounding import rounded_numbers
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import QUICK, Settings
+from bayestwin.comparisons.settings import Settings
+from bayestwin.lessons.tools import COARSE
 from bayestwin.reports import comparison, markup
 from bayestwin.reports.heat_map import heat_map
 from bayestwin.reports.sections import section
@@ -78,7 +79,7 @@ def test_the_derived_posterior_is_drawn_beside_the_number_that_is_most_wrong():
 def test_the_heat_map_gives_the_value_of_its_worst_cell(size, sd):
     x = np.random.default_rng(0).normal(size=(4, 2000, size))
     x[..., 1] *= sd
-    sampling = bt.check(None, {"x": stats.norm()}, draws={"x": x}, **QUICK)._outcome.sampling
+    sampling = bt.check(None, {"x": stats.norm()}, draws={"x": x}, **COARSE)._outcome.sampling
     plot = heat_map(sampling, "your", {})
     axes, worst = plot.figure.axes[0], f"{sampling.covariance_deviations[1, 1]:+.3g}"
     marks = " ".join([axes.get_title(), *(text.get_text() for text in axes.texts)])
@@ -87,7 +88,7 @@ def test_the_heat_map_gives_the_value_of_its_worst_cell(size, sd):
 
 def test_the_number_that_failed_is_among_the_few_that_are_shown():
     x = np.random.default_rng(0).normal(size=(4, 2000, 20)) + 0.5 * (np.arange(20) == 13)
-    result = bt.check(None, {"x": stats.norm()}, draws={"x": x}, **QUICK)
+    result = bt.check(None, {"x": stats.norm()}, draws={"x": x}, **COARSE)
     page = section(result._outcome, diagnostics=False).html
     assert '<th scope="row">x[13]</th>' in page
     assert "density against x[13]" in page

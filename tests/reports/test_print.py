@@ -16,9 +16,10 @@ import bayestwin as bt
 from bayestwin.comparisons.catalogue.cases import CASES, load
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import QUICK, Settings
+from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.studies.calibration.study import Study
 from bayestwin.comparisons.studies.league import league
+from bayestwin.lessons.tools import COARSE
 
 SCHOOLS = """
 import pymc as pm
@@ -65,7 +66,7 @@ def check_page(cli, out):
     claims = {"right": [0.2] * 3, "too wide": [0.2, 0.2, 0.4]}
     results = {
         name: bt.check(
-            model, {"mu": stats.multivariate_normal([0.8, -0.4, 0], cov)}, draws=draws, **QUICK
+            model, {"mu": stats.multivariate_normal([0.8, -0.4, 0], cov)}, draws=draws, **COARSE
         )
         for name, cov in claims.items()
     }
@@ -104,7 +105,7 @@ def step_page(cli, out):
 
 
 def equivalent_page(cli, out):
-    bt.check_equivalent(mean_model([1.0]), mean_model([1.0, 2.0]), **QUICK).save(out)
+    bt.check_equivalent(mean_model([1.0]), mean_model([1.0, 2.0]), **COARSE).save(out)
 
 
 def marks_page(cli, out):

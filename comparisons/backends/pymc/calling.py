@@ -90,10 +90,10 @@ def _grad(function: int, numbers: int, x: Array) -> Array:
 
 @numba.njit(cache=True)
 def _logps(function: int, numbers: int, rows: Array) -> Array:
-    heights = np.empty(len(rows))
+    log_densities = np.empty(len(rows))
     for i in range(len(rows)):
-        heights[i] = _evaluate(function, numbers, rows[i])[-1]
-    return heights
+        log_densities[i] = _evaluate(function, numbers, rows[i])[-1]
+    return log_densities
 
 
 @numba.njit(cache=True)

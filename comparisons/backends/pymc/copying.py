@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 import pymc as pm
+import pytensor
 from pytensor.compile import SharedVariable
 from pytensor.graph import Variable
 from pytensor.graph.basic import clone_get_equiv
@@ -39,7 +40,9 @@ def _copy(
     model: pm.Model, replaced: Mapping[Variable, Variable], kept: Collection[str]
 ) -> pm.Model:
     roots = [*model.named_vars.values(), *model.rvs_to_values.values()]
-    options = {"copy_inputs": False, "copy_orphans": False, "clone_inner_graphs": True}
+    options = {"copy_inputs": False, "copy_orphans": False}
+    if pytensor.__version__.startswith("2."):  # It rewrites the inside of a Scan in place.
+        options["clone_inner_graphs"] = True
     new = clone_get_equiv(list(replaced), roots, memo=dict(replaced), **options)
 
     def copies(variables: Collection[Variable]) -> list[Variable]:

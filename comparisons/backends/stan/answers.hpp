@@ -28,11 +28,11 @@ inline void compute(stan::model::model_base& model, int request, stan::rng_t& rn
   } else if (request == UNCONSTRAINED_DENSITY) {
     answer(0) = model.log_prob_jacobian(given, nullptr);
   } else {
-    auto height = [&](Eigen::Matrix<stan::math::var, -1, 1>& position) {
+    auto log_density = [&](Eigen::Matrix<stan::math::var, -1, 1>& position) {
       return model.log_prob_propto_jacobian(position, nullptr);
     };
     double value;
-    stan::math::gradient(height, given, value, answer);
+    stan::math::gradient(log_density, given, value, answer);
   }
 }
 

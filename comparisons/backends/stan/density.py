@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backends.capabilities import DataKey, Gradient
-from bayestwin.comparisons.backends.charts import log_volume
+from bayestwin.comparisons.backends.change_of_variables import log_volume
 from bayestwin.comparisons.backends.coordinates import starts_of
 from bayestwin.comparisons.backends.function import TERM
 from bayestwin.comparisons.backends.precision import came_back, perturb
@@ -95,8 +95,8 @@ class StanDensity(Density):
             constrain = lambda rows: self.program(Ask.PARAMETERS, rows)  # noqa: E731
             jacobians[:, 0] = log_volume(constrain, positions, every)
         else:
-            total = self._height(Ask.UNCONSTRAINED_DENSITY, positions)
-            jacobians[:, 0] = total - self._height(Ask.DENSITY, positions)
+            total = self._log_density(Ask.UNCONSTRAINED_DENSITY, positions)
+            jacobians[:, 0] = total - self._log_density(Ask.DENSITY, positions)
         return np.nan_to_num(jacobians, posinf=0, neginf=0)
 
     def transform(self, name: str) -> str:
@@ -108,11 +108,11 @@ class StanDensity(Density):
         positions = self.positions(points)
         if OWN_JACOBIAN.search(self.source):
             return self.log_density(positions)[:, None] - self.jacobians(positions)[:, :1]
-        return self._height(Ask.DENSITY, positions)[:, None]
+        return self._log_density(Ask.DENSITY, positions)[:, None]
 
     def log_density(self, positions: Array) -> Array:
         moved = perturb(positions, EPSILON) if self._is_perturbed else positions
-        return self._height(Ask.UNCONSTRAINED_DENSITY, moved)
+        return self._log_density(Ask.UNCONSTRAINED_DENSITY, moved)
 
     @cached_property
     def perturbed(self) -> StanDensity:
@@ -139,10 +139,12 @@ class StanDensity(Density):
         program = Program(self.program.executable, {**self.program.data, **given})
         return StanDensity(program, self.source)
 
-    def _height(self, request: Ask, positions: Array) -> Array:
-        heights = self.program(request, positions)[:, 0]
-        heights[~np.isfinite(positions).all(axis=1)] = -np.inf
-        return impossible_if_nan(perturb(heights, EPSILON) if self._is_perturbed else heights)
+    def _log_density(self, request: Ask, positions: Array) -> Array:
+        log_densities = self.program(request, positions)[:, 0]
+        log_densities[~np.isfinite(positions).all(axis=1)] = -np.inf
+        return impossible_if_nan(
+            perturb(log_densities, EPSILON) if self._is_perturbed else log_densities
+        )
 
     @cached_property
     def _transforms(self) -> dict[str, str]:

@@ -21,10 +21,10 @@ class Dirichlet(Claimed):
         inside = ((points > 0) & (points <= 1)).all(axis=1) & (
             np.abs(points.sum(axis=1) - 1) < 1e-10
         )
-        heights = np.full(len(points), -np.inf)
+        log_densities = np.full(len(points), -np.inf)
         if inside.any():
-            heights[inside] = stats.dirichlet.logpdf(points[inside].T, self.concentration)
-        return heights
+            log_densities[inside] = stats.dirichlet.logpdf(points[inside].T, self.concentration)
+        return log_densities
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return rng.dirichlet(self.concentration, count)

@@ -28,9 +28,9 @@ class Counts(Claimed):
         return range(self.dimension - 1)
 
     def logpdf(self, points: Array) -> Array:
-        heights, inside = np.full(len(points), -np.inf), ~self.outside_support(points)
-        heights[inside] = self.given.logpmf(points[inside].astype(int))
-        return heights
+        log_densities, inside = np.full(len(points), -np.inf), ~self.outside_support(points)
+        log_densities[inside] = self.given.logpmf(points[inside].astype(int))
+        return log_densities
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         chances = rng.dirichlet(self._weights, count) if self._mixed else self._weights

@@ -25,10 +25,10 @@ class Wishart(Claimed):
         return np.flatnonzero(np.tri(self.size)).tolist()
 
     def logpdf(self, points: Array) -> Array:
-        heights = np.full(len(points), -np.inf)
+        log_densities = np.full(len(points), -np.inf)
         if (inside := ~self.outside_support(points)).any():
-            heights[inside] = self.given.logpdf(self._matrices(points[inside]).T)
-        return heights
+            log_densities[inside] = self.given.logpdf(self._matrices(points[inside]).T)
+        return log_densities
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return self.snapped(self.given.rvs(count, random_state=rng).reshape(count, -1))

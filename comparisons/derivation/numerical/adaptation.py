@@ -89,7 +89,7 @@ class Weighted:
 def weighted(target: Target, proposal: Proposal, count: int, rng: np.random.Generator) -> Weighted:
     points = proposal.sample(count, rng)
     at = target(points)
-    log_weights = at.height - proposal.log_density(points)
+    log_weights = at.log_density - proposal.log_density(points)
     return Weighted(target, proposal, points, log_weights, at.means[:, target.is_free])
 
 
@@ -261,6 +261,6 @@ def _covering(proposal: Proposal, modes: Sequence[Mode]) -> Proposal:
         return proposal
     points = np.array([mode.position for mode in modes])
     log_mass = special.logsumexp([mode.log_mass for mode in modes])
-    excess = [mode.height for mode in modes] - proposal.log_density(points) - log_mass
+    excess = [mode.log_density for mode in modes] - proposal.log_density(points) - log_mass
     short = [c for c, own in zip(at_modes(modes), excess, strict=True) if own > np.log(30)]
     return mixed([*proposal.normals, *(replace(c, share=min(c.share, 0.02)) for c in short)])

@@ -82,7 +82,9 @@ def uncovered(pilot: Weighted, modes: Sequence[Mode]) -> list[Component]:
     if not (modes := pilot.target.moved(modes)):
         return []
     points = np.array([mode.position for mode in modes])
-    excess = [mode.height for mode in modes] - pilot.proposal.log_density(points) - pilot.log_mass
+    excess = (
+        [mode.log_density for mode in modes] - pilot.proposal.log_density(points) - pilot.log_mass
+    )
     return [c for c, own in zip(at_modes(modes), excess, strict=True) if own > np.log(COVERED)]
 
 
@@ -90,12 +92,15 @@ def suspects(pilot: Weighted, points: Array) -> tuple[Array, Array]:
     """The search's points in two orders: by their weight, and as starts for climbs. A point on
     the flank of a missed mode has a small weight, so those furthest from the normals start too."""
     target = pilot.target
-    heights = target.height(points)
-    points, heights = points[np.isfinite(heights)], heights[np.isfinite(heights)]
-    by_weight = np.argsort(pilot.proposal.log_density(points) - heights)
+    log_densities = target.log_density(points)
+    points, log_densities = (
+        points[np.isfinite(log_densities)],
+        log_densities[np.isfinite(log_densities)],
+    )
+    by_weight = np.argsort(pilot.proposal.log_density(points) - log_densities)
     distances = np.min([(c.whitened(points) ** 2).sum(axis=1) for c in pilot.proposal.normals], 0)
     outside = np.flatnonzero(distances > special.chdtri(target.dimension, 1e-6))
-    starts = interleaved([by_weight, outside[np.argsort(-heights[outside])], outside])
+    starts = interleaved([by_weight, outside[np.argsort(-log_densities[outside])], outside])
     return points[by_weight], target.mapped(points[starts])[0]
 
 
@@ -127,6 +132,6 @@ def _is_sound(target: Target, points: Array, tested: np.ndarray | None = None) -
     sound = np.ones(len(points), bool)
     tested = sound.copy() if tested is None else tested
     if tested.any():
-        positions = target.completed(points[tested], target.collapsed.survey.rng)
+        positions = target.completed(points[tested], target.collapsed.exploration.rng)
         sound[tested] = keeps_digits(target.density, positions)
     return sound

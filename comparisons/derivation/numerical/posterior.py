@@ -141,7 +141,7 @@ class NumericalPosterior(Posterior):
         while total < count:
             size = int(1.1 * (count - total) * np.exp(ceiling - self.log_normaliser)) + 16
             points = self.tally.proposal.sample(min(size, MOST_PROPOSED), rng)
-            log_weights = self.target.height(points) - self.tally.proposal.log_density(points)
+            log_weights = self.target.log_density(points) - self.tally.proposal.log_density(points)
             parts.append(points[log_weights > ceiling - rng.exponential(size=len(points))])
             total += len(parts[-1])
         return self.density.values(self.target.completed(np.concatenate(parts)[:count], rng))

@@ -1,14 +1,13 @@
 """Attempts at a numerical reference, and its integral."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import interleaved
+from bayestwin.comparisons.density.exploration import FEWEST_OF_MANY
 from bayestwin.comparisons.density.modes import Mode
-from bayestwin.comparisons.density.survey import FEWEST_OF_MANY
 from bayestwin.comparisons.derivation import refusals
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.independent_search import SearchPoints
@@ -20,6 +19,7 @@ from bayestwin.comparisons.derivation.numerical.proposal import Component
 from bayestwin.comparisons.derivation.numerical.tally import Tally
 from bayestwin.comparisons.derivation.numerical.target import Target
 from bayestwin.comparisons.derivation.routes import Posterior
+from bayestwin.comparisons.settings import Progress, silently
 
 MOST_DIMENSIONS = 32
 # Mass that is still missed after this many attempts is left in the tails, and goes into the error.
@@ -47,7 +47,7 @@ class ReferenceRequest:
     and tables will do. `progress` is told of each stage."""
 
     enough: float = 0.0
-    progress: Callable[[str], None] = lambda _: None
+    progress: Progress = silently
 
 
 class NumericalRoute:
@@ -68,7 +68,7 @@ class NumericalRoute:
         if whole := [name for name in density.free if name in density.integers]:
             raise refusals.discrete_beside_many(whole)
         if collapsed.size and 100 * collapsed.trials * collapsed.work < work:
-            collapsed.recentre(collapsed.anchors[0], collapsed.anchors[: collapsed.trials])
+            collapsed.recentre(collapsed.base_points[0], collapsed.base_points[: collapsed.trials])
         if FEWEST_POINTS * collapsed.work > work:
             raise refusals.too_many_nodes(collapsed.rest, collapsed.size, "an integral")
         self._collapsed, self._work, self._request = collapsed, work, request
@@ -78,7 +78,7 @@ class NumericalRoute:
         if not self._attempts:
             self._start()
         self._attempts += 1
-        target, work, rng = self._target, self._work, self._collapsed.survey.rng
+        target, work, rng = self._target, self._work, self._collapsed.exploration.rng
         total = int(ADAPTING * work / target.work)
         count = min(ROUND_POINTS * max(target.dimension, len(self._modes) // 2, 6), total // 4)
         counts = count, total // self._attempts
@@ -102,14 +102,14 @@ class NumericalRoute:
         return _integrated(self._pilot, self._poorly_covered, self._work, self._request)
 
     def _start(self) -> None:
-        survey, self._target = self._collapsed.survey, Target(self._collapsed)
+        exploration, self._target = self._collapsed.exploration, Target(self._collapsed)
         self._request.progress("deriving: compiling the density")
         self._target.compile()
         self._request.progress("deriving: looking for the posterior's mass")
-        prior = survey.prior[np.argsort(-survey.density.log_density(survey.prior))]
+        prior = exploration.prior[np.argsort(-exploration.density.log_density(exploration.prior))]
         best = self._target.points(prior[:FEWEST_OF_MANY])
         starts = interleaved(
-            [best, self._target.points(np.vstack([survey.scattered, survey.prior]))]
+            [best, self._target.points(np.vstack([exploration.scattered, exploration.prior]))]
         )
         self._modes = coverage.modes_from(self._target, starts, [], CLIMBING * self._work)
         self._normals = (
@@ -121,7 +121,7 @@ class NumericalRoute:
         pilot, target = self._pilot, self._target
         points = target.points(search.affordable(target.work, 4 * FEWEST_OF_MANY))
         heaviest, starts = coverage.suspects(pilot, points)
-        poor = coverage.poorly_covered(pilot, heaviest, count, self._collapsed.survey.rng)
+        poor = coverage.poorly_covered(pilot, heaviest, count, self._collapsed.exploration.rng)
         # A point on the flank of a narrow mode is too low to count, but the mode may not be.
         self._modes = coverage.modes_from(target, starts, self._modes, CLIMBING * self._work)
         self._poorly_covered, added = poor, coverage.uncovered(pilot, self._modes)
@@ -134,7 +134,7 @@ def _integrated(
     pilot: Weighted, poor: PoorlyCovered, work: float, request: ReferenceRequest
 ) -> NumericalPosterior:
     target = pilot.target
-    tally = Tally(target, pilot, target.collapsed.survey.rng)
+    tally = Tally(target, pilot, target.collapsed.exploration.rng)
     most = min(work / (target.work + pilot.proposal.work), MOST_POINTS)
     most = 2 ** int(np.log2(OVERRUN * most))
     count = min(FIRST_POINTS, most)

@@ -157,7 +157,7 @@ class Tally:
             slope += at.slope
             ratios = np.exp(self.proposal.log_fitted(points) - log_density)
             stream.of_fitted += ratios.reshape(SCRAMBLES, -1).sum(axis=1)
-        log_weights = at.height - log_density - self.log_unit
+        log_weights = at.log_density - log_density - self.log_unit
         weights = np.exp(log_weights)
         z, spread = (at.means - layout.centre) / layout.scale, at.sds / layout.scale
         terms = np.column_stack([np.ones(len(z)), at.misfit, z, z**2 + spread**2])

@@ -40,7 +40,7 @@ class Evaluated:
     """The log density at each point, and its `slope` if that came free. Given the point, each
     number has these `means` and `sds`, and the block is Gaussian to within `misfit`."""
 
-    height: Array
+    log_density: Array
     slope: Array | None
     means: Array
     sds: Array
@@ -68,7 +68,7 @@ class Target:
     def compile(self) -> None:
         """A block needs many evaluations at each point, which are already made together."""
         if not self.collapsed.size:
-            self._compiled = compiled_of(self.density, self.collapsed.anchors)
+            self._compiled = compiled_of(self.density, self.collapsed.base_points)
 
     def through(self, *maps: Map) -> "Target":
         """The same posterior, with points that are the v of these maps."""
@@ -109,14 +109,14 @@ class Target:
     @property
     def surface(self) -> Surface:
         """For climbing, on points that are `mapped`."""
-        compiled, height = self._compiled, self.through().height
+        compiled, log_density = self._compiled, self.through().log_density
         if compiled and compiled.has_gradient:
-            return Surface(height, lambda points: compiled.evaluate(points)[1])
-        return Surface(height)
+            return Surface(log_density, lambda points: compiled.evaluate(points)[1])
+        return Surface(log_density)
 
     def mapped(self, points: Array) -> tuple[Array, Array]:
         """The model's own coordinates, and the log Jacobian."""
-        self.collapsed.survey.require_time()
+        self.collapsed.exploration.require_time()
         log_jacobian = np.zeros(len(points))
         for each in self.maps:
             points, own = each.forward(points)
@@ -146,14 +146,14 @@ class Target:
             points = self.unmapped(mode.position + steps)
             axes = (points[1:] - points[0]).T / SMALL_STEP
             if np.isfinite(points).all() and np.linalg.cond(axes) < 1e8:
-                moved.append(Mode(points[0], axes, float(self.height(points[:1])[0])))
+                moved.append(Mode(points[0], axes, float(self.log_density(points[:1])[0])))
         return moved
 
-    def height(self, points: Array) -> Array:
+    def log_density(self, points: Array) -> Array:
         x, log_jacobian = self.mapped(points)
         if self._compiled:
             return _finite_or_impossible(self._compiled.evaluate(x)[0] + log_jacobian)
-        return _finite_or_impossible(self.collapsed.height(self._placed(x)) + log_jacobian)
+        return _finite_or_impossible(self.collapsed.log_density(self._placed(x)) + log_jacobian)
 
     def values(self, points: Array) -> Array:
         """The columns, of which only those that do not depend on the block mean anything."""
@@ -163,18 +163,20 @@ class Target:
         (x, log_jacobian), slope = self.mapped(points), None
         if self.collapsed.size:
             parts = [
-                (nodes.height, *self.collapsed.moments(nodes, self.names), nodes.misfit)
+                (nodes.log_density, *self.collapsed.moments(nodes, self.names), nodes.misfit)
                 for nodes in self.collapsed.nodes(self._placed(x))
             ]
-            height, means, sds, misfit = map(np.concatenate, zip(*parts, strict=True))
+            log_density, means, sds, misfit = map(np.concatenate, zip(*parts, strict=True))
         else:
             means, misfit = self._columns(x), np.zeros(len(x))
             sds, compiled = np.zeros(means.shape), self._compiled
-            height, slope = (
+            log_density, slope = (
                 compiled.evaluate(x) if compiled else (self.density.log_density(x), None)
             )
             slope = slope if self.has_slope else None
-        return Evaluated(_finite_or_impossible(height + log_jacobian), slope, means, sds, misfit)
+        return Evaluated(
+            _finite_or_impossible(log_density + log_jacobian), slope, means, sds, misfit
+        )
 
     def completed(self, points: Array, rng: np.random.Generator) -> Array:
         """Positions, with the block drawn given each point."""
@@ -190,7 +192,7 @@ class Target:
         )
 
     def _placed(self, x: Array) -> Array:
-        positions = np.tile(self.collapsed.anchors[0], (len(x), 1))
+        positions = np.tile(self.collapsed.base_points[0], (len(x), 1))
         positions[:, self.collapsed.moving] = x
         return positions
 
@@ -205,5 +207,5 @@ def _smallest(sizes: dict[str, int], free: Sequence[str]) -> list[str]:
     return others[: np.searchsorted(totals, MOST_DETERMINISTIC, "right")]
 
 
-def _finite_or_impossible(height: Array) -> Array:
-    return np.where(np.isfinite(height), height, -np.inf)
+def _finite_or_impossible(log_density: Array) -> Array:
+    return np.where(np.isfinite(log_density), log_density, -np.inf)

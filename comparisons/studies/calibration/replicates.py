@@ -48,9 +48,9 @@ class StudiedCase:
             case = replace(build(), log_evidence=None, extras=None)
         with isolated():
             self.read = read_claim(case, Settings(), None, None, True, np.random.default_rng(0))
-        assert self.read.survey
-        self.survey, self.entries = self.read.survey, self.read.entries
-        self.density = self.survey.density
+        assert self.read.exploration
+        self.exploration, self.entries = self.read.exploration, self.read.entries
+        self.density = self.exploration.density
         self.unchecked = DensityResult([undecided(entry) for entry in self.entries])
 
     @property
@@ -90,7 +90,7 @@ def _full(subject: StudiedCase, job: Job, rng: np.random.Generator) -> dict[str,
     run = obtain_draws(replace(subject.read, settings=settings), subject.unchecked, rng)
     draws, test, entry = run.draws, run.test, plantable(subject.entries)
     assert draws and test
-    verdict, _ = decide(judge(run, subject.survey, subject.unchecked, settings))
+    verdict, _ = decide(judge(run, subject.exploration, subject.unchecked, settings))
     record: dict[str, Any] = {
         "p": _p_value(subject, run),
         "verdict": verdict,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,7 +24,7 @@ from bayestwin.comparisons.findings.equivalence import (
     OtherOrderOfLabels,
 )
 from bayestwin.comparisons.resolution import Resolution
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import Progress, Settings, silently
 from bayestwin.comparisons.studies.equivalence import locating, repairs
 from bayestwin.comparisons.studies.equivalence.densities import ByDensity, compare_densities
 from bayestwin.comparisons.studies.equivalence.naming import (
@@ -39,7 +39,7 @@ from bayestwin.comparisons.studies.equivalence.posteriors import (
     by_derivation,
     by_draws,
 )
-from bayestwin.comparisons.studies.equivalence.sides import QuickSurvey, Side
+from bayestwin.comparisons.studies.equivalence.sides import QuickExploration, Side
 
 # The user's mapping is first tried at this many points.
 TRIED = 8
@@ -93,16 +93,16 @@ def run_equivalence(
     settings: Settings,
     sample: bool = True,
     tolerance: float = 0.0,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = silently,
 ) -> Equivalence:
     if not (isinstance(tolerance, int | float) and 0 <= tolerance < 1):
         raise ValueError(f"tolerance is {tolerance!r}: give a number from 0 up to 1.")
     rng, *for_draws = np.random.default_rng(settings.seed).spawn(3)
     with isolated(), np.errstate(all="ignore"):
-        first, second = (QuickSurvey(density_of(model), rng) for model in models)
+        first, second = (QuickExploration(density_of(model), rng) for model in models)
         translation = None
         if mapping is not None:
-            typical = first.density.positions(first.anchors)[:TRIED]
+            typical = first.density.positions(first.base_points)[:TRIED]
             translation = translation_of(mapping, first.density, second.density, typical)
         wanted, common = shared_names(first.density, second.density, names, translation)
 

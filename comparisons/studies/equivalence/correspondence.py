@@ -18,7 +18,7 @@ import numpy as np
 from scipy import linalg
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.charts import spread_of
+from bayestwin.comparisons.backends.change_of_variables import spread_of
 from bayestwin.comparisons.backends.coordinates import mask_of
 from bayestwin.comparisons.density.reparametrised import KNOWN, Reparametrised
 from bayestwin.comparisons.studies.equivalence.sides import Side
@@ -62,7 +62,7 @@ class Correspondence:
         """The work of one point, in numbers computed."""
         showing, size = sum(side.cost_of_showing for side in self.sides), self.source.moving.sum()
         differences = sum(
-            change.chart.evaluations * showing + 20 * size**2 + size**3 / 20
+            change.numerical.evaluations * showing + 20 * size**2 + size**3 / 20
             for change in self.changes.values()
         )
         return sum(side.cost for side in self.sides) + showing + differences

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.capabilities import confirm_with_library
-from bayestwin.comparisons.backends.charts import log_volume, spread_of
+from bayestwin.comparisons.backends.change_of_variables import log_volume, spread_of
 from bayestwin.comparisons.backends.coordinates import affordable_points, interleaved
 from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.backends.round_off import ROUND_OFF_MARGIN, sensitivity
@@ -27,7 +27,7 @@ from bayestwin.comparisons.density.difference import (
     compare,
     judged,
 )
-from bayestwin.comparisons.density.survey import MANY
+from bayestwin.comparisons.density.exploration import MANY
 from bayestwin.comparisons.findings.equivalence import (
     ComputedDifferently,
     DensitiesAtPoints,
@@ -214,19 +214,19 @@ def _from_side(pair: Correspondence, side: Side) -> tuple[_Matched, Check | None
         own[found] = pair.across(other, across[found])  # So that Newton's error plays no part.
     source, target = (own, across) if is_source else (across, own)
     log_p, (log_q, jacobian) = pair.source.log_density(source), pair.at(source, target)
-    heights, others = (log_p, log_q) if is_source else (side.log_density(own), log_p)
-    plausible = _is_plausible(side, heights)
+    log_densities, others = (log_p, log_q) if is_source else (side.log_density(own), log_p)
+    plausible = _is_plausible(side, log_densities)
     matched = _Matched(source, target, log_p, log_q, jacobian, plausible, from_posterior)
 
     is_unknown = ~found & (not other.is_direct)
     ruled_out = plausible & np.isneginf(others) & ~is_unknown
-    if point := _stray(side, other, own[ruled_out], heights[ruled_out]):
+    if point := _stray(side, other, own[ruled_out], log_densities[ruled_out]):
         return matched, Check.of("density", "fail", OnlyOneHasMass(side.title, point))
     if (unreached := plausible & is_unknown).any():
         usual = ROUND_OFF_MARGIN * np.median(sensitivity(side.density, side.posterior[:CHUNK]))
-        sound = np.maximum(SOUND * (1 + np.abs(heights[unreached])), usual)
+        sound = np.maximum(SOUND * (1 + np.abs(log_densities[unreached])), usual)
         unreached[unreached] = sensitivity(side.density, own[unreached]) < sound
-    if point := _stray(side, other, own[unreached], heights[unreached]):
+    if point := _stray(side, other, own[unreached], log_densities[unreached]):
         return matched, Check.of("density", "skipped", Unreached(side.title, point))
     return matched, None
 
@@ -234,20 +234,20 @@ def _from_side(pair: Correspondence, side: Side) -> tuple[_Matched, Check | None
 def _outside(own: Side, other: Side) -> Check | None:
     """A failure if one has mass outside the other's domain, whatever else they have."""
     positions = own.posterior[: affordable_points(own.density, WORK, FEWEST, MANY // 4)]
-    heights = own.density.log_density(positions)
+    log_densities = own.density.log_density(positions)
     inside = np.isfinite(other.positions(own.shown(positions))).all(axis=1)
-    rows = _is_plausible(own, heights) & ~inside
-    point = _stray(own, other, positions[rows], heights[rows])
+    rows = _is_plausible(own, log_densities) & ~inside
+    point = _stray(own, other, positions[rows], log_densities[rows])
     return Check.of("density", "fail", OnlyOneHasMass(own.title, point)) if point else None
 
 
-def _is_plausible(side: Side, heights: Array) -> np.ndarray:
+def _is_plausible(side: Side, log_densities: Array) -> np.ndarray:
     """At least half of the points are roughly from the posterior. A wide plateau may hold much of
     the mass, though it is far lower than a narrow peak."""
-    finite = np.isfinite(heights)
-    typical = np.quantile(heights[finite], 0.8) if finite.any() else np.inf
+    finite = np.isfinite(log_densities)
+    typical = np.quantile(log_densities[finite], 0.8) if finite.any() else np.inf
     typical = min(typical, side.plateau)
-    return finite & (heights > typical - PLAUSIBLE - _variation(side))
+    return finite & (log_densities > typical - PLAUSIBLE - _variation(side))
 
 
 def _variation(side: Side) -> float:
@@ -255,10 +255,10 @@ def _variation(side: Side) -> float:
     return float(3 * side.moving.sum() ** 0.5)
 
 
-def _stray(side: Side, other: Side, positions: Array, heights: Array) -> Values:
+def _stray(side: Side, other: Side, positions: Array, log_densities: Array) -> Values:
     """The likeliest of these points whose values have not been rounded onto a bound. A computed
     variable may have no value there, as the square root of a negative number has none."""
-    for position in positions[np.argsort(-heights)[:FEW], None]:
+    for position in positions[np.argsort(-log_densities)[:FEW], None]:
         shown = side.shown(position)
         names = [name for name, x in shown.items() if name in other.kept or not np.isnan(x).any()]
         if not names:
@@ -285,7 +285,7 @@ def _is_one_to_one(pair: Correspondence, matched: _Matched, points: TestPoints) 
     chosen = np.append(usable[: max(len(usable) // 4, FEWEST)], worst)
     retraced = int(np.clip(WORK / pair.cost / NEWTON / 4, 2, 8 * FEW))
     return all(
-        pair.changes[side.title].is_one_to_one(positions[chosen], retraced, side.survey.rng)
+        pair.changes[side.title].is_one_to_one(positions[chosen], retraced, side.exploration.rng)
         for side, positions in zip(pair.sides, (matched.source, matched.target), strict=True)
         if side.title in pair.changes
     )

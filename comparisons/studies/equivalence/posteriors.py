@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +15,7 @@ from bayestwin.comparisons.checks import Check, Finding, doubted
 from bayestwin.comparisons.claims.entry import labels
 from bayestwin.comparisons.claims.parsing import MAX_DIMENSION
 from bayestwin.comparisons.density.difference import FLOOR, judged
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.derivation.against import OVER_ERROR
 from bayestwin.comparisons.derivation.exact import QUICK, Exact
 from bayestwin.comparisons.derivation.refusals import NoExactRoute
@@ -28,7 +28,7 @@ from bayestwin.comparisons.draws.sequential import LARGEST_ROUND
 from bayestwin.comparisons.draws.two_samples import TwoSamples
 from bayestwin.comparisons.findings.equivalence import DerivedMoments, SamplingForbidden, of_model
 from bayestwin.comparisons.findings.health import TimeUp
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import Progress, Settings
 from bayestwin.comparisons.studies.equivalence.sides import Side
 
 # A derivation may take a few seconds. Its draws are used if each costs less than this, in numbers
@@ -64,14 +64,14 @@ class Posterior:
         self._rounds: list[Draws] = []
 
     @cached_property
-    def survey(self) -> Survey:
+    def exploration(self) -> Exploration:
         """A derivation, and the search for modes that draws have missed, need a full one."""
-        return Survey(self.side.whole.density, self._rng)
+        return Exploration(self.side.whole.density, self._rng)
 
     @cached_property
     def exact(self) -> Exact | None:
         with suppress(NoExactRoute):
-            return Exact(self.survey, DERIVING_WORK)
+            return Exact(self.exploration, DERIVING_WORK)
         return None
 
     @cached_property
@@ -161,7 +161,7 @@ class Posterior:
         of_means, of_squares = mixing_times(longest.flat(self.side.names))
         count = CHAINS * longest.shape[1]
         health = examine(draws, self.side.names, (count / of_means, count / of_squares))
-        missed = missed_mode(self.survey, self.sampler.pilot)
+        missed = missed_mode(self.exploration, self.sampler.pilot)
         checks = [*health.checks, self.sampler.check, *filter(None, [missed])]
         own = [of_model(check, self.side.title) for check in checks]
         return own, health.trusted and not missed, health.worth_continuing and not missed
@@ -210,7 +210,7 @@ def by_draws(
     posteriors: Sequence[Posterior],
     settings: Settings,
     rng: np.random.Generator,
-    progress: Callable[[str], None],
+    progress: Progress,
 ) -> tuple[list[Check], TwoSamples | None]:
     """The pilots only set the scale of the scores. How long the runs are depends on how well they
     mix and not on how well they agree, and the test is made once, at the end."""

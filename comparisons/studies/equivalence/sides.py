@@ -24,9 +24,9 @@ from bayestwin.comparisons.backends.coordinates import (
 from bayestwin.comparisons.backends.protocol import Density, LogDensity, Values
 from bayestwin.comparisons.backends.round_off import NO_DIGITS, sensitivity
 from bayestwin.comparisons.density.choosing import SAFE
+from bayestwin.comparisons.density.exploration import MOST_CLIMBED, Exploration
 from bayestwin.comparisons.density.modes import Mode, climb
 from bayestwin.comparisons.density.summation import Summation, summation
-from bayestwin.comparisons.density.survey import MOST_CLIMBED, Survey
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.studies.equivalence.naming import CALL_COST, Translation
 
@@ -45,7 +45,7 @@ EFFORT = 0.25
 LEAST_SHARE = 1e-3
 
 
-class QuickSurvey(Survey):
+class QuickExploration(Exploration):
     """It climbs from the best point that it has seen, and in few dimensions from others too."""
 
     def __init__(self, density: Density, rng: np.random.Generator) -> None:
@@ -77,23 +77,30 @@ class Side:
     def __init__(
         self,
         title: str,
-        survey: Survey,
+        exploration: Exploration,
         names: Sequence[str],
         translation: Translation | None = None,
         orders: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        self.title, self.whole, self.names, self.translation = title, survey, names, translation
-        density, self.orders = survey.density, orders or {}
+        self.title, self.whole, self.names, self.translation = (
+            title,
+            exploration,
+            names,
+            translation,
+        )
+        density, self.orders = exploration.density, orders or {}
         self._needed = list(density.shapes if translation else names)
         spare = density.structure.integrable(self._needed)
         reduced = density.structure.without(spare)
-        self.survey = QuickSurvey(reduced, survey.rng) if reduced and spare else survey
-        self.density = self.survey.density
+        self.exploration = (
+            QuickExploration(reduced, exploration.rng) if reduced and spare else exploration
+        )
+        self.density = self.exploration.density
 
     def with_density(self, density: Density) -> Side:
         return Side(
             self.title,
-            QuickSurvey(density, self.survey.rng),
+            QuickExploration(density, self.exploration.rng),
             self.names,
             self.translation,
             self.orders,
@@ -153,11 +160,11 @@ class Side:
     @cached_property
     def posterior(self) -> Array:
         """Positions that are roughly from the posterior, by two searches that take turns."""
-        survey = self.survey
-        particles = survey.rng.permutation(np.unique(survey.particles, axis=0))
+        exploration = self.exploration
+        particles = exploration.rng.permutation(np.unique(exploration.particles, axis=0))
         near = particles[:0]
-        if modes := survey.modes:
-            z = survey.rng.standard_normal((NEAR_MODES, modes[0].axes.shape[1]))
+        if modes := exploration.modes:
+            z = exploration.rng.standard_normal((NEAR_MODES, modes[0].axes.shape[1]))
             near = np.array([m.position + m.axes @ own for m, own in zip(cycle(modes), z)])
             # Particles that have not reached the posterior are no guide to where it lies.
             usual = np.quantile(self.density.log_density(near), 0.5, method="lower")
@@ -171,9 +178,13 @@ class Side:
     @cached_property
     def prior(self) -> Array:
         """Positions from the prior, with every value of each discrete number."""
-        survey = self.survey
+        exploration = self.exploration
         positions = interleaved(
-            [survey.rng.permutation(survey.listed), survey.prior, survey.scattered]
+            [
+                exploration.rng.permutation(exploration.listed),
+                exploration.prior,
+                exploration.scattered,
+            ]
         )
         return self._keeping_digits(positions)
 
@@ -181,14 +192,23 @@ class Side:
     def plateau(self) -> float:
         """The usual log density at the lowest points of the posterior, if they fill such a volume
         that their mass counts beside the best mode's. Otherwise it is infinite."""
-        heights, real = self.density.log_density(self.posterior), ~discrete_mask(self.density)
-        lowest = np.argsort(heights)[: len(heights) // 10]
-        if self.extra or not self.survey.modes or len(lowest) < 4 * real.sum() or not real.any():
+        log_densities, real = self.density.log_density(self.posterior), ~discrete_mask(self.density)
+        lowest = np.argsort(log_densities)[: len(log_densities) // 10]
+        if (
+            self.extra
+            or not self.exploration.modes
+            or len(lowest) < 4 * real.sum()
+            or not real.any()
+        ):
             return np.inf
         covariance = np.atleast_2d(np.cov(self.posterior[lowest][:, real].T))
-        height = float(np.median(heights[lowest]))
-        log_mass = height + np.linalg.slogdet(2 * np.pi * np.exp(1) * covariance)[1] / 2
-        return height if log_mass > self.survey.modes[0].log_mass + np.log(LEAST_SHARE) else np.inf
+        log_density = float(np.median(log_densities[lowest]))
+        log_mass = log_density + np.linalg.slogdet(2 * np.pi * np.exp(1) * covariance)[1] / 2
+        return (
+            log_density
+            if log_mass > self.exploration.modes[0].log_mass + np.log(LEAST_SHARE)
+            else np.inf
+        )
 
     def _keeping_digits(self, positions: Array) -> Array:
         positions = within_one_turn(self.density, positions)
@@ -232,22 +252,24 @@ class Side:
     def log_density(self, positions: Array) -> Array:
         """With the extra variables integrated out."""
         density, inside = self.density, np.isfinite(positions).all(axis=1)
-        heights, positions = np.full(len(positions), -np.inf), positions[inside]
+        log_densities, positions = np.full(len(positions), -np.inf), positions[inside]
         if not len(positions):
-            return heights
+            return log_densities
         if self._collapsed:
-            heights[inside] = np.concatenate(
+            log_densities[inside] = np.concatenate(
                 [
-                    np.where(np.isfinite(nodes.height) | nodes.forbids, nodes.height, np.nan)
+                    np.where(
+                        np.isfinite(nodes.log_density) | nodes.forbids, nodes.log_density, np.nan
+                    )
                     for nodes in self._collapsed.nodes(positions)
                 ]
             )
         elif self._summation:
             summed = self._summation.log_sum(density, density.values(positions), density.term_names)
-            heights[inside] = summed + density.jacobians(positions).sum(axis=1)
+            log_densities[inside] = summed + density.jacobians(positions).sum(axis=1)
         else:
-            heights[inside] = density.log_density(positions)
-        return heights
+            log_densities[inside] = density.log_density(positions)
+        return log_densities
 
     @property
     def perturbed(self) -> LogDensity:
@@ -262,16 +284,16 @@ class Side:
     @cached_property
     def _summation(self) -> Summation | None:
         is_discrete = self.extra and set(self.extra) <= set(self.density.integers)
-        return summation(self.survey, self.extra) if is_discrete else None
+        return summation(self.exploration, self.extra) if is_discrete else None
 
     @cached_property
     def _collapsed(self) -> Collapsed | None:
         if not self.extra or set(self.extra) & set(self.density.integers):
             return None
-        collapsed = Collapsed(self.survey, self.posterior[:0], among=self.extra)
+        collapsed = Collapsed(self.exploration, self.posterior[:0], among=self.extra)
         if set(collapsed.block) != set(self.extra):
             return None
-        collapsed.recentre(collapsed.anchors[0], collapsed.anchors[: collapsed.trials])
+        collapsed.recentre(collapsed.base_points[0], collapsed.base_points[: collapsed.trials])
         tried = interleaved([self.posterior, self.prior])[:GAUSSIAN_POINTS]
         return None if len(collapsed.unfit(tried)) else collapsed
 

@@ -1,6 +1,6 @@
 """A derivation in general: one check at each of many settings, and one verdict for them all."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
@@ -16,7 +16,7 @@ from bayestwin.comparisons.findings.draws import NoDraws, OfRange, Recomputed, W
 from bayestwin.comparisons.findings.health import Unrecorded
 from bayestwin.comparisons.findings.slips import Suspect
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import Progress, Settings, silently
 from bayestwin.comparisons.studies.formulas.arguments import flattened
 from bayestwin.comparisons.studies.formulas.corners import KINDS
 from bayestwin.comparisons.studies.formulas.formula import Formula
@@ -41,7 +41,7 @@ def run_formula(
     vary: Vary | None,
     trials: int,
     settings: Settings,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = silently,
 ) -> tuple[Outcome, Setting | None]:
     """Check the example and other settings like it, `trials` in all, and then each corner that the
     model accepts. Also returns any counterexample."""

@@ -21,7 +21,7 @@ from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import decide
 from bayestwin.comparisons.claims.protocol import NotADistribution
-from bayestwin.comparisons.density.survey import REPEATED_EFFORT, Survey
+from bayestwin.comparisons.density.exploration import REPEATED_EFFORT, Exploration
 from bayestwin.comparisons.derivation.exact import quickly
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.obtain import SamplerRun, tested
@@ -122,7 +122,7 @@ class Formula:
             return False
         if all(density.structure.prior_kind(name) == "normalised" for name in density.free):
             return True
-        return quickly(Survey(density, np.random.default_rng(0))) is not None
+        return quickly(Exploration(density, np.random.default_rng(0))) is not None
 
     def shown(self, case: Case) -> Case:
         """With the two functions' code, if it can be found."""
@@ -147,7 +147,8 @@ def _checked(case: Case, settings: Settings, explained: bool) -> Outcome:
             return Outcome("formula", settings, case, checks)
         return stages.explained("formula", subject, by_density, SamplerRun(None), [], rng)
     draws = None if subject.derived_claim else _exact_draws(subject, settings)
-    return run_case("formula", case, settings, draws, effort=REPEATED_EFFORT)
+    # These draws were made to reach the resolution, so they are held to it.
+    return run_case("formula", case, replace(settings, unasked=()), draws, effort=REPEATED_EFFORT)
 
 
 def _exact_draws(subject: Subject, settings: Settings) -> dict[str, Any] | None:

@@ -2,14 +2,13 @@
 
 import time
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import Progress, Settings
 from bayestwin.comparisons.studies.formulas.corners import Corner, corners
 from bayestwin.comparisons.studies.formulas.formula import Formula
 from bayestwin.comparisons.studies.formulas.variation import Setting, Variation
@@ -30,7 +29,7 @@ class Search:
         variation: Variation,
         trials: int,
         settings: Settings,
-        progress: Callable[[str], None],
+        progress: Progress,
     ) -> None:
         self.formula, self.variation, self.settings = formula, variation, settings
         self.progress, self.rng = progress, np.random.default_rng(settings.seed)

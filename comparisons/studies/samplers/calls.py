@@ -61,14 +61,14 @@ def call(
     rng: np.random.Generator,
     deadline: float = np.inf,
     start: Array | None = None,
-    probe: bool = False,
+    tests_rng: bool = False,
 ) -> Call:
-    """With `probe`, a sampler must show that it uses its `rng`. Raises Misbehaved, or OutOfTime if
-    the sampler asks for the density after the deadline."""
+    """With `tests_rng`, a sampler must show that it uses its `rng`. Raises Misbehaved, or OutOfTime
+    if the sampler asks for the density after the deadline."""
     seed, other, shared = rng.integers(2**63, size=3).tolist()
     made = _once(sampler, problem, length, (seed, shared), deadline, start)
     # It may have drawn from a copy of rng, so only its output can show that it did not.
-    if probe and not made.drew:
+    if tests_rng and not made.drew:
         remedy = "Take every random number, or the seed of a library, from rng"
         if made.same_as(_once(sampler, problem, length, (other, shared), deadline, start)):
             raise Misbehaved(f"it ignores rng: another one gave the same draws. {remedy}")

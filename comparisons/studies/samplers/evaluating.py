@@ -57,8 +57,12 @@ def tallied(
 def evaluate_run(problem: Problem, run: SamplerRun, settings: Settings) -> list[Check]:
     """The model is consulted if there are modes to miss, or the answer was derived."""
     unchecked = DensityResult([undecided(entry) for entry in problem.entries])
-    survey = None if problem.is_named and "split" not in problem.traits else problem.survey
-    checks = judge(run, survey, unchecked, settings, None if problem.is_named else problem.exact)
+    exploration = (
+        None if problem.is_named and "split" not in problem.traits else problem.exploration
+    )
+    checks = judge(
+        run, exploration, unchecked, settings, None if problem.is_named else problem.exact
+    )
     if all(check.status != "fail" for check in checks):
         checks = list(map(_past_rare_divergences, checks))
     return checks if has_mixed(checks) else [*checks, *_runaway(problem, run)]
@@ -81,11 +85,13 @@ def _runaway(problem: Problem, run: SamplerRun) -> list[Check]:
     """Chains that have not mixed may wander or stick, but right ones never fall far."""
     assert run.draws
     density, few = problem.density, run.draws.thinned(WATCHED)
-    heights = density.log_density(density.positions(few.rows(density.free))).reshape(few.shape)
+    log_densities = density.log_density(density.positions(few.rows(density.free))).reshape(
+        few.shape
+    )
     if findings_in(run.checks, Weights):
         return []
-    heights = heights.clip(min=-1e300)
-    fall = float((np.maximum.accumulate(heights, axis=1) - heights).max())
+    log_densities = log_densities.clip(min=-1e300)
+    fall = float((np.maximum.accumulate(log_densities, axis=1) - log_densities).max())
     if fall < 50 or fall < (limit := 50 + 4 * np.ptp(density.log_density(problem.examples))):
         return []
     return [Check.of("draws", "fail", Runaway(), fall, float(limit), "sampler")]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.resolution import Resolution, coarsest
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import Progress, Settings, silently
 from bayestwin.comparisons.studies.samplers.calls import SamplerFunction
 from bayestwin.comparisons.studies.samplers.targets import Problem
 from bayestwin.comparisons.studies.samplers.trial import Trial
@@ -18,13 +18,18 @@ PLANNED, PATIENCE = 0.8, 3
 
 
 def run_trials(
-    sampler: SamplerFunction, problems: Sequence[Problem], settings: Settings, every: bool = True
+    sampler: SamplerFunction,
+    problems: Sequence[Problem],
+    settings: Settings,
+    every: bool = True,
+    progress: Progress = silently,
 ) -> list[Trial]:
     """The shortest run goes first, so that one hard target cannot starve the others and the clock
     does not set the order. Unless `every` target is wanted, it stops as soon as one shows bias."""
     each = replace(settings, false_alarm_rate=settings.false_alarm_rate / len(problems))
     trials = [Trial(sampler, problem, each) for problem in problems]
     for problem in problems:
+        progress(f"compiling {problem.title}")
         _ = problem.functions  # Compiling is not the sampler's time.
     deadline = time.monotonic() + settings.max_seconds
     while open_ := sorted(
@@ -43,6 +48,7 @@ def run_trials(
         share = max(left / len(open_), trial.seconds_for(length))
         # Showing that a copy of rng is used takes two more calls, so it is done once.
         trial.copies_rng = any(t.copies_rng for t in trials)
+        progress(f"{length:,} draws a chain on {trial.problem.title}")
         trial.advance(length, min(time.monotonic() + PATIENCE * share, deadline), deadline)
     return trials
 

@@ -18,7 +18,7 @@ from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.case import Claim
 from bayestwin.comparisons.claims.parsing import parse
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.studies.samplers import named
 from bayestwin.comparisons.studies.samplers.about import DEFAULT, TARGETS, require_known
@@ -69,19 +69,21 @@ class Problem:
 
     def __init__(self, name: str, model: Any, claim: Claim | None = None) -> None:
         self.name, self.model, self.density = name, model, density_of(model)
-        self.survey = Survey(self.density, np.random.default_rng(0))
+        self.exploration = Exploration(self.density, np.random.default_rng(0))
         self.is_named = claim is not None
         self.title = name if self.is_named else f"your target {name!r}"
         self.traps = TARGETS[name].traps if self.is_named else ()
         self.claim = claim or self.exact
-        self.entries = [e for e in parse(self.claim, self.survey.variables) if e.whitened_labels]
+        self.entries = [
+            e for e in parse(self.claim, self.exploration.variables) if e.whitened_labels
+        ]
         self.start = self.density.start
         if not np.isfinite(self.density.log_density(self.start[None])[0]):
             self.start = starts_of(self.density)[0]
 
     @cached_property
     def exact(self) -> Exact:
-        return Exact(Survey(self.density, np.random.default_rng(0)))
+        return Exact(Exploration(self.density, np.random.default_rng(0)))
 
     @cached_property
     def functions(self) -> PointFunctions:
@@ -92,10 +94,10 @@ class Problem:
         if self.is_named:
             return TARGETS[self.name].traits
         has_trait = {
-            "non-Gaussian": not self.survey.quadratic,
+            "non-Gaussian": not self.exploration.quadratic,
             "constrained": any(map(self.density.transform, self.density.free)),
             "discrete": discrete_mask(self.density).any(),
-            "multimodal": not discrete_mask(self.density).any() and len(self.survey.modes) > 1,
+            "multimodal": not discrete_mask(self.density).any() and len(self.exploration.modes) > 1,
             "high-dimensional": len(self.start) >= 50,
         }
         return tuple(trait for trait, has in has_trait.items() if has)

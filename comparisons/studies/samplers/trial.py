@@ -90,7 +90,7 @@ class Trial:
         """A run is stopped at the `deadline`. One that decides the verdict has until `last`."""
         self.wanted, began = 0, time.monotonic()
         try:
-            made = self._call(length, deadline, probe=not self.copies_rng)
+            made = self._call(length, deadline, tests_rng=not self.copies_rng)
             self.run = evaluating.tallied(
                 self.problem, made, self.settings, self._continued, self._hidden
             )
@@ -134,11 +134,11 @@ class Trial:
         )
 
     def _call(
-        self, length: int, deadline: float, start: Array | None = None, probe: bool = False
+        self, length: int, deadline: float, start: Array | None = None, tests_rng: bool = False
     ) -> Call:
         if time.monotonic() + self.seconds_for(length) > deadline:
             raise OutOfTime
-        made = call(self.sampler, self.problem, length, self._rng, deadline, start, probe)
+        made = call(self.sampler, self.problem, length, self._rng, deadline, start, tests_rng)
         self.copies_rng |= not made.drew
         return made
 

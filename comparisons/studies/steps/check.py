@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -30,7 +30,7 @@ from bayestwin.comparisons.findings.steps import (
 )
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.resolution import Resolution, coarsest
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import OWN_DRAWS, Progress, Settings, silently
 from bayestwin.comparisons.studies.steps import showing
 from bayestwin.comparisons.studies.steps.calls import Step, StepFunction
 from bayestwin.comparisons.studies.steps.fidelity import require_faithful_draws
@@ -46,13 +46,8 @@ IntegratedOut = Collection[str] | Mapping[str, Collection[str]]
 # Two calls show a slip that needs a call to spread, and make any reversible step's start and end
 # positively correlated, which the stated resolution assumes.
 SWEEPS = 2
-# The default for `max_seconds`, which keeps a whole check under a minute.
-SECONDS = 50.0
-# The share of that which may go on confirming the prior's draws.
+# The share of `max_seconds` that may go on confirming the prior's draws.
 PRIOR_SHARE = 0.15
-# With no resolution asked for, this is the aim, which takes about 40,000 replicates. If time runs
-# out before then, the coarsest that a user's own draws may have still earns "agree".
-AIM: dict[str, Any] = {"mean_resolution": 0.05, "variance_resolution": 0.1}
 
 
 @dataclass(frozen=True)
@@ -69,14 +64,13 @@ def run_steps(
     case: Case,
     request: StepsToCheck,
     settings: Settings,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = silently,
 ) -> tuple[Outcome, Resolution | None]:
     """The outcome, and the resolution that holds for every step if they all passed."""
     functions = _named(request.steps)
     integrated_out = _for_each(request.integrated_out, functions)
     if not isinstance(request.sweeps, Integral) or request.sweeps < 1:
         raise ValueError(f"sweeps is {request.sweeps!r}: give a whole number, 1 or more.")
-    settings = replace(settings, **{option: AIM[option] for option in settings.unasked})
     aim = Resolution(settings.mean_resolution, *[settings.variance_resolution] * 2)
 
     deadline = time.monotonic() + settings.max_seconds
@@ -103,7 +97,7 @@ def run_steps(
             own_rng = np.random.default_rng([settings.seed, 1, zlib.crc32(step.name.encode())])
             trial = Trial(step, Functions(prior, step.integrated_out), plan, own_rng, progress)
             first, stages = trial.run()
-            own = list(_judged(trial, first, stages, settings.for_own_draws()))
+            own = list(_judged(trial, first, stages, settings.with_defaults(OWN_DRAWS)))
             if decide(own)[0] == "disagree":
                 causes += _causes(trial, own_habits)
             checks += own

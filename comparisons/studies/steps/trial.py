@@ -6,7 +6,6 @@ that can fail a step, and it has a third of the false-alarm rate each time.
 """
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -16,6 +15,7 @@ from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.draws.planning import bonferroni_limit, draws_to_show, sure_to_show
 from bayestwin.comparisons.draws.retest import Retest, retest, retest_limit
 from bayestwin.comparisons.resolution import Resolution
+from bayestwin.comparisons.settings import Progress
 from bayestwin.comparisons.studies.steps.calls import Step
 from bayestwin.comparisons.studies.steps.functions import Functions
 from bayestwin.comparisons.studies.steps.paired import Changes
@@ -82,7 +82,7 @@ class Trial:
     functions: Functions
     plan: Plan
     rng: np.random.Generator
-    progress: Callable[[str], None]
+    progress: Progress
     changed: set[str] = field(default_factory=set)
     largest: tuple[Values, Values] | None = None
 

@@ -23,7 +23,7 @@ from bayestwin.comparisons.density.modes import Mode, Surface, climb
 from bayestwin.comparisons.density.particles import prior_positions, tempered
 from bayestwin.comparisons.density.quadratic import Quadratic, confirmed, find_quadratic
 
-# The number of anchors of each kind.
+# The number of base points of each kind.
 COUNT = 32
 # Numbers that one step of all the climbs may compute, and the most dimensions to climb in.
 CLIMBING_WORK, MOST_CLIMBED = 3e6, 100
@@ -42,7 +42,7 @@ CONFIRMED_PASSES = 3
 REPEATED_EFFORT = 0.1
 
 
-class Survey:
+class Exploration:
     """Points and modes that owe nothing to a claim. `draws` add to the points. With an `effort`
     below 1, every large set of points is smaller by that factor."""
 
@@ -59,19 +59,19 @@ class Survey:
         if not confirm_with_library(density, self.scattered[::-1]):
             del self.scattered
 
-    def with_draws(self, draws: Values | None) -> "Survey":
-        """The same survey with these draws. What does not depend on them is kept."""
+    def with_draws(self, draws: Values | None) -> "Exploration":
+        """The same exploration with these draws. What does not depend on them is kept."""
         other = copy.copy(self)
         other.draws = draws
-        for name in ("drawn", "widely", "quadratic", "anchors", "anchor_terms"):
+        for name in ("drawn", "widely", "quadratic", "base_points", "base_terms"):
             vars(other).pop(name, None)
         return other
 
-    def of_same_positions(self, density: Density) -> "Survey":
-        """For a density that has other variables, but gives each position the same height. The
+    def of_same_positions(self, density: Density) -> "Exploration":
+        """For a density that has other variables, but gives each position the same log density. The
         positions that were found are kept, and the points are worked out again."""
         other = copy.copy(self)
-        for name in ("widely", "anchors", "anchor_terms", "variables"):
+        for name in ("widely", "base_points", "base_terms", "variables"):
             vars(other).pop(name, None)
         for name in ("prior", "listed", "drawn", "modes", "quadratic"):
             vars(other)[name] = getattr(self, name)
@@ -108,7 +108,7 @@ class Survey:
         )
 
     def examples(self, names: Sequence[str]) -> Values:
-        return self.density.computed({k: v[:COUNT] for k, v in self.anchors.items()}, names)
+        return self.density.computed({k: v[:COUNT] for k, v in self.base_points.items()}, names)
 
     @cached_property
     def scattered(self) -> Array:
@@ -153,15 +153,15 @@ class Survey:
 
     @cached_property
     def widely(self) -> Values:
-        """Many possible points: the anchors, every discrete value, the draws and the prior."""
+        """Many possible points: the base points, every discrete value, the draws and the prior."""
         others = self.possible(np.vstack([self.listed, self.drawn, self.prior]))
-        return {name: np.concatenate([x, others[name]]) for name, x in self.anchors.items()}
+        return {name: np.concatenate([x, others[name]]) for name, x in self.base_points.items()}
 
     def possible(self, positions: Array) -> Values:
         """These positions as points, without those that the model all but rules out."""
         points = self.density.values(positions)
-        heights = self.density.terms(points).sum(axis=1)
-        kept = np.isfinite(heights) & (heights > self.anchor_terms[0].sum() - DEEPEST)
+        log_densities = self.density.terms(points).sum(axis=1)
+        kept = np.isfinite(log_densities) & (log_densities > self.base_terms[0].sum() - DEEPEST)
         return {name: values[kept] for name, values in points.items()}
 
     @cached_property
@@ -201,7 +201,7 @@ class Survey:
         return [m for m in modes if m.log_mass > modes[0].log_mass + np.log(NEGLIGIBLE)]
 
     @cached_property
-    def anchors(self) -> Values:
+    def base_points(self) -> Values:
         """A few values that the model allows, the plausible ones first: around each mode, from
         the draws, and from the prior."""
         density, drawn = self.density, self.drawn
@@ -209,16 +209,17 @@ class Survey:
         far = self.scattered[np.argsort(-density.log_density(self.scattered))]
         near = self._near_modes if self.modes else far[:0]
         points = density.values(np.vstack([near, typical, extremes, far]))
-        heights = density.terms(points).sum(axis=1)
-        finite = np.isfinite(heights) & np.isfinite(density.positions(points)).all(axis=1)
+        log_densities = density.terms(points).sum(axis=1)
+        finite = np.isfinite(log_densities) & np.isfinite(density.positions(points)).all(axis=1)
         kept = finite & (
-            (heights > np.median(heights[finite][:8]) - DEEPEST) | (finite.cumsum() <= 8)
+            (log_densities > np.median(log_densities[finite][:8]) - DEEPEST)
+            | (finite.cumsum() <= 8)
         )
         return {name: values[kept] for name, values in points.items()}
 
     @cached_property
-    def anchor_terms(self) -> Array:
-        return self.density.terms(self.anchors)
+    def base_terms(self) -> Array:
+        return self.density.terms(self.base_points)
 
     def unvisited(self, positions: Array, least: float) -> tuple[Mode, float] | None:
         """A mode with at least this share of the mass that none of the positions is nearest to."""

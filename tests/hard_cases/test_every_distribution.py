@@ -11,7 +11,7 @@ from bayestwin.comparisons.backends.pymc import interpreter, rules
 from bayestwin.comparisons.backends.pymc.state import interpreted, isolated
 from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.checks import decide
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.whole_claim import checks_of
 
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.both_pymcs]
@@ -174,8 +174,8 @@ def pymcs_log_density(model):
 def verdict(model, claim, log_evidence=None):
     """By the density, with no hints and at few points, since PyMC's own function is slow."""
     with isolated():
-        survey = Survey(density_of(model), np.random.default_rng(0), effort=0.05)
-        return decide(checks_of(survey, claim, log_evidence))[0]
+        exploration = Exploration(density_of(model), np.random.default_rng(0), effort=0.05)
+        return decide(checks_of(exploration, claim, log_evidence))[0]
 
 
 def test_the_list_is_whole():

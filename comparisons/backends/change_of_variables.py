@@ -34,7 +34,7 @@ FEW = 8
 Function = Callable[[Array], Array]
 
 
-class Chart:
+class ChangeOfVariables:
     """`function` takes rows of positions, and gives one number for each `moving` coordinate.
     `known` are positions where it is finite, of which the first `typical` show its scale."""
 

@@ -8,8 +8,8 @@ from scipy import special, stats
 import bayestwin as bt
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.backends.reading import density_of
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.modes import Surface
-from bayestwin.comparisons.density.survey import Survey
 from bayestwin.comparisons.derivation.exact import PATIENT, Exact, quickly
 from bayestwin.comparisons.derivation.numerical import conditioning, coverage, straightening
 from bayestwin.comparisons.derivation.numerical.proposal import Component, Proposal
@@ -25,8 +25,8 @@ def rng():
 def briefly(model, share=0.05):
     """As `check` derives it, with a share of the usual work."""
     with isolated():
-        survey = Survey(density_of(model), np.random.default_rng(0))
-        return Exact(survey, share * PATIENT, ReferenceRequest(enough=0.01))
+        exploration = Exploration(density_of(model), np.random.default_rng(0))
+        return Exact(exploration, share * PATIENT, ReferenceRequest(enough=0.01))
 
 
 def assert_within_error(exact, distributions):
@@ -47,7 +47,7 @@ def test_a_proposal_has_the_density_of_its_draws(rng):
 
 @pytest.mark.parametrize("kind", ["straightening", "conditioning"])
 def test_a_change_of_variables_undoes_a_funnel_and_has_its_jacobian(kind, rng):
-    def height(x):
+    def log_density(x):
         return -(x[:, 0] ** 2) / 2 + stats.norm.logpdf(x[:, 1:], x[:, :1], np.exp(x[:, :1])).sum(1)
 
     x = rng.normal(size=(5000, 3))
@@ -55,7 +55,9 @@ def test_a_change_of_variables_undoes_a_funnel_and_has_its_jacobian(kind, rng):
     if kind == "straightening":
         own = straightening.fitted(x, np.ones(len(x)), [0, 1, 2])
     else:
-        own = conditioning.conditioned(Surface(height), np.arange(3) < 1, x[0] * 0, np.eye(3), rng)
+        own = conditioning.conditioned(
+            Surface(log_density), np.arange(3) < 1, x[0] * 0, np.eye(3), rng
+        )
     v = rng.normal(size=(500, 3))
     mapped, log_jacobian = own.forward(v)
     assert own.backward(mapped) == pytest.approx(v, abs=1e-8)
@@ -63,8 +65,8 @@ def test_a_change_of_variables_undoes_a_funnel_and_has_its_jacobian(kind, rng):
     assert np.linalg.slogdet(np.stack(columns, 2) / 2e-6)[1] == pytest.approx(
         log_jacobian, abs=1e-5
     )
-    residuals = height(mapped) + log_jacobian + (v**2).sum(axis=1) / 2
-    assert residuals.std() < 0.5 < (height(v) + (v**2).sum(axis=1) / 2).std()
+    residuals = log_density(mapped) + log_jacobian + (v**2).sum(axis=1) / 2
+    assert residuals.std() < 0.5 < (log_density(v) + (v**2).sum(axis=1) / 2).std()
 
 
 def test_past_the_limit_it_refuses_and_a_failed_check_does_not_wait():
@@ -74,7 +76,7 @@ def test_past_the_limit_it_refuses_and_a_failed_check_does_not_wait():
         bt.derive(model)
     with pm.Model() as model:
         pm.Logistic("w", shape=4)
-    assert quickly(Survey(density_of(model), np.random.default_rng(0))) is None
+    assert quickly(Exploration(density_of(model), np.random.default_rng(0))) is None
 
 
 @pytest.mark.slow
@@ -130,7 +132,7 @@ def test_after_a_gaussian_block():
 
 
 @pytest.mark.slow
-def test_the_witness_finds_a_mode_that_the_first_search_missed(monkeypatch):
+def test_the_second_search_finds_a_mode_that_the_first_search_missed(monkeypatch):
     modes_from = coverage.modes_from
 
     def short_sighted(target, starts, known, work):

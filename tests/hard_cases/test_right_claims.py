@@ -12,7 +12,7 @@ from scipy import sparse, stats
 import bayestwin as bt
 from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.backends.reading import density_of
-from bayestwin.comparisons.density.survey import Survey
+from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.draws.sampler import MOST_SAMPLED
 
 QUICK = {"mean_resolution": 0.1, "variance_resolution": 0.2}
@@ -169,7 +169,7 @@ def test_a_loop_is_derived_and_left_undamaged():
     assert exact.summary()["mean"]["omega"] == pytest.approx(weights @ grid / weights.sum(), 1e-6)
     assert np.isfinite(slope(model.initial_point())).all()
     with pytest.raises(ValueError, match="make 4 numbers"):  # By the exact routes alone.
-        bt.Exact(Survey(density_of(garch(4)), np.random.default_rng(0)))
+        bt.Exact(Exploration(density_of(garch(4)), np.random.default_rng(0)))
 
 
 @pytest.mark.slow
