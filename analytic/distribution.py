@@ -3,11 +3,23 @@
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
 
 Array = NDArray[np.float64]
 EPSILON = float(np.finfo(float).eps)
+
+
+class Marginal(Protocol):
+    """The distribution of one number, with these methods of a frozen SciPy distribution."""
+
+    def pdf(self, x: Array, /) -> Array: ...
+
+    def ppf(self, probability: ArrayLike, /) -> Array: ...
+
+    def mean(self) -> float: ...
+
+    def std(self) -> float: ...
 
 
 @runtime_checkable
@@ -35,7 +47,7 @@ class Distribution(Protocol):
         """
 
     def marginal(self, index: int) -> Any:
-        """One coordinate, with `pdf`, `ppf`, `mean` and `std` as on a frozen SciPy distribution."""
+        """The distribution of one coordinate."""
 
 
 def normal_scores(below: Array, above: Array) -> Array:

@@ -36,7 +36,7 @@ class LineOfNodes:
     def __getitem__(self, index: int) -> LineOfNodes:
         return self
 
-    def holds(self, x: Array) -> Any:
+    def holds(self, x: Array) -> np.ndarray:
         return np.isfinite(x)
 
     def x(self, u: Array) -> Array:
@@ -60,7 +60,7 @@ class Box(LineOfNodes):
     def __getitem__(self, index: int) -> Box:
         return Box(self.low[index], self.high[index])
 
-    def holds(self, x: Array) -> Any:
+    def holds(self, x: Array) -> np.ndarray:
         return (self.low <= x) & (x <= self.high)
 
     def x(self, u: Array) -> Array:

@@ -28,7 +28,7 @@ class Stretched(LineOfNodes):
     def __getitem__(self, index: int) -> Stretched:
         return Stretched(*(each[..., index] for each in vars(self).values()))
 
-    def holds(self, x: Array) -> Any:
+    def holds(self, x: Array) -> np.ndarray:
         return (self.box[0] <= x) & (x <= self.box[1])
 
     def x(self, u: Array) -> Array:

@@ -15,7 +15,7 @@ MAX_ENUMERATED = 14
 
 
 def held_out_rmse(
-    predict: Callable[[Array, Array, Array], Array], x: Array, y: Array, folds: Iterable[Any]
+    predict: Callable[[Array, Array, Array], Array], x: Array, y: Array, folds: Iterable[np.ndarray]
 ) -> float:
     """The root mean square error of `predict(x_train, y_train, x_test)` on each fold of rows.
 

@@ -8,17 +8,17 @@
     density/     The claim against the log density.
     derivation/  The posterior from the model alone.
     draws/       Making and reading draws, their diagnostics, and the claim against them.
-    explain/     From findings to sentences. A hint that names the cause of a mismatch is a
-                 new file in `causes/`.
+    explain/     The opening sentence and the hints. A hint that names the cause of a mismatch is
+                 a new file in `causes/`.
 
-The stages pass each other `Check`s, whose findings are codes and numbers. The verdict follows from
-their statuses alone, by `checks.decide`. `stages.py` has the steps that are called below.
+The stages pass each other `Check`s. Each has a status and a finding, which is a dataclass in
+`findings/`. The verdict follows from the statuses alone, by `checks.decide`. `stages.py` has the
+steps that are called below.
 
 A new statistical model for the lectures changes none of this: see docs/adding-a-model.md.
 """
 
 import zlib
-from typing import Any
 
 import numpy as np
 
@@ -42,9 +42,9 @@ def run_case(
     name: str,
     case: Case,
     settings: Settings,
-    draws: Any = None,
+    draws: object = None,
     progress: Progress = silently,
-    log_weights: Any = None,
+    log_weights: object = None,
     sample: bool = True,
     effort: float = 1.0,
 ) -> Outcome:

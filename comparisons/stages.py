@@ -83,8 +83,8 @@ class Subject:
 def read_claim(
     case: Case,
     settings: Settings,
-    source: Any,
-    log_weights: Any,
+    source: object,
+    log_weights: object,
     sample: bool,
     rng: np.random.Generator,
     effort: float = 1.0,
@@ -322,7 +322,7 @@ def _doubt(finding: Finding) -> Check:
     return Check.of("draws", "doubt", finding)
 
 
-def _validated(case: Case, source: Any, log_weights: Any, sample: bool) -> Case:
+def _validated(case: Case, source: object, log_weights: object, sample: bool) -> Case:
     if case.model is None and source is None:
         raise ValueError("There is nothing to check the claim against: give a model, or draws.")
     if source is not None and not sample:

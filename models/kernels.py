@@ -68,7 +68,7 @@ def factors(formula: str) -> Iterator[tuple[str, str, bool]]:
 
 
 def from_formula(
-    formula: str, inputs: int, given: Mapping[str, Any], chosen: Mapping[str, Any]
+    formula: str, inputs: int, given: Mapping[str, object], chosen: Mapping[str, object]
 ) -> Description:
     """A `given` value holds in every part. The rest are `chosen`, under names such as
     "1.0.variance" or "lengthscale[1]". In a product, only the first factor has a variance."""
@@ -88,7 +88,7 @@ def covariance_matrix(kernel: Description, x: ArrayLike) -> NDArray[np.float64]:
     return covariance(kernel, x).eval(mode=UNCOMPILED)
 
 
-def _distance(points: NDArray[np.float64], lengthscale: Any) -> Any:
+def _distance(points: NDArray[np.float64], lengthscale: object) -> Any:
     # PyMC's own distance expands the square, which cancels for inputs such as years, and adds
     # 1e-12 under the root, which makes k(x, x) a little less than the variance.
     gaps = [np.abs(column[:, None] - column) for column in points.T]
@@ -103,6 +103,6 @@ def _distance(points: NDArray[np.float64], lengthscale: Any) -> Any:
     )
 
 
-def _double(value: Any) -> Any:
+def _double(value: object) -> Any:
     """A number, an unknown, or a list of either."""
     return pt.cast(pt.as_tensor(value), "float64")

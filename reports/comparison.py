@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from bayestwin.analytic.distribution import Marginal
 from bayestwin.comparisons.claims.entry import Entry, labels
 from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.draws.chains import Draws
@@ -210,7 +211,7 @@ def _derived_moments(entries: Sequence[Entry], derived: Exact | None) -> dict[st
     return found
 
 
-def _derived_marginal(coordinate: Coordinate, derived: Exact | None) -> Any:
+def _derived_marginal(coordinate: Coordinate, derived: Exact | None) -> Marginal | None:
     name, index = coordinate.place
     with suppress(ValueError):  # Not every variable has one.
         return derived.marginals(name, np.array([index]))[0] if derived else None
@@ -244,7 +245,9 @@ def _beside(exact: float, sampled: float, error: float) -> list[str]:
     return [shown[0], beside, off] if np.isfinite(exact) else ["–", beside, "–"]
 
 
-def _marginal(coordinate: Coordinate, draws: Draws | None, true: Any, whose: str) -> Panel:
+def _marginal(
+    coordinate: Coordinate, draws: Draws | None, true: Marginal | None, whose: str
+) -> Panel:
     entry, index = coordinate.entry, coordinate.index
     is_discrete = entry.distribution.discrete
     quantity = "probability" if is_discrete else "density"
@@ -257,7 +260,7 @@ def _marginal(coordinate: Coordinate, draws: Draws | None, true: Any, whose: str
     return Panel(coordinate.label, quantity, layers)
 
 
-def curve(marginal: Any, is_discrete: bool, label: str = "", role: Role = "exact") -> Layer:
+def curve(marginal: Marginal, is_discrete: bool, label: str = "", role: Role = "exact") -> Layer:
     """A density or probabilities. A second curve is dashed, so that both show in grey."""
     low, high = marginal.ppf(ENDS)
     x = np.linspace(low, high, 200)

@@ -22,7 +22,7 @@ from bayestwin.reports.columns import NARROWEST_TEXT, printed_parts, text_column
 CODE_STYLE = "xcode"
 
 
-def render(template: str, **context: Any) -> Markup:
+def render(template: str, **context: object) -> Markup:
     return Markup(_environment().get_template(template).render(context))
 
 
@@ -91,7 +91,7 @@ def as_text(table: Table) -> Table:
     return Table(table.caption, [cell(column) for column in table.columns], rows)
 
 
-def cell(value: Any) -> str:
+def cell(value: object) -> str:
     if isinstance(value, Real) and not isinstance(value, Integral):
         return f"{float(value):.6g}".replace("nan", "–")
     return "–" if value is None else str(value)

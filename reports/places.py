@@ -31,7 +31,7 @@ def places_of(outcome: Outcome) -> dict[str, str]:
     }
 
 
-def placed(label: Any, places: Places) -> Any:
+def placed(label: object, places: Places) -> Any:
     return f"{label}, {places[label]}" if isinstance(label, str) and label in places else label
 
 

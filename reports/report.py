@@ -116,11 +116,11 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
 
 
-def to_json(results: Any) -> bytes:
+def to_json(results: object) -> bytes:
     return json.dumps(_plain(results), indent=1, ensure_ascii=False, allow_nan=False).encode()
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     """JSON has no NaN or infinity, so they become null."""
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()

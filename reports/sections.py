@@ -143,7 +143,7 @@ def crashed(name: str, settings: Settings, error: str) -> Section:
     return section(Outcome(name, settings, crash=error))
 
 
-def described(model: Any) -> str:
+def described(model: object) -> str:
     """A model as text for a reader. One that is not PyMC's describes itself."""
     return description(model) if isinstance(model, pm.Model) else repr(model)
 

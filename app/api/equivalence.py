@@ -23,6 +23,7 @@ from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.resolution import Resolution
 from bayestwin.comparisons.settings import EQUIVALENCE, Progress, Settings, settings_for
 from bayestwin.comparisons.studies.equivalence.check import Equivalence, run_equivalence
+from bayestwin.comparisons.studies.equivalence.posteriors import Moments
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +64,7 @@ class EquivalenceResult(Result):
         ]
         return pd.DataFrame(rows, columns=["name", "value", "error", "unit"]).set_index("name")
 
-    def _moments(self) -> Sequence[Any]:
+    def _moments(self) -> Sequence[Moments]:
         if not self._found.moments:
             raise ValueError(
                 "This needs both posteriors, and one could be neither derived nor sampled. Call "

@@ -69,7 +69,7 @@ def _check_steps(
     )
 
 
-def case_of(file: Path, defined: dict[str, Any], model: Any, tolerance: float) -> Case:
+def case_of(file: Path, defined: dict[str, Any], model: object, tolerance: float) -> Case:
     with tokenize.open(file) as source:
         return Case(
             model,

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, prod
 from pathlib import Path
-from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -102,7 +101,7 @@ def _with_rounding(outcome: Outcome, is_complete: bool) -> Outcome:
     return replace(outcome, meaning=meaning, remarks=[f"Rounded: {named}."])
 
 
-def _parts(claim: Any, shapes: Mapping[str, tuple[int, ...]]) -> list[Part]:
+def _parts(claim: object, shapes: Mapping[str, tuple[int, ...]]) -> list[Part]:
     keys = claim if isinstance(claim, Mapping) else ()
     return [part for key in keys for part in parts_of(key, Variables(shapes))]
 

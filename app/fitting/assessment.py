@@ -42,7 +42,7 @@ class Assessment:
 
 
 def assess(
-    data: Observations, fitted: Fitted, options: Mapping[str, Any], x_new: Array
+    data: Observations, fitted: Fitted, options: Mapping[str, object], x_new: Array
 ) -> Assessment:
     """`options` has the "model", and whatever else was given. `x_new` are some predicted points."""
     left_out = fitted.leave_one_out

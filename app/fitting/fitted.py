@@ -30,7 +30,7 @@ class Observations:
     x_names: Sequence[str]
     y_name: str
     row_numbers: Array
-    shown: Callable[[Array], Any] = np.asarray
+    shown: Callable[[Array], np.ndarray] = np.asarray
     dated: Sequence[str] = ()
     log: bool = False
 

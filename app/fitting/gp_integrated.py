@@ -1,7 +1,6 @@
 """A Gaussian process whose trend, season and hyperparameters are integrated out."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -14,6 +13,7 @@ from bayestwin.analytic.preprocessing import Preprocessing
 from bayestwin.analytic.trend_process import Conditioned, TrendProcess
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.fitting import integrated
 from bayestwin.fitting.fitted import Fitted, Observations, choice, places
 from bayestwin.fitting.gp_request import (
@@ -95,7 +95,7 @@ def integrated_process(data: Observations, asked: GPRequest, steps: Preprocessin
         twin = ProcessTwin(data.x, data.y, x_new, asked.formula, given, terms)
         unknown = {name: setting[name] for name in twin.priors}
 
-        def extras(session: Any) -> Iterator[Check]:
+        def extras(session: Session) -> Iterator[Check]:
             parts = [Part(fit, twin, powers, offset)]
             every_row, the_rest = twin.at(unknown), twin.at(unknown, first_row=1)
             assert every_row and the_rest

@@ -80,7 +80,7 @@ def raw_powers(data: Observations, steps: Preprocessing) -> Array:
     return steps.trend.basis.raw_powers(data.x.shape[1])
 
 
-def unit_of(data: Observations, values: Mapping[str, Any], name: str) -> str:
+def unit_of(data: Observations, values: Mapping[str, object], name: str) -> str:
     """The unit of a length along x. A periodic kernel's length scale has none."""
     periodic = name.replace("lengthscale", "period") in values
     if kind_of(name) != "period" and (kind_of(name) != "lengthscale" or periodic):

@@ -10,7 +10,6 @@ is uncertain. So the engine checks the fit at the posterior median of θ, and th
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import linalg, special, stats
@@ -176,7 +175,7 @@ def _quantiles(
             yield _judged(f"{name}, row {row}", detail, gap, effective, rate)
 
 
-def _judged(name: str, detail: str, gap: Any, effective: float, rate: float) -> Check:
+def _judged(name: str, detail: str, gap: Array | float, effective: float, rate: float) -> Check:
     """`gap` is in standard errors."""
     if effective < FEWEST_EFFECTIVE:
         detail += f", from only {effective:.1f} effective settings. {ADVICE}"

@@ -1,7 +1,7 @@
 """Signs in the residuals that a model does not suit its data, each with what to try next."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -64,7 +64,7 @@ def residuals(y: Array, mean: Array, sd: Array, noise_given: bool) -> Residuals:
     return Residuals(scores, mean, outliers[np.argsort(-np.abs(scores[outliers]))])
 
 
-def signs(data: Observations, found: Residuals, options: Mapping[str, Any]) -> list[Sign]:
+def signs(data: Observations, found: Residuals, options: Mapping[str, object]) -> list[Sign]:
     """The most basic first. `options` has the "model", and whatever else was given to it."""
     return [
         *(_yearly(data, found, options) or _bend(data, found, options)),
@@ -84,7 +84,7 @@ def advice(found: list[Sign]) -> str:
     return found[0].advice + " Add `--log` too." * also_logs
 
 
-def _bend(data: Observations, found: Residuals, options: Mapping[str, Any]) -> list[Sign]:
+def _bend(data: Observations, found: Residuals, options: Mapping[str, object]) -> list[Sign]:
     kept = found.ordinary
     tests = [_explained(_powers(x[kept], 3), found.scores[kept]) for x in data.x.T]
     along = int(np.argmax([share for share, _ in tests]))
@@ -99,7 +99,7 @@ def _bend(data: Observations, found: Residuals, options: Mapping[str, Any]) -> l
     return [Sign("bend", f"the residuals follow a curve in {data.x_names[along]}", remedy, along)]
 
 
-def _yearly(data: Observations, found: Residuals, options: Mapping[str, Any]) -> list[Sign]:
+def _yearly(data: Observations, found: Residuals, options: Mapping[str, object]) -> list[Sign]:
     years, kept = data.x[:, 0], found.ordinary
     if data.x_names[0] not in data.dated or np.ptp(years) < 2 or {"season", "period"} & {*options}:
         return []
@@ -114,7 +114,7 @@ def _yearly(data: Observations, found: Residuals, options: Mapping[str, Any]) ->
     return [Sign("yearly", "the residuals repeat every year", remedy)]
 
 
-def _runs(data: Observations, found: Residuals, options: Mapping[str, Any]) -> Iterator[Sign]:
+def _runs(data: Observations, found: Residuals, options: Mapping[str, object]) -> Iterator[Sign]:
     ordered = _in_order(found.scores, data.x[:, 0]) - found.scores.mean()
     runs = float(ordered[1:] @ ordered[:-1] / (ordered @ ordered or 1))
     if runs * len(ordered) ** 0.5 > stats.norm.isf(RARE):
@@ -130,7 +130,7 @@ def _try_gp(data: Observations, flags: str) -> str:
     return f"Try `--model gp {flags}` next{sample}."
 
 
-def _more_flexible(data: Observations, options: Mapping[str, Any]) -> str:
+def _more_flexible(data: Observations, options: Mapping[str, object]) -> str:
     if options["model"] != "gp":
         return _try_gp(data, "--trend 1")
     if given := [name for name in ("lengthscale", "variance", "noise_variance") if name in options]:
@@ -187,7 +187,7 @@ def _outliers(data: Observations, found: Residuals) -> Iterator[Sign]:
         yield Sign("outliers", text, f"Check {which}{', the furthest' * (count > 3)}.")
 
 
-def _coverage(found: Residuals, options: Mapping[str, Any]) -> Iterator[Sign]:
+def _coverage(found: Residuals, options: Mapping[str, object]) -> Iterator[Sign]:
     count = len(found.scores)
     if any(
         stats.binomtest(round(share * count), count, level).pvalue < RARE / len(LEVELS)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -15,6 +14,7 @@ from bayestwin.analytic.regression import Regression, complete_the_square, isotr
 from bayestwin.analytic.spectral import SpectralRegression
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.draws.session import Session
 from bayestwin.fitting import degree as degrees
 from bayestwin.fitting import integrated
 from bayestwin.fitting.fitted import Fitted, Observations, choice, places
@@ -78,7 +78,7 @@ def integrated_regression(
         assert isinstance(twin, RegressionTwin)
         unknown = {name: setting[name] for name in twin.priors}
 
-        def extras(session: Any) -> Iterator[Check]:
+        def extras(session: Session) -> Iterator[Check]:
             rest = RegressionEvidence(data.x[1:], data.y[1:], twin.basis, twin.mean)
             without_first = rest(size, **unknown, **twin.given)
             yield audit.left_out(left_out.log_density[0], twin.at(unknown).evidence, without_first)

@@ -136,7 +136,7 @@ def _call(match: Match, draws: int, index: int, tests_rng: bool = False) -> Any:
     rng = np.random.default_rng([match.seed, zlib.crc32(problem.name.encode()), draws, index])
     sampling_times: list[float] = []
 
-    def timed(*arguments: Any) -> Any:
+    def timed(*arguments: object) -> Any:
         trace = sampler(*arguments)
         sampling_times.append(trace.posterior.attrs["sampling_time"])
         return trace

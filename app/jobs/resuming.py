@@ -8,13 +8,16 @@ from concurrent.futures import Executor, as_completed
 from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from bayestwin.comparisons.settings import Progress
 from bayestwin.comparisons.studies.calibration.replicates import Job, replicate
 from bayestwin.jobs.workers import Processes
 from bayestwin.reports.report import versions
 
+Task = TypeVar("Task")
+# A job's result, as JSON holds it.
+Record = dict[str, Any]
 STORE = ".bayestwin-replicates.sqlite"
 # In a checkout each is a folder of its own, outside the first.
 PACKAGES = ("", ".analytic", ".comparisons", ".lessons", ".models", ".reports")
@@ -22,21 +25,21 @@ PACKAGES = ("", ".analytic", ".comparisons", ".lessons", ".models", ".reports")
 
 def run_jobs(
     jobs: Sequence[Job], executor: Executor, out: Path, progress: Progress
-) -> list[dict[str, Any]]:
+) -> list[Record]:
     recipes = [(job.name, job.settings, job.kind, job.index, job.errors) for job in jobs]
     return resumed(replicate, jobs, recipes, executor, out, progress, "fits")
 
 
 def resumed(
-    work: Callable[[Any], Any],
-    jobs: Sequence[Any],
-    recipes: Sequence[Any],
+    work: Callable[[Task], Record],
+    jobs: Sequence[Task],
+    recipes: Sequence[object],
     executor: Executor,
     out: Path,
     progress: Progress,
     noun: str,
-    final: Callable[[Any], bool] = lambda _: True,
-) -> list[Any]:
+    final: Callable[[Record], bool] = lambda _: True,
+) -> list[Record]:
     """Results in the order of `jobs`. Those that are `final` are kept in `out` under the repr of
     their recipe, and a later run does not repeat them."""
     software = versions(), _source_digest()

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 from math import isclose
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -435,7 +434,7 @@ def _split(lines: Sequence[str], separator: str) -> list[Row]:
     ]
 
 
-def _trimmed(row: Sequence[Any]) -> Row:
+def _trimmed(row: Sequence[object]) -> Row:
     fields = ["" if pd.isna(cell) else str(cell).strip() for cell in row]
     return fields[: max((i + 1 for i, field in enumerate(fields) if field), default=0)]
 

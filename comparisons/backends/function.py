@@ -19,11 +19,9 @@ from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backends.capabilities import PointFunctions
 from bayestwin.comparisons.backends.coordinates import jittered
 from bayestwin.comparisons.backends.precision import perturb
-from bayestwin.comparisons.backends.protocol import Density, Values, impossible_if_nan
+from bayestwin.comparisons.backends.protocol import USERS_CALL, Density, Values, impossible_if_nan
 from bayestwin.comparisons.backends.structure import Structure
 
-# One call of a short NumPy function takes about as long as computing this many numbers in bulk.
-CALL_COST = 20_000
 # Central differences are most accurate at about this step, relative to a position's size.
 STEP = EPSILON ** (1 / 3)
 TERM = "the log density"
@@ -114,7 +112,7 @@ class FunctionDensity(Density):
 
     @property
     def cost(self) -> float:
-        return CALL_COST + len(self.start)
+        return USERS_CALL + len(self.start)
 
     def point_functions(self) -> PointFunctions:
         """With a gradient by central differences, which is good enough to guide a sampler."""

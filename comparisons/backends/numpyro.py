@@ -31,7 +31,15 @@ from bayestwin.comparisons.backends.capabilities import (
 from bayestwin.comparisons.backends.coordinates import discrete_mask, starts_of
 from bayestwin.comparisons.backends.precision import came_back, perturb, was_single
 from bayestwin.comparisons.backends.protocol import Density, Values, impossible_if_nan
-from bayestwin.comparisons.backends.sampling import CHAINS, Chains, Method, RunRequest, tuning_for
+from bayestwin.comparisons.backends.sampling import (
+    CHAINS,
+    MOST_DEPTH,
+    WARM_UP,
+    Chains,
+    Method,
+    RunRequest,
+    tuning_for,
+)
 from bayestwin.comparisons.backends.structure import PriorKind, Structure
 
 # JAX compiles a function again for each size of batch, so all batches have one size: at most this
@@ -42,7 +50,6 @@ NUMBER_COST = 20
 # JAX's log beta function is good only to about this, even in double precision, which a test
 # confirms. The negative binomial and the beta-binomial call it for each observation.
 BETALN_ERROR = 2e-6
-WARM_UP, MOST_DEPTH = 1000, 10
 # The attribute that holds each family's scale, and what its users call that.
 SCALES = {
     **dict.fromkeys(["Normal", "HalfNormal", "StudentT"], ("scale", "sd")),
@@ -188,7 +195,7 @@ class NumPyroDensity(Density):
     def variants(self, term: str, limits: Sequence[Limits]) -> Iterator[Variant]:
         own = _core(self.sites[term]["fn"])
 
-        def changed(key: Any, change: Callable[[Any], Any]) -> Callable[[Values], Array]:
+        def changed(key: object, change: Callable[[Any], Any]) -> Callable[[Values], Array]:
             def log_density(point: Values) -> Any:
                 site = self.trace_at(point)[term]
                 return change(_core(site["fn"])).log_prob(site["value"]).sum()
@@ -220,12 +227,12 @@ class NumPyroDensity(Density):
     def free_in(self, points: Values) -> dict[str, Array]:
         return {name: points[name] for name in self.free}
 
-    def trace_at(self, point: Values, seed: Any = 0) -> dict[str, Site]:
+    def trace_at(self, point: Values, seed: object = 0) -> dict[str, Site]:
         """Variables that are not in `point` are drawn."""
         given = handlers.substitute(handlers.seed(self._run, seed), self._typed(point))
         return handlers.trace(given).get_trace()
 
-    def batched(self, key: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    def batched(self, key: object, function: Callable[..., Any], *arguments: object) -> Any:
         """A function of one point, compiled and kept under `key`, at every row."""
         count = len(jax.tree.leaves(arguments)[0])
         size = int(np.clip(WORK_OF_BATCH / self.cost, 1, MOST_IN_BATCH))
@@ -254,7 +261,7 @@ class NumPyroDensity(Density):
     def _parts(self, position: Any) -> dict[str, Any]:
         return {k: position[self.spans[k]].reshape(v) for k, v in self._position_shapes.items()}
 
-    def _constrained(self, position: Any) -> tuple[dict[str, Any], Any]:
+    def _constrained(self, position: object) -> tuple[dict[str, Any], Any]:
         """A variable's support may depend on those before it, so the model is run as they go."""
         parts, points = self._typed(self._parts(position)), {}
         jacobians: dict[str, Any] = dict.fromkeys(self.free, 0.0)
@@ -284,7 +291,7 @@ class NumPyroDensity(Density):
         terms, trace = compute_log_probs(handlers.seed(self._run, 0), (), {}, self._typed(point))
         return jnp.array([_if_listed(trace[name], terms[name]) for name in self.term_names])
 
-    def _log_density(self, position: Any) -> Any:
+    def _log_density(self, position: object) -> Any:
         if discrete_mask(self).any():
             point, jacobians = self._constrained(position)
             return self._terms(point).sum() + jacobians.sum()
@@ -385,20 +392,20 @@ def _bijection(site: Site) -> Any:
     return biject_to(site["fn"].support)
 
 
-def _uses_betaln(fn: Any) -> bool:
+def _uses_betaln(fn: object) -> bool:
     inner = getattr(fn, "base_dist", None) or getattr(fn, "component_distribution", None)
     parts = [inner] if inner else getattr(fn, "component_distributions", [])
     is_own = isinstance(fn, distributions.GammaPoisson | distributions.BetaBinomial)
     return is_own or any(map(_uses_betaln, parts))
 
 
-def _plain_name(bijection: Any) -> str:
+def _plain_name(bijection: object) -> str:
     while hasattr(bijection, "base_transform"):
         bijection = bijection.base_transform
     return "" if isinstance(bijection, IdentityTransform) else "constrained"
 
 
-def _core(fn: Any) -> Any:
+def _core(fn: object) -> Any:
     """A distribution without the wrappers that only give it a shape."""
     while isinstance(fn, distributions.ExpandedDistribution | distributions.Independent):
         fn = fn.base_dist

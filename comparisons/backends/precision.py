@@ -11,7 +11,7 @@ from bayestwin.analytic.distribution import Array
 ROUND_TRIP, ROUND_TRIP_AT_ZERO = 1e-5, 1e-12
 
 
-def was_single(numbers: Any) -> bool:
+def was_single(numbers: object) -> bool:
     """Whether numbers were rounded to single precision: they fit in it, and need most of it."""
     numbers = np.asarray(numbers, dtype=float)
     numbers = numbers[np.isfinite(numbers)]
@@ -19,7 +19,7 @@ def was_single(numbers: Any) -> bool:
     return bool(long and (numbers == numbers.astype(np.float32)).all())
 
 
-def perturb(value: Any, epsilon: float) -> Any:
+def perturb(value: object, epsilon: float) -> Any:
     """Move fractions by a few units of round-off. Equal numbers stay equal."""
     if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
         return value

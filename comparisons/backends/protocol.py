@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 Values = Mapping[str, Array]
 # No array of points holds more numbers than this, which is 32 MB.
 MOST_HELD = 2**22
+# One call of a user's own function takes about as long as computing this many numbers in bulk.
+USERS_CALL = 20_000
 
 
 class LogDensity(Protocol):

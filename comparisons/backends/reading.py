@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from bayestwin.comparisons.backends.protocol import Density
 
 
-def density_of(model: Any) -> Density:
+def density_of(model: object) -> Density:
     """The density of whatever a user gave as a model. Raises ValueError if it is not one."""
     from bayestwin.comparisons.backends.protocol import Density
     from bayestwin.comparisons.backends.pymc.density import PyMCDensity
@@ -20,7 +20,7 @@ def density_of(model: Any) -> Density:
     return model if isinstance(model, Density) else PyMCDensity(model)
 
 
-def from_numpyro(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Density:
+def from_numpyro(model: Callable[..., Any], /, *args: object, **kwargs: object) -> Density:
     """A model from a NumPyro function, which can go wherever a PyMC model can.
 
     It needs the `numpyro` extra. It is evaluated in double precision, and JAX's own setting is left

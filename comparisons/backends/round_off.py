@@ -7,7 +7,7 @@ from bayestwin.comparisons.backends.protocol import LogDensity
 
 # A measurement of round-off is itself a random number, and may be small by luck. A difference is
 # put down to round-off unless it is this many times the measurement.
-ROUND_OFF_MARGIN = 100
+ROUND_OFF_MARGIN = 30
 # A log density that round-off moves by more than this is not known at all.
 NO_DIGITS = 0.05
 # In units of a number's last bit: the error in storing it, and a step that changes how everything
@@ -21,7 +21,7 @@ def round_off(density: LogDensity, rows: Array, measured_from: Array | None = No
 
     - what moving the density's own constants and intermediate results in their last bits does;
     - what moving the row in its last bits does;
-    - the second difference over a step so short that only noise is left (Moré and Wild, 2011);
+    - the third difference over a step so short that only noise is left (Moré and Wild, 2011);
     - the last bit of the log density itself.
 
     If it is `measured_from` another row, an error that is the same everywhere is left out.
@@ -30,14 +30,17 @@ def round_off(density: LogDensity, rows: Array, measured_from: Array | None = No
         rows = np.vstack([measured_from, rows])
     bits = _last_bits(rows)
     step = bits * (SHORT_STEP if measured_from is None else _longer_step(rows, measured_from))
-    moves = [rows, rows + STORED * bits, rows + step, rows - step]
-    value, stored, ahead, behind = np.split(density.log_density(np.vstack(moves)), len(moves))
+    moves = [rows + STORED * bits, *(rows + k * step for k in (-1, 0, 1, 2))]
+    stored, *line = np.split(density.log_density(np.vstack(moves)), len(moves))
+    # Four independent errors of 1 give a third difference of about √20.
+    value, noise = line[1], np.diff(line, 3, axis=0)[0] / 20**0.5
     perturbed = density.perturbed.log_density(rows)
+    # A row that was moved out of its domain, as a symmetric matrix would be, measures nothing.
     changes = np.array(
         [
             np.where(perturbed == value, 0, perturbed - value),
-            _moved_by(value, stored),
-            _moved_by(2 * value, ahead + behind),
+            np.where(np.isfinite(stored), stored - value, 0),
+            np.where(np.isfinite(noise), noise, 0),
         ]
     )
     if measured_from is not None:
@@ -75,11 +78,6 @@ def _last_bits(rows: Array) -> Array:
 
 def _longer_step(rows: Array, centre: Array) -> Array:
     """In last bits. A number that is added to a far larger one must move further to change how the
-    sum rounds. Over √ε of its distance from a typical row, curvature is still below round-off."""
+    sum rounds. Over √ε of its distance from a typical row, even a narrow peak is a parabola."""
     share = np.minimum(np.abs(1 - centre / rows), 1)
     return np.fmax(share / EPSILON**0.5, SHORT_STEP)
-
-
-def _moved_by(value: Array, moved: Array) -> Array:
-    """A row that was moved out of its domain, as a symmetric matrix would be, measures nothing."""
-    return np.where(np.isfinite(moved), moved - value, 0)

@@ -11,6 +11,8 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 
 CHAINS = 4
+# The length of the warm-up and the depth of NUTS's tree, as PyMC, Stan and NumPyro all have them.
+WARM_UP, MOST_DEPTH = 1000, 10
 # Past this many dimensions, learning correlations costs more than sampling does.
 MANY = 100
 TARGET_ACCEPT, CAREFUL_ACCEPT = 0.9, 0.99

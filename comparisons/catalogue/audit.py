@@ -79,7 +79,7 @@ def peak(comparisons: Iterable[Check], converged: bool = True) -> Check:
     return replace(check, status="doubt", detail=f"{check.detail}. {advice}")
 
 
-def matern_peak(x: Array, y: Array, tuned: GaussianProcess, handed: Mapping[str, Any]) -> Check:
+def matern_peak(x: Array, y: Array, tuned: GaussianProcess, handed: Mapping[str, object]) -> Check:
     """A Matérn 3/2 process's variance, length scale and noise, all chosen by the evidence."""
 
     def evidence(values: Mapping[str, float]) -> Evidence:
@@ -103,7 +103,9 @@ def removed_terms(
 
 
 @np.errstate(all="ignore")
-def coefficients(said: Normals, basis: Mapping[str, Any], weights: Gaussian, mean: float) -> Check:
+def coefficients(
+    said: Normals, basis: Mapping[str, object], weights: Gaussian, mean: float
+) -> Check:
     """The table of coefficients, against the twin's own expansion of the `weights`."""
     matrix = raw_powers(basis)
     own = matrix @ weights.mean + mean * np.eye(len(matrix))[0]

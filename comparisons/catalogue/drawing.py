@@ -1,12 +1,10 @@
 """Layers that several cases draw in the same way."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayestwin.analytic import Gaussian
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.analytic.predictions import Marginals
 from bayestwin.comparisons.catalogue.data import PACE, PACE_LABEL, YEAR, YEAR_GRID
 from bayestwin.comparisons.draws.session import Session
@@ -58,12 +56,12 @@ def cloud(draws: Array, exact: Gaussian) -> list[Layer]:
     ]
 
 
-def density(draws: Array, exact: Any) -> list[Layer]:
+def density(draws: Array, exact: Marginal) -> list[Layer]:
     """A histogram of one coordinate, under its exact density."""
     return [Histogram(draws, label="NUTS"), curve(exact, "exact", "exact")]
 
 
-def curve(distribution: Any, role: Role, label: str) -> Line:
+def curve(distribution: Marginal, role: Role, label: str) -> Line:
     """A density over the middle 99.9% of its mass, dashed unless it is the exact answer."""
     x = np.linspace(distribution.ppf(0.0005), distribution.ppf(0.9995), 200)
     return Line(x, distribution.pdf(x), role, label, dashed=role != "exact")

@@ -63,7 +63,7 @@ def build(
 
 
 def extras(
-    exact: Schools, tau: Quadrature, centred: Any, session: Session
+    exact: Schools, tau: Quadrature, centred: object, session: Session
 ) -> Iterator[Check | Exhibit]:
     claim = {"tau": tau, "mu": exact.mu, "theta": exact.theta}
     yield worst_of(

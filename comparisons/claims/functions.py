@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.claims.marginals import Listed, TabulatedMarginal
 from bayestwin.comparisons.claims.protocol import Claimed
 from bayestwin.comparisons.words import setting
@@ -87,7 +87,7 @@ class Unnormalised(Claimed):
     def whitened(self, points: Array) -> Array:
         return self._table.whitened(points) if self.whitened_coordinates else points[:, :0]
 
-    def marginal(self, index: int) -> Any:
+    def marginal(self, index: int) -> Marginal:
         return self._table.marginal(index)
 
     @cached_property

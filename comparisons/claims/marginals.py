@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.integrate import cumulative_simpson, simpson
 from scipy.interpolate import CubicHermiteSpline, PchipInterpolator
 
-from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.analytic.distribution import EPSILON, Array, Marginal
 from bayestwin.comparisons.claims.protocol import SINGLE_EPSILON, Claimed, probit, rounding
 
 # Values within this many units of round-off of a bound no longer tell how near it they were.
@@ -88,7 +89,7 @@ class Listed(MarginalsClaim):
         low, high = np.array([one.support() for one in self.each], dtype=float).T
         return low, high
 
-    def marginal(self, index: int) -> Any:
+    def marginal(self, index: int) -> Marginal:
         return Mass(self.each[index]) if self.discrete else self.each[index]
 
     def _columns(self, method: str, points: Array) -> Array:
@@ -98,7 +99,7 @@ class Listed(MarginalsClaim):
 
 @dataclass(frozen=True)
 class Mass:
-    """A discrete distribution, whose `pdf` is the outline of its bar change of variables."""
+    """A discrete distribution, whose `pdf` is the outline of its bar chart."""
 
     given: Any
 
@@ -118,7 +119,7 @@ class TabulatedMarginal:
         self,
         x: Array,
         density: Array,
-        moments: Any = None,
+        moments: Sequence[float] | None = None,
         below: Array | None = None,
         error: float = TABLE_ERROR,
     ) -> None:
@@ -138,18 +139,19 @@ class TabulatedMarginal:
     def __repr__(self) -> str:
         return f"Tabulated(mean={self.mean():.6g}, sd={self.std():.6g})"
 
-    def pdf(self, x: Any) -> Array:
+    def pdf(self, x: Array | float) -> Array:
         inside = np.clip(x, self.x[0], self.x[-1])
         return np.where(inside == x, self._pdf(inside), 0.0)[()]
 
-    def logpdf(self, x: Any) -> Array:
+    def logpdf(self, x: Array | float) -> Array:
         with np.errstate(divide="ignore"):
             return np.log(self.pdf(x))
 
-    def cdf(self, x: Any) -> Array:
+    def cdf(self, x: Array | float) -> Array:
         return self._cdf(np.clip(x, self.x[0], self.x[-1]))[()]
 
-    def ppf(self, probability: Any) -> Array:
+    def ppf(self, probability: ArrayLike) -> Array:
+        probability = np.asarray(probability, float)
         x = np.interp(probability, self._below, self.x)
         after = np.searchsorted(self._below, probability).clip(1, len(self.x) - 1)
         for _ in range(4):  # Newton's method, between the two points of the table on either side.
@@ -158,7 +160,11 @@ class TabulatedMarginal:
             x = np.clip(x, self.x[after - 1], self.x[after])
         return x
 
-    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+    def rvs(
+        self,
+        size: int | tuple[int, ...] | None = None,
+        random_state: int | np.random.Generator | None = None,
+    ) -> Array:
         return self.ppf(np.random.default_rng(random_state).random(size))
 
     def support(self) -> tuple[float, float]:

@@ -3,12 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
-from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.analytic.distribution import EPSILON, Array, Marginal
 
 SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 
@@ -48,8 +47,8 @@ class Claimed(ABC):
         """Coordinates that are each N(0, 1) if the points follow this distribution."""
 
     @abstractmethod
-    def marginal(self, index: int) -> Any:
-        """One coordinate, with `pdf`, `ppf`, `mean` and `std` as on a frozen SciPy distribution."""
+    def marginal(self, index: int) -> Marginal:
+        """The distribution of one coordinate."""
 
     def log_density(self, rows: Array) -> Array:
         """`logpdf` at any rows at all, as a `LogDensity` has it."""

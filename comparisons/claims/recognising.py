@@ -1,14 +1,13 @@
 """Which kind of distribution a user gave."""
 
 from types import ModuleType
-from typing import Any
 
 from scipy import stats
 
 from bayestwin.comparisons.plugins import modules_of
 
 
-def kind_of(given: Any) -> ModuleType:
+def kind_of(given: object) -> ModuleType:
     for kind in modules_of(f"{__package__}.kinds").values():
         if kind.shape_of(given) is not None:
             return kind
@@ -24,10 +23,10 @@ def kind_of(given: Any) -> ModuleType:
     )
 
 
-def is_function(given: Any) -> bool:
+def is_function(given: object) -> bool:
     return callable(given) and not _is_family(given)
 
 
-def _is_family(given: Any) -> bool:
+def _is_family(given: object) -> bool:
     scipy = isinstance(given, stats.rv_continuous | stats.rv_discrete | type)
     return scipy or type(given).__name__.endswith("_gen")

@@ -7,9 +7,8 @@ from bayestwin.comparisons.backends.round_off import STORED
 from bayestwin.comparisons.claims.protocol import Claimed
 from bayestwin.comparisons.density.conditional import Conditional
 from bayestwin.comparisons.density.difference import TestPoints
+from bayestwin.comparisons.density.exploration import COUNT
 
-# The first look has about this many points of each kind.
-COUNT = 32
 # Single coordinates are tested this many sd out, where a truncation would lie.
 TAIL = 5.5
 # How far below typical a log density may be: to be SAFE from underflow, with more for each

@@ -23,7 +23,7 @@ from bayestwin.comparisons.density.modes import Mode, Surface, climb
 from bayestwin.comparisons.density.particles import prior_positions, tempered
 from bayestwin.comparisons.density.quadratic import Quadratic, confirmed, find_quadratic
 
-# The number of base points of each kind.
+# A small set of points, such as the base points, has this many of each kind.
 COUNT = 32
 # Numbers that one step of all the climbs may compute, and the most dimensions to climb in.
 CLIMBING_WORK, MOST_CLIMBED = 3e6, 100

@@ -4,6 +4,7 @@ import numpy as np
 
 from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density.conditional import Conditional
+from bayestwin.comparisons.density.difference import FEWEST_USABLE
 from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.marginalised import (
     Marginalised,
@@ -12,8 +13,8 @@ from bayestwin.comparisons.density.marginalised import (
     numbers_of,
 )
 
-# The fewest pairs of points to try, and the fewest that must have finite densities.
-FEWEST_PAIRS, FEWEST_FINITE = 24, 4
+# The fewest pairs of points to try.
+FEWEST_PAIRS = 24
 # The sums must cancel to this fraction of their size. A divided entry is the user's arithmetic,
 # which cancels less exactly than the model's own.
 PRECISION, USERS_PRECISION = 1e-13, 1e-10
@@ -53,7 +54,7 @@ def is_separable(exploration: Exploration, target: Marginalised, entry: Entry) -
         ]
     )
     terms = terms[:, np.isfinite(terms[[0, 2]]).all(axis=(0, 2))]
-    if terms.shape[1] < FEWEST_FINITE or not np.isfinite(terms).all():
+    if terms.shape[1] < FEWEST_USABLE or not np.isfinite(terms).all():
         return False
     change = (terms[0] - terms[1] + terms[2] - terms[3]).sum(axis=1)
     precision = USERS_PRECISION if target.divided or target.summed else PRECISION

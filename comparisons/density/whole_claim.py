@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -54,14 +53,14 @@ class DensityResult:
         return bool(self.claimed and self.claimed.prior.is_known and not self.integral)
 
 
-def density_checks(model: Any, claim: Any, log_evidence: float | None = None) -> list[Check]:
+def density_checks(model: object, claim: object, log_evidence: float | None = None) -> list[Check]:
     """The density check alone, which needs no sampler."""
     with isolated():
         exploration = Exploration(density_of(model), np.random.default_rng(0))
         return checks_of(exploration, claim, log_evidence)
 
 
-def checks_of(exploration: Exploration, claim: Any, log_evidence: float | None) -> list[Check]:
+def checks_of(exploration: Exploration, claim: object, log_evidence: float | None) -> list[Check]:
     claimed = None
     if log_evidence is not None:
         claimed = ClaimedEvidence(log_evidence, known_prior_mass(exploration))

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backends.coordinates import discrete_mask, mask_of
+from bayestwin.comparisons.backends.protocol import MOST_HELD
 from bayestwin.comparisons.backends.round_off import keeps_digits
 from bayestwin.comparisons.density.exploration import COUNT, Exploration
 from bayestwin.comparisons.density.modes import is_sound, newton_step, whitening
@@ -25,8 +26,6 @@ CONDITIONED, MOST_PASSES = 1e3, 5
 LONG_STEP = 30
 # The short cut stands at a node where it fits to this.
 SHORT_CUT = 1e-9
-# Numbers held at once.
-MEMORY = 2**22
 # The work of placing a node in a grid and keeping its moments, in numbers computed.
 BOOKKEEPING = 1000
 # At a point of the independent search, the block must give the log density to this, for each unit
@@ -104,7 +103,7 @@ class Collapsed:
         return np.concatenate([nodes.log_density for nodes in self.nodes(positions)])
 
     def nodes(self, positions: Array) -> Iterator[Nodes]:
-        step = max(1, MEMORY // (len(self.mask) * (self._points + 1)))
+        step = max(1, MOST_HELD // (len(self.mask) * (self._points + 1)))
         for first in range(0, len(positions), step):
             self.exploration.require_time()
             yield self._solve(positions[first : first + step].copy())

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.backends.capabilities import confirm_with_library, simulate
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.claims.entry import labels
@@ -66,7 +66,7 @@ class Exact(Mapping[Any, Any]):
         ]
         if not self._explorations:
             raise refusals.point_masses(structure.point_masses)
-        self._tables: dict[tuple[str, int], Any] = {}
+        self._tables: dict[tuple[str, int], Marginal | None] = {}
         self._set_deadline(time.monotonic() + seconds)
         try:
             for _ in range(2):  # If our density proves not to be the library's, it is read again.
@@ -158,7 +158,7 @@ class Exact(Mapping[Any, Any]):
         return each if self.density.shapes[name] else each[0]
 
     def marginals(self, name: str, indices: np.ndarray) -> list[Any]:
-        """The distributions of these numbers of a flattened variable."""
+        """Of these numbers of a flattened variable, each like a frozen SciPy distribution."""
         with isolated(), np.errstate(all="ignore"):
             each = [self._marginal(name, int(index)) for index in indices.flat]
         if not all(each):
@@ -174,7 +174,7 @@ class Exact(Mapping[Any, Any]):
             points = simulate(density, points, [name for name in points if name not in drawn], rng)
             return density.computed(points, list(density.shapes))
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return self._claim[key]
 
     def __iter__(self) -> Iterator[Any]:
@@ -221,7 +221,7 @@ class Exact(Mapping[Any, Any]):
                 claim[name] = self.distribution(name)
         return claim
 
-    def _marginal(self, name: str, index: int) -> Any:
+    def _marginal(self, name: str, index: int) -> Marginal | None:
         if (name, index) not in self._tables and (posterior := self._knowing(name)):
             self._tables[name, index] = posterior.marginal(name, index)
         return self._tables.get((name, index))

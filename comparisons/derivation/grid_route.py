@@ -1,10 +1,8 @@
 """A posterior on a grid, and finding the mass that one has missed."""
 
-from typing import Any
-
 import numpy as np
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.backends.coordinates import discrete_mask
 from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.backends.round_off import keeps_digits
@@ -130,7 +128,7 @@ class OnGrid(Posterior):
     def quantiles(self, name: str, index: int) -> Quantiles:
         return marginals.quantiles(self._mixture, self._mixture.columns[name][index], QUANTILES)
 
-    def marginal(self, name: str, index: int) -> Any:
+    def marginal(self, name: str, index: int) -> Marginal | None:
         return marginals.marginal(self._mixture, name, index)
 
 

@@ -1,14 +1,14 @@
 """The distribution of one number under a mixture: its quantiles, their error, and a table of it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import polynomial
 from scipy import optimize, special, stats
 
-from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.analytic.distribution import EPSILON, Array, Marginal
 from bayestwin.comparisons.claims.marginals import TABLE_ERROR, TabulatedMarginal
 from bayestwin.comparisons.derivation.grid import NODES, ORDER, WEIGHTS, Grid
 from bayestwin.comparisons.derivation.mixture import OVER_CHANGE, SMOOTH, WORST, GridMixture
@@ -187,7 +187,7 @@ def _quantiles(
     return values, errors
 
 
-def marginal(mixture: GridMixture, name: str, index: int) -> Any:
+def marginal(mixture: GridMixture, name: str, index: int) -> Marginal | None:
     """None if the number is a constant, is partly discrete, or is not settled by the grid."""
     column, grid = mixture.columns[name][index], mixture.grid
     if name in mixture.collapsed.density.integers:
@@ -221,7 +221,7 @@ def _cumulative(grid: Grid, column: int, choice: int = 0) -> Cumulative | None:
     return Pieces(weights, values) if np.isfinite(values).all(axis=1).any() else None
 
 
-def _tabulated(own: Cumulative, moments: Any, error: float) -> TabulatedMarginal:
+def _tabulated(own: Cumulative, moments: Sequence[float], error: float) -> TabulatedMarginal:
     x = np.unique(own.rough(special.ndtr(np.linspace(-6.5, 6.5, 66))))
     known = np.array([own.at(each) for each in x])
     unsure = np.ones(len(x) - 1, bool)

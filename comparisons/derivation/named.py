@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, stats
 
 from bayestwin.analytic import Gaussian, NormalInverseGamma
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.backends.coordinates import discrete_mask, mask_of
 from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.backends.round_off import ROUND_OFF_MARGIN
@@ -119,7 +119,7 @@ class _Product(Claimed):
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return np.hstack([factor.sample(count, rng) for factor in self.factors])
 
-    def marginal(self, index: int) -> Any:
+    def marginal(self, index: int) -> Marginal:
         number = int(np.searchsorted(self._edges, index, "right"))
         return self.factors[number].marginal(index - [0, *self._edges][number])
 
@@ -160,7 +160,7 @@ class _Named(Posterior):
                 mean, covariance = entry.distribution.moments
                 return mean, np.sqrt(np.diag(covariance))
         each = [self.marginal(name, i) for i in range(prod(self.density.shapes[name]))]
-        mean, sd = np.array([(one.mean(), one.std()) for one in each]).T
+        mean, sd = np.array([(one.mean(), one.std()) for one in each if one]).T
         return mean, sd
 
     def quantiles(self, name: str, index: int) -> Quantiles:
@@ -169,7 +169,7 @@ class _Named(Posterior):
         # A quantile in a tail moves further than the mean does when a parameter changes.
         return Quantiles(values, max(3 * self.error, getattr(one, "error", 0.0)))
 
-    def marginal(self, name: str, index: int) -> Any:
+    def marginal(self, name: str, index: int) -> Marginal | None:
         if self.density.structure.family(name) == "Wishart":
             return None  # Only its diagonal has a simple formula.
         first = self._product.entry.labels.index(labels(name, self.density.shapes[name])[0])
@@ -413,7 +413,7 @@ def _quadratic(
 def _factor(
     exploration: Exploration,
     names: Sequence[str],
-    given: Any,
+    given: object,
     far: Array,
     text: str,
     each: Any = None,

@@ -7,8 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.backends.protocol import Density, Values
+from bayestwin.comparisons.case import Claim
 from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.derivation import refusals
@@ -29,9 +30,9 @@ class Factor:
     sample: Callable[[int, np.random.Generator], Array]
     far: Array
     text: str
-    claim: Mapping[Any, Any]
+    claim: Claim
     distributions: Mapping[str, Any]
-    marginal: Callable[[int], Any]
+    marginal: Callable[[int], Marginal]
 
 
 class Posterior(ABC):
@@ -77,7 +78,7 @@ class Posterior(ABC):
         """Of one number of a flattened variable. One that is not known well enough is NaN."""
 
     @abstractmethod
-    def marginal(self, name: str, index: int) -> Any:
+    def marginal(self, name: str, index: int) -> Marginal | None:
         """With the methods of a frozen SciPy distribution, or None if it is not known."""
 
 

@@ -1,7 +1,6 @@
 """Dependence among given draws that their order hides, and that would shrink their error bars."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -66,7 +65,7 @@ def with_repeats_together(draws: Draws, names: Sequence[str]) -> Draws:
     return draws.reordered(np.argsort(place[group], kind="stable"))
 
 
-def resampled(draws: Draws, log_weights: Any) -> tuple[Draws, Check]:
+def resampled(draws: Draws, log_weights: object) -> tuple[Draws, Check]:
     """Each draw repeated in proportion to its weight, and whether the weights allow that."""
     given = np.atleast_2d(np.asarray(log_weights, dtype=float))
     if given.shape != draws.shape:

@@ -1,9 +1,8 @@
 """The draws for a check: the user's, or a sampler's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -33,12 +32,12 @@ class SamplerRun:
     draws: Draws | None
     test: MomentTest | None = None
     checks: Sequence[Check] = ()
-    stats: Any = field(default_factory=dict)
+    stats: Mapping[str, np.ndarray] = field(default_factory=dict)
     sampler: Sampler | None = None
     given: bool = False
 
 
-def read(source: Any, density: Density | None) -> Draws:
+def read(source: object, density: Density | None) -> Draws:
     return reading.read(source, density.structure.coordinates) if density else reading.read(source)
 
 
@@ -60,7 +59,7 @@ def variables_in(draws: Draws) -> Variables:
 
 def from_user(
     given: Draws,
-    log_weights: Any,
+    log_weights: object,
     density: Density | None,
     entries: Sequence[Entry],
     settings: Settings,

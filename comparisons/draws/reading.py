@@ -24,7 +24,7 @@ Dimensions = Sequence[tuple[str, Any]] | None
 Coordinates = Callable[[str], Dimensions]
 
 
-def read(source: Any, coordinates: Coordinates = lambda name: None) -> Draws:
+def read(source: object, coordinates: Coordinates = lambda name: None) -> Draws:
     """Take a DataTree, InferenceData, Dataset, mapping of arrays or NetCDF path, unchanged."""
     if isinstance(source, Draws):
         return source
@@ -79,7 +79,7 @@ def select(draws: Draws, names: Sequence[str], needed: Sequence[str]) -> Draws:
     return Draws(chosen, {name: x for name, x in draws.stats.items() if x.shape == shape})
 
 
-def _variables(group: Any) -> dict[str, Any]:
+def _variables(group: object) -> dict[str, Any]:
     if isinstance(group, xr.DataArray):
         group = {group.name: group} if group.name else {}
     if isinstance(group, xr.Dataset | xr.DataTree):
@@ -137,7 +137,7 @@ def _by_label(name: str, values: xr.DataArray, coordinates: Dimensions) -> Array
     return array if len(leading) == 2 else array[None]
 
 
-def _order(name: str, dim: Any, own: pd.Index, labels: Any) -> np.ndarray:
+def _order(name: str, dim: object, own: pd.Index, labels: Any) -> np.ndarray:
     """Where each of the model's labels is among the draws' `own`."""
     counted = pd.RangeIndex(len(own))
     wanted = counted if labels is None else pd.Index(list(labels))

@@ -48,7 +48,7 @@ class Session:
         return Sampler(density, names, self.sampler, self.rng, count=draws).pilot
 
     def density_checks(
-        self, claim: Any, log_evidence: float | None, data: Data = None
+        self, claim: object, log_evidence: float | None, data: Data = None
     ) -> list[Check]:
         exploration = Exploration(with_data(self.density, data), self.rng, effort=REPEATED_EFFORT)
         return checks_of(exploration, claim, log_evidence)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayestwin.comparisons.draws.estimates import Row
+from bayestwin.comparisons.explain.repairs import MOST_NAMED
 
-MOST_ROWS = 3
 HEADINGS = ("exact mean", "sampled mean", "exact sd", "sampled sd")
 
 
@@ -14,7 +14,7 @@ def worst_rows(rows: Sequence[Row]) -> list[str]:
     """Lines of a table, with the numbers that are furthest off in standard errors first."""
     if not rows:
         return []
-    worst = sorted(rows, key=lambda row: -row.deviation)[:MOST_ROWS]
+    worst = sorted(rows, key=lambda row: -row.deviation)[:MOST_NAMED]
     corner = f"Worst {len(worst)} of {len(rows):,}" if len(rows) > len(worst) else ""
     cells = [(corner, *HEADINGS)] + [
         (

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bayestwin.comparisons.checks import Check, Status, decide, findings_in
+from bayestwin.comparisons.explain.repairs import MOST_NAMED
 from bayestwin.comparisons.findings.steps import (
     Drifts,
     KeepsPosterior,
@@ -17,8 +18,6 @@ from bayestwin.comparisons.resolution import coarsest
 from bayestwin.comparisons.words import listed
 
 NOT_MIXING = "This does not test mixing: a step can pass and still explore the posterior slowly."
-# A hint lists this many of the test functions that failed.
-MOST_LISTED = 3
 
 
 def meaning(checks: Sequence[Check], variables: Sequence[str]) -> str:
@@ -39,7 +38,7 @@ def hints(checks: Sequence[Check], causes: Sequence[Misuse]) -> list[str]:
     for finding in failed:
         step = finding.step
         drifts = sorted(finding.drifts, key=lambda drift: not drift.statistic.is_plain)
-        first, *others = drifts[:MOST_LISTED]
+        first, *others = drifts[:MOST_NAMED]
         text = f"{subject_of_steps([step])} {size_of_drift(first)}."
         if others:
             text += f" It also {listed([direction_of(drift) for drift in others])}."

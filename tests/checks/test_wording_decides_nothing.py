@@ -1,4 +1,4 @@
-"""With every sentence in `explain/` replaced by nonsense, no verdict, cause or status changes."""
+"""With every sentence in `findings/` and `explain/` made nonsense, no verdict or status changes."""
 
 import ast
 import random
@@ -13,28 +13,22 @@ from scipy import stats
 
 import bayestwin as bt
 import bayestwin.comparisons.engine
-from bayestwin.comparisons import explain
+from bayestwin.comparisons import explain, findings
 from bayestwin.comparisons.plugins import modules_of
 
 QUICK = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 
 
 class Babble(ast.NodeTransformer):
-    """Text is any string with a space in it, and each name of a check. Fields in braces stay."""
+    """Text is any string with a space in it. Fields in braces stay."""
 
     def __init__(self):
-        self.rng, self.is_name = random.Random(0), False
-
-    def visit_Assign(self, node):
-        if getattr(node.targets[0], "id", "") == "NAMES":
-            node.value.values = [ast.Constant(f"blah {i}") for i in range(len(node.value.values))]
-            return node
-        return self.generic_visit(node)
+        self.rng = random.Random(0)
 
     def visit_Constant(self, node):
         if not (isinstance(node.value, str) and " " in node.value):
             return node
-        word = lambda m: m[0] if m[0][0] == "{" else self.rng.choice(["zab", "zib", "zob"])  # noqa: E731
+        word = lambda m: m[0] if m[0][0] == "{" else f"zab{self.rng.randrange(999)}"  # noqa: E731
         return ast.Constant(re.sub(r"\{[^}]*\}|[A-Za-z?:]+", word, node.value))
 
 
@@ -42,7 +36,7 @@ def babble(monkeypatch):
     """Swap the code of every function, and every table of text, leaving their names as they are."""
     modules_of(f"{explain.__name__}.causes")
     for name, module in list(sys.modules.items()):
-        if name.startswith(explain.__name__):
+        if name.startswith((explain.__name__, findings.__name__)):
             tree = Babble().visit(ast.parse(Path(module.__file__).read_text("utf-8")))
             changed = {"__name__": name}
             exec(compile(ast.fix_missing_locations(tree), name, "exec"), changed)
@@ -52,7 +46,9 @@ def babble(monkeypatch):
 def _swap(monkeypatch, owner, changed, module):
     for key, old in list(vars(owner).items()):
         new = changed.get(key)
-        if key.isupper() and key != "WRITERS" and isinstance(old, str | dict):
+        if key == "NAME":
+            monkeypatch.setattr(owner, key, f"{new} zab")
+        elif key.isupper() and isinstance(old, str | dict):
             monkeypatch.setattr(owner, key, new)
         elif isinstance(old, type) and old.__module__ == module:
             _swap(monkeypatch, old, vars(new), module)
@@ -83,6 +79,8 @@ def results():
         yield bt.check(model, right, draws={"mu": draws}, **QUICK)
         yield bt.check(None, right, draws={"mu": draws}, **QUICK)
     yield bt.check_formula(model_of, claim_of, {"y": [1.2, 0.7], "prior_sd": 1.0}, trials=3)
+    for other in (1.0, 2.0):
+        yield bt.check_equivalent(model, model_of([1.0], other), sample=False)
     for sampler in (
         lambda _, draws, rng: rng.normal(0.5, 0.5**0.5, (4, draws, 1)),
         lambda _, draws, rng: rng.normal(0.5, 1, (4, draws, 1)),
@@ -118,5 +116,5 @@ def test_nonsense_changes_nothing_but_the_words(monkeypatch, cli, tmp_path):
     babble(monkeypatch)
     new_facts, new_statuses, nonsense = observed()
     assert (new_facts, new_statuses) == (facts, statuses) == (facts, [0, 1])
-    assert all(re.search("z[aio]b", text) for text in nonsense[:11])
-    assert not any(re.search("z[aio]b", text) for text in words)
+    assert all(re.search("zab", text) for text in nonsense[:13])
+    assert not any(re.search("zab", text) for text in words)

@@ -29,7 +29,7 @@ def stopped_at(monkeypatch):
 
 @pytest.fixture
 def in_threads(monkeypatch, stopped_at):
-    monkeypatch.setattr(teach, "processes", ThreadPoolExecutor)
+    monkeypatch.setattr(teach, "Processes", ThreadPoolExecutor)
 
 
 def files_in(folder):

@@ -412,7 +412,15 @@ def test_a_probability_that_rounds_to_one_in_the_posterior_is_a_doubt_with_its_r
     result = bt.check_equivalent(*models, sample=False)
     assert result.verdict == "inconclusive"
     assert result.to_frame().status.to_dict() == {"log densities": "skipped", "draws": "doubt"}
-    assert "that gives p = 1" in result.to_frame().detail["log densities"]
+    assert "digits" in result.to_frame().detail["log densities"]
+
+
+@pytest.mark.parametrize(
+    ("centre", "verdict"), [(3, "agree"), (3 - 2 * np.pi, "agree"), (2.9, "disagree")]
+)
+def test_angles_are_compared_within_one_turn(centre, verdict):
+    first, second = (model(lambda mu=mu: pm.VonMises("m", mu, 2)) for mu in (3, centre))
+    assert bt.check_equivalent(first, second, sample=False).verdict == verdict
 
 
 def test_labelled_variables_are_compared_label_by_label():

@@ -117,7 +117,9 @@ class Program:
             results = self._unbatched(node, arguments)
             self.fixed.update(zip(node.outputs, self._perturbed(node, results), strict=True))
 
-    def _by_shape(self, given: Sequence[Any], size: int, rng: Any) -> list[np.ndarray]:
+    def _by_shape(
+        self, given: Sequence[Any], size: int, rng: np.random.Generator | None
+    ) -> list[np.ndarray]:
         """Rows at which some result has different shapes are run apart."""
         try:
             return [spread(x, flag, size) for x, flag in self._run(given, size, rng)]
@@ -131,7 +133,11 @@ class Program:
         return [np.concatenate(column)[order] for column in zip(*parts, strict=True)]
 
     def _run(
-        self, given: Sequence[Any], size: int, rng: Any, flags: Flags | None = None
+        self,
+        given: Sequence[object],
+        size: int,
+        rng: np.random.Generator | None,
+        flags: Flags | None = None,
     ) -> list[tuple[Any, bool]]:
         given = [x if x is None else self.perturb(x) for x in given] if self.perturb else given
         values = self.fixed | dict(zip(self.inputs, given, strict=True))
@@ -163,7 +169,12 @@ class Program:
         return list(map(self.perturb, results)) if self.perturb and rules.rounds(node) else results
 
     def _step(
-        self, node: Apply, arguments: list[Any], flags: Flags, size: int, rng: Any
+        self,
+        node: Apply,
+        arguments: list[Any],
+        flags: Flags,
+        size: int,
+        rng: np.random.Generator | None,
     ) -> tuple[list[Any], bool | list[bool]]:
         """A node's outputs, and whether they are batched."""
         op = node.op
@@ -294,7 +305,7 @@ def _element(values: np.ndarray, index: tuple[Any, ...]) -> Any:
     ]
 
 
-def _is_close(ours: Any, theirs: Any, size: float) -> bool:
+def _is_close(ours: object, theirs: object, size: float) -> bool:
     """`size` is that of the numbers that may have cancelled to give these."""
     ours, theirs = np.asarray(ours, float), np.asarray(theirs, float)
     if ours.shape != theirs.shape:

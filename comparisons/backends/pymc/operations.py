@@ -13,12 +13,13 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce
 
+from bayestwin.comparisons.backends.protocol import USERS_CALL
 from bayestwin.comparisons.backends.pymc.graphs import unshared
 
 Thunk = Callable[[list[Any]], list[Any]]
 # In numbers computed, the time that it takes to call: one of the libraries' operations; a compiled
-# loop, and each number of its result; a user's own operation; and a solver of an ODE.
-CALL, LOOP_CALL, LOOP_STEP, USERS_CALL, SOLVER_CALL = 2000, 10_000, 10, 20_000, 20_000_000
+# loop, and each number of its result; and a solver of an ODE.
+CALL, LOOP_CALL, LOOP_STEP, SOLVER_CALL = 2000, 10_000, 10, 20_000_000
 # A loop is compiled once it has been run this many times in Python, which takes about as long.
 CALLS_BEFORE_COMPILING = 100
 _loops: WeakKeyDictionary[Op, Thunk] = WeakKeyDictionary()

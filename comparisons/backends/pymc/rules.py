@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.graph import Apply
+from pytensor.graph import Apply, Op
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
@@ -57,7 +57,9 @@ def spread(value: Any, batched: bool, size: int) -> np.ndarray:
     return value if batched else np.broadcast_to(value, (size, *np.shape(value)))
 
 
-def draw(op: Any, arguments: list[Any], flags: Flags, size: int, rng: Any) -> np.ndarray:
+def draw(
+    op: Op, arguments: list[Any], flags: Flags, size: int, rng: np.random.Generator | None
+) -> np.ndarray:
     _, shape, *given = arguments
     parameters = [spread(x, flag, size) for x, flag in zip(given, flags[2:], strict=True)]
     shape = shape if shape is None else tuple(shape[0] if flags[1] else shape)
@@ -148,7 +150,7 @@ def _rearranged(node: Apply, name: str, value: np.ndarray, others: list[Any]) ->
     return None
 
 
-def _scattered(op: Any, base: np.ndarray, value: Any, batched: bool, indices: list[Any]) -> Any:
+def _scattered(op: Op, base: np.ndarray, value: Any, batched: bool, indices: list[Any]) -> Any:
     """`base[indices] += value`, or `= value`, at every point."""
     size, count = len(base), base[0].size
     listed = hasattr(op, "idx_list") and not type(op).__name__.endswith("1")
@@ -175,7 +177,7 @@ def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.tensordot(left, right, 1) if right.ndim == 2 else left @ right
 
 
-def _solved(op: Any, matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+def _solved(op: Op, matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     columns = np.moveaxis(right, -op.b_ndim, 0)
     solution = np.full(columns.shape, np.nan)
     with suppress(linalg.LinAlgError):
@@ -200,7 +202,7 @@ def _cholesky(matrices: np.ndarray) -> np.ndarray:
     return lower
 
 
-def _substituted(op: Any, matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+def _substituted(op: Op, matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """A triangular solve with a matrix for each point, a row at a time."""
     right, size = right[..., None] if op.b_ndim == 1 else right, matrix.shape[-1]
     solution = np.zeros(np.broadcast_shapes(matrix.shape[:-2], right.shape[:-2]) + right.shape[-2:])
@@ -211,7 +213,7 @@ def _substituted(op: Any, matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     return solution[..., 0] if op.b_ndim == 1 else solution
 
 
-def _elementwise(op: Any, dtype: str, arguments: list[Any]) -> np.ndarray:
+def _elementwise(op: Op, dtype: str, arguments: list[Any]) -> np.ndarray:
     if dtype == "float64":  # NumPy too would take the logarithm of an int8 in low precision.
         arguments = [np.asarray(x, dtype=float) for x in arguments]
     function = ELEMENTWISE.get(type(op).__name__)

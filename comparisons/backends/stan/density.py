@@ -22,7 +22,14 @@ from bayestwin.comparisons.backends.coordinates import starts_of
 from bayestwin.comparisons.backends.function import TERM
 from bayestwin.comparisons.backends.precision import came_back, perturb
 from bayestwin.comparisons.backends.protocol import Density, Values, impossible_if_nan
-from bayestwin.comparisons.backends.sampling import CHAINS, Chains, Method, RunRequest, tuning_for
+from bayestwin.comparisons.backends.sampling import (
+    CHAINS,
+    MOST_DEPTH,
+    Chains,
+    Method,
+    RunRequest,
+    tuning_for,
+)
 from bayestwin.comparisons.backends.stan.program import Ask, Program, cmdstan, compiled
 from bayestwin.comparisons.backends.structure import PriorKind, Structure
 
@@ -30,7 +37,6 @@ from bayestwin.comparisons.backends.structure import PriorKind, Structure
 TRIED = 64
 # The work of a point: for the call, and for each number of the data and the position.
 CALL_COST, NUMBER_COST = 300, 10
-MOST_DEPTH = 10
 # Stan counts these statements as part of a transform, and so leaves them out of its own density.
 OWN_JACOBIAN = re.compile(r"\bjacobian\s*\+=|_jacobian\s*\(")
 

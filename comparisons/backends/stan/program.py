@@ -153,7 +153,7 @@ def _stop(process: subprocess.Popen[bytes], owner: int) -> None:
             process.kill()
 
 
-def _refused(output: str, data: Mapping[str, Any]) -> ValueError:
+def _refused(output: str, data: Mapping[str, object]) -> ValueError:
     if (missing := re.search(r"variable name=(\w+)", output)) and missing[1] not in data:
         return ValueError(
             f"The Stan program needs `{missing[1]}`, which is not in its data. Give every variable "

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.claims.protocol import Claimed, probit, rounding
 
 
@@ -43,7 +43,7 @@ class Dirichlet(Claimed):
         allowed = 1e-5 + rounding(points).sum(axis=1)
         return (points < 0).any(axis=1) | (np.abs(points.sum(axis=1) - 1) > allowed)
 
-    def marginal(self, index: int) -> Any:
+    def marginal(self, index: int) -> Marginal:
         own = self.concentration[index]
         return stats.beta(own, self.concentration.sum() - own)
 

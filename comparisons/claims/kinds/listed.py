@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 from scipy.linalg import block_diag
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.claims.kinds.scipy_frozen import takes_vectors
 from bayestwin.comparisons.claims.marginals import Listed, TabulatedMarginal
 from bayestwin.comparisons.claims.protocol import Claimed
@@ -69,7 +69,7 @@ class Rows(Claimed):
     def snapped(self, points: Array) -> Array:
         return np.hstack(self._each("snapped", points))
 
-    def marginal(self, index: int) -> Any:
+    def marginal(self, index: int) -> Marginal:
         return self.parts[index // self._size].marginal(index % self._size)
 
     def _each(self, method: str, points: Array) -> list[Array]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.claims.marginals import Listed, Mass
 from bayestwin.comparisons.claims.protocol import Claimed
 
@@ -48,7 +48,7 @@ class Counts(Claimed):
         others = points[:, :-1].round()
         return np.column_stack([others, self.total - others.sum(axis=1)])
 
-    def marginal(self, index: int) -> Any:
+    def marginal(self, index: int) -> Marginal:
         return Mass(self._count(index, self.total, 0))
 
     @cached_property

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayestwin.analytic import Gaussian, StudentT
-from bayestwin.analytic.distribution import Array, Distribution
+from bayestwin.analytic.distribution import Array, Distribution, Marginal
 from bayestwin.comparisons.claims.protocol import Claimed
 
 
@@ -25,7 +25,7 @@ class Own(Claimed):
     def whitened(self, points: Array) -> Array:
         return self.given.scores(points)
 
-    def marginal(self, index: int) -> Any:
+    def marginal(self, index: int) -> Marginal:
         return self.given.marginal(index)
 
     @cached_property

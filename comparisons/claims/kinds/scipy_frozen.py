@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.claims.marginals import MarginalsClaim, Mass, TabulatedMarginal
 from bayestwin.comparisons.claims.protocol import SINGLE_EPSILON, NotADistribution
 
@@ -34,7 +34,7 @@ class Frozen(MarginalsClaim):
             return (points - self.parameters["loc"]) / self.parameters["scale"]
         return super().whitened(points)
 
-    def marginal(self, index: int) -> Any:
+    def marginal(self, index: int) -> Marginal:
         one = self.family(**{name: values[index] for name, values in self.parameters.items()})
         return Mass(one) if self.discrete else one
 

@@ -5,8 +5,9 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.claims.marginals import MarginalsClaim
 
 
@@ -30,7 +31,7 @@ class Variable(MarginalsClaim):
         low, high = (np.broadcast_to(b, self.shape).ravel() for b in self.given.support())
         return low, high
 
-    def marginal(self, index: int) -> Any:
+    def marginal(self, index: int) -> Marginal:
         return _Coordinate(self, index)
 
     def each(self, method: str, points: Array) -> Array:
@@ -42,10 +43,10 @@ class _Coordinate:
     whole: Variable
     index: int
 
-    def pdf(self, x: Any) -> Array:
+    def pdf(self, x: Array | float) -> Array:
         return self._at("pmf", np.round(x)) if self.whole.discrete else self._at("pdf", x)
 
-    def ppf(self, probability: Any) -> Array:
+    def ppf(self, probability: ArrayLike) -> Array:
         return self._at("icdf", probability)
 
     def mean(self) -> float:
@@ -55,7 +56,7 @@ class _Coordinate:
         sd = self.whole.given.standard_deviation()
         return np.broadcast_to(sd, self.whole.shape).flat[self.index]
 
-    def _at(self, method: str, x: Any) -> Array:
+    def _at(self, method: str, x: ArrayLike) -> Array:
         points = np.repeat(np.reshape(x, (-1, 1)), self.whole.dimension, axis=1)
         return self.whole.each(method, points)[:, self.index].reshape(np.shape(x))
 

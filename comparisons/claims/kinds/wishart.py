@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.analytic.distribution import EPSILON, Array, Marginal
 from bayestwin.comparisons.claims.protocol import Claimed, probit
 
 
@@ -60,7 +60,7 @@ class Wishart(Claimed):
         matrices = self._matrices(points)
         return ((matrices + matrices.mT) / 2).reshape(points.shape)
 
-    def marginal(self, index: int) -> Any:
+    def marginal(self, index: int) -> Marginal:
         """For drawing only: off the diagonal there is no simple formula, so it is a histogram."""
         values = self.sample(100_000, np.random.default_rng(0))[:, index]
         low, high = np.quantile(values, [5e-4, 1 - 5e-4])

@@ -9,6 +9,7 @@ from scipy import special
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import interleaved
 from bayestwin.comparisons.backends.round_off import keeps_digits
+from bayestwin.comparisons.density.exploration import NEGLIGIBLE
 from bayestwin.comparisons.density.modes import Mode, climb
 from bayestwin.comparisons.derivation.numerical.adaptation import (
     Weighted,
@@ -22,8 +23,6 @@ from bayestwin.comparisons.derivation.numerical.target import Target
 
 # A climb takes about this many steps. So many start at once, as far as the work allows.
 CLIMB_STEPS, FEWEST_CLIMBS, MOST_CLIMBS = 15, 4, 256
-# A mode counts if it may hold this share of the mass or of a variance.
-NEGLIGIBLE = 1e-8
 # A mode is covered if a point there has no more than this many times the mean weight.
 COVERED = 30
 # The mass is measured about this many of the search's points: those with the largest weights.

@@ -1,11 +1,10 @@
 """The right numbers in the wrong arguments of a SciPy distribution, or on the wrong variable."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.claims.kinds.scipy_frozen import Frozen
 from bayestwin.comparisons.claims.marginals import MarginalsClaim
 from bayestwin.comparisons.explain.mismatch import Mismatch
@@ -87,5 +86,5 @@ class _OfPower(MarginalsClaim):
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         return self.given.sample(count, rng) ** (1 / self.power)
 
-    def marginal(self, index: int) -> Any:
+    def marginal(self, index: int) -> Marginal:
         raise NotImplementedError("No test of a repair asks for one.")

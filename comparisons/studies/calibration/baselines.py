@@ -24,7 +24,7 @@ def alarms(entry: Entry, values: Array) -> list[bool]:
 
     fifths = values[:, ::5].reshape(-1, len(mu)).T
     ks = [
-        stats.kstest(x, entry.distribution.marginal(i).cdf, method="asymp")
+        stats.kstest(x, entry.distribution.marginal(i).cdf, method="asymp")  # type: ignore[attr-defined]
         for i, x in enumerate(fifths)
     ]
     passes = (

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -87,9 +86,9 @@ class Equivalence:
 
 
 def run_equivalence(
-    models: Sequence[Any],
-    names: Any,
-    mapping: Any,
+    models: Sequence[object],
+    names: object,
+    mapping: object,
     settings: Settings,
     sample: bool = True,
     tolerance: float = 0.0,

@@ -28,6 +28,7 @@ from bayestwin.comparisons.density.difference import (
     judged,
 )
 from bayestwin.comparisons.density.exploration import MANY
+from bayestwin.comparisons.density.reparametrised import NEWTON
 from bayestwin.comparisons.findings.equivalence import (
     ComputedDifferently,
     DensitiesAtPoints,
@@ -43,12 +44,10 @@ from bayestwin.comparisons.studies.equivalence.sides import Side
 
 # Each model's points may take this much work, but there are at least so many.
 WORK, FEWEST = 6e7, 16
-# A point that Newton's method has to find costs this many times as much.
-NEWTON = 4
 # So many of the worst points are looked into.
 FEW = 8
-# The densities confirm nothing if more than this share of the plausible points lost their digits.
-MOST_LOST = 0.5
+# The densities confirm nothing if more than this share of the posteriors' points lost their digits.
+MOST_LOST = 0.1
 # The bulk of a posterior reaches this far below a typical log density, besides what its dimension
 # adds. Past that, a difference counts in proportion to the density. It moves no probability there,
 # and libraries do differ there: each has its own way of losing digits in 1 − Φ(x) or log(1 − p).
@@ -174,7 +173,8 @@ def _compare(pair: Correspondence, tolerance: float) -> ByDensity:
         return ByDensity(other)
     if doubt := next(filter(None, strays), None):
         return ByDensity(doubt)
-    if (lost := float(1 - kept.sum() / matched.plausible.sum())) > MOST_LOST:
+    drawn = matched.plausible & matched.from_posterior
+    if (lost := float((drawn & ~kept).sum() / max(drawn.sum(), 1))) > MOST_LOST:
         return _skipped(TooFewDigits())
     integrated = {side.title: side.extra for side in pair.sides if side.extra}
     finding = DensitiesAtPoints(difference.count, lost, integrated, bool(pair.changes))

@@ -11,8 +11,6 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.words import setting
 
-# One call of a user's mapping takes about as long as computing this many numbers in bulk.
-CALL_COST = 10_000
 EXAMPLE = 'mapping=lambda v: {"sd": v["variance"] ** 0.5}'
 
 

@@ -21,14 +21,14 @@ from bayestwin.comparisons.backends.coordinates import (
     mask_of,
     within_one_turn,
 )
-from bayestwin.comparisons.backends.protocol import Density, LogDensity, Values
+from bayestwin.comparisons.backends.protocol import USERS_CALL, Density, LogDensity, Values
 from bayestwin.comparisons.backends.round_off import NO_DIGITS, sensitivity
 from bayestwin.comparisons.density.choosing import SAFE
 from bayestwin.comparisons.density.exploration import MOST_CLIMBED, Exploration
 from bayestwin.comparisons.density.modes import Mode, climb
 from bayestwin.comparisons.density.summation import Summation, summation
 from bayestwin.comparisons.derivation.collapsed import Collapsed
-from bayestwin.comparisons.studies.equivalence.naming import CALL_COST, Translation
+from bayestwin.comparisons.studies.equivalence.naming import Translation
 
 # Whether the shared variables depend on another is tried at this many pairs of points, and
 # whether a block is Gaussian at so many points.
@@ -153,7 +153,7 @@ class Side:
     def cost_of_showing(self) -> float:
         calls = bool(self.translation and not self.translation.only_renames)
         numbers = sum(prod(self.density.shapes[name]) for name in self._needed)
-        return calls * CALL_COST + min(self.density.cost, 4 * (numbers + len(self.density.start)))
+        return calls * USERS_CALL + min(self.density.cost, 4 * (numbers + len(self.density.start)))
 
     # Points.
 

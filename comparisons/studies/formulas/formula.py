@@ -14,13 +14,14 @@ from bayestwin.analytic.distribution import EPSILON
 from bayestwin.comparisons import stages
 from bayestwin.comparisons.backends.coordinates import starts_of
 from bayestwin.comparisons.backends.precision import perturb
-from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import decide
 from bayestwin.comparisons.claims.protocol import NotADistribution
+from bayestwin.comparisons.density.difference import WIDEST
 from bayestwin.comparisons.density.exploration import REPEATED_EFFORT, Exploration
 from bayestwin.comparisons.derivation.exact import quickly
 from bayestwin.comparisons.draws.chains import Draws
@@ -35,9 +36,6 @@ from bayestwin.comparisons.stages import Subject, check_density, read_claim
 from bayestwin.comparisons.studies.formulas.arguments import like, nested, numbers
 from bayestwin.comparisons.studies.formulas.variation import Setting
 from bayestwin.comparisons.words import setting as as_text
-
-# An evidence that moves by more than this with the last bits of its arguments is no answer.
-LARGEST_ROUND_OFF = 0.01
 
 
 @dataclass(frozen=True)
@@ -113,7 +111,7 @@ class Formula:
                 moved = _call("claim_of", self.claim_of, self.arguments(nudged))[1]
                 moves.append(abs(float(np.ravel(moved)[0] - np.ravel(evidence)[0])))
         # A formula that jumps at an exact value, such as 0.5, is not showing round-off.
-        return max(move for move in moves if move < LARGEST_ROUND_OFF)
+        return max(move for move in moves if move < WIDEST)
 
     def has_posterior(self, setting: Setting) -> bool:
         """Whether the posterior is sure to be proper. With a flat prior, a model accepts data that
@@ -151,12 +149,12 @@ def _checked(case: Case, settings: Settings, explained: bool) -> Outcome:
     return run_case("formula", case, replace(settings, unasked=()), draws, effort=REPEATED_EFFORT)
 
 
-def _exact_draws(subject: Subject, settings: Settings) -> dict[str, Any] | None:
+def _exact_draws(subject: Subject, settings: Settings) -> Values | None:
     """As many as independent draws need to reach the resolution."""
     if not (exact := subject.exact()):
         return None
 
-    def chains(length: int, seed: int) -> dict[str, Any]:
+    def chains(length: int, seed: int) -> Values:
         sampled = exact.sample(CHAINS * length, [settings.seed, seed])
         return {name: x.reshape(CHAINS, length, *x.shape[1:]) for name, x in sampled.items()}
 

@@ -124,7 +124,7 @@ def _raised(error: BaseException) -> str:
     return f"{said}. Mend line {own.lineno} of {Path(own.filename).name}, in {own.name}"
 
 
-def _read(returned: Any, problem: Problem, length: int) -> tuple[Draws, Any]:
+def _read(returned: object, problem: Problem, length: int) -> tuple[Draws, Any]:
     density, log_weights = problem.density, None
     if isinstance(returned, tuple) and len(returned) == 2 and not _are_chains(*returned):
         returned, log_weights = returned
@@ -156,13 +156,13 @@ def _are_chains(first: Any, second: Any) -> bool:
     return isinstance(first, np.ndarray) and first.ndim == 2 and first.shape == np.shape(second)
 
 
-def _is_array(returned: Any, problem: Problem) -> bool:
+def _is_array(returned: object, problem: Problem) -> bool:
     if isinstance(returned, xr.DataArray):
         return returned.name not in problem.density.free
     return hasattr(returned, "__array__") and not hasattr(returned, "keys")
 
 
-def _positions(returned: Any, length: int, size: int) -> Array:
+def _positions(returned: object, length: int, size: int) -> Array:
     wanted = f"(chain, draw, dimension) = (any, {length}, {size})"
     try:
         positions = np.asarray(returned, dtype=float)

@@ -119,7 +119,7 @@ def gp() -> Twins:
     return Twins(model, {"f": fit.predict(years)})
 
 
-def _mixture(weights: Any, means: Any, sds: Any) -> Any:
+def _mixture(weights: list[float], means: list[float], sds: list[float]) -> Any:
     parts = [stats.Normal(mu=mean, sigma=sd) for mean, sd in zip(means, sds, strict=True)]
     return stats.Mixture(parts, weights=weights)
 

@@ -39,7 +39,7 @@ class Target:
     logp: Callable[[ArrayLike], Any] = field(repr=False)
     grad: Callable[[ArrayLike], Array] = field(repr=False)
     model: Any = field(repr=False)
-    count: Callable[[Any], None] = field(repr=False)
+    count: Callable[[int], None] = field(repr=False)
 
 
 class OutOfTime(BaseException):
@@ -55,7 +55,7 @@ class Meter:
     grad: int = 0
     other: int = 0
 
-    def count(self, evaluations: Any) -> None:
+    def count(self, evaluations: int) -> None:
         self.other += int(evaluations)
 
     @property
@@ -67,7 +67,7 @@ class Meter:
 class Problem:
     """With no `claim`, the answer is derived from the model. Raises ValueError if it cannot be."""
 
-    def __init__(self, name: str, model: Any, claim: Claim | None = None) -> None:
+    def __init__(self, name: str, model: object, claim: Claim | None = None) -> None:
         self.name, self.model, self.density = name, model, density_of(model)
         self.exploration = Exploration(self.density, np.random.default_rng(0))
         self.is_named = claim is not None

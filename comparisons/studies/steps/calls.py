@@ -101,7 +101,7 @@ class Step:
             "or narrow the prior."
         )
 
-    def _wrong_value(self, name: Any, value: Any) -> str:
+    def _wrong_value(self, name: object, value: object) -> str:
         if name in self.integrated_out:
             return (
                 f"returned {name!r}, which is in integrated_out. If the step draws it afresh, "
@@ -167,7 +167,7 @@ class Step:
         ) from cause
 
 
-def _as_numbers(value: Any) -> np.ndarray | None:
+def _as_numbers(value: object) -> np.ndarray | None:
     try:
         array = np.asarray(value)
     except ValueError:  # Its rows have different lengths.

@@ -2,7 +2,6 @@
 own data. A model for which that cannot be done is refused here."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -35,7 +34,7 @@ ANY_PRIOR = (
 class Prior:
     """Variables in `unseen` are never shown to a step, so they may be as extreme as they like."""
 
-    def __init__(self, model: Any, unseen: Collection[str], rng: np.random.Generator) -> None:
+    def __init__(self, model: object, unseen: Collection[str], rng: np.random.Generator) -> None:
         _require_a_proper_prior(model)
         joint = Joint(model)
         self._joint, self._unseen = joint, unseen
@@ -138,7 +137,7 @@ class Prior:
                     )
 
 
-def _require_a_proper_prior(model: Any) -> None:
+def _require_a_proper_prior(model: object) -> None:
     if not isinstance(model, pm.Model):
         raise ValueError(
             f"model is a {type(model).__name__}: give a pymc.Model. check_step simulates "
@@ -169,7 +168,7 @@ def flat(values: np.ndarray) -> np.ndarray:
     return values.reshape(len(values), int(np.prod(values.shape[1:])))
 
 
-def rows_of(points: Values, rows: Any) -> dict[str, Array]:
+def rows_of(points: Values, rows: np.ndarray | slice | Sequence[int]) -> dict[str, Array]:
     return {name: values[rows] for name, values in points.items()}
 
 
@@ -177,5 +176,5 @@ def count_of(points: Values) -> int:
     return len(next(iter(points.values())))
 
 
-def quoted(names: Sequence[Any]) -> str:
+def quoted(names: Sequence[object]) -> str:
     return ", ".join(map(repr, names))

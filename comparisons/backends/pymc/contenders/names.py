@@ -4,7 +4,6 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-CHAINS, WARM_UP = 4, 1000
 # Each name's file and function here, and the library that it needs.
 CONTENDERS = {
     "nutpie": ("of_pymc", "nutpie_nuts", "nutpie"),

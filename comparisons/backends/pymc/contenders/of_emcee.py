@@ -6,7 +6,7 @@ import emcee
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.pymc.contenders.names import WARM_UP
+from bayestwin.comparisons.backends.sampling import WARM_UP
 
 
 def stretch(target: Any, draws: int, rng: np.random.Generator) -> Array:

@@ -11,10 +11,9 @@ from numpy.random import Generator
 from pymc.sampling.jax import get_jaxified_graph
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.pymc.contenders.names import WARM_UP
 from bayestwin.comparisons.backends.pymc.density import PyMCDensity
 from bayestwin.comparisons.backends.pymc.native import symbolic_density
-from bayestwin.comparisons.backends.sampling import CHAINS
+from bayestwin.comparisons.backends.sampling import CHAINS, WARM_UP
 
 # Steps are compiled so many at a time, so that a run of a new length compiles nothing.
 BLOCK = 200

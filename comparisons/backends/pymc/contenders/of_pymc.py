@@ -10,10 +10,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.random import Generator
 
-from bayestwin.comparisons.backends.pymc.contenders.names import WARM_UP
 from bayestwin.comparisons.backends.pymc.density import PyMCDensity
 from bayestwin.comparisons.backends.pymc.native import symbolic_density
-from bayestwin.comparisons.backends.sampling import CHAINS
+from bayestwin.comparisons.backends.sampling import CHAINS, WARM_UP
 
 QUIET = {"cores": 1, "progressbar": False, "compute_convergence_checks": False}
 ADVI_STEPS, REFERENCE_SD = 10_000, 5.0
