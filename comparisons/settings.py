@@ -45,7 +45,7 @@ FORMULA = QUICK
 EQUIVALENCE = Defaults(0.05, 0.1)
 # A sampler written in Python is slow, and eight targets share the time.
 SAMPLER = Defaults(0.05, 0.1)
-# About 40,000 replicates, within a minute. If time runs out, OWN_DRAWS still earns "agree".
+# About 45,000 replicates, within a minute. If time runs out, OWN_DRAWS still earns "agree".
 STEP = Defaults(0.05, 0.1, 50.0)
 # Sampling only confirms a fit that is already made, so it is not waited for as long.
 FIT = replace(CHECK, max_seconds=120.0)
