@@ -1,4 +1,5 @@
-"""One check, from a case to its verdict. Each stage is a folder, and uses only those above it.
+"""One check, from a case to its verdict. It goes through these layers, each of which is a folder
+and uses only those above it.
 
     backends/    A model's log density. A new kind of model, such as one from another library, is a
                  subclass of `protocol.Density` in a new file there. A new sampler for the checks
@@ -11,9 +12,9 @@
     explain/     The opening sentence and the hints. A hint that names the cause of a mismatch is
                  a new file in `causes/`.
 
-The stages pass each other `Check`s. Each has a status and a finding, which is a dataclass in
+The layers pass each other `Check`s. Each has a status and a finding, which is a dataclass in
 `findings/`. The verdict follows from the statuses alone, by `checks.decide`. `stages.py` has the
-steps that are called below.
+functions that are called below.
 
 A new statistical model for the lectures changes none of this: see docs/adding-a-model.md.
 """
@@ -73,6 +74,7 @@ def _compare(
         return judge(run, subject.exploration, by_density, subject.settings, subject.derived_claim)
 
     by_density = stages.check_density(subject)
+    # Draws are made even after a mismatch: the report shows them, and the next claim can use them.
     run = stages.obtain_draws(subject, by_density, rng, progress)
     progress("checking")
     by_density = stages.check_density_at_draws(subject, by_density, run)

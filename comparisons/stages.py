@@ -137,6 +137,7 @@ def derived_again(subject: Subject, run: SamplerRun) -> Subject | None:
 
 
 def check_density(subject: Subject) -> DensityResult:
+    """Each entry of the claim, and any evidence, against the model's log density."""
     exploration, case = subject.exploration, subject.case
     if exploration is None:
         comparisons = [undecided(entry, NoModel) for entry in subject.entries]
@@ -174,6 +175,7 @@ def obtain_draws(
     rng: np.random.Generator,
     progress: Progress = silently,
 ) -> SamplerRun:
+    """The user's draws, or a sampler's, or else checks that say why there are none."""
     density, settings = (
         subject.exploration.density if subject.exploration else None,
         subject.settings,
@@ -206,7 +208,13 @@ def obtain_draws(
         return SamplerRun(None, checks=doubts or [Check.of("draws", "skipped", reason)])
     may_derive = subject.derived_claim is None
     run = obtain.from_sampler(
-        density, entries, settings, rng, by_density.mismatched, progress, may_derive
+        density,
+        entries,
+        settings,
+        rng,
+        for_repair=by_density.mismatched,
+        progress=progress,
+        may_derive=may_derive,
     )
     if run.draws is None and (needs_draws or subject.case.extras):
         run = replace(run, checks=[check.with_status("doubt") for check in run.checks])

@@ -27,9 +27,14 @@ def percent(fraction: float) -> str:
     return f"{100 * fraction:.2g}%" if fraction < 0.995 else "100% or more"
 
 
-def rounded_up(number: float) -> float:
-    """To two digits, so as never to claim too much."""
-    return float(Context(prec=2, rounding=ROUND_UP).create_decimal(number))
+def rounded_up(number: float, digits: int = 2) -> float:
+    """So as never to claim too much."""
+    return float(Context(prec=digits, rounding=ROUND_UP).create_decimal(f"{number:.12g}"))
+
+
+def as_bound(number: float) -> str:
+    """An upper bound, to one digit."""
+    return f"{rounded_up(number, 1):.0e}"
 
 
 def setting(values: Mapping[str, object]) -> str:

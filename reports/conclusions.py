@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from bayestwin.comparisons.findings.density import OfBridge, OfEntry, WasDerived
 from bayestwin.comparisons.findings.health import SamplerChosen
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.words import listed
+from bayestwin.comparisons.words import as_bound, listed
 
 if TYPE_CHECKING:
     from bayestwin.reports.sections import Section
@@ -88,7 +88,7 @@ def headline(outcome: Outcome) -> str:
         return " ".join([outcome.summary, *outcome.hints[:1]])
     sentences = []
     if (bound := density_bound(outcome)) is not None:
-        sentences.append(f"The log density matches to within {bound:.0e}.")
+        sentences.append(f"The log density matches to within {as_bound(bound)}.")
     if outcome.sampling and not is_marked_by_density(outcome):
         mean, variance, _ = outcome.sampling.resolution.shown
         sentences.append(f"The draws rule out {mean} in a mean and {variance} in a variance.")

@@ -15,6 +15,7 @@ from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.exhibits import Exhibit, Note, Panel, Picture, Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.words import as_bound
 from bayestwin.reports.comparison import curve, shown_of
 from bayestwin.reports.markup import cell
 
@@ -43,9 +44,11 @@ def as_outcome(name: str, case: Case, exact: Exact, settings: Settings) -> Outco
     ]
     facts = {key: getattr(exact, key) for key in ("route", "error", "log_evidence")}
     facts |= {"formulas": list(exact.formulas.values()), "summary": summary.to_dict("records")}
-    accuracy = f"to within {exact.error:.0e} sd"
+    accuracy = f"to within {as_bound(exact.error)} sd"
     if exact.is_numerical:
-        accuracy += f" with 99.9% confidence ({exact.moment_error:.0e} sd for a mean or an sd)"
+        accuracy += (
+            f" with 99.9% confidence ({as_bound(exact.moment_error)} sd for a mean or an sd)"
+        )
     meaning = (
         f"The model's posterior was derived by {exact.route}, {accuracy}. That does not show that "
         "the model was typed as meant."
@@ -61,7 +64,7 @@ def _evidence(exact: Exact) -> str:
         return obstacle.reason
     if exact.is_numerical:
         error = exact.moment_error + exact.prior.error
-        return f"The log evidence is {_known(exact.log_evidence, error)} ± {error:.0e}."
+        return f"The log evidence is {_known(exact.log_evidence, error)} ± {as_bound(error)}."
     return f"The log evidence is {exact.log_evidence:.8g}."
 
 

@@ -34,7 +34,7 @@ class EquivalenceResult(Result):
 
     @property
     def offset(self) -> float | None:
-        """The first log density less the second, or None unless that was shown to be constant."""
+        """The first log density less the second, after any Jacobian. None unless it is constant."""
         return self._found.offset
 
     @property

@@ -16,6 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bayestwin.comparisons.settings import QUICK, Progress, Settings
+from bayestwin.comparisons.words import as_bound
 
 if TYPE_CHECKING:
     from bayestwin.reports.sections import Section
@@ -97,7 +98,7 @@ def _verdicts(sections: Sequence[Section]) -> Table:
 
 def _evidence(section: Section) -> dict[str, str]:
     density, draws, mean, variance = EVIDENCE
-    row = {} if section.density_bound is None else {density: f"{section.density_bound:.0e}"}
+    row = {} if section.density_bound is None else {density: f"{as_bound(section.density_bound)}"}
     if section.resolution:
         row[draws] = f"{section.record['draws']:,}"
         if not section.cause:

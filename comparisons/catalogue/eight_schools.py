@@ -19,6 +19,7 @@ from bayestwin.comparisons.density import density_checks
 from bayestwin.comparisons.draws.sampler import first_run
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Histogram, Line, Panel, Picture, Points, Table
+from bayestwin.comparisons.words import as_bound
 from bayestwin.models.eight_schools import schools_model
 
 LENGTH, NECK = 5000, 0.05
@@ -38,7 +39,7 @@ def build(
         statement=(
             "Eight schools each measured the effect of coaching on test scores (Rubin, 1981). "
             "Given the spread τ of their true effects, everything is Gaussian, so the exact side "
-            f"needs a grid over τ alone; its error is at most about {tau.error:.0e} sd. The "
+            f"needs a grid over τ alone; its error is at most about {as_bound(tau.error)} sd. The "
             "verdict is on the non-centred model. The centred one has the same posterior."
         ),
         model_math=[

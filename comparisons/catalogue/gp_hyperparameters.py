@@ -18,6 +18,7 @@ from bayestwin.comparisons.catalogue.summaries import worst_of
 from bayestwin.comparisons.checks import Check, within_error
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Panel, Picture
+from bayestwin.comparisons.words import as_bound
 from bayestwin.models.gp_hyperparameters import gp_hyperparameters_model
 
 X, Y, X_NEW = YEAR[3::3], PACE[3::3], np.array([1942.0, 2032.0])
@@ -38,7 +39,7 @@ def build() -> Case:
             f"{len(X)} Olympic races leave the length scale, amplitude and noise uncertain. Given "
             "them the prediction is Gaussian; over their posterior it is a mixture of Gaussians. "
             f"The exact side sums over a grid of {len(posterior.grid.nodes):,} settings, with an "
-            f"error of at most about {posterior.error:.0e} sd."
+            f"error of at most about {as_bound(posterior.error)} sd."
         ),
         model_math=[
             r"f \sim \mathcal{GP}(m, k_\theta), \quad y_i \sim \mathcal{N}(f(x_i), \sigma^2)",

@@ -29,6 +29,7 @@ from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.density import density_checks
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.exhibits import Exhibit, Line, Picture
+from bayestwin.comparisons.words import as_bound
 from bayestwin.models.student_t_noise import student_t_model
 
 DEGREE = 2
@@ -53,7 +54,7 @@ def build(
         statement=(
             "With Student t noise the square cannot be completed, and there is no closed form. "
             f"The exact side is a sum over a grid of {len(posterior.nodes):,} sets of weights. Its "
-            f"error is at most about {posterior.error:.0e} sd, and the checks allow for that."
+            f"error is at most about {as_bound(posterior.error)} sd, and the checks allow for that."
         ),
         model_math=[
             r"y_i = \phi_i^\top \mathbf{w} + s \epsilon_i, \quad \epsilon_i \sim t_\nu, \quad "

@@ -232,6 +232,7 @@ def _floor(claimed: Claimed, tolerance: float) -> float:
 
 
 def _judged(entry: Entry, difference: Difference) -> Check:
+    """The check that a comparison amounts to. A difference in support comes before any gap."""
     points = difference.points
     if points.unshared.any():
         worst = points.worst_first[0]

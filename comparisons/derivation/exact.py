@@ -27,6 +27,7 @@ from bayestwin.comparisons.derivation.named import NamedRoute
 from bayestwin.comparisons.derivation.numerical.route import ReferenceRequest
 from bayestwin.comparisons.derivation.refusals import NoExactRoute
 from bayestwin.comparisons.derivation.routes import Posterior, confirmed
+from bayestwin.comparisons.words import as_bound
 
 # Numbers that a derivation may compute: about a minute's worth, or a second's.
 PATIENT, QUICK = 1.5e10, 3e8
@@ -190,9 +191,11 @@ class Exact(Mapping[Any, Any]):
         lines = list(self.formulas.values()) or [
             self.summary().to_string(float_format="{:.6g}".format)
         ]
-        lines.append(f"By {self.route}, to within {self.error:.0e} sd")
+        lines.append(f"By {self.route}, to within {as_bound(self.error)} sd")
         if self.is_numerical:
-            lines[-1] += f" with 99.9% confidence ({self.moment_error:.0e} for a mean or an sd)"
+            lines[-1] += (
+                f" with 99.9% confidence ({as_bound(self.moment_error)} for a mean or an sd)"
+            )
         if self.prior.obstacle:
             return "\n".join(lines) + f".\n{self.prior.obstacle.reason}"
         return "\n".join(lines) + f"; log evidence {self.log_evidence:.8g}."

@@ -15,7 +15,7 @@ from bayestwin.comparisons.findings.equivalence import (
     TwoLengths,
 )
 from bayestwin.comparisons.findings.slips import Remark, Suspect
-from bayestwin.comparisons.words import capitalised, listed
+from bayestwin.comparisons.words import as_bound, capitalised, listed
 
 # A difference is shown if it is at least this many times its Monte Carlo error.
 CLEAR = 3
@@ -36,10 +36,11 @@ def summary(
         return f"{by} two models do not have the same {subject}."
     text = f"The two models have the same {subject}."
     if offset is not None:
-        limit = checks[0].limit or 0
+        limit, compared = checks[0].limit or 0, findings_in(checks, DensitiesAtPoints)[0]
+        whose = "Allowing for the change of variables, their" if compared.has_jacobian else "Their"
         text += (
-            f" Their log densities match to within {limit:.0e} at all "
-            f"{findings_in(checks, DensitiesAtPoints)[0].points:,} points tested"
+            f" {whose} log densities match to within {as_bound(limit)} at all "
+            f"{compared.points:,} points tested"
         )
         if abs(offset) <= 10 * limit:
             return f"{text}."
@@ -54,7 +55,7 @@ def summary(
         )
     for check in checks:
         if check.topic is DerivedMoments and check.status == "pass":
-            text += f" Their derived means and sds match to within {check.limit:.0e} sd."
+            text += f" Their derived means and sds match to within {as_bound(check.limit or 0)} sd."
     return f"{text} Draws from both rule out {findings_in(checks, TwoLengths)[0].resolution}."
 
 

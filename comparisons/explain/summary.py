@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from bayestwin.comparisons.checks import Check, decide, findings_in
 from bayestwin.comparisons.findings.density import OfEntry, OfEvidence, WasDerived
 from bayestwin.comparisons.findings.draws import Identities, NoReference, OfLength
-from bayestwin.comparisons.words import listed, percent, rounded_up
+from bayestwin.comparisons.words import as_bound, listed, percent, rounded_up
 
 # Below this share, draws of a claim that lay too near a bound to be tested are not worth a mention.
 UNTESTED = 0.01
@@ -81,7 +81,7 @@ def _agreement(checks: Sequence[Check], claim: str, given: bool) -> str:
         )
         sentences.insert(0 if given else len(sentences), f"{opening} out {resolution}.")
     if limits := [check.limit or 0 for check in passed if check.topic is OfEvidence]:
-        sentences.append(f"The log evidence is right to within {max(limits):.0e}.")
+        sentences.append(f"The log evidence is right to within {as_bound(max(limits))}.")
     return " ".join(sentences) or "Every check passed."
 
 
@@ -91,10 +91,10 @@ def _by_density(checks: Sequence[Check]) -> str:
         return ""
     findings = findings_in(checks, OfEntry)
     if isinstance(first := findings[0], WasDerived):
-        return f"The posterior was derived from the model, to within {first.error:.0e} sd."
+        return f"The posterior was derived from the model, to within {as_bound(first.error)} sd."
     text = (
         "The formula matches the model's log density to within "
-        f"{max(c.limit or 0 for c in checks):.0e}"
+        f"{as_bound(max(c.limit or 0 for c in checks))}"
     )
     if settings := [each.settings for each in findings if each.settings]:
         some = "at least " * (len(settings) > 1)

@@ -423,6 +423,23 @@ def test_angles_are_compared_within_one_turn(centre, verdict):
     assert bt.check_equivalent(first, second, sample=False).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "verdict"),
+    [
+        (lambda x: 1e-13 * x, lambda x: 2e-13 * x, "disagree"),
+        (lambda x: 1e4 + x, lambda x: 1e4 + x + 0.005, "disagree"),
+        (lambda x: 1e9 + x, lambda x: 1e9 + x / 3 + 2 * x / 3, "agree"),
+        (lambda x: (x - x.mean()).sum(), lambda x: (x / 3 - x.mean() / 3).sum(), "agree"),
+    ],
+)
+def test_a_computed_variable_is_compared_in_its_own_units(first, second, verdict):
+    models = (
+        model(lambda f=f: pm.Deterministic("d", f(pm.Normal("x", shape=3))))
+        for f in (first, second)
+    )
+    assert bt.check_equivalent(*models, sample=False).verdict == verdict
+
+
 def test_labelled_variables_are_compared_label_by_label():
     def doses(order, coded_by):
         pm.modelcontext(None).add_coord("dose", order)

@@ -6,6 +6,11 @@ If u ↦ v is that map, the posteriors are the same exactly when
 
 is a constant. Here u and v are unconstrained positions, so that a simplex or a Cholesky factor has
 as many coordinates as it has degrees of freedom. The map itself goes through the users' values.
+
+Take eight schools, with mu, tau and theta shared. The centred model is *direct*: the shared values
+give its position at once. So it is the *target*, and the non-centred model is the *source*,
+whichever came first. Neither has extra variables, so each *keeps* all of its own, and as all are
+continuous, every coordinate is *moving*.
 """
 
 from __future__ import annotations

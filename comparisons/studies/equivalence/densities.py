@@ -10,10 +10,10 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.capabilities import confirm_with_library
-from bayestwin.comparisons.backends.change_of_variables import log_volume, spread_of
+from bayestwin.comparisons.backends.change_of_variables import log_volume
 from bayestwin.comparisons.backends.coordinates import affordable_points, interleaved
 from bayestwin.comparisons.backends.protocol import Values
-from bayestwin.comparisons.backends.round_off import ROUND_OFF_MARGIN, sensitivity
+from bayestwin.comparisons.backends.round_off import ROUND_OFF_MARGIN, round_off, sensitivity
 from bayestwin.comparisons.checks import Check, Finding
 from bayestwin.comparisons.claims.entry import labels
 from bayestwin.comparisons.density.choosing import NEAR_ZERO
@@ -55,8 +55,7 @@ BULK = 5
 # A point that could not be found counts only if its log density is good to this fraction, or is
 # about as good as is usual.
 SOUND = 1e-11
-# Shared variables must have the same values to this fraction of their size and spread, which a
-# model in single precision can meet.
+# Shared variables must have the same values to this fraction of their spread, besides round-off.
 SAME_VALUE = 1e-5
 
 
@@ -111,6 +110,21 @@ class _Matched:
     jacobian: Array
     plausible: np.ndarray
     from_posterior: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """A shared variable, in the form of a `LogDensity` so that its round-off can be measured."""
+
+    side: Side
+    name: str
+
+    def log_density(self, positions: Array) -> Array:
+        return self.side.flat(positions, [self.name])
+
+    @property
+    def perturbed(self) -> _Shared:
+        return self
 
 
 @np.errstate(all="ignore")
@@ -189,7 +203,7 @@ def _test_points(pair: Correspondence, matched: _Matched) -> TestPoints:
         matched.source,
         matched.log_p,
         matched.log_q,
-        -matched.jacobian,
+        -matched.jacobian,  # It is in log_q already. Taking it out gives the target's own scale.
         required=np.zeros(len(matched.source), bool),
         sound=np.isfinite(matched.log_p - matched.log_q),
         first=min(HIGHEST, len(matched.source)),
@@ -308,12 +322,18 @@ def _discrepancy(
 def _other_values(pair: Correspondence, source: Array, target: Array) -> Iterator[Check]:
     """A shared variable that is computed from the others may be computed differently."""
     own, others = pair.source.shown(source), pair.target.shown(target)
+    epsilon = max(side.density.epsilon for side in pair.sides)
     for name in own:
         x, y = (each[name].reshape(len(source), -1) for each in (own, others))
-        size = np.abs(x) + np.nanmedian(np.abs(x), axis=0) + np.nanmedian(np.abs(x))
-        filled = np.where(np.isnan(x), np.nanmedian(x, axis=0), x)
-        spread = np.minimum(size, 1e3 * spread_of(filled) + 1e-6 * size)
-        differs = (np.abs(x - y) > SAME_VALUE * spread + 1e-12) | (np.isnan(x) != np.isnan(y))
+        centre = np.nanmedian(x, axis=0)
+        distances = np.abs(x - centre)
+        allowed = SAME_VALUE * (distances + np.nanmedian(distances, axis=0))
+        allowed += ROUND_OFF_MARGIN * epsilon * (np.abs(x) + np.abs(centre))
+        if (np.abs(x - y) > allowed).any():
+            for side, positions in zip(pair.sides, (source, target), strict=True):
+                errors = round_off(_Shared(side, name), positions)
+                allowed += ROUND_OFF_MARGIN * (errors + np.quantile(errors, 0.9, axis=0))
+        differs = (np.abs(x - y) > allowed) | (np.isnan(x) != np.isnan(y))
         # A step function may jump between two roundings of a point, but hardly at two.
         if differs.any(axis=1).sum() > 1:
             row, column = np.argwhere(differs)[0]

@@ -156,6 +156,12 @@ def _unused(discrepancy: Discrepancy, names: Sequence[str]) -> Iterator[Repair[D
     ):
         if not all(name in each.kept and not each.translation for each in (side, other)):
             continue
+        structure = side.density.structure
+        priors = [
+            own for own in side.density.free if own in side.density.term_names and own != name
+        ]
+        if any(name in structure.variables_in(prior) for prior in priors):
+            continue  # It is a hyperparameter, which no likelihood would use.
         if _likelihood_uses(discrepancy, side, name) or not _likelihood_uses(
             discrepancy, other, name
         ):

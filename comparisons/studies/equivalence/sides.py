@@ -109,6 +109,7 @@ class Side:
     # The shared variables.
 
     def shown(self, positions: Array) -> dict[str, Array]:
+        """The values of the shared variables at these positions."""
         return self.shown_at(self.density.values(positions, self._needed))
 
     def shown_at(self, points: Values) -> dict[str, Array]:
