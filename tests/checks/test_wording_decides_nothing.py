@@ -20,13 +20,13 @@ QUICK = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 
 
 class Babble(ast.NodeTransformer):
-    """Text is any string with a space in it. Fields in braces stay."""
+    """Text is any string with a space in it, except a pattern. Fields in braces stay."""
 
     def __init__(self):
         self.rng = random.Random(0)
 
     def visit_Constant(self, node):
-        if not (isinstance(node.value, str) and " " in node.value):
+        if not (isinstance(node.value, str) and " " in node.value) or "\\" in node.value:
             return node
         word = lambda m: m[0] if m[0][0] == "{" else f"zab{self.rng.randrange(999)}"  # noqa: E731
         return ast.Constant(re.sub(r"\{[^}]*\}|[A-Za-z?:]+", word, node.value))

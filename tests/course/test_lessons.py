@@ -107,7 +107,7 @@ def test_every_exercise_has_a_shortcut_to_try():
 @pytest.mark.parametrize("name", course.NAMES)
 def test_a_lesson(name, cli, monkeypatch, request, tmp_path):
     variables = {"__name__": "lesson"}
-    monkeypatch.setattr(teach, "processes", lambda _: nullcontext(SimpleNamespace(submit=at_once)))
+    monkeypatch.setattr(teach, "Processes", lambda _: nullcontext(SimpleNamespace(submit=at_once)))
     monkeypatch.setattr(building, "run_lesson", partial(running.run_lesson, namespace=variables))
     monkeypatch.setattr(explorer, "build_explorer", lambda: {"explorer.html": b"Tested apart."})
     done = cli("teach", name)

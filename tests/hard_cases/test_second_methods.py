@@ -69,12 +69,12 @@ def test_pymcs_own_sampler_runs_the_users_model_and_not_our_graph(monkeypatch):
     with pm.Model(coords={"group": ["a", "b"]}) as model:
         y = pm.Data("y", [1.0, -1.0], dims="group")
         pm.Normal("seen", pm.Normal("mu", dims="group"), 1, observed=y, dims="group")
-        pm.Bernoulli("flip", 0.2 + 0.6 * pm.Bernoulli("k", 0.5), observed=1)
-    claim = {"mu": stats.norm([0.5, -0.5], 0.5**0.5), "k": stats.bernoulli(0.8)}
+        pm.Poisson("count", pm.Gamma("rate", 2, 1), observed=3)
+    claim = {"mu": stats.norm([0.5, -0.5], 0.5**0.5), "rate": stats.gamma(5, scale=1 / 2)}
     sampled = []
     sample = pm.sample
     monkeypatch.setattr(pm, "sample", lambda *a, **k: sampled.append(k["model"]) or sample(*a, **k))
     bt.assert_agrees(model, claim, sampler="pymc", **COARSE)
-    assert [rv.name for rv in sampled[0].basic_RVs] == ["mu", "k", "seen", "flip"]
+    assert [rv.name for rv in sampled[0].basic_RVs] == ["mu", "rate", "seen", "count"]
     assert sampled[0] is not model
     assert np.array_equal(y.get_value(), [1, -1])

@@ -24,12 +24,14 @@ from scipy import linalg
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.change_of_variables import spread_of
-from bayestwin.comparisons.backends.coordinates import mask_of
+from bayestwin.comparisons.backends.coordinates import interleaved, mask_of
 from bayestwin.comparisons.density.reparametrised import KNOWN, Reparametrised
 from bayestwin.comparisons.studies.equivalence.sides import Side
 
 # A shared number adds nothing to those before it if what it adds is less than this fraction.
 DEPENDENT = 1e-7
+# Its gradient is followed over this many points.
+TURNS = 8
 # The transforms whose Jacobians are the library's own. A user's may have a slip in it.
 STANDARD = {"", "log", "logodds", "interval", "ordered", "log_exp_m1", "circular", "constrained"}
 # The name of the one new variable of a side that is reparametrised: the shared coordinates.
@@ -176,16 +178,24 @@ def _independent(side: Side) -> np.ndarray | None:
     """As many of the shared numbers as it has coordinates, which together fix those."""
     typical, size = side.posterior[:KNOWN], int(side.moving.sum())
     steps = 1e-5 * np.diag(spread_of(typical))[side.moving]
-    slopes = side.flat(typical[0] + steps) - side.flat(typical[0] - steps)
-    lengths = np.linalg.norm(slopes, axis=0)
-    if not np.isfinite(lengths).all() or (lengths > 0).sum() < size or not size:
+
+    def directions(position: Array) -> Array:
+        slopes = side.flat(position + steps) - side.flat(position - steps)
+        lengths = np.linalg.norm(slopes, axis=0)
+        return slopes / np.where(lengths > 0, lengths, 1)
+
+    if not size or not np.isfinite(first := directions(typical[0])).all():
         return None
+    if first.any(axis=0).sum() < size:
+        return None
+    # A number whose gradient turns round may fold, as a Cholesky factor's diagonal does.
+    others = interleaved([typical[1:], side.prior])[:TURNS]
+    cosines = np.nan_to_num([(first * directions(x)).sum(axis=0) for x in others], nan=1)
     # Free variables are preferred, since they are simple functions of the position.
     shapes = {name: x.shape[1:] for name, x in side.shown(typical[:1]).items()}
     weights = np.repeat(
         [1 + 9 * (k in side.kept) for k in shapes], list(map(prod, shapes.values()))
     )
-    upper, order = linalg.qr(
-        weights * slopes / np.where(lengths > 0, lengths, 1), mode="r", pivoting=True
-    )
+    steadiness = (2 + cosines.min(axis=0, initial=1)) / 3
+    upper, order = linalg.qr(weights * steadiness * first, mode="r", pivoting=True)
     return np.sort(order[:size]) if abs(upper[size - 1, size - 1]) > DEPENDENT else None

@@ -215,8 +215,9 @@ def by_draws(
     """The pilots only set the scale of the scores. How long the runs are depends on how well they
     mix and not on how well they agree, and the test is made once, at the end."""
     if lacking := [each for each in posteriors if not each.is_available]:
+        check = Check.of("draws", "doubt", lacking[0].obstacle)
         return [
-            of_model(Check.of("draws", "doubt", lacking[0].obstacle), lacking[0].side.title)
+            replace(check, detail=f"for the {lacking[0].side.title} model, {check.detail}")
         ], None
     names = posteriors[0].side.names
     if (size := len(posteriors[0].labels)) > MAX_DIMENSION:

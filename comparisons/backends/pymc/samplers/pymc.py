@@ -29,6 +29,7 @@ STATISTICS = ("diverging", "energy", "reached_max_treedepth")
 
 def methods(density: Density, programs: Programs) -> Iterator[Method]:
     model, own = model_for_pymc(programs), programs.graphs
+    model.deterministics = []  # They would be stored for every draw.
     for name in density.free:  # PyMC 5 gives a Wishart no transform, and so cannot sample it.
         if not model.rvs_to_transforms[model[name]] and density.transform(name):
             _add_transform(model, model[name], own.transforms[own.model[name]])
@@ -63,7 +64,6 @@ def methods(density: Density, programs: Programs) -> Iterator[Method]:
                 step=steps if len(steps) > 1 else steps[0],
                 nuts_sampler="pymc",
                 initvals=initvals,
-                var_names=[x.name for x in values.values()],
                 return_inferencedata=False,
                 chains=CHAINS,
                 cores=1,  # More would start processes, and need a __main__ guard in users' scripts.
