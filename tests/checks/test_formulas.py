@@ -239,3 +239,12 @@ def test_bad_input(change, message):
         bt.check_formula(
             **{"model_of": mean_model, "claim_of": mean_claim, "example": MEAN} | change
         )
+
+
+def test_a_slip_in_a_formula_is_named_by_its_repair():
+    def with_a_variance(y, prior_mean, prior_sd, noise_sd):
+        return mean_claim(y, prior_mean, prior_sd**0.5, noise_sd)
+
+    result = bt.check_formula(mean_model, with_a_variance, MEAN, trials=3)
+    assert result.to_frame().status["density of mu"] == "fail"
+    assert any("prior" in hint and hint.endswith("?") for hint in result.hints), result

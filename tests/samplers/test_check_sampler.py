@@ -295,3 +295,16 @@ def test_a_seed_repeats_even_with_emcees_own_generator_and_leaves_the_global_one
 def test_bad_arguments_are_refused(arguments, words):
     with pytest.raises(ValueError, match=words):
         bt.check_sampler(*arguments)
+
+
+def test_a_run_is_planned_to_reach_the_resolution_that_was_asked_for():
+    lengths = []
+
+    def counted(target, draws, rng):
+        lengths.append(draws)
+        return exact(target, draws, rng)
+
+    result = bt.check_sampler(counted, "normal", mean_resolution=0.03)
+    assert result.targets["normal"].to_frame().status["resolution"] == "pass"
+    # A limit of about 4 standard errors, and 2.9 more for the power, over 4 chains.
+    assert max(lengths) == pytest.approx((7 / 0.03) ** 2 / 4, rel=0.5)
