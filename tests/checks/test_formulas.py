@@ -247,4 +247,6 @@ def test_a_slip_in_a_formula_is_named_by_its_repair():
 
     result = bt.check_formula(mean_model, with_a_variance, MEAN, trials=3)
     assert result.to_frame().status["density of mu"] == "fail"
-    assert any("prior" in hint and hint.endswith("?") for hint in result.hints), result
+    causes = [hint for hint in result.hints if hint.endswith("?")]
+    assert len(causes) == 1, result
+    assert "variance" in causes[0]

@@ -331,7 +331,7 @@ def _other_values(pair: Correspondence, source: Array, target: Array) -> Iterato
         allowed += ROUND_OFF_MARGIN * epsilon * (np.abs(x) + np.abs(centre))
         if (np.abs(x - y) > allowed).any():
             for side, positions in zip(pair.sides, (source, target), strict=True):
-                errors = round_off(_Shared(side, name), positions)
+                errors = np.nan_to_num(round_off(_Shared(side, name), positions), posinf=0)
                 allowed += ROUND_OFF_MARGIN * (errors + np.quantile(errors, 0.9, axis=0))
         differs = (np.abs(x - y) > allowed) | (np.isnan(x) != np.isnan(y))
         # A step function may jump between two roundings of a point, but hardly at two.
