@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
