@@ -156,11 +156,10 @@ def _unused(discrepancy: Discrepancy, names: Sequence[str]) -> Iterator[Repair[D
     ):
         if not all(name in each.kept and not each.translation for each in (side, other)):
             continue
-        structure = side.density.structure
         priors = [
             own for own in side.density.free if own in side.density.term_names and own != name
         ]
-        if any(name in structure.variables_in(prior) for prior in priors):
+        if _terms_use(discrepancy, side, priors, name):
             continue  # It is a hyperparameter, which no likelihood would use.
         if _likelihood_uses(discrepancy, side, name) or not _likelihood_uses(
             discrepancy, other, name
@@ -190,19 +189,26 @@ def _likelihood_uses(discrepancy: Discrepancy, side: Side, name: str) -> bool:
     """Without separate terms, a variable is unused if the density is a factor in it times one in
     all the rest."""
     density, positions = side.density, discrepancy.positions[side]
-    others, mask = np.roll(positions, 1, axis=0), mask_of(density, [name])
-    swapped = np.where(mask, others, positions)
     if set(density.free) <= set(density.term_names):
         own = [term for term in density.term_names if term not in density.free]
-        if not own:
-            return False
-        before, after = (
-            density.structure.some_terms(density.values(x), own) for x in (positions, swapped)
-        )
-        return bool((np.abs(before - after).sum(axis=1) > discrepancy.allows).any())
-    four = map(side.log_density, (positions, others, swapped, np.where(mask, positions, others)))
+        return _terms_use(discrepancy, side, own, name)
+    others, mask = np.roll(positions, 1, axis=0), mask_of(density, [name])
+    swapped = np.where(mask, others, positions), np.where(mask, positions, others)
+    four = map(side.log_density, (positions, others, *swapped))
     interaction = np.array([1, 1, -1, -1]) @ np.array(list(four))
     return bool((np.abs(interaction) > discrepancy.allows + np.roll(discrepancy.allows, 1)).any())
+
+
+def _terms_use(discrepancy: Discrepancy, side: Side, terms: Sequence[str], name: str) -> bool:
+    """Whether any of these terms changes when the variable takes its value from another point."""
+    if not terms:
+        return False
+    density, positions = side.density, discrepancy.positions[side]
+    swapped = np.where(mask_of(density, [name]), np.roll(positions, 1, axis=0), positions)
+    before, after = (
+        density.structure.some_terms(density.values(x), terms) for x in (positions, swapped)
+    )
+    return bool((np.abs(before - after).sum(axis=1) > discrepancy.allows).any())
 
 
 def _rewritten(discrepancy: Discrepancy) -> Iterator[Repair[Diagnosis]]:
