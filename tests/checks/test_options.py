@@ -3,6 +3,7 @@
 import inspect
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from released import flags
@@ -10,6 +11,7 @@ from scipy import stats
 
 import bayestwin as bt
 from bayestwin.comparisons import settings
+from bayestwin.comparisons.catalogue.data import PACE, YEAR
 
 EVERYWHERE = {"seed": 0, "progress": None}
 OF_A_VERDICT = {"false_alarm_rate": 0.001, "mean_resolution": None, "variance_resolution": None}
@@ -84,3 +86,10 @@ def test_a_result_has_only_the_methods_that_apply():
     result = bt.check_equivalent(normal(), normal())
     assert isinstance(result, bt.Result)
     assert not hasattr(result, "draws")
+
+
+@pytest.mark.slow
+def test_a_fit_is_checked_to_the_resolution_that_is_asked_for():
+    table = pd.DataFrame({"year": YEAR, "pace": PACE})
+    fit = bt.fit(table, "year", "pace", "linear", mean_resolution=0.01, variance_resolution=0.2)
+    assert fit.resolution.mean <= 0.01
