@@ -9,6 +9,8 @@ from bayestwin.analytic.distribution import Array
 # A value is in its domain if its transform and the inverse bring it back to within this fraction
 # of its size, plus this much. Draws stored in single precision must pass.
 ROUND_TRIP, ROUND_TRIP_AT_ZERO = 1e-5, 1e-12
+# A number that is rounded in steps of this size comes out whole with about this probability.
+WHOLE_BY_CHANCE = 0.01
 
 
 def was_single(numbers: object) -> bool:
@@ -20,14 +22,16 @@ def was_single(numbers: object) -> bool:
 
 
 def perturb(value: object, epsilon: float) -> Any:
-    """Move fractions by a few units of round-off. Equal numbers stay equal."""
+    """Move numbers by a few units of round-off. Equal numbers stay equal. A whole number is taken
+    to be exact, unless it is so large that rounding may have made it whole."""
     if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
         return value
     value = value.astype(float)
     with np.errstate(invalid="ignore"):
         wave = np.cos(1e3 * np.frexp(value)[0])
         moved = value * (1 + epsilon * (np.sign(wave) + wave))
-    return np.where(value == value.round(), value, moved)
+    is_exact = (value == value.round()) & (epsilon * np.abs(value) < WHOLE_BY_CHANCE)
+    return np.where(is_exact, value, moved)
 
 
 def came_back(given: Array, positions: Array, back: Array, slack: float = 0.0) -> np.ndarray:
