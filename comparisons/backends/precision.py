@@ -31,7 +31,7 @@ def perturb(value: object, epsilon: float) -> Any:
         wave = np.cos(1e3 * np.frexp(value)[0])
         moved = value * (1 + epsilon * (np.sign(wave) + wave))
     is_exact = (value == value.round()) & (epsilon * np.abs(value) < WHOLE_BY_CHANCE)
-    return np.where(is_exact, value, moved)
+    return np.where(is_exact | np.isinf(value), value, moved)
 
 
 def came_back(given: Array, positions: Array, back: Array, slack: float = 0.0) -> np.ndarray:

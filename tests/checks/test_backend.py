@@ -9,6 +9,7 @@ from tiers import slow_if
 
 from bayestwin.comparisons.backends.capabilities import gradient_of
 from bayestwin.comparisons.backends.coordinates import jittered
+from bayestwin.comparisons.backends.precision import perturb
 from bayestwin.comparisons.backends.pymc import native
 from bayestwin.comparisons.backends.pymc.density import PyMCDensity
 from bayestwin.comparisons.backends.pymc.state import interpreted, isolated
@@ -140,3 +141,9 @@ def test_a_structure_is_compiled_once_whatever_its_numbers():
         )
     assert first.function is second.function is not other.function
     assert first.evaluator()([1.0])[0] != second.evaluator()([1.0])[0]
+
+
+def test_perturbing_moves_only_numbers_that_may_have_been_rounded():
+    numbers = np.array([0.0, 7.0, -np.inf, 0.1, 13_677_921.0])
+    moved = perturb(numbers, float(np.finfo(np.float32).eps)) != numbers
+    assert moved.tolist() == [False, False, False, True, True]
