@@ -12,9 +12,9 @@ from scipy import stats
 
 from bayestwin.comparisons.words import capitalised
 
-Kind = Literal["density", "draws", "health", "evidence", "identity"]
+Kind = Literal["density", "draws", "health", "evidence", "identity", "model"]
 Status = Literal["pass", "fail", "doubt", "skipped"]
-Cause = Literal["mismatch", "sampler", "unknown"]
+Cause = Literal["model", "mismatch", "sampler", "unknown"]
 Verdict = Literal["agree", "disagree", "inconclusive"]
 
 
@@ -111,7 +111,7 @@ def decide(checks: Iterable[Check]) -> tuple[Verdict, Cause | None]:
     """Any failure is a disagreement. Short of that, any doubt is inconclusive."""
     checks = list(checks)
     causes = {check.cause for check in checks if check.status == "fail"}
-    for cause in ("mismatch", "sampler", "unknown"):
+    for cause in ("model", "mismatch", "sampler", "unknown"):
         if cause in causes:
             return "disagree", cause
     statuses = {check.status for check in checks}

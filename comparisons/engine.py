@@ -9,6 +9,7 @@ and uses only those above it.
     density/     The claim against the log density.
     derivation/  The posterior from the model alone.
     draws/       Making and reading draws, their diagnostics, and the claim against them.
+    consistency/ The model against itself: its gradient, and distributions of the user's own.
     explain/     The opening sentence and the hints. A hint that names the cause of a mismatch is
                  a new file in `causes/`.
 
@@ -26,7 +27,7 @@ import numpy as np
 from bayestwin.comparisons import stages
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.checks import Check, decide
 from bayestwin.comparisons.claims.protocol import NotADistribution
 from bayestwin.comparisons.density.whole_claim import DensityResult
 from bayestwin.comparisons.draws.chains import Draws
@@ -60,11 +61,21 @@ def run_case(
             subject = stages.read_claim(
                 case, settings, draws, log_weights, sample, rng, effort, progress
             )
-            subject, by_density, run, by_draws = _compare(subject, for_sampler, progress)
+            of_model = stages.check_model(subject)
+            if decide(of_model)[0] == "disagree" and not subject.given:
+                # No sampler could be trusted on such a model.
+                by_density, run, by_draws = (
+                    stages.check_density(subject),
+                    SamplerRun(None),
+                    list[Check](),
+                )
+            else:
+                subject, by_density, run, by_draws = _compare(subject, for_sampler, progress)
         except NotADistribution as error:
             check = Check.of("density", "fail", InvalidClaim())
             return Outcome(name, settings, case, [check], [str(error)])
-        return stages.explained(name, subject, by_density, run, by_draws, rng)
+        others = [*of_model, *by_draws, *stages.check_trace(subject, rng)]
+        return stages.explained(name, subject, by_density, run, others, rng)
 
 
 def _compare(

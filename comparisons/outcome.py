@@ -13,7 +13,7 @@ from bayestwin.comparisons.draws.whitened import MomentTest
 from bayestwin.comparisons.exhibits import Exhibit
 from bayestwin.comparisons.explain import summary
 from bayestwin.comparisons.findings.health import NoRhat
-from bayestwin.comparisons.findings.slips import Suspect, as_sentences
+from bayestwin.comparisons.findings.slips import MOST_HINTS, Suspect, as_sentences
 from bayestwin.comparisons.settings import Settings
 
 
@@ -63,4 +63,5 @@ class Outcome:
         checks = self.checks if self.verdict == "inconclusive" else ()
         doubts = [check for check in checks if check.status == "doubt"]
         stuck = [check for check in doubts if isinstance(check.finding, NoRhat)]
-        return [*as_sentences(self.remarks), *(check.sentence for check in stuck or doubts)]
+        sentences = [*as_sentences(self.remarks), *(check.sentence for check in stuck or doubts)]
+        return sentences[:MOST_HINTS]

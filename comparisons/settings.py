@@ -13,7 +13,8 @@ SAMPLERS = sorted(
     m.name for m in iter_modules([str(Path(__file__).parent / "backends/pymc/samplers")])
 )
 # Shares of a result's false-alarm rate. The density check has no false alarms to pay for.
-DRAWS_SHARE, IDENTITIES_SHARE, EVIDENCE_SHARE, EXTRAS_SHARE = 0.8, 0.1, 0.05, 0.05
+DRAWS_SHARE, IDENTITIES_SHARE, EVIDENCE_SHARE, EXTRAS_SHARE = 0.8, 0.08, 0.05, 0.05
+PREDICTIVE_SHARE, MODEL_SHARE = 0.01, 0.01
 
 # What is called with a line of text at each stage of long work.
 Progress = Callable[[str], None]

@@ -1,7 +1,7 @@
 """The engine's steps, for whatever a user gave: a model, a claim, an evidence, draws, or some."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from numbers import Real
 from typing import Any
@@ -14,21 +14,23 @@ from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check, Finding, decide
 from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.claims.parsing import parse
+from bayestwin.comparisons.consistency.halves import against_itself
 from bayestwin.comparisons.density.evidence import ClaimedEvidence
 from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.density.one_entry import holds_at, undecided
 from bayestwin.comparisons.density.prior_mass import PriorMass
-from bayestwin.comparisons.density.whole_claim import DensityResult, compare_density
+from bayestwin.comparisons.density.whole_claim import DensityResult, compare_density, not_searched
 from bayestwin.comparisons.derivation import against
 from bayestwin.comparisons.derivation.exact import Exact, derived_prior_mass, quickly
 from bayestwin.comparisons.derivation.numerical.route import ReferenceRequest
 from bayestwin.comparisons.derivation.refusals import NoExactRoute
-from bayestwin.comparisons.draws import obtain
+from bayestwin.comparisons.draws import obtain, reading
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.judge import LOST
 from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.draws.sampler import nuts_obstacle
 from bayestwin.comparisons.draws.session import Session
+from bayestwin.comparisons.draws.trace import Groups, Trace, trace_checks
 from bayestwin.comparisons.exhibits import Exhibit
 from bayestwin.comparisons.explain.derived import right_answer
 from bayestwin.comparisons.explain.hints import explain
@@ -47,6 +49,7 @@ from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import (
     EVIDENCE_SHARE,
     EXTRAS_SHARE,
+    PREDICTIVE_SHARE,
     Progress,
     Settings,
     silently,
@@ -73,6 +76,7 @@ class Subject:
     sample: bool = True
     was_derived: bool = False
     obstacle: str = ""
+    groups: Groups = field(default_factory=dict)
 
     @property
     def derived_claim(self) -> Exact | None:
@@ -91,11 +95,14 @@ def read_claim(
     progress: Progress = silently,
 ) -> Subject:
     case = _validated(case, source, log_weights, sample)
+    groups = reading.groups_of(source := reading.opened(source))
     if case.model is None:
         draws = obtain.read(source, None)
         entries = parse(case.claim, obtain.variables_in(draws))
         evidence = _claimed_evidence(case, settings, None)
-        return Subject(case, settings, None, entries, lambda: None, evidence, draws, log_weights)
+        return Subject(
+            case, settings, None, entries, lambda: None, evidence, draws, log_weights, groups=groups
+        )
     density = density_of(case.model)
     given = None if source is None else obtain.read(source, density)
     exploration = Exploration(
@@ -105,7 +112,9 @@ def read_claim(
         cache(lambda: quickly(exploration)),
         _claimed_evidence(case, settings, exploration),
     )
-    subject = Subject(case, settings, exploration, (), exact, evidence, given, log_weights, sample)
+    subject = Subject(
+        case, settings, exploration, (), exact, evidence, given, log_weights, sample, groups=groups
+    )
     if case.claim is not None:
         return replace(subject, entries=parse(case.claim, exploration.variables))
     try:
@@ -134,6 +143,20 @@ def derived_again(subject: Subject, run: SamplerRun) -> Subject | None:
     if moved <= against.evidence_error(after) + against.evidence_error(before):
         return None
     return _with_derived_claim(replace(subject, exploration=exploration), after)
+
+
+def check_model(subject: Subject) -> list[Check]:
+    return against_itself(subject.exploration, subject.settings) if subject.exploration else []
+
+
+def check_trace(subject: Subject, rng: np.random.Generator) -> list[Check]:
+    """Whatever came with the user's draws of the free variables."""
+    if not subject.given:
+        return []
+    density = subject.exploration.density if subject.exploration else None
+    claimed = {name for entry in subject.entries for name in (*entry.names, *entry.given)}
+    rate = PREDICTIVE_SHARE * subject.settings.false_alarm_rate
+    return trace_checks(Trace(subject.given, subject.groups), density, claimed, rate, rng)
 
 
 def check_density(subject: Subject) -> DensityResult:
@@ -226,14 +249,14 @@ def explained(
     subject: Subject,
     by_density: DensityResult,
     run: SamplerRun,
-    by_draws: Sequence[Check],
+    others: Sequence[Check],
     rng: np.random.Generator,
 ) -> Outcome:
     """With hints, the case's own extras, and after a mismatch the right answer."""
     exploration, settings, checks = (
         subject.exploration,
         subject.settings,
-        [*by_density.checks, *by_draws],
+        [*by_density.checks, *of_branches(subject, by_density), *others],
     )
     is_derived = subject.derived_claim is not None
     hints = explain(
@@ -261,6 +284,18 @@ def explained(
         derived=derived,
         given=run.given,
     )
+
+
+def of_branches(subject: Subject, by_density: DensityResult) -> list[Check]:
+    """What a density check that passed could not look at."""
+    exploration = subject.exploration
+    if (
+        not exploration
+        or by_density.mismatched
+        or not any(c.confirmed for c in by_density.comparisons)
+    ):
+        return []
+    return list(filter(None, [not_searched(exploration)]))
 
 
 def _agrees_with(subject: Subject) -> Callable[[Density], bool]:

@@ -25,8 +25,12 @@ def test_its_draws_open_and_its_results_only_gain_keys(release, tmp_path):
     assert new["format"] == old["format"]
     assert set(_keys(old)) <= set(_keys(new))
     (before,), (after,) = (results["cases"][0]["estimates"] for results in (old, new))
-    for key in ("exact_mean", "sampled_mean", "exact_sd", "sampled_sd"):
+    for key in ("exact_mean", "sampled_mean", "exact_sd"):
         assert after[key] == pytest.approx(before[key])
+    # These releases left out the first few draws of each chain, to make batches of one length.
+    assert after["sampled_sd"] == pytest.approx(
+        bt.check(coin(), COIN_CLAIM, **asked).draws.posterior["p"].std().item()
+    )
 
 
 def _keys(value, path=()):

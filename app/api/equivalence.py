@@ -67,8 +67,8 @@ class EquivalenceResult(Result):
     def _moments(self) -> Sequence[Moments]:
         if not self._found.moments:
             raise ValueError(
-                "This needs both posteriors, and one could be neither derived nor sampled. Call "
-                "check_equivalent again without sample=False."
+                "This needs both posteriors, and one could be neither derived nor sampled."
+                + " Call check_equivalent again without sample=False." * self._found.was_not_sampled
             )
         return self._found.moments
 
@@ -135,12 +135,13 @@ def as_outcome(
     }
     remarks = list(words.hints(found.checks, found.diagnoses))
     is_close = any(isinstance(diagnosis, Close) for diagnosis in found.diagnoses)
-    if decide(found.checks)[0] == "disagree" and not is_close:
-        remarks.append(
-            words.distances(found.moments[0].labels, *found.distances, found.unhealthy)
-            if found.moments
-            else words.NO_DISTANCES
-        )
+    if decide(found.checks)[1] in ("mismatch", "unknown") and not is_close:
+        if found.moments:
+            remarks.append(
+                words.distances(found.moments[0].labels, *found.distances, found.unhealthy)
+            )
+        elif found.was_not_sampled:
+            remarks.append(words.NO_DISTANCES)
     checks = [
         replace(check, detail=with_stan_indices(check.detail, in_stan)) for check in found.checks
     ]

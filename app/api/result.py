@@ -21,6 +21,7 @@ from bayestwin.comparisons.draws.estimates import Row, estimates
 from bayestwin.comparisons.explain.rows import worst_rows
 from bayestwin.comparisons.findings.draws import NoDraws, SecondRun
 from bayestwin.comparisons.findings.health import Divergences, SamplerChosen
+from bayestwin.comparisons.findings.trace import NotChecked
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.resolution import Resolution
 
@@ -41,7 +42,8 @@ class Result:
 
     @property
     def cause(self) -> Cause | None:
-        """For "disagree": "mismatch" (formula against model), "sampler" or "unknown"."""
+        """For "disagree": "model" (against itself), "mismatch" (formula against model), "sampler"
+        or "unknown"."""
         return self._outcome.cause
 
     @property
@@ -95,7 +97,8 @@ class Result:
         explained = [
             c
             for c in self.checks
-            if c.status == "skipped" and (c.kind == "density" or c.topic is NoDraws)
+            if c.status == "skipped"
+            and (c.kind in ("density", "model") or c.topic in (NoDraws, NotChecked))
         ]
         for status, heading in self._headings.items():
             if names := [c.name for c in self.checks if c.status == status and c not in explained]:

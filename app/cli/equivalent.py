@@ -87,7 +87,7 @@ def _defined_in(file: Path, data: Any) -> dict[str, Any]:
         return {"model": from_stan(file, data)}
     defined = execute(file)
     require(file, defined, "model")
-    if inspect.isfunction(model := defined["model"]):
+    if inspect.isfunction(inspect.unwrap(model := defined["model"])):
         wanted = inspect.signature(model).parameters
         given = {
             k: np.array(x) if isinstance(x, list) else x for k, x in data.items() if k in wanted

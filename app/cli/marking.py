@@ -78,8 +78,11 @@ def mark(key: Key, settings: Settings, figures: str | None, name: str, file: Pat
     ]
     if missing:
         detail = f"it says nothing of {', '.join(missing)}, which the key claims"
+        meaning = "The answer is right as far as it goes, but it is not complete."
         outcome = replace(
-            outcome, checks=[Check("answer", "identity", "doubt", detail), *outcome.checks]
+            outcome,
+            checks=[Check("answer", "identity", "doubt", detail), *outcome.checks],
+            meaning=meaning if outcome.verdict == "agree" else "",
         )
     # The draws are the key's and not the student's, so the summary starts with the density.
     outcome = replace(_with_rounding(outcome, not missing), given=False)

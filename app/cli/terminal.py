@@ -25,6 +25,10 @@ EXIT_STATUS = {"agree": 0, "disagree": 1, "inconclusive": 3}
 FAILED = 2
 COLOURS = {"agree": "green", "disagree": "red", "inconclusive": "yellow", "crashed": "red"}
 EVIDENCE = ("density", "draws", "rules out: mean", "variance")
+LEGEND = {
+    "density": "density: the log densities match to within this, apart from a constant.",
+    "rules out: mean": "rules out: errors this large in the standardised draws would have shown.",
+}
 
 
 def console(stderr: bool = False) -> Console:
@@ -66,7 +70,9 @@ def finish(
 
     page = write_report(out, sections, settings, command_line(), files)
     if table:
-        console().print(_verdicts(sections))
+        console().print(verdicts := _verdicts(sections))
+        if legend := [LEGEND[c.header] for c in verdicts.columns if c.header in LEGEND]:  # type: ignore[index]
+            console().print("", *legend, sep="\n")
     for section in sections:
         if conclude or section.verdict != "agree" or section.hints:
             say("\n  - ".join([f"\n{section.name}: {section.summary}", *section.hints]))

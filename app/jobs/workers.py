@@ -8,6 +8,7 @@ or ChildProcessError if its process died.
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
@@ -31,7 +32,7 @@ class Processes(Executor):
     go on. What they print is dropped, and if they are `quiet` so are their errors."""
 
     def __init__(self, count: int, quiet: bool = False) -> None:
-        _allow_children()
+        _prepare_parent()
         spawn = multiprocessing.get_context("spawn")
         self._pool = pebble.ProcessPool(count, 0, _prepare, [quiet], spawn)  # type: ignore[arg-type]
 
@@ -61,9 +62,10 @@ def each_alone(
     tasks: Mapping[str, Callable[[], T]], count: int, seconds: float, preload: str
 ) -> Iterator[tuple[str, T | BaseException]]:
     """Run each task in a new process, `count` at a time, and yield its result or what stopped it.
-    Where processes can be forked, the module `preload` is imported just once, beforehand."""
-    can_fork = "forkserver" in multiprocessing.get_all_start_methods()
-    context = multiprocessing.get_context("forkserver" if can_fork else "spawn")
+    On Linux they are forked from one that has imported the module `preload`. On macOS the system's
+    own libraries are not safe after a fork."""
+    _prepare_parent()
+    context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
     context.set_forkserver_preload([preload])
     start = pebble.concurrent.process(timeout=seconds, context=context)(_call_alone)  # type: ignore[call-overload]
     waiting = list(tasks)
@@ -95,6 +97,12 @@ def _unpickled(job: Future[bytes], seconds: float | None) -> Future[T]:
 
     job.add_done_callback(finish)
     return outcome
+
+
+def _prepare_parent() -> None:
+    """A new process is handed `sys.path`, and cannot start if that holds a Path."""
+    sys.path[:] = map(os.fspath, sys.path)
+    _allow_children()
 
 
 def _allow_children() -> None:

@@ -1,7 +1,7 @@
 """What only some models can do. Each capability is a small protocol, followed by the function that
 the checks call, which also says what happens without it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -185,3 +185,55 @@ class AddsJitter(Protocol):
 def without_jitter(density: Density) -> Density | None:
     """The same model without the jitter that its library adds by default, if it has any."""
     return density.without_jitter() if isinstance(density, AddsJitter) else None
+
+
+@runtime_checkable
+class HasHierarchy(Protocol):
+    def non_centred(self, among: Collection[str]) -> Density | None: ...
+
+
+def non_centred(density: Density, among: Collection[str]) -> Density | None:
+    """The same model with other positions: each of these variables whose scale is itself unknown is
+    measured in units of that scale. None if there is no such variable."""
+    return density.non_centred(among) if isinstance(density, HasHierarchy) else None
+
+
+@runtime_checkable
+class Predicts(Protocol):
+    """`data` has other values of some observed variables, with a row for each point."""
+
+    def predicted(self, name: str, points: Values, data: Values, rng: np.random.Generator) -> Array:
+        """A draw of an observed variable at each point. It may raise NotImplementedError."""
+
+    def log_likelihood(self, name: str, points: Values, data: Values) -> Array:
+        """Each observation's share of an observed variable's term."""
+
+
+@runtime_checkable
+class HasOwnGradient(Protocol):
+    def own_gradient(self) -> Gradient | None: ...
+
+
+def own_gradient_of(density: Density) -> Gradient | None:
+    """The gradient that the model's library would sample with, if the user may have written part of
+    it."""
+    return density.own_gradient() if isinstance(density, HasOwnGradient) else None
+
+
+@dataclass(frozen=True)
+class TwoHalves:
+    """A variable whose distribution the user wrote both as a way to `draw` and as a `log_density`.
+    Each takes one point of the model, and then a count and a seed, or rows of values."""
+
+    name: str
+    draw: Callable[[Values, int, int], Array]
+    log_density: Callable[[Values, Array], Array]
+
+
+@runtime_checkable
+class HasOwnDistributions(Protocol):
+    def own_distributions(self) -> Iterator[TwoHalves]: ...
+
+
+def own_distributions_of(density: Density) -> Iterator[TwoHalves]:
+    return density.own_distributions() if isinstance(density, HasOwnDistributions) else iter(())

@@ -2,31 +2,29 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import wraps
+from math import prod
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.capabilities import simulate
 from bayestwin.comparisons.backends.protocol import MOST_HELD, Density
 
-# Starts are sought at this many points about the initial one, and then at so many prior draws.
-JITTERED_STARTS, PRIOR_STARTS = 16, 500
 T = TypeVar("T")
 
 
-def _remembered(function: Callable[[Density], T]) -> Callable[[Density], T]:
+def remembered(function: Callable[[Density], T]) -> Callable[[Density], T]:
     """Like `functools.cache`, but it does not keep a density and its data alive."""
     answers: WeakKeyDictionary[Density, T] = WeakKeyDictionary()
 
     @wraps(function)
-    def remembered(density: Density) -> T:
+    def answer(density: Density) -> T:
         if density not in answers:
             answers[density] = function(density)
         return answers[density]
 
-    return remembered
+    return answer
 
 
 def mask_of(density: Density, names: Collection[str]) -> np.ndarray:
@@ -37,7 +35,12 @@ def mask_of(density: Density, names: Collection[str]) -> np.ndarray:
     return belongs
 
 
-@_remembered
+def is_tied(density: Density, name: str) -> bool:
+    """Whether a free variable's numbers meet a constraint, such as a sum of 1."""
+    return bool(0 < mask_of(density, [name]).sum() < prod(density.shapes[name]))
+
+
+@remembered
 def discrete_mask(density: Density) -> np.ndarray:
     """Which coordinates of a position are whole numbers."""
     return mask_of(density, density.integers)
@@ -48,7 +51,7 @@ def angles_of(density: Density) -> list[str]:
     return [name for name in density.free if density.transform(name) == "circular"]
 
 
-@_remembered
+@remembered
 def angle_mask(density: Density) -> np.ndarray:
     return mask_of(density, angles_of(density))
 
@@ -59,7 +62,7 @@ def within_one_turn(density: Density, positions: Array) -> Array:
     return np.where(angle_mask(density), (positions + np.pi) % (2 * np.pi) - np.pi, positions)
 
 
-@_remembered
+@remembered
 def bounds_of(density: Density) -> dict[str, tuple[float, float]]:
     """The range of each free variable, as far as its transform shows."""
     huge, ranges = 1e300, {}
@@ -78,33 +81,18 @@ def affordable_points(density: Density, work: float, fewest: int, most: int) -> 
     return int(np.clip(min(work / density.cost, MOST_HELD / len(density.start)), fewest, most))
 
 
+def in_batches(density: Density, function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """For a function of rows that holds as many numbers for each as the density computes."""
+    step = max(int(MOST_HELD / density.cost), 1)
+    return lambda rows: np.concatenate(
+        [function(rows[first : first + step]) for first in range(0, max(len(rows), 1), step)]
+    )
+
+
 def jittered(density: Density, count: int, rng: np.random.Generator) -> Array:
     """Positions about the model's initial point, where PyMC would start its chains."""
     jitter = rng.uniform(-1, 1, (count, len(density.start)))
     return density.start + jitter * ~discrete_mask(density)
-
-
-@_remembered
-def starts_of(density: Density) -> Array:
-    """Positions where chains can start. Raises ValueError if there are none."""
-    rng = np.random.default_rng(0)
-    near = jittered(density, affordable_points(density, np.inf, 4, JITTERED_STARTS), rng)
-    tried = np.vstack([near, density.start])
-    terms = density.terms(density.values(tried))
-    finite = np.isfinite(terms).all(axis=1)
-    if not finite.any():  # The data may rule out the middle of the prior, but not all of it.
-        count = affordable_points(density, 1e9, len(tried), PRIOR_STARTS)
-        copies = tried[np.arange(count) % len(tried)]
-        tried = density.positions(simulate(density, density.values(copies), density.free, rng))
-        finite = np.isfinite(density.log_density(tried))
-    if not finite.any():
-        bad = (repr(density.term_names[i]) for i in np.flatnonzero(np.isinf(terms[-1])).tolist())
-        raise ValueError(
-            f"The model cannot start: the log density of {', '.join(bad)} is not finite at or "
-            "near the initial point. Look for data or parameters outside a distribution's "
-            "support (in PyMC, model.debug() helps), or set an initial value."
-        )
-    return tried[finite]
 
 
 def interleaved(kinds: Sequence[np.ndarray]) -> np.ndarray:

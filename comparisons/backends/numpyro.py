@@ -18,7 +18,7 @@ from jax import numpy as jnp
 from numpy.typing import ArrayLike
 from numpyro import distributions, handlers, infer
 from numpyro.distributions.transforms import IdentityTransform, biject_to
-from numpyro.infer.util import compute_log_probs, potential_energy
+from numpyro.infer.util import compute_log_probs
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backends.capabilities import (
@@ -28,9 +28,15 @@ from bayestwin.comparisons.backends.capabilities import (
     Variant,
     scale_variants,
 )
-from bayestwin.comparisons.backends.coordinates import discrete_mask, starts_of
+from bayestwin.comparisons.backends.coordinates import discrete_mask
 from bayestwin.comparisons.backends.precision import came_back, perturb, was_single
-from bayestwin.comparisons.backends.protocol import Density, Values, impossible_if_nan
+from bayestwin.comparisons.backends.private_copy import private_copy
+from bayestwin.comparisons.backends.protocol import (
+    Density,
+    Values,
+    finite_or_impossible,
+    impossible_if_nan,
+)
 from bayestwin.comparisons.backends.sampling import (
     CHAINS,
     MOST_DEPTH,
@@ -40,6 +46,7 @@ from bayestwin.comparisons.backends.sampling import (
     RunRequest,
     tuning_for,
 )
+from bayestwin.comparisons.backends.starts import starts_of
 from bayestwin.comparisons.backends.structure import PriorKind, Structure
 
 # JAX compiles a function again for each size of batch, so all batches have one size: at most this
@@ -63,10 +70,10 @@ Site = Mapping[str, Any]
 
 class NumPyroDensity(Density):
     def __init__(self, function: Callable[..., Any], arguments: inspect.BoundArguments) -> None:
-        self.model, self.function, self.arguments = self, function, arguments
-        self._is_perturbed = False
+        self.model, self._is_perturbed = self, False
         self._compiled: dict[Any, Callable[..., Any]] = {}
         with _in_double():
+            self.function, self.arguments = private_copy((function, arguments))
             self.sites = _first_trace(self._run)
         samples = {k: site for k, site in self.sites.items() if site["type"] == "sample"}
         free = {name: site for name, site in samples.items() if not site["is_observed"]}
@@ -74,7 +81,8 @@ class NumPyroDensity(Density):
             raise ValueError("The model has no free variables, so it has no posterior to check.")
         recorded = {k: site for k, site in self.sites.items() if site["type"] == "deterministic"}
         self.shapes = {name: np.shape(site["value"]) for name, site in (free | recorded).items()}
-        self.integers = [k for k in self.shapes if self.sites[k]["value"].dtype.kind != "f"]
+        kinds = {name: np.asarray(self.sites[name]["value"]).dtype.kind for name in self.shapes}
+        self.integers = [name for name, kind in kinds.items() if kind != "f"]
         self.term_names, self.structure = list(samples), NumPyroStructure(self)
         self._position_shapes = {
             name: self.shapes[name]
@@ -98,8 +106,8 @@ class NumPyroDensity(Density):
             return textwrap.dedent(inspect.getsource(self.function))
         return f"A NumPyro model of {', '.join(self.free)}"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_compiled": {}}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NumPyroDensity, (self.function, self.arguments)
 
     def values(self, positions: Array, names: Sequence[str] | None = None) -> dict[str, Array]:
         points = self.batched("constrained", self._constrained, positions)[0]
@@ -111,7 +119,7 @@ class NumPyroDensity(Density):
 
             def record(point: Values) -> dict[str, Any]:
                 trace = self.trace_at(point)
-                return {name: trace[name]["value"] for name in derived}
+                return {name: jnp.asarray(trace[name]["value"]) for name in derived}
 
             known |= self.batched(derived, record, self.free_in(points))
         return {name: known[name] for name in names}
@@ -137,7 +145,7 @@ class NumPyroDensity(Density):
         log_densities = self._if_perturbed(
             self.batched("log_density", self._log_density, self._if_perturbed(positions))
         )
-        return impossible_if_nan(
+        return finite_or_impossible(
             np.where(np.isfinite(positions).all(axis=1), log_densities, np.nan)
         )
 
@@ -154,6 +162,26 @@ class NumPyroDensity(Density):
 
     def gradient(self) -> Gradient:
         return lambda positions: self.batched("gradient", jax.grad(self._log_density), positions)
+
+    def own_gradient(self) -> Gradient:
+        """Any part of it may have a rule of the user's own."""
+        return self.gradient()
+
+    def predicted(self, name: str, points: Values, data: Values, rng: np.random.Generator) -> Array:
+        def draw(point: Values, seed: Any) -> Any:
+            site = self.trace_at(point)[name]
+            batch = jnp.shape(site["value"])[: jnp.ndim(site["value"]) - site["fn"].event_dim]
+            return site["fn"].expand(batch).sample(jax.random.key(seed.astype(int)))
+
+        seeds = rng.integers(2**31, size=len(data[name]))
+        return self.batched(("predicted", name), draw, {**self.free_in(points), **data}, seeds)
+
+    def log_likelihood(self, name: str, points: Values, data: Values) -> Array:
+        def each(point: Values) -> Any:
+            site = self.trace_at(point)[name]
+            return site["fn"].log_prob(site["value"])
+
+        return self.batched(("pointwise", name), each, {**self.free_in(points), **data})
 
     def simulate(
         self, points: Values, names: Sequence[str], rng: np.random.Generator
@@ -198,7 +226,8 @@ class NumPyroDensity(Density):
         def changed(key: object, change: Callable[[Any], Any]) -> Callable[[Values], Array]:
             def log_density(point: Values) -> Any:
                 site = self.trace_at(point)[term]
-                return change(_core(site["fn"])).log_prob(site["value"]).sum()
+                each = change(_core(site["fn"])).log_prob(site["value"])
+                return (each if site["scale"] is None else site["scale"] * each).sum()
 
             return lambda x: self.batched((term, key), log_density, self.free_in(x))
 
@@ -256,28 +285,33 @@ class NumPyroDensity(Density):
         return perturb(numbers, self.epsilon) if self._is_perturbed else numbers
 
     def _typed(self, point: Values) -> dict[str, Any]:
-        return {k: x.astype(int) if k in self.integers else x for k, x in point.items()}
+        whole = {k for k in point if np.asarray(self.sites[k]["value"]).dtype.kind != "f"}
+        return {k: x.astype(int) if k in whole else x for k, x in point.items()}
 
     def _parts(self, position: Any) -> dict[str, Any]:
         return {k: position[self.spans[k]].reshape(v) for k, v in self._position_shapes.items()}
 
     def _constrained(self, position: object) -> tuple[dict[str, Any], Any]:
         """A variable's support may depend on those before it, so the model is run as they go."""
-        parts, points = self._typed(self._parts(position)), {}
-        jacobians: dict[str, Any] = dict.fromkeys(self.free, 0.0)
+        parts = self._typed(self._parts(position))
 
         def constrain(site: Site) -> Any:
-            name = site["name"]
-            if name in parts:
-                points[name] = parts[name]
-                if name not in self.integers:
-                    points[name] = _bijection(site)(parts[name])
-                    own = _bijection(site).log_abs_det_jacobian(parts[name], points[name])
-                    jacobians[name] = jnp.sum(own)
-            return points.get(name)
+            part = parts.get(site["name"])
+            if part is None or site["name"] in self.integers:
+                return part
+            step = site["infer"].get("_scan_current_index")  # Inside a scan, it is one step's.
+            return _bijection(site)(part if step is None else part[step])
 
-        handlers.substitute(handlers.seed(self._run, 0), substitute_fn=constrain)()
-        return points, jnp.array(list(jacobians.values()))
+        run = handlers.substitute(handlers.seed(self._run, 0), substitute_fn=constrain)
+        trace = handlers.trace(run).get_trace()
+        points = {name: trace[name]["value"] for name in self.free}
+        jacobians = [
+            0.0
+            if name in self.integers
+            else jnp.sum(_bijection(trace[name]).log_abs_det_jacobian(parts[name], points[name]))
+            for name in self.free
+        ]
+        return points, jnp.array(jacobians)
 
     def _position(self, point: Values) -> Any:
         trace = self.trace_at(point)
@@ -292,17 +326,15 @@ class NumPyroDensity(Density):
         return jnp.array([_if_listed(trace[name], terms[name]) for name in self.term_names])
 
     def _log_density(self, position: object) -> Any:
-        if discrete_mask(self).any():
-            point, jacobians = self._constrained(position)
-            return self._terms(point).sum() + jacobians.sum()
-        return -potential_energy(handlers.seed(self._run, 0), (), {}, self._parts(position))
+        point, jacobians = self._constrained(position)
+        return self._terms(point).sum() + jacobians.sum()
 
     def _sample(self, request: RunRequest) -> Chains:
         is_dense, acceptance = tuning_for(len(self.start), request)
         starts = np.resize(starts_of(self), (CHAINS, len(self.start)))
         with _in_double():
             nuts = infer.NUTS(
-                self._run,
+                potential_fn=lambda position: -self._log_density(position),
                 dense_mass=is_dense,
                 target_accept_prob=acceptance,
                 max_tree_depth=MOST_DEPTH,
@@ -313,17 +345,16 @@ class NumPyroDensity(Density):
                 num_samples=request.draws,
                 num_chains=CHAINS,
                 chain_method="vectorized",
-                postprocess_fn=lambda positions: positions,
                 progress_bar=False,
             )
             fields = ("diverging", "energy", "num_steps")
-            key, first = jax.random.key(request.seed), jax.vmap(self._parts)(starts)
-            run.run(key, extra_fields=fields, init_params=first)
+            run.run(
+                jax.random.key(request.seed), extra_fields=fields, init_params=jnp.array(starts)
+            )
             draws, recorded = jax.device_get((run.get_samples(True), run.get_extra_fields(True)))
-        parts = [draws[name].reshape(CHAINS, request.draws, -1) for name in self.free]
         stats = {name: recorded[name] for name in fields[:2]}
         stats["reached_max_treedepth"] = recorded["num_steps"] >= 2**MOST_DEPTH - 1
-        return Chains(np.concatenate(parts, axis=2), stats)
+        return Chains(draws, stats)
 
 
 class NumPyroStructure(Structure):
@@ -351,6 +382,12 @@ class NumPyroStructure(Structure):
             for name, site in self.density.sites.items()
             if site.get("is_observed") and not isinstance(_core(site["fn"]), distributions.Unit)
         }
+
+    def pointwise(self, points: Values, name: str) -> Array:
+        """As NumPyro's `log_likelihood` has it, which is before any scaling."""
+        if name not in self.observed:
+            return super().pointwise(points, name)
+        return impossible_if_nan(self.density.log_likelihood(name, points, {}))
 
     @property
     def approximation(self) -> float:

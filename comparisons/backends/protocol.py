@@ -25,6 +25,8 @@ Values = Mapping[str, Array]
 MOST_HELD = 2**22
 # One call of a user's own function takes about as long as computing this many numbers in bulk.
 USERS_CALL = 20_000
+# The name of the transform that measures a variable from its location, in units of its scale.
+NON_CENTRED = "non-centred"
 
 
 class LogDensity(Protocol):
@@ -101,7 +103,7 @@ class Density(ABC):
         """What a sampler explores: the terms and the Jacobians. A backend may have a faster way."""
         with np.errstate(invalid="ignore"):
             total = self.terms(self.values(positions)).sum(1) + self.jacobians(positions).sum(1)
-        return impossible_if_nan(np.where(np.isfinite(positions).all(axis=1), total, np.nan))
+        return finite_or_impossible(np.where(np.isfinite(positions).all(axis=1), total, np.nan))
 
     def computed(self, points: Values, names: Sequence[str]) -> dict[str, Array]:
         """These variables, from the free ones. A backend may have a more direct way."""
@@ -112,3 +114,8 @@ class Density(ABC):
 
 def impossible_if_nan(log_density: Array) -> Array:
     return np.where(np.isnan(log_density), -np.inf, log_density)
+
+
+def finite_or_impossible(log_density: Array) -> Array:
+    """A log density of +∞ is no mass: far out, a normalising constant can round to 0."""
+    return np.where(np.isfinite(log_density), log_density, -np.inf)

@@ -6,8 +6,6 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 if TYPE_CHECKING:
     from bayestwin.comparisons.backends.protocol import Density
 
@@ -41,11 +39,8 @@ def from_numpyro(model: Callable[..., Any], /, *args: object, **kwargs: object) 
             "A NumPyro model needs NumPyro, which is not installed: pip install "
             "'bayestwin[numpyro]'."
         ) from None
-    copied = [np.copy(x) if isinstance(x, np.ndarray) else x for x in (*args, *kwargs.values())]
     try:
-        arguments = inspect.signature(model).bind(
-            *copied[: len(args)], **dict(zip(kwargs, copied[len(args) :], strict=True))
-        )
+        arguments = inspect.signature(model).bind(*args, **kwargs)
     except TypeError as error:
         raise ValueError(
             f"The NumPyro model cannot be called: {error}. Give the function and then its "

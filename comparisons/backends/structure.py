@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.branches import Branches
 from bayestwin.comparisons.backends.coordinates import mask_of
 from bayestwin.comparisons.backends.protocol import Density, Values
 
@@ -25,6 +26,8 @@ class Structure:
     # Whether it has a recursion, as a time series does. The gradient of one takes several times as
     # long as the recursion itself, both to compile and to run.
     has_loops = False
+    # Whether a computed variable can be NaN only because the program failed at some other one.
+    may_lose_outputs = False
 
     def __init__(self, density: Density) -> None:
         self.density = density
@@ -52,6 +55,16 @@ class Structure:
     def potentials(self) -> Sequence[str]:
         """The terms that are neither a variable's prior nor an observed variable's likelihood."""
         return [name for name in self.density.term_names if name not in self._variables]
+
+    @property
+    def random_outputs(self) -> Sequence[str]:
+        """What the model records that is no function of its free variables, and so has no shape in
+        its density."""
+        return []
+
+    @property
+    def branches(self) -> Branches:
+        return Branches()
 
     @property
     def point_masses(self) -> Sequence[str]:

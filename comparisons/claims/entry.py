@@ -84,7 +84,7 @@ class Entry:
         columns = []
         for part in self.parts:
             values = points[part.name]
-            flat = values.reshape(*values.shape[: values.ndim - len(part.whole)], -1)
+            flat = values.reshape(*values.shape[: values.ndim - len(part.whole)], prod(part.whole))
             columns.append(flat if part.key == part.name else flat[..., part.indices.ravel()])
         return np.concatenate(columns, axis=-1)
 

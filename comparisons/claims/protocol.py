@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from bayestwin.analytic.distribution import EPSILON, Array, Marginal
+from bayestwin.comparisons.resolution import Scale
 
 SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 
@@ -61,6 +62,11 @@ class Claimed(ABC):
     def perturbed(self) -> "Claimed":
         """Nothing inside a user's formula can be reached."""
         return self
+
+    @property
+    def scale(self) -> Scale:
+        """What its `whitened` coordinates measure."""
+        return "scores"
 
     @property
     def whitened_coordinates(self) -> Sequence[int]:

@@ -32,8 +32,11 @@ def first_look(
     return evaluated(model, claimed, own, np.vstack([beyond, outer, others]))
 
 
-def evaluated(model: Conditional, claimed: Claimed, drawn: Array, others: Array) -> TestPoints:
-    """With the model as p and the claim as q, at rows `drawn` from the claim and at `others`."""
+def evaluated(
+    model: Conditional, claimed: Claimed, drawn: Array, others: Array, tolerance: float = 0.0
+) -> TestPoints:
+    """With the model as p and the claim as q, at rows `drawn` from the claim and at `others`. The
+    ends of the claim's support may be off by a fraction `tolerance`."""
     rows = claimed.snapped(np.vstack([drawn, others]))
     log_p, log_q = model.log_density(rows), claimed.log_density(rows)
     # A log density up to a constant says nothing of where the model is zero.
@@ -45,7 +48,7 @@ def evaluated(model: Conditional, claimed: Claimed, drawn: Array, others: Array)
         sound &= ~(at_bound & ~at_bound.all(axis=0, keepdims=True)).any(axis=1)
         # Where the claim's support ends within rounding of a point, either side may have it.
         if (lopsided := np.isfinite(log_p) != np.isfinite(log_q)).any():
-            step = STORED * model.target.density.epsilon
+            step = max(STORED * model.target.density.epsilon, tolerance)
             below, above = (claimed.log_density(rows[lopsided] * (1 + x)) for x in (-step, step))
             sound[lopsided] &= np.isfinite(below) == np.isfinite(above)
     is_drawn = (np.arange(len(rows)) < len(drawn)) & claimed.normalised

@@ -4,24 +4,32 @@ import copy
 import time
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import cycle, islice
 
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.branches import Branch
 from bayestwin.comparisons.backends.capabilities import confirm_with_library, gradient_of
+from bayestwin.comparisons.backends.change_of_variables import spread_of
 from bayestwin.comparisons.backends.coordinates import (
     affordable_points,
     bounds_of,
     discrete_mask,
+    interleaved,
+    is_tied,
     jittered,
-    starts_of,
 )
+from bayestwin.comparisons.backends.edges import Edges, find_edges
 from bayestwin.comparisons.backends.protocol import Density, Values
+from bayestwin.comparisons.backends.starts import starts_of
 from bayestwin.comparisons.claims.parsing import MAX_DIMENSION, Variables
 from bayestwin.comparisons.density import discrete
 from bayestwin.comparisons.density.modes import Mode, Surface, climb
 from bayestwin.comparisons.density.particles import prior_positions, tempered
+from bayestwin.comparisons.density.peaks import Peaks, find_peaks
 from bayestwin.comparisons.density.quadratic import Quadratic, confirmed, find_quadratic
+from bayestwin.comparisons.density.supports import beside_bounds
 
 # A small set of points, such as the base points, has this many of each kind.
 COUNT = 32
@@ -71,9 +79,9 @@ class Exploration:
         """For a density that has other variables, but gives each position the same log density. The
         positions that were found are kept, and the points are worked out again."""
         other = copy.copy(self)
-        for name in ("widely", "base_points", "base_terms", "variables"):
+        for name in ("widely", "base_points", "base_terms", "variables", "landmarks"):
             vars(other).pop(name, None)
-        for name in ("prior", "listed", "drawn", "modes", "quadratic"):
+        for name in ("prior", "listed", "drawn", "modes", "quadratic", "peaks", "edges"):
             vars(other)[name] = getattr(self, name)
         other.density, count = density, affordable_points(density, MANY_WORK / 4, self._few, MANY)
         other.prior, other.drawn = self.prior[:count], self.drawn[:count]
@@ -174,19 +182,49 @@ class Exploration:
 
     @cached_property
     def quadratic(self) -> Quadratic | None:
-        density = self.density
-        if discrete_mask(density).any() or density.structure.point_masses:
+        if not self._fit:
             return None
-        if len(density.start) > MAX_DIMENSION:
-            return None
-        # It takes only two or three expansions, which seldom repay a graph of many terms.
-        differences = len(density.start) ** 2 * density.cost
-        is_cheap = differences < GRADIENT_WORK * len(density.term_names)
-        surface = Surface(density.log_density) if is_cheap else self.surface
-        if not (fit := find_quadratic(surface, self.scattered, self.rng)):
-            return None
-        others = np.vstack([self.prior, self.drawn])
-        return confirmed(fit, density.log_density, others, self.many, self.rng)
+        others = np.vstack([self.prior, self.drawn, self.at_branches])
+        return confirmed(self._fit, self.density.log_density, others, self.many, self.rng)
+
+    @cached_property
+    def peaks(self) -> Peaks:
+        """Of the model's parts. A Gaussian posterior's likelihood can hide no other mode."""
+        density, d = self.density, (~discrete_mask(self.density)).sum()
+        each = (d**2 + d) * density.cost + d**3
+        count = max(int(CLIMBING_WORK / max(each, 1)), 4 if each < MANY_WORK / 10 else 0)
+        return find_peaks(density, self.scattered, count * (d > 0), not self._fit, self.rng)
+
+    @cached_property
+    def edges(self) -> Edges:
+        density, real = self.density, ~discrete_mask(self.density)
+        if not density.structure.branches.comparisons:
+            return Edges(self.scattered[:0])
+        modes = [self._fit.mode] if self._fit else self.modes
+        near = self._drawn_near(modes, 4 * self._few)
+        starts = interleaved([near[::2], near[1::2], self._best_scattered])
+        starts = starts[np.isfinite(density.log_density(starts))]
+        axes = modes[0].axes if modes else np.diag(spread_of(self.scattered))[:, real]
+        return find_edges(density, starts, self.prior[: self._few], axes, self.rng)
+
+    @property
+    def at_branches(self) -> Array:
+        """Positions that the model's own formulas point to. Some may be impossible."""
+        positions = interleaved([self.peaks.positions, self.edges.positions, self.peaks.crossed])
+        return positions[: affordable_points(self.density, MANY_WORK / 4, 2 * self._few, MANY)]
+
+    @cached_property
+    def landmarks(self) -> Values:
+        """Those as points, with others just outside each variable's bounds."""
+        points = self.density.values(self.at_branches)
+        bounds = {k: x for k, x in bounds_of(self.density).items() if not is_tied(self.density, k)}
+        outside = beside_bounds(self.base_points, bounds)
+        return {name: np.concatenate([outside[name], x]) for name, x in points.items()}
+
+    @property
+    def unreached(self) -> list[Branch]:
+        """The branches that no point was found in, though they may have mass."""
+        return [*self.peaks.unreached, *self.edges.unreached]
 
     @cached_property
     def modes(self) -> list[Mode]:
@@ -197,7 +235,9 @@ class Exploration:
             return []
         each = (3 * d if self.surface.gradient else d**2 + d) * density.cost + d**3
         count = int(np.clip(CLIMBING_WORK / max(each, 1), 4, len(self.scattered)))
-        modes = climb(self.surface, self.scattered[:count], ~discrete_mask(density))
+        others = np.vstack([self.peaks.positions, self.peaks.crossed])[:count]
+        starts = np.vstack([self.scattered[:count], others])
+        modes = climb(self.surface, starts, ~discrete_mask(density))
         return [m for m in modes if m.log_mass > modes[0].log_mass + np.log(NEGLIGIBLE)]
 
     @cached_property
@@ -206,8 +246,10 @@ class Exploration:
         the draws, and from the prior."""
         density, drawn = self.density, self.drawn
         extremes, typical = drawn[: self._few // 2], drawn[-self._few :]
-        far = self.scattered[np.argsort(-density.log_density(self.scattered))]
+        far = self._best_scattered
         near = self._near_modes if self.modes else far[:0]
+        if len(far) < self._few // 4:  # Little is possible, but what is lies beside an edge.
+            far = np.vstack([far, self.rng.permutation(self.edges.positions)[: 2 * self._few]])
         points = density.values(np.vstack([near, typical, extremes, far]))
         log_densities = density.terms(points).sum(axis=1)
         finite = np.isfinite(log_densities) & np.isfinite(density.positions(points)).all(axis=1)
@@ -233,11 +275,31 @@ class Exploration:
         return (self.modes[missed[0]], float(shares[missed[0]])) if missed else None
 
     @cached_property
+    def _fit(self) -> Quadratic | None:
+        """A Gaussian that fits at a few points."""
+        density = self.density
+        if discrete_mask(density).any() or density.structure.point_masses:
+            return None
+        if len(density.start) > MAX_DIMENSION:
+            return None
+        # It takes only two or three expansions, which seldom repay a graph of many terms.
+        differences = len(density.start) ** 2 * density.cost
+        is_cheap = differences < GRADIENT_WORK * len(density.term_names)
+        surface = Surface(density.log_density) if is_cheap else self.surface
+        return find_quadratic(surface, self.scattered, self.rng)
+
+    @cached_property
+    def _best_scattered(self) -> Array:
+        return self.scattered[np.argsort(-self.density.log_density(self.scattered))]
+
+    @cached_property
     def _near_modes(self) -> Array:
+        return self._drawn_near(self.modes, COUNT)
+
+    def _drawn_near(self, modes: Sequence[Mode], count: int) -> Array:
         """Draws from Laplace's approximation at each mode in turn, or else the best positions."""
         near = [
             mode.position + mode.axes @ self.rng.standard_normal(mode.axes.shape[1])
-            for mode in (self.modes * COUNT)[:COUNT]
+            for mode in islice(cycle(modes), count)
         ]
-        order = np.argsort(-self.density.log_density(self.scattered))
-        return np.array(near) if near else self.scattered[order]
+        return np.array(near) if near else self._best_scattered

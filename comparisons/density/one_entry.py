@@ -8,6 +8,7 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.analytic.gaussian import Gaussian
 from bayestwin.comparisons.backends.capabilities import confirm_with_library
+from bayestwin.comparisons.backends.coordinates import is_tied
 from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.backends.round_off import ROUND_OFF_MARGIN
 from bayestwin.comparisons.checks import Check
@@ -26,11 +27,12 @@ from bayestwin.comparisons.density.difference import (
     first_and_worst,
     judged,
 )
-from bayestwin.comparisons.density.exploration import Exploration
+from bayestwin.comparisons.density.exploration import COUNT, Exploration
 from bayestwin.comparisons.density.marginalised import Marginalised
 from bayestwin.comparisons.density.quadratic import implied
 from bayestwin.comparisons.density.separability import is_separable
 from bayestwin.comparisons.density.summation import Summation
+from bayestwin.comparisons.density.supports import past_support
 from bayestwin.comparisons.findings.density import (
     AtPoints,
     ByMoments,
@@ -197,7 +199,8 @@ def _at_setting(
         floor = max(floor, REACH * coarseness(points.rows[points.required]))
     difference = compare(model, claimed, points, floor)
     if effort and difference.is_constant and difference.tolerance <= WIDEST:
-        points = difference.points.joined(_many_points(exploration, model, effort))
+        own = points.rows[points.required]
+        points = difference.points.joined(_many_points(exploration, model, own, effort, tolerance))
         difference = compare(model, claimed, points, difference.tolerance)
     check, points = _judged(entry, difference), first_and_worst(difference.points)
     # A verdict rests on these points, so the density must be the library's own there.
@@ -209,15 +212,21 @@ def _at_setting(
     return Comparison(entry, check, model, replace(difference, points=points), setting=setting)
 
 
-def _many_points(exploration: Exploration, model: Conditional, effort: float) -> TestPoints:
-    """Draws from the claim, and the exploration's points: the prior, any draws and each whole
-    number."""
+def _many_points(
+    exploration: Exploration, model: Conditional, own: Array, effort: float, tolerance: float
+) -> TestPoints:
+    """More draws from the claim than its `own` first ones, the edges of its support, and the
+    exploration's points: the model's branches, the prior, any draws and each whole number."""
     claimed, rng = model.entry.distribution, exploration.rng
     count = _affordable(exploration, model, effort / exploration.effort)
     others = model.entry.pack(exploration.widely)
     others = np.unique(others, axis=0) if claimed.discrete else others
     others = others[rng.permutation(len(others))[: OTHERS * count]]
-    return evaluated(model, claimed, claimed.sample(count, rng), others)
+    landmarks = model.entry.pack(exploration.landmarks)[: max(OTHERS * count, 2 * COUNT)]
+    drawn = claimed.sample(count, rng)
+    has_ends = len(own) and not any(is_tied(exploration.density, k) for k in model.entry.names)
+    outside = past_support(claimed, model, own, rng) if has_ends else drawn[:0]
+    return evaluated(model, claimed, drawn, np.vstack([outside, landmarks, others]), tolerance)
 
 
 def _affordable(exploration: Exploration, model: Conditional, share: float) -> int:

@@ -10,13 +10,9 @@ from scipy.special import softmax
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.capabilities import simulate
-from bayestwin.comparisons.backends.coordinates import (
-    affordable_points,
-    discrete_mask,
-    jittered,
-    starts_of,
-)
-from bayestwin.comparisons.backends.protocol import Density, impossible_if_nan
+from bayestwin.comparisons.backends.coordinates import affordable_points, discrete_mask, jittered
+from bayestwin.comparisons.backends.protocol import Density, finite_or_impossible
+from bayestwin.comparisons.backends.starts import starts_of
 
 MOST_PARTICLES, FEWEST_PARTICLES = 4000, 32
 # Each stage keeps this share of the particles' effective number, and is followed by a few moves.
@@ -79,7 +75,7 @@ def _split(density: Density, positions: Array) -> tuple[Array, Array]:
     """The log density of each position, as the prior's part and the rest."""
     terms, is_prior = density.terms(density.values(positions)), _prior_terms(density)
     prior = terms[:, is_prior].sum(axis=1) + density.jacobians(positions).sum(axis=1)
-    return impossible_if_nan(prior), terms[:, ~is_prior].sum(axis=1)
+    return finite_or_impossible(prior), finite_or_impossible(terms[:, ~is_prior].sum(axis=1))
 
 
 def _prior_terms(density: Density) -> np.ndarray:

@@ -86,10 +86,11 @@ def screen(
 
 
 def _settings(exploration: Exploration, entry: Entry, count: int) -> Values:
-    """Different settings, in turn from the posterior, the prior, the discrete values and any draws.
-    Discrete ones are often all used up before `count` is reached."""
+    """Different settings, in turn from the posterior, the prior, the discrete values, any draws and
+    the model's branches. Discrete ones are often all used up before `count` is reached."""
     density, rng = exploration.density, exploration.rng
     sources = [exploration.particles, exploration.prior, exploration.listed, exploration.drawn]
+    sources.append(exploration.at_branches)
     turns = np.concatenate([rng.permutation(len(source)) for source in sources])
     points = exploration.possible(np.vstack(sources)[np.argsort(turns, kind="stable")])
     given = density.computed(points, entry.given)

@@ -26,7 +26,12 @@ from bayestwin.comparisons.density.one_entry import Comparison, by_density, by_m
 from bayestwin.comparisons.density.prior_mass import known_prior_mass
 from bayestwin.comparisons.density.reparametrised import in_terms_of
 from bayestwin.comparisons.density.summation import Summation, summation
-from bayestwin.comparisons.findings.density import NoDensity, OfEntry
+from bayestwin.comparisons.findings.density import (
+    NoDensity,
+    OfEntry,
+    UnreachedBranch,
+    UnreadBranches,
+)
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,15 @@ def checks_of(exploration: Exploration, claim: object, log_evidence: float | Non
     if log_evidence is not None:
         claimed = ClaimedEvidence(log_evidence, known_prior_mass(exploration))
     return compare_density(exploration, parse(claim, exploration.variables), claimed).checks
+
+
+def not_searched(exploration: Exploration) -> Check | None:
+    """A doubt if one of the model's branches was not reached, and a note if some may be unread."""
+    if exploration.unreached:
+        return Check.of("model", "doubt", UnreachedBranch(str(exploration.unreached[0])))
+    if not exploration.density.structure.branches.is_complete:
+        return Check.of("model", "skipped", UnreadBranches())
+    return None
 
 
 @np.errstate(all="ignore")  # Points outside a support give infinities, which are masked.

@@ -7,14 +7,14 @@ from bayestwin.comparisons.backends.coordinates import angles_of
 from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.derivation import rays, refusals
 from bayestwin.comparisons.derivation.collapsed import Collapsed
-from bayestwin.comparisons.derivation.grid_route import MOST_ON_GRID, GridRoute
+from bayestwin.comparisons.derivation.grid_route import MOST_ON_GRID, GridRoute, too_sharp
 from bayestwin.comparisons.derivation.independent_search import SearchPoints
 from bayestwin.comparisons.derivation.numerical.route import NumericalRoute, ReferenceRequest
 from bayestwin.comparisons.derivation.routes import Posterior, Route
 
 
 class BlockRoute:
-    """Those are on a grid if they are few. If not, and there is a `request` for it, they get a
+    """Those are on a grid if one can take them. If not, and there is a `request` for it, they get a
     numerical reference. The block shrinks if the search finds places where it is not Gaussian."""
 
     def __init__(
@@ -44,7 +44,7 @@ class BlockRoute:
     def _start(self) -> None:
         self._collapsed = collapsed = Collapsed(self._exploration, self._held)
         self._integration: Route
-        if self._request and collapsed.dimension > MOST_ON_GRID:
+        if self._request and (collapsed.dimension > MOST_ON_GRID or too_sharp(collapsed)):
             self._integration = NumericalRoute(collapsed, self._work, self._request)
         else:
             self._integration = GridRoute(collapsed, self._work)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backends.coordinates import discrete_mask, mask_of
-from bayestwin.comparisons.backends.protocol import MOST_HELD
-from bayestwin.comparisons.backends.round_off import keeps_digits
+from bayestwin.comparisons.backends.protocol import MOST_HELD, NON_CENTRED
+from bayestwin.comparisons.backends.round_off import NO_DIGITS, round_off
 from bayestwin.comparisons.density.exploration import COUNT, Exploration
 from bayestwin.comparisons.density.modes import is_sound, newton_step, whitening
 from bayestwin.comparisons.density.quadratic import Quadratic, confirmed, find_quadratic, implied
@@ -31,6 +32,8 @@ BOOKKEEPING = 1000
 # At a point of the independent search, the block must give the log density to this, for each unit
 # below its peak.
 SAME = 1e-4
+# Differences of the density may leave a misfit of this many times its own round-off.
+OVER_ROUND_OFF = 1e4
 # Positions are ordinary within these sizes: for a logarithm or log odds, and for a plain number.
 ORDINARY_TRANSFORMED, ORDINARY = 23, 1e100
 
@@ -56,21 +59,30 @@ class Collapsed:
         self.exploration, self.density = exploration, exploration.density
         self.base_points = self.density.positions(exploration.base_points)
         self._held = np.vstack([self.base_points[[0, min(len(self.base_points) - 1, 5)]], held])
-        self.transformed = mask_of(
-            self.density, list(filter(self.density.transform, self.density.free))
-        )
+        bounded = [
+            k for k in self.density.free if self.density.transform(k) not in ("", NON_CENTRED)
+        ]
+        self.transformed = mask_of(self.density, bounded)
         self.block: list[str] = []
         self._fits: list[Quadratic] = []
         spans = self.density.spans
         for name in sorted(among or spans, key=lambda name: spans[name].start - spans[name].stop):
             linear = self.density.transform(name) in ("", "zerosum")
-            if (
-                linear
-                and name not in self.density.integers
-                and (fits := self._fit([*self.block, name]))
-            ):
-                self.block.append(name)
-                self._fits = fits
+            names = [*self.block, name]
+            fits = self._fit(names) if linear and name not in self.density.integers else []
+            # A variable's transform may depend on the block, as a bound or a scale can.
+            moved = (
+                [
+                    other
+                    for other in filter(self.density.transform, self.density.free)
+                    if other in self.density.term_names
+                    and not set(names).isdisjoint(self.density.structure.variables_in(other))
+                ]
+                if fits
+                else []
+            )
+            if fits and all(self._is_linear(other, names, fits) for other in moved):
+                self.block, self._fits = names, fits
         self.rest = [name for name in spans if name not in self.block]
         self.mask = mask_of(self.density, self.block)
         self.moving = ~self.mask & ~discrete_mask(self.density)
@@ -110,21 +122,8 @@ class Collapsed:
 
     def linear(self, names: Sequence[str]) -> list[str]:
         """Those of these variables that are linear in the block, and so Gaussian too."""
-
-        def holds(name: str, fit: Quadratic, base_point: Array) -> bool:
-            def values(block: Array) -> Array:
-                positions = np.tile(base_point, (len(block), 1))
-                positions[:, self.mask] = block
-                return self.density.values(positions, [name])[name].reshape(len(block), -1)
-
-            return implied(fit, values) is not None
-
-        return [
-            name
-            for name in names
-            if name in self.density.free
-            or all(holds(name, *pair) for pair in zip(self._fits, self._held, strict=False))
-        ]
+        free = self.density.free
+        return [k for k in names if k in free or self._is_linear(k, self.block, self._fits)]
 
     def moments(self, nodes: Nodes, names: Sequence[str]) -> tuple[Array, Array]:
         """The mean and sd, at each node, of every number of some `linear` variables."""
@@ -152,17 +151,29 @@ class Collapsed:
         steps = np.stack([positions[:, self.mask] - centre, EPSILON * centre], axis=2)
         depth, coarseness = (np.linalg.solve(axes, steps) ** 2).sum(axis=1).T / 2
         predicted = log_density - _log_volume(axes) - depth
-        allowed = (SAME + 100 * (misfit + np.sqrt(coarseness))) * (1 + depth)
+        gaps = np.abs(true - predicted) / (1 + depth) - SAME - 100 * np.sqrt(coarseness)
         usual = np.quantile(true[np.isfinite(true)], 0.9) if np.isfinite(true).any() else np.inf
         matters = np.fmax(true, predicted) > usual - DEPTH - self.size
-        wrong = matters & self._is_ordinary(positions) & ~(np.abs(true - predicted) <= allowed)
-        wrong[wrong] = keeps_digits(self.density, positions[wrong])
+        wrong = matters & self._is_ordinary(positions) & ~(gaps <= 0)
+        if wrong.any():  # A node's misfit excuses a gap only as far as it may be round-off.
+            noise = round_off(self.density, positions[wrong])
+            excused = 100 * np.minimum(misfit[wrong], OVER_ROUND_OFF * noise)
+            wrong[wrong] = (noise < NO_DIGITS) & ~(gaps[wrong] <= excused)
         return positions[wrong][np.argsort(-true[wrong])]
 
     def _is_ordinary(self, positions: Array) -> np.ndarray:
         """Whether each is too near to be where a double overflows or runs out of digits."""
         limits = np.where(self.transformed, ORDINARY_TRANSFORMED, ORDINARY)[~self.mask]
         return np.asarray((np.abs(positions[:, ~self.mask]) < limits).all(axis=1))
+
+    def _is_linear(self, name: str, block: Sequence[str], fits: Sequence[Quadratic]) -> bool:
+        def values(base_point: Array, rows: Array) -> Array:
+            positions = np.tile(base_point, (len(rows), 1))
+            positions[:, mask_of(self.density, block)] = rows
+            return self.density.values(positions, [name])[name].reshape(len(rows), -1)
+
+        pairs = zip(fits, self._held, strict=False)
+        return all(implied(fit, partial(values, held)) is not None for fit, held in pairs)
 
     def _fit(self, names: Sequence[str]) -> list[Quadratic]:
         mask, fits = mask_of(self.density, names), []

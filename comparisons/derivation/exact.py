@@ -27,7 +27,8 @@ from bayestwin.comparisons.derivation.named import NamedRoute
 from bayestwin.comparisons.derivation.numerical.route import ReferenceRequest
 from bayestwin.comparisons.derivation.refusals import NoExactRoute
 from bayestwin.comparisons.derivation.routes import Posterior, confirmed
-from bayestwin.comparisons.words import as_bound
+from bayestwin.comparisons.findings.density import UNREAD
+from bayestwin.comparisons.words import as_bound, capitalised
 
 # Numbers that a derivation may compute: about a minute's worth, or a second's.
 PATIENT, QUICK = 1.5e10, 3e8
@@ -197,8 +198,12 @@ class Exact(Mapping[Any, Any]):
                 f" with 99.9% confidence ({as_bound(self.moment_error)} for a mean or an sd)"
             )
         if self.prior.obstacle:
-            return "\n".join(lines) + f".\n{self.prior.obstacle.reason}"
-        return "\n".join(lines) + f"; log evidence {self.log_evidence:.8g}."
+            lines[-1] += f".\n{self.prior.obstacle.reason}"
+        else:
+            lines[-1] += f"; log evidence {self.log_evidence:.8g}."
+        if not self.density.structure.branches.is_complete:
+            lines.append(f"{capitalised(UNREAD)}.")
+        return "\n".join(lines)
 
     @cached_property
     def _rows(self) -> dict[str, tuple[list[float], float]]:
@@ -277,7 +282,15 @@ def _family(exploration: Exploration, work: float) -> Posterior:
 
 
 def _integral(exploration: Exploration, work: float, request: ReferenceRequest | None) -> Posterior:
-    return confirmed(BlockRoute(exploration, work, request), exploration, work)
+    try:
+        return confirmed(BlockRoute(exploration, work, request), exploration, work)
+    except refusals.Funnel as funnel:
+        other = Exploration(funnel.other, exploration.rng, exploration.draws, exploration.effort)
+        other.deadline = exploration.deadline
+        try:
+            return _integral(other, work, request)
+        finally:
+            other.deadline = np.inf
 
 
 @np.errstate(all="ignore")

@@ -14,8 +14,15 @@ from bayestwin.analytic.distribution import Array
 
 # A node counts if its weight, or its share of a variance, is within e^DEPTH of the largest.
 DEPTH = 25.0
-# A grid ends where sinh reaches about 10²⁶.
-END = 60.0
+# A grid ends where sinh reaches about 10²⁶. A line costs so little that it goes on to 10¹⁰⁰.
+END, END_OF_LINE = 60.0, 230.0
+# A tail is measured if it is followed for this many powers of e. A moment exists if the tail's
+# exponent is over its order by more than this, which is about the error of that measurement.
+LONG_TAIL, EXPONENT_ERROR = 30, 0.02
+# Without such a tail, a moment is taken not to exist if this share of it lies at the grid's edge.
+MOST_LOST = 1e-3
+# A distance past this cannot be squared.
+HUGE = 1e150
 # Lobatto's rule on [−1, 1]. It has a node at each end, so no step can hide beside one.
 ORDER = 9
 _HIGHEST = legendre.Legendre.basis(ORDER - 1)
@@ -63,6 +70,11 @@ class Frame:
     def dimension(self) -> int:
         return self.axes.shape[1]
 
+    @property
+    def end(self) -> float:
+        """The largest index."""
+        return (END_OF_LINE if self.dimension == 1 else END) * self.bend / self.spacing
+
     def positions(self, indices: Array) -> Array:
         z = self.bend * np.sinh(indices[:, 1:] * self.spacing / self.bend)
         return self.origins[indices[:, 0].astype(int)] + z @ self.axes.T
@@ -82,15 +94,17 @@ class Frame:
         )
 
     def is_past_end(self, indices: Array) -> np.ndarray:
-        return np.asarray((np.abs(indices[:, 1:]) * self.spacing > END * self.bend).any(axis=1))
+        return np.asarray((np.abs(indices[:, 1:]) > self.end).any(axis=1))
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Each number's mean and sd, and the share of each that may lie beyond the grid's edge."""
+    """Each number's mean, sd and mean `distance` from its mean. The share of the mean and of the sd
+    that may lie beyond the grid's edge is infinite if that moment does not exist."""
 
     mean: Array
     sd: Array
+    distance: Array
     mean_lost: Array
     sd_lost: Array
 
@@ -140,7 +154,13 @@ class Grid(ABC):
         mean = centre + weights @ (means - centre) / weights.sum()
         first, second = np.abs(means - mean) + sds, (means - mean) ** 2 + sds**2
         shares = [lost @ x / (weights @ x + 1e-300) for x in (first, second)]
-        return Moments(mean, np.sqrt(weights @ second), *shares)
+        exponents, lengths = _tails(np.abs(means - centre) + sds, self.log_weights[used])
+        for order, share in enumerate(shares, 1):
+            # What lies beyond the last node of a long tail may be far more than that node's share.
+            excess = exponents - order
+            exists = np.where(np.isnan(excess), share < MOST_LOST, excess > EXPONENT_ERROR)
+            share[:] = np.where(exists, np.fmax(share, np.exp(-excess * lengths)), np.inf)
+        return Moments(mean, np.sqrt(weights @ second), weights @ first, *shares)
 
     @abstractmethod
     def boxes(self) -> Boxes:
@@ -155,3 +175,19 @@ class Grid(ABC):
     @abstractmethod
     def misses(self, indices: Array, log_weights: Array) -> np.ndarray:
         """Which of these points, between the nodes, have a density that the nodes do not show."""
+
+
+def _tails(distances: Array, log_weights: Array) -> tuple[Array, Array]:
+    """For each column, the α with which P(distance > t) falls as t^−α, and the number of powers of
+    e over which the grid follows it. α is NaN unless the tail is long."""
+    usual = distances[log_weights > log_weights.max() - 3].max(axis=0)
+    lengths = np.log(np.where(distances < HUGE, distances, 0).max(axis=0) / usual)
+    exponents = np.full(len(usual), np.nan)
+    for column in np.flatnonzero((lengths > LONG_TAIL) & np.isfinite(lengths)):
+        logs = np.log(distances[:, column] / usual[column])
+        order = np.argsort(-logs)
+        logs, beyond = logs[order], np.logaddexp.accumulate(log_weights[order])
+        far = (logs > 0.3 * lengths[column]) & (logs < 0.9 * lengths[column])
+        if far.any() and np.ptp(logs[far]) > 0.1 * lengths[column]:
+            exponents[column] = -np.polyfit(logs[far], beyond[far], 1)[0]
+    return exponents, lengths

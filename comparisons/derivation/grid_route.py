@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayestwin.analytic.distribution import Array, Marginal
+from bayestwin.comparisons.backends.branches import Branch
 from bayestwin.comparisons.backends.coordinates import discrete_mask
 from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.backends.round_off import keeps_digits
@@ -31,6 +32,8 @@ from bayestwin.comparisons.derivation.routes import Posterior
 
 # The most continuous numbers outside the Gaussian block.
 MOST_ON_GRID = 3
+# With more edges of narrow regions than this along a line, there may be others that were not found.
+MOST_SLIVERS = 16
 # So many modes are carried from one attempt to the next.
 MOST_PEAKS = 300
 # Nodes that one grid may hold: each keeps a mean and an sd for every number, up to this many in
@@ -51,13 +54,17 @@ class GridRoute:
     def __init__(self, collapsed: Collapsed, work: float) -> None:
         if collapsed.dimension > MOST_ON_GRID:
             raise refusals.too_many_dimensions(collapsed.rest, collapsed.dimension, MOST_ON_GRID)
+        if branch := too_sharp(collapsed):
+            raise refusals.narrow_region(branch)
         if 2 * collapsed.trials * collapsed.work < work:
             collapsed.recentre(collapsed.base_points[0], collapsed.base_points[: collapsed.trials])
         if USUAL_NODES[collapsed.dimension] * collapsed.work > work:
             raise refusals.too_many_nodes(collapsed.rest, collapsed.size)
         self._collapsed, self._work = collapsed, work
-        self._seen = self._peaks = collapsed.base_points[:0]
-        self._needs_panels = self._has_restarted = False
+        self._peaks, self._has_restarted = collapsed.exploration.peaks.positions, False
+        abrupt = collapsed.exploration.edges.abrupt if collapsed.dimension == 1 else []
+        self._seen = np.vstack([self._peaks[:0], *(edge.sides for edge in abrupt)])
+        self._needs_panels = bool(collapsed.exploration.edges.abrupt)
 
     def attempt(self, search: SearchPoints) -> Array:
         collapsed, seen = self._collapsed, self._seen
@@ -130,6 +137,18 @@ class OnGrid(Posterior):
 
     def marginal(self, name: str, index: int) -> Marginal | None:
         return marginals.marginal(self._mixture, name, index)
+
+
+def too_sharp(collapsed: Collapsed) -> Branch | None:
+    """A branch whose edges a grid of this dimension could pass over without a sign. On a line,
+    panels can end at a few narrow regions. In a plane they can follow a jump."""
+    edges = collapsed.exploration.edges
+    if collapsed.dimension == 1:
+        places = np.sort([edge.sides[:, collapsed.moving].ravel() for edge in edges.narrow], None)
+        gaps = np.diff(places) > 1e-5 * np.ptp(places) if len(places) else places
+        return edges.narrow[0].branch if gaps.sum() > MOST_SLIVERS else None
+    sharp = {0: [], 2: edges.narrow}.get(collapsed.dimension, edges.abrupt)
+    return sharp[0].branch if sharp else None
 
 
 def _plan(

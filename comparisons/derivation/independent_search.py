@@ -2,8 +2,8 @@
 
 A route climbs to modes by Newton's method, and builds grids or proposals from them. This climbs
 nothing. It runs sequential Monte Carlo from its own prior draws, lists the discrete values, and
-takes any draws that the user brought. A derivation stands only if it can explain the model's
-density at these points.
+takes any draws that the user brought. The points at the model's branches are added to those. A
+derivation stands only if it can explain the model's density at them all.
 """
 
 from dataclasses import dataclass
@@ -21,10 +21,12 @@ MOST_PRIOR_DRAWS = 20_000
 
 @dataclass(frozen=True)
 class SearchPoints:
-    """`particles` are roughly from the posterior. `positions` include them, in an order such that
-    any first few are a fair share of each kind. `work` is what may be spent on testing them."""
+    """`particles` are roughly from the posterior, and others are from the `prior`. `positions`
+    include both, in an order such that any first few are a fair share of each kind. `work` is what
+    may be spent on testing them."""
 
     particles: Array
+    prior: Array
     positions: Array
     work: float
 
@@ -42,6 +44,5 @@ def independent_search(exploration: Exploration, work: float) -> SearchPoints:
     prior = prior_positions(
         density, affordable_points(density, work / 4, FEWEST_OF_MANY, most), rng
     )
-    return SearchPoints(
-        particles, interleaved([particles, exploration.listed, exploration.drawn, prior]), work
-    )
+    kinds = [exploration.at_branches, particles, exploration.listed, exploration.drawn, prior]
+    return SearchPoints(particles, prior, interleaved(kinds), work)

@@ -53,8 +53,8 @@ class GridMixture:
         """A mean that does not exist is NaN, and such an sd is infinite. Both are NaN where a
         Deterministic's did not settle."""
         own = self.grid.moments
-        mean = np.where(own.mean_lost < WORST, own.mean, np.nan)
-        sd = np.where(own.sd_lost < WORST, own.sd, np.inf)
+        mean = np.where(np.isfinite(own.mean_lost), own.mean, np.nan)
+        sd = np.where(np.isfinite(own.sd_lost), own.sd, np.inf)
         return np.where(self.settled, mean, np.nan), np.where(self.settled, sd, np.nan)
 
     @cached_property
@@ -94,7 +94,7 @@ class GridMixture:
         """The share of the mass, or of a moment that exists, that may lie past the grid's edge."""
         own = self.grid.moments
         shares = np.hstack([own.mean_lost[self.settled], own.sd_lost[self.settled]])
-        return float(self.grid.lost.sum() + shares[shares < WORST].max(initial=0))
+        return float(self.grid.lost.sum() + shares[np.isfinite(shares)].max(initial=0))
 
     @cached_property
     def error(self) -> float:
@@ -149,10 +149,9 @@ class GridMixture:
             return np.full(len(self.is_free) + 1, unknown)
         coarse, fine = self.grids[index - 1], self.grids[index]
         before, after = coarse.moments, fine.moments
-        has_mean, has_sd = after.mean_lost < WORST, after.sd_lost < WORST
-        # Without a variance, the mean is judged against its own size.
+        has_mean, has_sd = np.isfinite(after.mean_lost), np.isfinite(after.sd_lost)
         size = np.abs(after.mean)
-        unit = np.where(has_sd, after.sd, size) + 1e-300
+        unit = np.where(has_sd, after.sd, after.distance) + 1e-300
         unit = np.where(after.sd <= 1e3 * EPSILON * size, size + 1e-300, unit)  # It is a constant.
         moved = np.maximum(
             np.where(has_mean, np.abs(after.mean - before.mean), 0),

@@ -29,7 +29,9 @@ from bayestwin.comparisons.derivation.grid import (
 TO_HIGHEST = np.linalg.solve(legendre.legvander(NODES, ORDER - 1), np.eye(ORDER))[-2:]
 MOST_HALVINGS = 40
 # The first panels end at these stretched distances from the centre, each way.
-USUAL_ENDS = np.array([0, 1, 2, 3, 4, 5, 6.5, 8, 12, 18, 27, 40, 60, 90, 135, 179])
+USUAL_ENDS = np.array(
+    [0, 1, 2, 3, 4, 5, 6.5, 8, 12, 18, 27, 40, 60, 90, 135, 179, *range(230, 690, 50)]
+)
 # Between its nodes, a density that a polynomial fits is at most e^OVERSHOOT times the highest.
 OVERSHOOT = 0.3
 # For the lines and places of some nodes: the quantities to integrate, and a number for each node.
@@ -108,7 +110,8 @@ def subdivide(
     nodes = _Nodes(integrand, frame, peak, most)
     # Rules of different tolerances start from different panels, so that their errors differ too.
     shift = np.log10(tolerance) * 0.137 % 0.5
-    ends = [np.unique(np.hstack([shift - USUAL_ENDS, shift + USUAL_ENDS, own])) for own in breaks]
+    usual = USUAL_ENDS[frame.end > USUAL_ENDS]
+    ends = [np.unique(np.hstack([shift - usual, shift + usual, own])) for own in breaks]
     origins = np.arange(len(frame.origins))[:, None]
     if frame.dimension == 1:
         inner = _halve(nodes.along(origins), len(origins), ends[0], tolerance, nodes.largest)[0]

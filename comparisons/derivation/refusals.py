@@ -2,11 +2,21 @@
 
 from collections.abc import Sequence
 
+from bayestwin.comparisons.backends.branches import Branch
+from bayestwin.comparisons.backends.protocol import Density
+
 OWN_FORMULA = "check the model against a formula of your own"
 
 
 class NoExactRoute(ValueError):
     """The message says which variables are in the way, and what to do."""
+
+
+class Funnel(NoExactRoute):
+    """The posterior has a funnel, which this `other` form of the same model does not."""
+
+    def __init__(self, other: Density) -> None:
+        self.other = other
 
 
 def too_many_numbers(names: Sequence[str], count: int, most: int) -> NoExactRoute:
@@ -121,6 +131,21 @@ def unconfirmed(where: str) -> NoExactRoute:
         "The posterior could not be confirmed: an independent search keeps finding mass that the "
         f"derivation misses, as at {where}. It may have very many modes, or a very narrow one. "
         f"Narrow the priors to the region of interest, or {OWN_FORMULA}."
+    )
+
+
+def unreached(branch: Branch) -> NoExactRoute:
+    return NoExactRoute(
+        f"The posterior could not be confirmed: no point was found that tests {branch} in full, so "
+        "it may hide some of the mass. Take that branch out if it is never used, or write it as a "
+        "comparison of smooth functions of the variables."
+    )
+
+
+def narrow_region(branch: Branch) -> NoExactRoute:
+    return NoExactRoute(
+        f"The model has no exact route: {branch} changes the density in a region that is too "
+        f"narrow to integrate reliably. Widen it, or {OWN_FORMULA}."
     )
 
 

@@ -95,6 +95,8 @@ class Route(Protocol):
 
 def confirmed(route: Route, exploration: Exploration, work: float) -> Posterior:
     """The route's posterior, once an independent search finds nothing that it has missed."""
+    if exploration.unreached:
+        raise refusals.unreached(exploration.unreached[0])
     for _ in range(MOST_ATTEMPTS):
         exploration.require_time()
         missed = route.attempt(independent_search(exploration, work))

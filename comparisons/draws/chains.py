@@ -43,13 +43,20 @@ class Draws:
         groups = (self.posterior, self.stats)
         return Draws(*({k: v[chain, draw] for k, v in group.items()} for group in groups))
 
-    def take(self, part: slice) -> Draws:
+    def take(self, part: slice | np.ndarray) -> Draws:
         """The same part of every chain."""
         return Draws(*({k: v[:, part] for k, v in g.items()} for g in (self.posterior, self.stats)))
 
     def thinned(self, most: int) -> Draws:
-        """At most this many evenly spaced draws from each chain."""
-        return self.take(slice(None, None, -(-self.shape[1] // most)))
+        """At most this many draws from each chain, one at random from each short stretch of it. A
+        fixed stride would see only one side of draws that alternate, as antithetic ones do."""
+        length, step = self.shape[1], -(-self.shape[1] // most)
+        if step == 1:
+            return self
+        firsts = np.arange(0, length, step)
+        return self.take(
+            np.random.default_rng(0).integers(firsts, np.minimum(firsts + step, length))
+        )
 
     def to_datatree(self) -> xr.DataTree:
         groups = {"posterior": self.posterior, "sample_stats": self.stats}

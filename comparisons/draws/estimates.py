@@ -36,9 +36,9 @@ def estimates(entry: Entry, draws: Draws) -> list[Row]:
         mean = np.angle(np.exp(1j * values).mean(axis=(0, 1)))
     offsets = values - mean
     means = batch_means(np.sin(offsets) / np.cos(offsets).mean(axis=(0, 1)) if circular else values)
-    variances = batch_means(2 - 2 * np.cos(offsets) if circular else offsets**2)
+    variances = batch_means(squares := 2 - 2 * np.cos(offsets) if circular else offsets**2)
     mean_error, variance_error = (b.std(axis=0, ddof=1) / len(b) ** 0.5 for b in (means, variances))
-    variance = variances.mean(axis=0)
+    variance = squares.mean(axis=(0, 1))
     if circular:  # −2 log R, where R is the mean cosine.
         variance, variance_error = -2 * np.log1p(-variance / 2), variance_error / (1 - variance / 2)
     sd = np.sqrt(variance)

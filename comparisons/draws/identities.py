@@ -7,7 +7,7 @@ is as likely to be moved by T as by its inverse under Barker's rule, which accep
 p(Tx) / (p(x) + p(Tx)). For short steps, that difference is the gradient's identity again.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -17,7 +17,7 @@ from scipy.special import expit
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.capabilities import gradient_or_nan
-from bayestwin.comparisons.backends.coordinates import angle_mask, discrete_mask, mask_of
+from bayestwin.comparisons.backends.coordinates import angle_mask, discrete_mask, is_tied
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.checks import Check, Finding, Status
 from bayestwin.comparisons.claims.entry import labels
@@ -30,7 +30,6 @@ from bayestwin.comparisons.findings.draws import (
     Fault,
     Identities,
     ImpossibleDraws,
-    Recomputed,
     TiedNumbers,
 )
 
@@ -44,9 +43,6 @@ STEP, FEW, TESTED, UNSCREENED = 0.3, 16, 3, 24
 COARSE = 0.05
 # Two numbers whose correlation in the draws is within this of ±1 are tied to each other.
 TIED = 1e-12
-# A Deterministic may differ from what the model makes of it in this share of the draws, since a
-# step function can jump at a draw or two.
-JUMPS = 0.002
 
 
 @dataclass(frozen=True)
@@ -81,8 +77,12 @@ class Balance:
         return 0.0 if self.impossible else float(2 * self.moves * tail)
 
 
-def against_model(density: Density, draws: Draws, rate: float, trusted: bool, most: float) -> Check:
-    result = balance(density, draws, most)
+def against_model(
+    density: Density, draws: Draws, rate: float, trusted: bool, most: float, is_given: bool = False
+) -> Check:
+    """The identities use at most `most` of the draws. If they were given, all must be possible."""
+    result = _screened(density, draws) if is_given else Balance(0)
+    result = result if result.impossible else balance(density, draws, most)
     if result.impossible:
         impossible = ImpossibleDraws(result.count)
         return Check.of("draws", "fail", impossible, float(result.impossible), 0.0, "sampler")
@@ -106,6 +106,14 @@ def against_model(density: Density, draws: Draws, rate: float, trusted: bool, mo
     if status != "pass" and result.move.statistic != "mean" and (tied := _tied(density, few)):
         finding = tied
     return Check.of("draws", "doubt" if rounded else status, finding, size, float(limit), "sampler")
+
+
+@np.errstate(all="ignore")
+def _screened(density: Density, draws: Draws) -> Balance:
+    points = draws.rows(density.free)
+    slack = _slack(density, points)
+    suspect = ~np.isfinite(density.log_density(density.positions(points, slack)))
+    return Balance(len(suspect), _impossible(density, points, suspect, slack))
 
 
 @np.errstate(all="ignore")
@@ -173,23 +181,6 @@ def balance(density: Density, draws: Draws, most: float) -> Balance:
         else 0
     )
     return replace(furthest, covered=covered, mean_error=float(np.sqrt(tau / len(x))))
-
-
-@np.errstate(all="ignore")
-def recomputed(density: Density, draws: Draws, names: Sequence[str]) -> Iterator[Check]:
-    """Given draws of Deterministics, against what the model makes of the free variables'."""
-    draws = draws.thinned(max(4000 // draws.shape[0], 1))
-    points = draws.rows(density.free)
-    exact, perturbed = (density.computed(each, names) for each in (points, _perturbed(points)))
-    for name in names:
-        own = draws.pooled(name)
-        noise = np.abs(perturbed[name] - exact[name]) + rounding(own)
-        allowed = 20 * np.fmax(noise, np.nanmedian(noise, axis=0))
-        allowed += 1e-6 * (np.abs(own) + np.nanstd(own, axis=0))
-        share = (np.abs(own - exact[name]) > allowed).reshape(len(own), -1).any(axis=1).mean()
-        status: Status = "fail" if share > JUMPS else "pass"
-        finding = Recomputed(name)
-        yield Check.of("draws", status, finding, float(share), JUMPS, "sampler")
 
 
 def _moves(
@@ -262,7 +253,7 @@ def _box(density: Density, positions: Array, finite: np.ndarray) -> tuple[Array,
 
 def _slack(density: Density, points: Values) -> float:
     """How far rounding may have taken the draws from a constraint, such as a sum of 1."""
-    tied = [x for name, x in points.items() if mask_of(density, [name]).sum() < x[0].size]
+    tied = [x for name, x in points.items() if is_tied(density, name)]
     return max((2 * x[0].size * float(rounding(x).max()) for x in tied), default=0.0)
 
 
@@ -278,9 +269,9 @@ def _impossible(density: Density, points: Values, suspect: np.ndarray, slack: fl
     return int((~np.isfinite(density.log_density(density.positions(nudged, slack)))).sum())
 
 
-def _perturbed(points: Values) -> dict[str, Array]:
-    """Each number moved by its rounding. Whole numbers are taken to be exact."""
-    rng = np.random.default_rng(0)
+def within_rounding(points: Values, seed: int = 0) -> dict[str, Array]:
+    """Each number moved either way by its rounding. Whole numbers are taken to be exact."""
+    rng = np.random.default_rng(seed)
     return {
         name: x + rng.choice([-1, 1], x.shape) * (rounding(x) + 1e-15 * x) * (x % 1).any()
         for name, x in points.items()
@@ -290,7 +281,7 @@ def _perturbed(points: Values) -> dict[str, Array]:
 @np.errstate(all="ignore")
 def is_coarsely_rounded(density: Density, points: Values) -> bool:
     few = {name: values[:200] for name, values in points.items()}
-    perturbed = _perturbed(few)
+    perturbed = within_rounding(few)
     back = {name: 2 * few[name] - perturbed[name] for name in few}
     ahead, here, behind = (density.terms(each).sum(axis=1) for each in (perturbed, few, back))
     return bool(np.nanmedian(np.abs(ahead + behind - 2 * here)) > COARSE**2)

@@ -56,7 +56,8 @@ def judge(
     watched = list(dict.fromkeys([name for entry in tested for name in entry.names] + free))
     if not watched:
         return list(run.checks)
-    sizes = test.effective_size if test else _effective_size(draws, free)
+    # Scores from a claim that is far off are stuck at their limit, however well the draws mix.
+    sizes = test.effective_size if test and not test.is_far_off else _effective_size(draws, watched)
     health = examine(
         replace(draws, stats=run.stats), watched, sizes, bool(test) and settings.is_coarsest
     )
@@ -110,7 +111,7 @@ def _against_model(
         finding = NoIdentities(structure.point_masses)
         return Check.of("draws", "doubt" if deciding and run.given else "skipped", finding)
     most = np.inf if run.given and deciding else identities.SOME
-    return identities.against_model(density, draws, rate, trusted, most)
+    return identities.against_model(density, draws, rate, trusted, most, run.given)
 
 
 def _effective_size(draws: Draws, names: Sequence[str]) -> tuple[float, float]:

@@ -62,16 +62,16 @@ def between_chain_inflation(series: Array, tau: float) -> float:
 
 def batch_means(series: Array) -> Array:
     """Nearly independent means of (chain, draw, column), as (batch, column)."""
-    return _average(_batches(series, autocorrelation_times(series).max()))
+    return _batch_means(series, autocorrelation_times(series).max())
 
 
 def mean_of(values: Array) -> Estimate:
     """The mean of a (chain, draw) array."""
     series = np.asarray(values, dtype=float)[..., None]
     tau = autocorrelation_times(series).max()
-    means = _average(_batches(series, tau))
+    means = _batch_means(series, tau)
     error = means.std(ddof=1) * np.sqrt(between_chain_inflation(series, tau) / len(means))
-    return Estimate(means.mean(), error, len(means) - 1)
+    return Estimate(series.mean(), error, len(means) - 1)
 
 
 class RunningMoments:
@@ -110,21 +110,21 @@ class RunningMoments:
         """Take in a (chain, draw, coordinate) run. It need not continue the run before."""
         taus = np.array(mixing_times(scores))
         tau, self._first_taus = taus.max(), self._first_taus if self.count else taus
-        batches = _batches(scores, tau, self._is_short)
-        length = batches.shape[1]
-        step = max(1, 2**20 // max(batches[0].size, scores.shape[2] ** 2))
-        for first in range(0, len(batches), step):
-            means, squares = self._summarise(batches[first : first + step])
-            self._sum += length * means.sum(axis=0)
-            self._batch_squares += length * (means**2).sum(axis=0)
-            self._sum_of_squares += length * squares.sum(axis=0)
+        for batches in _batches(scores, tau, self._is_short):
+            length = batches.shape[1]
+            step = max(1, 2**20 // max(batches[0].size, scores.shape[2] ** 2))
+            for first in range(0, len(batches), step):
+                means, squares = self._summarise(batches[first : first + step])
+                self._sum += length * means.sum(axis=0)
+                self._batch_squares += length * (means**2).sum(axis=0)
+                self._sum_of_squares += length * squares.sum(axis=0)
+            self.batches += len(batches)
         shared = np.full(len(self.expected), between_chain_inflation(scores**2, tau))
         shared[self.part["mean"]] = between_chain_inflation(scores, tau)
         if self._is_short:  # Batches understate a variance by about τ over twice their length.
             shared *= 1 + min(tau / length, 1 / SHORT_BATCH_IN_TAU) / 2
-        self._shared += length * len(batches) * shared
-        self.count += length * len(batches)
-        self.batches += len(batches)
+        self._shared += scores[..., 0].size * shared
+        self.count += scores[..., 0].size
 
     @property
     def observed(self) -> Array:
@@ -201,16 +201,21 @@ def _variance(series: Array, ddof: int = 0) -> Array:
     return np.einsum("ij,ij->j", rows, rows) / (len(rows) - ddof)
 
 
-def _batches(series: Array, tau: float, is_short: bool = False) -> Array:
-    """Cut (chain, draw, column) into (batch, draw, column). No batch spans two chains."""
+def _batches(series: Array, tau: float, is_short: bool = False) -> list[Array]:
+    """Cut (chain, draw, column) into (batch, draw, column). No batch spans two chains, and no draw
+    is left out, so there may be two sets of batches whose lengths differ by one."""
     chains, draws, columns = series.shape
     wanted = np.clip(chains * draws / (BATCH_IN_TAU * max(tau, 1)), FEWEST_BATCHES, MOST_BATCHES)
     if is_short:
         wanted = max(wanted, min(chains * draws / (SHORT_BATCH_IN_TAU * max(tau, 1)), MANY_BATCHES))
-    each = int(np.ceil(wanted / chains))
-    if is_short:  # Of the numbers of batches that are about as good, one that wastes fewest draws.
-        each = min(range(each, int(0.75 * each), -1), key=lambda count: draws % count)
-    return series[:, draws % each :].reshape(chains * each, -1, columns)
+    length, longer = divmod(draws, min(int(np.ceil(wanted / chains)), draws))
+    parts = np.split(series, [longer * (length + 1)], axis=1)
+    sets = zip(parts, (length + 1, length), strict=True)
+    return [part.reshape(-1, own, columns) for part, own in sets if part.size]
+
+
+def _batch_means(series: Array, tau: float) -> Array:
+    return np.vstack([_average(batches) for batches in _batches(series, tau)])
 
 
 def _ratio(scatter: Array, variance: Array) -> Array:

@@ -13,7 +13,6 @@ from bayestwin.comparisons.claims.parsing import Variables
 from bayestwin.comparisons.draws import dependence, reading
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.health import examine
-from bayestwin.comparisons.draws.identities import recomputed
 from bayestwin.comparisons.draws.sampler import NoSampler, Sampler
 from bayestwin.comparisons.draws.sequential import continued
 from bayestwin.comparisons.draws.whitened import MomentTest
@@ -79,7 +78,6 @@ def from_user(
         checks.append(weights)
     draws = dependence.with_repeats_together(draws, own)
     if density and set(density.free) <= set(draws.posterior):
-        checks += recomputed(density, draws, [n for n in draws.posterior if n not in density.free])
         missing = [name for name in claimed if name not in draws.posterior]
         computed = density.computed(draws.rows(density.free), missing)
         computed = {name: x.reshape(*draws.shape, *x.shape[1:]) for name, x in computed.items()}

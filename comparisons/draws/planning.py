@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.resolution import Resolution
+from bayestwin.comparisons.resolution import Resolution, Scale
 from bayestwin.comparisons.settings import Settings
 
 # An error of the stated resolution is caught with at least this probability.
@@ -42,10 +42,12 @@ def relative_variance(size: float) -> float:
     return size / (1 - size) if size < 1 else np.inf
 
 
-def with_allowance(mean: float, variance: float, pooled: float, error: float) -> Resolution:
+def with_allowance(
+    mean: float, variance: float, pooled: float, error: float, scale: Scale
+) -> Resolution:
     """The resolution, if what the draws are compared with may itself be off by `error`."""
-    sizes = mean, variance, min(pooled, variance)
-    return Resolution(*(float(size + OVER_ERROR * error) for size in sizes))
+    mean, variance, pooled = (float(size + OVER_ERROR * error) for size in (mean, variance, pooled))
+    return Resolution(mean, variance, min(pooled, variance), scale)
 
 
 def draws_for(settings: Settings, taus: Array, limit: float, error: float) -> float:

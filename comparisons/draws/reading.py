@@ -24,33 +24,46 @@ Dimensions = Sequence[tuple[str, Any]] | None
 Coordinates = Callable[[str], Dimensions]
 
 
+def opened(source: object) -> object:
+    """The contents of a NetCDF file, or anything else as it is."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    try:
+        return xr.load_datatree(source, engine="h5netcdf")
+    except OSError as error:
+        raise ValueError(
+            f"Cannot read draws from {source}: give a NetCDF file saved by ArviZ ({error})."
+        ) from error
+
+
 def read(source: object, coordinates: Coordinates = lambda name: None) -> Draws:
     """Take a DataTree, InferenceData, Dataset, mapping of arrays or NetCDF path, unchanged."""
-    if isinstance(source, Draws):
+    if isinstance(source := opened(source), Draws):
         return source
-    if isinstance(source, str | os.PathLike):
-        try:
-            source = xr.load_datatree(source, engine="h5netcdf")
-        except OSError as error:
-            raise ValueError(
-                f"Cannot read draws from {source}: give a NetCDF file saved by ArviZ ({error})."
-            ) from error
     variables = _variables(getattr(source, "posterior", source))
     if not variables:
         raise ValueError(
             "draws holds no posterior: give a DataTree, an InferenceData, a NetCDF file, or a "
             "dict from each variable's name to its (chain, draw, ...) array."
         )
-    posterior = {name: _array(name, x, coordinates(name)) for name, x in variables.items()}
+    posterior = {name: as_array(name, x, coordinates(name)) for name, x in variables.items()}
     recorded = _variables(getattr(source, "sample_stats", None))
     stats = {}
     for name in STATISTICS.keys() & {*recorded, *variables}:
         if name in recorded or name != "energy":
-            values = _array(name, recorded.get(name, variables.get(name)), ())
+            values = as_array(name, recorded.get(name, variables.get(name)), ())
             # Several steps of one sampler each keep their own, along a third axis.
             join = np.sum if name == "energy" else np.any
             stats[STATISTICS[name]] = join(values, axis=tuple(range(2, values.ndim)))
     return Draws(posterior, {name: np.asarray(stats[name]) for name in sorted(stats)})
+
+
+def groups_of(source: object) -> dict[str, dict[str, xr.DataArray]]:
+    """The variables in each group of a DataTree or an InferenceData. Other draws have no groups."""
+    if not isinstance(getattr(source, "posterior", None), xr.Dataset | xr.DataTree):
+        return {}
+    names = source.children if isinstance(source, xr.DataTree) else source.groups()  # type: ignore[attr-defined]
+    return {name: _variables(getattr(source, name)) for name in names}
 
 
 def select(draws: Draws, names: Sequence[str], needed: Sequence[str]) -> Draws:
@@ -89,7 +102,7 @@ def _variables(group: object) -> dict[str, Any]:
     return {getattr(x, "attrs", {}).get(NAME, str(name)): x for name, x in group.items()}
 
 
-def _array(name: str, values: Any, coordinates: Dimensions) -> Array:
+def as_array(name: str, values: Any, coordinates: Dimensions) -> Array:
     if isinstance(values, xr.DataArray):
         return _by_label(name, values, coordinates)
     if (
@@ -145,6 +158,12 @@ def _order(name: str, dim: object, own: pd.Index, labels: Any) -> np.ndarray:
         if list(ours) == list(theirs):
             return np.arange(len(own))
         if ours.is_unique and len(ours) == len(theirs) and set(ours) == set(theirs):
+            if labels is None:
+                raise ValueError(
+                    f"Along {dim!r}, the draws of {name!r} are labelled {list(own[:5])}. The model "
+                    "has no labels there, so these could be positions or only names. Sort the "
+                    f"draws with .sortby({dim!r}), or drop the labels with .drop_vars({dim!r})."
+                )
             return ours.get_indexer(theirs)
     if labels is None or own.equals(counted):
         return np.arange(len(own))

@@ -81,7 +81,7 @@ class TwoSamples:
             reach * self._errors[part[kind]].max() for kind in ("mean", "square", "pooled")
         )
         return with_allowance(
-            mean, relative_variance(square), relative_variance(pooled), self._error
+            mean, relative_variance(square), relative_variance(pooled), self._error, "scores"
         )
 
     @property

@@ -39,7 +39,7 @@ from bayestwin.comparisons.findings.draws import (
     WildDraws,
     WorstMoment,
 )
-from bayestwin.comparisons.resolution import Resolution
+from bayestwin.comparisons.resolution import Resolution, furthest
 from bayestwin.comparisons.settings import Settings
 
 # A right claim puts one number in 10¹⁵ this many whitened sd out.
@@ -101,6 +101,11 @@ class MomentTest:
         return mean, square
 
     @property
+    def is_far_off(self) -> bool:
+        """Whether some draws are all but impossible under the claim."""
+        return bool(self._outside.any() or self._wild.any())
+
+    @property
     def deviations(self) -> Array:
         """Every statistic's distance from the claim, in its own standard errors."""
         tally = self.tally
@@ -141,11 +146,7 @@ class MomentTest:
     def p_value(self) -> float:
         """The lowest false-alarm rate at which these draws would fail."""
         tail = stats.t.sf(np.abs(self.deviations).max(), self.tally.batches - 1)
-        return (
-            0.0
-            if self._outside.any() or self._wild.any()
-            else min(1.0, float(2 * len(self.tally.expected) * tail))
-        )
+        return 0.0 if self.is_far_off else min(1.0, float(2 * len(self.tally.expected) * tail))
 
     @property
     def resolution(self) -> Resolution:
@@ -158,7 +159,8 @@ class MomentTest:
 
         mean = reach * tally.error[tally.part["mean"]].max()
         variance, pooled = (of_variances(tally.part[kind]) for kind in ("square", "pooled"))
-        return with_allowance(mean, variance, pooled, self._error)
+        scale = furthest(entry.distribution.scale for entry in self.tested)
+        return with_allowance(mean, variance, pooled, self._error, scale)
 
     def draws_needed(self, settings: Settings) -> float:
         """The total that reaches the asked resolution."""

@@ -98,7 +98,9 @@ def describe(
         if style == "quantiles" and ratio > 0 and abs(np.log(ratio)) > 1 and other.centre[i] > 0:
             size = _times(ratio)
         level = sharp[0] and np.ptp(gap) <= blur[0] * theirs.min()
-        extent = f"; all the {centre}s are off by the same amount" if level else ", the most of any"
+        extent = (
+            f"; all the {centre}s are off by the same amount" if level else f", the most in {title}"
+        )
         values = _pair(this.centre[i], other.centre[i], other)
         # Sizes are the roots of twice the divergence between Gaussians that differ so.
         differences.append(
@@ -123,7 +125,7 @@ def describe(
                 f"; every variance is {'short' if short[i] > 0 else 'over'} by {abs(short[i]):.4g}"
             )
         elif several:
-            text += ", the most of any"
+            text += f", the most in {title}"
         differences.append((abs(ratios[i] - 1 / ratios[i]) / 2**0.5, text))
     elif sharp[1]:
         right.append(spread + "s" * several)

@@ -31,6 +31,8 @@ def summary(
     subject = f"posterior of {listed(names, 8)}"
     if verdict == "inconclusive":
         return f"The checks could not tell whether the two models have the same {subject}."
+    if cause == "model":
+        return "One of the models contradicts itself."
     if verdict == "disagree":
         by = "The draws show that the" if cause == "unknown" else "The"
         return f"{by} two models do not have the same {subject}."
@@ -64,13 +66,15 @@ def hints(checks: Sequence[Check], diagnoses: Sequence[Diagnosis]) -> Iterator[R
     yield from remarks
     has_cause = any(isinstance(remark, Suspect) for remark in remarks)
     for check in (check for check in checks if check.status == "fail"):
-        if not isinstance(check.finding, DensitiesAtPoints):
+        if check.cause == "model":
+            yield check.sentence
+        elif not isinstance(check.finding, DensitiesAtPoints):
             yield f"{capitalised(check.detail)}."
-        elif (room := ROOM * (check.value or 1)) < WIDEST and not has_cause:
+        is_measured = isinstance(check.finding, DensitiesAtPoints | DerivedMoments)
+        if is_measured and (room := ROOM * (check.value or 1)) < WIDEST and not has_cause:
             yield (
-                "The difference is small. If it comes from rounded numbers, from jitter or from a "
-                "library's approximation of a special function, and you accept that, pass "
-                f"tolerance={room:.0e}."
+                "The difference is small. If it comes from rounded numbers, from jitter or from an "
+                f"approximation, and you accept that, pass tolerance={room:.0e}."
             )
 
 
@@ -103,10 +107,7 @@ def distances(labels: Sequence[str], means: Array, sds: Array, unhealthy: Sequen
     return text
 
 
-NO_DISTANCES = (
-    "To learn how far apart the posteriors are, call again without sample=False, and compare only "
-    "variables that are never NaN."
-)
+NO_DISTANCES = "To learn how far apart the posteriors are, call again without sample=False."
 
 
 def _largest(rows: Array) -> tuple[int, bool]:

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from bayestwin.comparisons.backends.capabilities import without_jitter
-from bayestwin.comparisons.backends.coordinates import starts_of
 from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.backends.starts import starts_of
 from bayestwin.comparisons.checks import Check, decide, findings_in
 from bayestwin.comparisons.claims.functions import Unnormalised
 from bayestwin.comparisons.claims.kinds.gaussian import Normal
@@ -34,11 +34,11 @@ from bayestwin.comparisons.findings.draws import (
     JointDistribution,
     Means,
     OfRange,
-    Recomputed,
     SecondRun,
     WorstMoment,
 )
-from bayestwin.comparisons.findings.slips import Remark, Slip, Suspect
+from bayestwin.comparisons.findings.slips import MOST_HINTS, Remark, Slip, Suspect
+from bayestwin.comparisons.findings.trace import OfTrace
 from bayestwin.comparisons.words import setting, uncapitalised
 
 # A tolerance that is suggested is this many times the difference, which varies with the points.
@@ -62,10 +62,11 @@ def explain(
         return hints
     failed = [check for check in checks if check.status == "fail"]
     # Draws that are not the model's say nothing about the formula.
-    foreign = [c.sentence for c in failed if c.topic in (AgainstModel, Recomputed)]
+    foreign = [c.sentence for c in failed if c.topic is AgainstModel]
+    hints += [c.sentence for c in failed if c.topic is OfTrace or c.cause == "model"]
     astray = run.test.failing if run.test and any(c.kind == "draws" for c in failed) else []
     constants = read_constants(exploration.density) if exploration else ModelConstants()
-    described: list[Remark] = []
+    by_entry: list[list[Remark]] = []
     advice = []
     for comparison in by_density.comparisons:
         mismatch = Mismatch(
@@ -74,20 +75,22 @@ def explain(
         owner = "the derived posterior" if is_derived else "your formula"
         if comparison.check.status == "fail":
             named = [] if is_derived else name_causes(mismatch)
-            described += _mismatch(mismatch, named, owner)
-            if not named and (room := ROOM * (comparison.check.value or 1)) < WIDEST:
+            by_entry.append(_mismatch(mismatch, named, owner))
+            room = ROOM * (comparison.check.value or 1)
+            if not named and (room < WIDEST or (room < 1 and _has_close_moments(mismatch))):
                 advice = [
-                    "This is small. If it comes from rounded numbers or from jitter, and you "
-                    f"accept that, pass tolerance={room:.0e}."
+                    "This is small. If it comes from rounded numbers, from jitter or from an "
+                    f"approximation, and you accept that, pass tolerance={room:.0e}."
                 ]
         elif run.draws and any(entry is comparison.entry for entry in astray):
             blameless = comparison.confirmed or bool(foreign)
-            described += [] if blameless or is_derived else name_causes(mismatch)
+            named = [] if blameless or is_derived else name_causes(mismatch)
             with_draws = Mismatch(comparison, exploration, constants, run.draws)
-            described += _against_draws(with_draws, blameless, owner)
+            by_entry.append([*named, *_against_draws(with_draws, blameless, owner)])
+    described: list[Remark] = []
     if not by_density.mismatched:
         whole = [c.sentence for c in failed if c.topic in (OfRange, JointDistribution, SecondRun)]
-        rest = [c.sentence for c in failed if c.topic is WorstMoment and not described]
+        rest = [c.sentence for c in failed if c.topic is WorstMoment and not any(by_entry)]
         described += [*rest, *whole, *foreign, *_side_effects(failed)]
     for check in failed:
         if check.kind == "evidence":
@@ -100,6 +103,8 @@ def explain(
         if exploration.density.term_names == exploration.density.free:
             described.append("The model has no likelihood: no variable has observed=.")
         described += _right_answer(by_density, exact)
+    count = max(MOST_HINTS - len(hints) - len(advice) - min(len(described), 2), 1)
+    described = [*_leading(by_entry, count), *described]
     if exploration and exploration.density.structure.language == "stan":
         described = [in_stan_too(remark, exploration.density.shapes) for remark in described]
     return list({str(remark): remark for remark in (*hints, *described, *advice)}.values())
@@ -110,6 +115,23 @@ JITTER = Suspect.of(
     "process's covariance",
     Slip.JITTER,
 )
+
+
+def _leading(by_entry: Sequence[Sequence[Remark]], count: int) -> list[Remark]:
+    """So many of them, in their order. Causes are chosen first, and then each entry's first."""
+    places = [(i, j) for i, remarks in enumerate(by_entry) for j in range(len(remarks))]
+    places.sort(key=lambda place: (not isinstance(by_entry[place[0]][place[1]], Suspect), place[1]))
+    return [by_entry[i][j] for i, j in sorted(places[:count])]
+
+
+def _has_close_moments(mismatch: Mismatch) -> bool:
+    """A nearly singular Gaussian can be far off in its thinnest directions, and in nothing else."""
+    if not (exact := mismatch.comparison.exact):
+        return False
+    mean, covariance = mismatch.claimed.moments
+    shifts = (mean - exact.mean) / exact.sd
+    stretches = (covariance - exact.covariance) / np.outer(exact.sd, exact.sd)
+    return bool(np.abs(np.append(shifts, stretches)).max() < WIDEST / ROOM)
 
 
 def _side_effects(failed: Sequence[Check]) -> Iterator[str]:

@@ -3,12 +3,22 @@
 from collections.abc import Sequence
 
 from bayestwin.comparisons.checks import Check, decide, findings_in
-from bayestwin.comparisons.findings.density import OfEntry, OfEvidence, WasDerived
+from bayestwin.comparisons.findings.density import (
+    NoDensity,
+    NoModel,
+    OfEntry,
+    OfEvidence,
+    WasDerived,
+)
 from bayestwin.comparisons.findings.draws import Identities, NoReference, OfLength
+from bayestwin.comparisons.findings.trace import OfTrace
 from bayestwin.comparisons.words import as_bound, listed, percent, rounded_up
 
 # Below this share, draws of a claim that lay too near a bound to be tested are not worth a mention.
 UNTESTED = 0.01
+FAR_TAILS = (
+    " On a variable's own scale they can be further off, if a rare and distant part is wrong."
+)
 
 
 def of_crash(error: str) -> str:
@@ -31,10 +41,17 @@ def of_checks(checks: Sequence[Check], is_derived: bool = False, given: bool = F
             return "The checks could neither confirm this nor find it wrong."
         if doubts == {"evidence"}:
             return "The posterior is right, but the log evidence could not be checked."
+        if "model" in doubts:
+            return f"The {claim} matches the model's density wherever that could be searched."
         if is_derived:
             return "The posterior was derived, but the draws could neither confirm nor refute it."
         return "The formula matches the model's density, but the draws cannot yet be judged."
-    if {c.kind for c in checks if c.status == "fail" and c.cause == cause} == {"evidence"}:
+    failed = [check for check in checks if check.status == "fail" and check.cause == cause]
+    if cause == "model":
+        return "The model contradicts itself."
+    if len(parts := [each.part for each in findings_in(failed, OfTrace)]) == len(failed):
+        return f"The trace does not match the model, in its {listed(parts, 4)}."
+    if {check.kind for check in failed} == {"evidence"}:
         if density == {"pass"} and not is_derived:
             return (
                 "The posterior matches the model's density, but the log evidence is not the "
@@ -44,13 +61,19 @@ def of_checks(checks: Sequence[Check], is_derived: bool = False, given: bool = F
     if cause == "mismatch":
         return f"The {claim} and the model are different distributions."
     if cause == "unknown":
-        return (
-            f"The draws and the {claim} differ, and either could be wrong. To find out which, give "
-            "a model and claim all its free variables together."
-        )
+        return f"The draws and the {claim} differ, and either could be wrong.{_to_tell(checks)}"
     if density == {"pass"} and not is_derived:
         return "The formula matches the model's density, so the draws are what is wrong."
     return "The draws do not come from the model's posterior."
+
+
+def _to_tell(checks: Sequence[Check]) -> str:
+    """What would show whether the draws or the claim is wrong, if the call has not done it."""
+    if findings_in(checks, NoModel):
+        return " To find out which, give the model too."
+    if findings_in(checks, NoDensity):
+        return " To find out which, claim the free variables as one joint distribution."
+    return ""
 
 
 def _without_reference(checks: Sequence[Check]) -> str:
@@ -79,7 +102,8 @@ def _agreement(checks: Sequence[Check], claim: str, given: bool) -> str:
             if by_density
             else f"The draws agree with the {claim}, and rule"
         )
-        sentences.insert(0 if given else len(sentences), f"{opening} out {resolution}.")
+        caveat = FAR_TAILS * (resolution.scale == "scores" and (given or not by_density))
+        sentences.insert(0 if given else len(sentences), f"{opening} out {resolution}.{caveat}")
     if limits := [check.limit or 0 for check in passed if check.topic is OfEvidence]:
         sentences.append(f"The log evidence is right to within {as_bound(max(limits))}.")
     return " ".join(sentences) or "Every check passed."

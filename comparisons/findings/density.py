@@ -7,6 +7,10 @@ from bayestwin.comparisons.checks import Check, Finding
 from bayestwin.comparisons.words import percent, rounded_up, setting, uncapitalised
 
 DRAWS_DECIDE = "so only the draws can test it"
+UNREAD = (
+    "the model's formulas could not all be read, so a narrow region of it may have been missed. It "
+    "was searched around its modes, at any draws, and at points scattered over its range"
+)
 
 
 class InvalidClaim(Finding):
@@ -129,6 +133,22 @@ class ByEnumeration(Measured):
         "their square roots"
     )
     route: str
+
+
+class OfBranches(Finding):
+    NAME = "branches of the model"
+
+
+class UnreadBranches(OfBranches):
+    CODE, DETAIL = "branches.unread", UNREAD
+
+
+@dataclass(frozen=True)
+class UnreachedBranch(OfBranches):
+    CODE = "branches.unreached"
+    DETAIL = "no point was found that tests {branch} in full, so it may hide some of the mass"
+    REMEDY = "Take it out if it is never used, or write it as a comparison of smooth functions"
+    branch: str
 
 
 class OfEvidence(Finding):

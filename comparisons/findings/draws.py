@@ -292,13 +292,6 @@ class NoIdentities(AgainstModel):
 
 
 @dataclass(frozen=True)
-class Recomputed(Finding):
-    CODE, NAME = "recomputed.share", "{variable} recomputed"
-    DETAIL = "in {value:.1%} of the draws it is not what the model makes of the free variables"
-    variable: str
-
-
-@dataclass(frozen=True)
 class Runaway(Finding):
     CODE, NAME = "runaway.fall", "runaway"
 

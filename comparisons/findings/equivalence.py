@@ -363,6 +363,32 @@ class MissingTruncation(Diagnosis):
 
 
 @dataclass(frozen=True)
+class RepeatedTerm(Diagnosis):
+    model: str
+    term: str
+    is_prior: bool
+    times: int
+
+    def remark(self) -> Remark:
+        what = f"the prior of {self.term}" if self.is_prior else f"the term {self.term}"
+        observation = (
+            f"The {self.model} model counts {what} {self.times:,} times as often as the "
+            f"{OTHER[self.model]} does"
+        )
+        return Suspect.of(observation, Slip.REPEATED)
+
+
+@dataclass(frozen=True)
+class Named(Diagnosis):
+    """A cause that `check` names in the same words."""
+
+    suspect: Suspect
+
+    def remark(self) -> Remark:
+        return self.suspect
+
+
+@dataclass(frozen=True)
 class ExtraJacobian(Diagnosis):
     """`transforms` are pairs of a variable and its transform. With no variable, it is the whole
     change of variables."""

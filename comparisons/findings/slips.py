@@ -43,6 +43,7 @@ class Slip(Enum):
     PRIOR_MEAN_DROPPED = "was the prior mean dropped?"
     PRIOR_PRECISION_DROPPED = "was the prior's precision dropped?"
     PRIOR_COUNT_DROPPED = "was the prior's count dropped?"
+    PRIOR_PART_DROPPED = "was the prior's {parameter} dropped?"
     TERM_DROPPED = "was it dropped from the formula, or is it in the model by mistake?"
     TWICE_IN_FORMULA = "does your formula count {counted} twice?"
     TWICE_IN_MODEL = "does the model count {counted} twice?"
@@ -52,6 +53,8 @@ class Slip(Enum):
         "was the prior or the density written on the wrong scale (log or logit), or is an "
         "exponent off by one?"
     )
+
+    WHOLE_NU = "was that the nu that you gave? PyMC cuts a Wishart's nu down to a whole number."
 
     # Of a Gaussian formula.
     NOISE_LEFT_OUT = "is it for the latent function, where {entry} is a noisy observation?"
@@ -75,6 +78,7 @@ class Slip(Enum):
     PART_SIGN = "is its sign wrong?"
 
     # Between two models.
+    REPEATED = "were its data repeated, or broadcast against a column?"
     OTHER_DATA = "which is right?"
     UNUSED_VARIABLE = "was a term with {name} left out?"
     VARIANCE_AS_SD_IN = "was a variance given as an sd in the {model} model?"
@@ -105,6 +109,8 @@ class Suspect:
 
 
 Remark = str | Suspect
+# A result leads with at most so many. The rest of what it found is in its checks.
+MOST_HINTS = 5
 
 
 def as_sentences(remarks: Sequence[Remark]) -> Iterator[str]:

@@ -79,7 +79,7 @@ def test_a_variance_with_the_wrong_divisor(mean, factor, named):
     [
         (3 + N, 2 + HALF, "the shape is 9 where the model's is 6: was n used for n/2?"),
         (3 + (N - 1) / 2, 2 + HALF, "was n − 1 used for n?"),
-        (3 + N / 2, HALF, "was the prior's count dropped?"),
+        (3 + N / 2, HALF, "was the prior's scale dropped?"),
         (3 + N / 2, 2 + 2 * HALF, "was a factor of ½ dropped?"),
         (3 + N / 2, 1 / (2 + HALF), "was a rate used as a scale?"),
     ],

@@ -110,3 +110,37 @@ def test_unequal_errors_are_not_called_equal_however_large_they_are(unit):
     assert "was a rate used as a scale?" in said
     assert "every variance" not in said
     assert "the same amount" not in said
+
+
+def test_a_likelihood_that_is_counted_five_times():
+    def repeated(times):
+        with pm.Model() as model:
+            pm.Normal("y", pm.Normal("mu"), 1, observed=np.tile([0.3, 1.2, 2.0], times))
+        return model
+
+    with pm.Model() as longer:
+        pm.Normal("y", pm.Normal("mu"), 1, observed=np.linspace(0, 5, 15))
+    hints = bt.check_equivalent(repeated(1), repeated(5), sample=False).hints
+    assert hints[0].startswith("The second model counts the term y 5 times as often")
+    assert "as often" not in " ".join(bt.check_equivalent(repeated(1), longer, sample=False).hints)
+
+
+@pytest.mark.parametrize(("nu", "is_named"), [(4.5, True), (5, False), (3.5, False)])
+def test_a_wishart_that_lost_the_fraction_of_its_nu(nu, is_named):
+    with pm.Model() as model:
+        pm.Wishart("W", nu=4, V=np.eye(2))
+    hints = bt.check(model, {"W": stats.wishart(nu, np.eye(2))}, sample=False).hints
+    assert ("had nu = 4.5" in hints[0]) == is_named
+    assert ("whole number" in " ".join(hints)) == is_named
+
+
+def test_a_close_approximation_is_told_of_tolerance():
+    def shifted(by):
+        with pm.Model() as model:
+            pm.Deterministic(
+                "f", pm.Normal("z", by, shape=1 + bool(by)).mean() * (1 + bool(by)) ** 0.5
+            )
+        return model
+
+    result = bt.check_equivalent(shifted(0), shifted(4e-5), names=["f"], sample=False)
+    assert "pass tolerance=" in " ".join(result.hints)

@@ -64,7 +64,15 @@ def _call(_: Any, function: Any, size: Any, x: Any, slope: Any, value: Any, numb
     return numba.int64(function, size, x, slope, value, numbers), generate
 
 
-@numba.njit(cache=True)
+def _compiled(function: Any) -> Any:
+    """Numba refuses to cache where neither the install nor the home folder can be written to."""
+    try:
+        return numba.njit(cache=True, nogil=True)(function)
+    except RuntimeError:
+        return numba.njit(nogil=True)(function)
+
+
+@_compiled
 def _evaluate(function: int, numbers: int, x: Array) -> Array:
     """The gradient, the position and the log density, end to end."""
     size = len(x)
@@ -78,17 +86,17 @@ def _evaluate(function: int, numbers: int, x: Array) -> Array:
     return work
 
 
-@numba.njit(cache=True)
+@_compiled
 def _logp(function: int, numbers: int, x: Array) -> float:
     return _evaluate(function, numbers, x)[-1]
 
 
-@numba.njit(cache=True)
+@_compiled
 def _grad(function: int, numbers: int, x: Array) -> Array:
     return _evaluate(function, numbers, x)[: len(x)]
 
 
-@numba.njit(cache=True)
+@_compiled
 def _logps(function: int, numbers: int, rows: Array) -> Array:
     log_densities = np.empty(len(rows))
     for i in range(len(rows)):
@@ -96,7 +104,7 @@ def _logps(function: int, numbers: int, rows: Array) -> Array:
     return log_densities
 
 
-@numba.njit(cache=True)
+@_compiled
 def _grads(function: int, numbers: int, rows: Array) -> Array:
     slopes = np.empty(rows.shape)
     for i in range(len(rows)):
@@ -106,7 +114,7 @@ def _grads(function: int, numbers: int, rows: Array) -> Array:
     return slopes
 
 
-@numba.njit(cache=True, nogil=True)
+@_compiled
 def _both(function: int, numbers: int, rows: Array) -> Array:
     """Each row's gradient, followed by its log density."""
     size = rows.shape[1]

@@ -21,18 +21,20 @@ from bayestwin.comparisons.backends.capabilities import (
     Gradient,
     Limits,
     PointFunctions,
+    TwoHalves,
     Variant,
 )
 from bayestwin.comparisons.backends.coordinates import affordable_points, discrete_mask
 from bayestwin.comparisons.backends.precision import came_back, was_single
-from bayestwin.comparisons.backends.protocol import Density, Values, impossible_if_nan
-from bayestwin.comparisons.backends.pymc import graphs
+from bayestwin.comparisons.backends.protocol import Density, Values, finite_or_impossible
+from bayestwin.comparisons.backends.pymc import graphs, own_code
 from bayestwin.comparisons.backends.pymc.graphs import Bound
 from bayestwin.comparisons.backends.pymc.judge import Judge
 from bayestwin.comparisons.backends.pymc.programs import Programs
 from bayestwin.comparisons.backends.pymc.state import interpreted, uncollected
 from bayestwin.comparisons.backends.pymc.structure import PyMCStructure
 from bayestwin.comparisons.backends.pymc.symbolic import Symbolic
+from bayestwin.comparisons.backends.pymc.transforms import LOCATION_AND_SCALE
 from bayestwin.comparisons.backends.pymc.variants import variants, zeros_for_jitter
 from bayestwin.comparisons.backends.sampling import Method
 
@@ -43,7 +45,7 @@ CONFIRMED_POINTS, CONFIRMING_WORK = 6, 1e6
 class PyMCDensity(Density):
     """The model's numbers are copied when this is made, so later changes to them have no effect.
     The variables and potentials named in `without` are left out, and some of its `constants` may
-    be replaced by others."""
+    be replaced by others. Those in `non_centred` get that transform."""
 
     model: pm.Model
 
@@ -53,6 +55,7 @@ class PyMCDensity(Density):
         without: Collection[str] = (),
         snapshot: Bound | None = None,
         constants: Mapping[Variable, Variable] | None = None,
+        non_centred: Collection[str] = (),
     ) -> None:
         if not isinstance(model, pm.Model):
             raise ValueError(
@@ -63,6 +66,7 @@ class PyMCDensity(Density):
         nodes = graphs.nodes_of(roots)
         _require_a_posterior(model, nodes)
         self.model, self._left_out, self._constants = model, without, constants or {}
+        self._non_centred = non_centred
         self._undrawable: set[str] = set()
         snapshot = snapshot or graphs.snapshot([*roots, *model.deterministics])
         try:
@@ -72,6 +76,11 @@ class PyMCDensity(Density):
                 self._read(snapshot, as_written=True)
             except Exception as error:
                 raise _cannot_evaluate(error) from error
+        if not len(self.start):
+            raise ValueError(
+                f"{', '.join(self.free)} can take only one value, so the model has no posterior to "
+                "check. Give it at least two categories."
+            )
         self.integers = [name for name in self.shapes if "float" not in model[name].type.dtype]
         # A model in single precision rounded its data and its constants on the way in.
         singles = [
@@ -119,7 +128,7 @@ class PyMCDensity(Density):
 
     def log_density(self, positions: Array) -> Array:
         total = self.programs.total(self._inside(positions))[0]
-        return impossible_if_nan(np.where(np.isfinite(positions).all(axis=1), total, np.nan))
+        return finite_or_impossible(np.where(np.isfinite(positions).all(axis=1), total, np.nan))
 
     @cached_property
     def perturbed(self) -> PyMCDensity:
@@ -157,6 +166,25 @@ class PyMCDensity(Density):
         """One variable at each point. Raises whatever its distribution does."""
         key = "draw", name
         return self.programs.at(parents, key, lambda: [self._graphs.draw_of(name)], rng)[0]
+
+    def predicted(self, name: str, points: Values, data: Values, rng: np.random.Generator) -> Array:
+        build = lambda: [self._graphs.draw_of(name)]  # noqa: E731
+        try:
+            return self.programs.at(points, ("draw", name), build, rng, data)[0].reshape(
+                data[name].shape
+            )
+        except Exception as error:  # A user's `random` may raise anything.
+            raise NotImplementedError from error
+
+    def log_likelihood(self, name: str, points: Values, data: Values) -> Array:
+        factor = self._graphs.factors[self.term_names.index(name)]
+        return self.programs.at(points, ("pointwise", name), lambda: [factor], data=data)[0]
+
+    def own_gradient(self) -> Gradient | None:
+        return own_code.gradient(self.programs)
+
+    def own_distributions(self) -> Iterator[TwoHalves]:
+        return own_code.distributions(self.programs)
 
     def samplers(self, kind: str) -> Iterator[Method]:
         if discrete_mask(self).all() or self.gradient():
@@ -224,6 +252,16 @@ class PyMCDensity(Density):
             return None
         return PyMCDensity(self.model, self._left_out, self.programs.snapshot, zeros)
 
+    def non_centred(self, among: Collection[str]) -> PyMCDensity | None:
+        names = [
+            name
+            for name in among
+            if not self.transform(name)
+            and self.structure.family(name) in LOCATION_AND_SCALE
+            and self.structure.parameters(name)[-1] is None
+        ]
+        return self._read_again(self._left_out, names) if names else None
+
     @property
     def _graphs(self) -> Symbolic:
         return self.programs.graphs
@@ -234,7 +272,9 @@ class PyMCDensity(Density):
 
     def _read(self, snapshot: Bound, as_written: bool) -> None:
         with interpreted(), uncollected():
-            own = Symbolic(self.model, self._left_out, snapshot, as_written, self._constants)
+            own = Symbolic(
+                self.model, self._left_out, snapshot, as_written, self._constants, self._non_centred
+            )
         self.term_names, self.start, self.spans = own.term_names, own.start, own.spans
         self._use(Programs(own, snapshot))
         if own.is_random(own.factors):
@@ -258,8 +298,11 @@ class PyMCDensity(Density):
         return self._with_programs(replace(self.programs, other_data=other_data))
 
     def _without(self, names: Collection[str]) -> PyMCDensity:
-        left_out, snapshot = [*names, *self._left_out], self.programs.snapshot
-        other = PyMCDensity(self.model, left_out, snapshot, self._constants)
+        return self._read_again([*names, *self._left_out], self._non_centred)
+
+    def _read_again(self, left_out: Collection[str], non_centred: Collection[str]) -> PyMCDensity:
+        snapshot = self.programs.snapshot
+        other = PyMCDensity(self.model, left_out, snapshot, self._constants, non_centred)
         own = {self._graphs.data[name]: x for name, x in other._graphs.data.items()}
         data = {own.get(x, x): values for x, values in self.programs.other_data.items()}
         return other._with_inputs(data) if data else other

@@ -11,7 +11,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
-from pytensor.graph import Apply, FunctionGraph, Variable, ancestors, rewrite_graph
+from pytensor.graph import Apply, FunctionGraph, Op, Variable, ancestors, rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.scalar import Cast
 from pytensor.scan.op import Scan
@@ -39,6 +39,24 @@ def unshared(node: Apply) -> Apply:
 
 def is_random(node: Apply) -> bool:
     return isinstance(node.op, RNGConsumerOp)
+
+
+def kind_of(node: Apply | None) -> str:
+    """The name of its operation's class, such as "Exp" or "Sum"."""
+    if node is None:
+        return ""
+    return type(node.op.scalar_op if isinstance(node.op, Elemwise) else node.op).__name__
+
+
+def is_foreign(op: Op) -> bool:
+    """Whether neither PyTensor nor PyMC has it."""
+    return not type(op).__module__.startswith(("pytensor.", "pymc."))
+
+
+def is_opaque(op: Op) -> bool:
+    """Whether it runs code that the user wrote, and that the graph does not show."""
+    op = getattr(op, "core_op", op)
+    return is_foreign(op) or type(op).__name__ in ("FromFunctionOp", "JAXOp", "OpFromGraph")
 
 
 def has_random_loop(outputs: Sequence[Variable]) -> bool:

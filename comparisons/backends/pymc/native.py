@@ -34,13 +34,14 @@ from scipy import sparse
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.capabilities import confirm_with_library
-from bayestwin.comparisons.backends.coordinates import affordable_points, starts_of
+from bayestwin.comparisons.backends.coordinates import affordable_points
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.pymc.graphs import nodes_of, unshared
 from bayestwin.comparisons.backends.pymc.interpreter import Program
 from bayestwin.comparisons.backends.pymc.judge import SAME
 from bayestwin.comparisons.backends.pymc.state import interpreted, uncollected
 from bayestwin.comparisons.backends.round_off import allowance
+from bayestwin.comparisons.backends.starts import starts_of
 
 # These stay in the code, where PyTensor needs to see them to simplify x² or stabilise log(1 − x).
 LITERALS = (0, 1, -1, 2, -2, 0.5, -0.5, np.inf, -np.inf)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -50,13 +50,22 @@ class Programs:
         """The graphs that `build` returns, ready to run at positions. It is kept under `key`."""
         return self._program(key, build, [self.graphs.position])
 
+    def of_points(self, key: Hashable, build: Build, observed: Sequence[str] = ()) -> Program:
+        """The same for graphs of the variables on the user's scale, and of these observed ones."""
+        inputs = [*self.graphs.values.values(), *(self.graphs.data[name] for name in observed)]
+        return self._program((key, *observed), build, inputs)
+
     def at(
-        self, points: Values, key: Hashable, build: Build, rng: np.random.Generator | None = None
+        self,
+        points: Values,
+        key: Hashable,
+        build: Build,
+        rng: np.random.Generator | None = None,
+        data: Values | None = None,
     ) -> list[Array]:
-        """The same for graphs of the variables on the user's scale, run at these points."""
-        inputs = self.graphs.values
-        program = self._program((key,), build, list(inputs.values()))
-        results = program(*(points[name] for name in inputs), rng=rng)
+        """Such graphs, run at these points, each of which may have its own `data`."""
+        program, given = self.of_points(key, build, list(data or ())), (data or {}).values()
+        results = program(*(points[name] for name in self.graphs.values), *given, rng=rng)
         return [x.astype(float, copy=False) for x in results]
 
     def _program(self, key: Hashable, build: Build, inputs: list[Variable]) -> Program:

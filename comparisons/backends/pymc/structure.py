@@ -11,11 +11,15 @@ from pytensor.graph import Variable, ancestors
 from pytensor.scan.op import Scan
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.branches import Branches
+from bayestwin.comparisons.backends.coordinates import bounds_of
 from bayestwin.comparisons.backends.precision import came_back
 from bayestwin.comparisons.backends.protocol import Density, Values, impossible_if_nan
 from bayestwin.comparisons.backends.pymc import graphs
+from bayestwin.comparisons.backends.pymc.branches import branches_of
 from bayestwin.comparisons.backends.pymc.interpreter import Program
 from bayestwin.comparisons.backends.pymc.programs import Programs
+from bayestwin.comparisons.backends.pymc.ranges import ANY, Range
 from bayestwin.comparisons.backends.pymc.symbolic import FLAT, family_of
 from bayestwin.comparisons.backends.structure import PriorKind, Structure
 
@@ -36,6 +40,7 @@ NOT_DRAWN = ("ZeroSumNormal", "Wishart")
 # A transform that forbids a sign or an order lets so many random values by once in 2⁶⁴ times.
 HUGE_VALUES = 64
 ARITHMETIC = ("Add", "Sub", "Mul", "Pow", "Sqr")
+RANGES = {"log": (0, np.inf), "logodds": (0, 1), "simplex": (0, 1), "circular": (-np.pi, np.pi)}
 WITH_POINT_MASSES = ("Censored", "DiracDelta", "_Hurdle")
 
 
@@ -85,6 +90,11 @@ class PyMCStructure(Structure):
     @property
     def observed(self) -> dict[str, Array]:
         return {name: self._programs.data[x] for name, x in self._graphs.data.items()}
+
+    @cached_property
+    def branches(self) -> Branches:
+        real = [name for name in self.density.free if name not in self.density.integers]
+        return branches_of(self._programs, {name: self._range(name) for name in real})
 
     @cached_property
     def point_masses(self) -> list[str]:
@@ -185,6 +195,13 @@ class PyMCStructure(Structure):
     def _spare(self) -> list[str]:
         model = self._model
         return [name for name in self.density.free if model[name] not in self._always_needed]
+
+    def _range(self, name: str) -> Range:
+        """As far as its transform proves. Bounds that depend on other variables prove nothing."""
+        transform = self.density.transform(name)
+        if transform == "interval" and set(self.variables_in(name)) == {name}:
+            return bounds_of(self.density)[name]
+        return RANGES.get(transform, ANY)
 
     def _families_within(self, name: str) -> set[str]:
         """A variable's own family, and those of the unnamed distributions that it is built from."""

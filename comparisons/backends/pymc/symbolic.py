@@ -9,13 +9,14 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import conditional_logp
-from pymc.logprob.transforms import Transform
 from pytensor.graph import Variable, ancestors
 
 from bayestwin.comparisons.backends.pymc import graphs
 from bayestwin.comparisons.backends.pymc.graphs import Bound, as_tensors, blank, labelled_like
 from bayestwin.comparisons.backends.pymc.interpreter import Program
+from bayestwin.comparisons.backends.pymc.log_sums import stabilised
 from bayestwin.comparisons.backends.pymc.state import interpreted, uncollected
+from bayestwin.comparisons.backends.pymc.transforms import Cholesky, NonCentred
 
 FLAT = ("Flat", "HalfFlat")
 
@@ -25,7 +26,8 @@ class Symbolic:
     the vector of unconstrained numbers. Each observed variable has an input in `data`.
 
     The variables and potentials in `without` are left out. If `as_written`, the graphs keep the
-    precision that PyMC gave them. Some of the model's `constants` may be replaced by others."""
+    precision that PyMC gave them. Some of the model's `constants` may be replaced by others. The
+    `non_centred` variables have as their position their distance from their location, in scales."""
 
     def __init__(
         self,
@@ -34,6 +36,7 @@ class Symbolic:
         snapshot: Bound,
         as_written: bool,
         constants: Mapping[Variable, Variable],
+        non_centred: Collection[str] = (),
     ) -> None:
         self.model, self.as_written, self.constants = model, as_written, constants
         self._copy = graphs.substituted if as_written else graphs.in_double
@@ -48,9 +51,9 @@ class Symbolic:
         self.rvs = {rv.name: rv for rv in model.free_RVs if rv not in dropped}
         self.transforms = {
             rv: model.rvs_to_transforms[rv]
-            or (_Cholesky(int(rv.shape[-1].eval())) if family_of(rv) == "Wishart" else None)
+            or (Cholesky(int(rv.shape[-1].eval())) if family_of(rv) == "Wishart" else None)
             for rv in model.free_RVs
-        }
+        } | {model[name]: NonCentred() for name in non_centred}
         self.values = {
             name: blank(rv, "float64" if graphs.is_single(rv) else None)
             for name, rv in self.rvs.items()
@@ -65,7 +68,10 @@ class Symbolic:
             v.name for v in model.deterministics if not self.is_random(self.valued([v]))
         ]
         self.term_names = [*self.rvs, *self.data, *(v.name for v in self._potentials)]
-        self.factors = self._factors()
+        factors = self._factors()
+        stable, mixtures = zip(*map(stabilised, factors), strict=True)
+        self.factors = factors if as_written else list(stable)
+        self.mixtures = dict(zip(self.term_names, mixtures, strict=True))
 
         starts = make_initial_point_expression(
             free_rvs=model.free_RVs,
@@ -170,32 +176,6 @@ class Symbolic:
             for x, new in zip(typed, inputs.values(), strict=True)
         }
         return [*self._copy(factors, swapped), *self.valued(self._potentials)]
-
-
-class _Cholesky(Transform):
-    """A positive definite matrix by its Cholesky factor, with the logarithm of the diagonal.
-    PyMC 5 gives its Wishart no transform, and so cannot sample it."""
-
-    name = "cholesky"
-
-    def __init__(self, size: int) -> None:
-        self.size, (self.rows, self.columns) = size, np.tril_indices(size)
-        self.diagonal = self.rows == self.columns
-
-    def forward(self, value: Variable, *inputs: Variable) -> Variable:
-        entries = pt.linalg.cholesky(value, on_error="nan")[self.rows, self.columns]
-        return pt.where(self.diagonal, pt.log(entries), entries)
-
-    def backward(self, value: Variable, *inputs: Variable) -> Variable:
-        # An overflow in the branch that is not taken would still make the gradient NaN.
-        entries = pt.where(self.diagonal, pt.exp(value * self.diagonal), value)
-        lower = pt.zeros((self.size, self.size))[self.rows, self.columns].set(entries)
-        product = lower @ lower.T
-        return (product + product.T) / 2
-
-    def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
-        powers = self.diagonal * (self.size + 1.0 - self.rows)
-        return (value * powers).sum() + self.size * np.log(2)
 
 
 def family_of(rv: Variable) -> str:

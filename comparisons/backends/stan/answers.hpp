@@ -4,7 +4,8 @@
 // then answers requests on its standard streams until they close. Otherwise CmdStan carries on.
 //
 // A request is four doubles (what to do, the rows, the numbers in a row, and the numbers wanted
-// for each) and then the rows. A row that Stan rejects is answered with NaN.
+// for each) and then the rows. A row that Stan rejects is answered with NaN. A request for the
+// REASON is answered with the bytes of Stan's message, one in each double.
 
 #include <stan/model/model_header.hpp>
 #include <stan/services/util/create_rng.hpp>
@@ -15,7 +16,7 @@
 
 namespace bayestwin {
 
-enum Request { PARAMETERS, EVERYTHING, POSITION, DENSITY, UNCONSTRAINED_DENSITY, GRADIENT };
+enum Request { PARAMETERS, EVERYTHING, POSITION, DENSITY, UNCONSTRAINED_DENSITY, GRADIENT, REASON };
 
 inline void compute(stan::model::model_base& model, int request, stan::rng_t& rng,
                     Eigen::VectorXd& given, Eigen::VectorXd& answer) {
@@ -23,7 +24,7 @@ inline void compute(stan::model::model_base& model, int request, stan::rng_t& rn
     model.write_array(rng, given, answer, request == EVERYTHING, request == EVERYTHING, nullptr);
   } else if (request == POSITION) {
     model.unconstrain_array(given, answer, nullptr);
-  } else if (request == DENSITY) {
+  } else if (request == DENSITY || request == REASON) {
     answer(0) = model.log_prob(given, nullptr);
   } else if (request == UNCONSTRAINED_DENSITY) {
     answer(0) = model.log_prob_jacobian(given, nullptr);
@@ -59,8 +60,13 @@ inline void answer_requests(stan::model::model_base& model) {
       Eigen::VectorXd given = rows.col(i), answer = Eigen::VectorXd::Constant(answers.rows(), NAN);
       try {
         compute(model, int(head[0]), rng, given, answer);
-      } catch (const std::exception&) {
+        if (head[0] == REASON) answer.setZero();
+      } catch (const std::exception& error) {
         // Whatever was written before the rejection stays, and the rest is NaN.
+        const std::string reason = error.what();
+        for (int j = 0; head[0] == REASON && j < wanted; ++j) {
+          answer(j) = size_t(j) < reason.size() ? static_cast<unsigned char>(reason[j]) : 0;
+        }
       }
       if (answer.size() != answers.rows()) answer.setConstant(answers.rows(), NAN);
       answers.col(i) = answer;

@@ -11,6 +11,7 @@ from bayestwin.analytic.gaussian import Gaussian
 from bayestwin.comparisons.backends.precision import was_single
 from bayestwin.comparisons.claims.kinds.own import Own
 from bayestwin.comparisons.claims.protocol import SINGLE_EPSILON, NotADistribution
+from bayestwin.comparisons.resolution import Scale
 
 # An asymmetry in a correlation that round-off does not explain.
 LOPSIDED = 1e-3
@@ -35,6 +36,10 @@ class Normal(Elliptical):
     @cached_property
     def moments(self) -> tuple[Array, Array]:
         return self.core.mean, self.core.covariance
+
+    @property
+    def scale(self) -> Scale:
+        return "own" if self.dimension == 1 else "conditional"
 
     def outside_support(self, points: Array) -> np.ndarray:
         return super().outside_support(points) if self.has_density else self.core.escape(points) > 1

@@ -8,6 +8,7 @@ from scipy import special, stats
 from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.claims.marginals import MarginalsClaim, Mass, TabulatedMarginal
 from bayestwin.comparisons.claims.protocol import SINGLE_EPSILON, NotADistribution
+from bayestwin.comparisons.resolution import Scale
 
 
 class Frozen(MarginalsClaim):
@@ -33,6 +34,10 @@ class Frozen(MarginalsClaim):
         if self.family.name == "norm":
             return (points - self.parameters["loc"]) / self.parameters["scale"]
         return super().whitened(points)
+
+    @property
+    def scale(self) -> Scale:
+        return "own" if self.family.name == "norm" else "scores"
 
     def marginal(self, index: int) -> Marginal:
         one = self.family(**{name: values[index] for name, values in self.parameters.items()})

@@ -8,6 +8,7 @@ from scipy import special
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import interleaved
+from bayestwin.comparisons.backends.protocol import finite_or_impossible
 from bayestwin.comparisons.backends.round_off import keeps_digits
 from bayestwin.comparisons.density.exploration import NEGLIGIBLE
 from bayestwin.comparisons.density.modes import Mode, climb
@@ -56,6 +57,20 @@ class PoorlyCovered:
     def worst(self, weight: float, count: int) -> Array:
         shares = self.masses * self.reaches * (self.weights * self.reaches > weight)
         return self.points[np.argsort(-shares)[: min(count, (shares > 0).sum())]]
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """What all the points may miss, by the worst of several `measures`. A narrow region that only a
+    few would hit adds as much as those few, each of weight `sliver`."""
+
+    measures: Sequence[PoorlyCovered]
+    sliver: float = 0.0
+
+    def shares(self, count: int) -> Array:
+        """Of the mass and of a variance, for so many points."""
+        worst = np.max([measure.unseen(count) for measure in self.measures], axis=0)
+        return np.asarray(worst + FEW_HITS * self.sliver / count, float)
 
 
 def modes_from(target: Target, starts: Array, known: Sequence[Mode], work: float) -> list[Mode]:
@@ -113,15 +128,42 @@ def poorly_covered(
     normals = [replace(c, share=c.share / 10) for c in proposal.normals]
     near = mixed([*normals, *(beside(proposal, first, 1.0) if len(first) else ())])
     sample = weighted(target, near, count, rng)
-    masses = np.exp(sample.log_weights - pilot.log_mass) / count
-    points, masses = sample.points[masses > 0], masses[masses > 0]
-    weights = count * masses * np.exp(near.log_density(points) - proposal.log_density(points))
+    return weighed(pilot, sample.points, np.exp(sample.log_weights - pilot.log_mass) / count, rng)
+
+
+def as_posterior_draws(
+    pilot: Weighted, positions: Array, rng: np.random.Generator
+) -> PoorlyCovered:
+    """What these positions would show, if each stood for an equal share of the posterior."""
+    points = pilot.target.points(positions)
+    return weighed(pilot, points, np.full(len(points), 1 / max(len(positions), 1)), rng)
+
+
+def as_prior_draws(pilot: Weighted, positions: Array, rng: np.random.Generator) -> PoorlyCovered:
+    """Each stands for a share in proportion to its likelihood. They reach far down a funnel."""
+    target, density = pilot.target, pilot.target.density
+    terms = density.terms(density.values(positions))
+    likelihood = terms[:, [name not in density.spans for name in density.term_names]].sum(axis=1)
+    masses = np.exp(finite_or_impossible(likelihood) - pilot.log_mass) / len(positions)
+    points = target.unmapped(positions[:, target.collapsed.moving])
+    kept = np.isfinite(points).all(axis=1) & (masses > NEGLIGIBLE / len(positions))
+    return weighed(pilot, points[kept], masses[kept].clip(max=1), rng)
+
+
+def weighed(
+    pilot: Weighted, points: Array, masses: Array, rng: np.random.Generator
+) -> PoorlyCovered:
+    """Of some points that stand for these `masses`, those that keep their digits."""
+    target, points, masses = pilot.target, points[masses > 0], masses[masses > 0]
+    if not len(points):
+        return PoorlyCovered(points, masses, masses, masses)
     rows = rng.choice(len(pilot.points), 500, p=pilot.weights)
     usual, own = target(pilot.points[rows]), target(points)
+    weights = np.exp(own.log_density - pilot.proposal.log_density(points) - pilot.log_mass)
     variance = usual.means.var(axis=0) + (usual.sds**2).mean(axis=0)
     squares = ((own.means - usual.means.mean(axis=0)) ** 2 + own.sds**2) / variance
     reaches = np.maximum(np.nan_to_num(squares[:, target.is_free]).max(axis=1) / 2, 1)
-    kept = masses * reaches > NEGLIGIBLE / count
+    kept = (masses * reaches > NEGLIGIBLE / len(points)) & (weights > 0)
     kept[kept] = _is_sound(target, points[kept], weights[kept] > COVERED)
     return PoorlyCovered(points[kept], masses[kept], weights[kept], reaches[kept])
 

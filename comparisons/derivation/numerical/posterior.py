@@ -12,7 +12,7 @@ from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.claims.marginals import TABLE_ERROR, TabulatedMarginal
 from bayestwin.comparisons.derivation.marginals import QUANTILES, VAGUE, Quantiles
 from bayestwin.comparisons.derivation.mixture import LEAST, OVER_LOST
-from bayestwin.comparisons.derivation.numerical.coverage import PoorlyCovered
+from bayestwin.comparisons.derivation.numerical.coverage import Unseen
 from bayestwin.comparisons.derivation.numerical.tally import SCRAMBLES, Tally
 from bayestwin.comparisons.derivation.routes import Posterior
 
@@ -37,7 +37,7 @@ class NumericalPosterior(Posterior):
 
     is_numerical = True
 
-    def __init__(self, tally: Tally, poor: PoorlyCovered) -> None:
+    def __init__(self, tally: Tally, unseen: Unseen) -> None:
         self.tally, self.target = tally, tally.target
         self.collapsed, self.is_free = self.target.collapsed, self.target.is_free
         self.density, self.names = self.target.density, self.target.names
@@ -49,7 +49,7 @@ class NumericalPosterior(Posterior):
         self._masses = tally.mass / self._mass
         # What scrambles cannot show: mass that all of them miss, and the block's misfit.
         floor = LEAST + OVER_LOST * tally.misfit.mean() / self._mass
-        self._unseen_mass, self._unseen = (floor + share for share in poor.unseen(tally.count))
+        self._unseen_mass, self._unseen = floor + unseen.shares(tally.count)
         # Each column takes the estimator with the least error.
         each = np.array([self._estimated(x) for x in tally.moments()[: 1 + self._is_smooth]])
         best = np.nan_to_num(each[:, 2], nan=np.inf).argmin(axis=0)

@@ -1,10 +1,12 @@
 """Attempts at a numerical reference, and its integral."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.capabilities import non_centred
 from bayestwin.comparisons.backends.coordinates import interleaved
 from bayestwin.comparisons.density.exploration import FEWEST_OF_MANY
 from bayestwin.comparisons.density.modes import Mode
@@ -99,7 +101,8 @@ class NumericalRoute:
         return pilot.target.completed(np.array([normal.centre for normal in added]), rng)
 
     def result(self) -> Posterior:
-        return _integrated(self._pilot, self._poorly_covered, self._work, self._request)
+        unseen = coverage.Unseen(self._measures, self._sliver_weight())
+        return _integrated(self._pilot, unseen, self._work, self._request)
 
     def _start(self) -> None:
         exploration, self._target = self._collapsed.exploration, Target(self._collapsed)
@@ -109,7 +112,11 @@ class NumericalRoute:
         prior = exploration.prior[np.argsort(-exploration.density.log_density(exploration.prior))]
         best = self._target.points(prior[:FEWEST_OF_MANY])
         starts = interleaved(
-            [best, self._target.points(np.vstack([exploration.scattered, exploration.prior]))]
+            [
+                self._target.points(exploration.peaks.positions),
+                best,
+                self._target.points(np.vstack([exploration.scattered, exploration.prior])),
+            ]
         )
         self._modes = coverage.modes_from(self._target, starts, [], CLIMBING * self._work)
         self._normals = (
@@ -124,14 +131,39 @@ class NumericalRoute:
         poor = coverage.poorly_covered(pilot, heaviest, count, self._collapsed.exploration.rng)
         # A point on the flank of a narrow mode is too low to count, but the mode may not be.
         self._modes = coverage.modes_from(target, starts, self._modes, CLIMBING * self._work)
-        self._poorly_covered, added = poor, coverage.uncovered(pilot, self._modes)
-        if poor.heavier_than(HEAVY) > MISSED and self._attempts <= TAIL_ATTEMPTS:
+        added, self._measures = coverage.uncovered(pilot, self._modes), [poor]
+        self._measures += self._independent_measures(search, count)
+        poor = max(self._measures, key=lambda measure: measure.heavier_than(HEAVY))
+        is_missed = poor.heavier_than(HEAVY) > MISSED
+        if is_missed and not added and (other := non_centred(target.density, self._collapsed.rest)):
+            raise refusals.Funnel(other)
+        if is_missed and self._attempts <= TAIL_ATTEMPTS:
             added += adaptation.beside(pilot.proposal, poor.worst(HEAVY, 4), 0.2)
         return added
 
+    def _independent_measures(self, search: SearchPoints, count: int) -> Iterator[PoorlyCovered]:
+        """Of the mass that the proposal covers poorly, by points that owe nothing to it. A user's
+        draws may be wrong, but the reference must be shown to hold wherever they went."""
+        pilot, exploration = self._pilot, self._collapsed.exploration
+        density, rng = exploration.density, exploration.rng
+        for positions in (search.particles, exploration.drawn):
+            yield coverage.as_posterior_draws(pilot, positions[-count:], rng)
+        if all(density.structure.prior_kind(name) == "normalised" for name in density.free):
+            yield coverage.as_prior_draws(pilot, search.prior[: 4 * count], rng)
+
+    def _sliver_weight(self) -> float:
+        """The most by which a point beside a narrow region outweighs the mean, or 0."""
+        pilot, heaviest = self._pilot, 0.0
+        for edge in self._collapsed.exploration.edges.narrow:
+            sides = coverage.as_posterior_draws(pilot, edge.sides, self._collapsed.exploration.rng)
+            if sides.weights.max(initial=0) > coverage.COVERED:
+                raise refusals.narrow_region(edge.branch)
+            heaviest = max(heaviest, (sides.weights * sides.reaches).max(initial=0))
+        return heaviest
+
 
 def _integrated(
-    pilot: Weighted, poor: PoorlyCovered, work: float, request: ReferenceRequest
+    pilot: Weighted, unseen: coverage.Unseen, work: float, request: ReferenceRequest
 ) -> NumericalPosterior:
     target = pilot.target
     tally = Tally(target, pilot, target.collapsed.exploration.rng)
@@ -140,7 +172,7 @@ def _integrated(
     count = min(FIRST_POINTS, most)
     while True:
         tally.extend_to(count)
-        posterior = NumericalPosterior(tally, poor)
+        posterior = NumericalPosterior(tally, unseen)
         moments, quantiles = posterior.error, posterior.quantile_error
         request.progress(
             f"deriving: {tally.count:,} points give an error of {max(moments, quantiles):.1g} sd"

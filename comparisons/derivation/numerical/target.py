@@ -12,6 +12,7 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.capabilities import Compiled, compiled_of
 from bayestwin.comparisons.backends.coordinates import mask_of
+from bayestwin.comparisons.backends.protocol import finite_or_impossible
 from bayestwin.comparisons.density.modes import Mode, Surface
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 
@@ -82,8 +83,8 @@ class Target:
         the smallest variables, and among them the transformed ones."""
         spans = self.density.spans
         keys = np.zeros(len(self.density.start))
-        for name, span in spans.items():
-            keys[span] = span.stop - span.start - 1.5 * bool(self.density.transform(name))
+        for span in spans.values():
+            keys[span] = span.stop - span.start - 1.5 * self.collapsed.transformed[span]
         return list(np.argsort(keys[self.collapsed.moving], kind="stable"))
 
     @property
@@ -152,8 +153,8 @@ class Target:
     def log_density(self, points: Array) -> Array:
         x, log_jacobian = self.mapped(points)
         if self._compiled:
-            return _finite_or_impossible(self._compiled.evaluate(x)[0] + log_jacobian)
-        return _finite_or_impossible(self.collapsed.log_density(self._placed(x)) + log_jacobian)
+            return finite_or_impossible(self._compiled.evaluate(x)[0] + log_jacobian)
+        return finite_or_impossible(self.collapsed.log_density(self._placed(x)) + log_jacobian)
 
     def values(self, points: Array) -> Array:
         """The columns, of which only those that do not depend on the block mean anything."""
@@ -175,7 +176,7 @@ class Target:
             )
             slope = slope if self.has_slope else None
         return Evaluated(
-            _finite_or_impossible(log_density + log_jacobian), slope, means, sds, misfit
+            finite_or_impossible(log_density + log_jacobian), slope, means, sds, misfit
         )
 
     def completed(self, points: Array, rng: np.random.Generator) -> Array:
@@ -205,7 +206,3 @@ def _smallest(sizes: dict[str, int], free: Sequence[str]) -> list[str]:
     others = sorted((name for name in sizes if name not in free), key=sizes.__getitem__)
     totals = np.cumsum([sizes[name] for name in others])
     return others[: np.searchsorted(totals, MOST_DETERMINISTIC, "right")]
-
-
-def _finite_or_impossible(log_density: Array) -> Array:
-    return np.where(np.isfinite(log_density), log_density, -np.inf)

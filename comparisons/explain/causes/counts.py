@@ -35,7 +35,11 @@ def repairs(mismatch: Mismatch) -> Iterator[Repair[Suspect]]:
             tried = [changes]
             if fit.family and fit.family.name == "Beta" and chosen == (0,):
                 tried.append({0: changes[0], 1: -changes[0]})  # Failures are n less the successes.
-            suspect = Suspect.of(_finding([fit.parameters[i] for i in chosen]), slip)
+            suspect = Suspect.of(
+                _finding([fit.parameters[i] for i in chosen]),
+                slip,
+                parameter=fit.parameters[chosen[0]].name,
+            )
             for each in tried:
                 added = [fit.parameters[i].statistics @ change for i, change in each.items()]
                 yield mismatch.in_model(suspect, np.sum(added, axis=0))
@@ -87,6 +91,8 @@ def _slips(
         yield Slip.PRIOR_MEAN_DROPPED, -prior
     elif parameter.name == "precision":
         yield Slip.PRIOR_PRECISION_DROPPED, -prior
+    elif parameter.name in ("scale", "rate"):
+        yield Slip.PRIOR_PART_DROPPED, -prior
     else:
         yield Slip.PRIOR_COUNT_DROPPED, -prior
     yield Slip.SIGN, -2 * data

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,16 +12,22 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.backends.reading import density_of
-from bayestwin.comparisons.checks import Check, decide
+from bayestwin.comparisons.checks import Check
+from bayestwin.comparisons.consistency.halves import against_itself
 from bayestwin.comparisons.density.difference import WIDEST
+from bayestwin.comparisons.density.whole_claim import not_searched
 from bayestwin.comparisons.draws.two_samples import TIED
 from bayestwin.comparisons.findings.equivalence import (
+    OTHER,
     Close,
     Diagnosis,
     DrawsNotNeeded,
     ExtraVariables,
     OtherOrderOfLabels,
+    SamplingForbidden,
+    of_model,
 )
+from bayestwin.comparisons.findings.trace import NotChecked
 from bayestwin.comparisons.resolution import Resolution
 from bayestwin.comparisons.settings import Progress, Settings, silently
 from bayestwin.comparisons.studies.equivalence import locating, repairs
@@ -79,6 +85,12 @@ class Equivalence:
         return np.array([shift, errors / sd]), np.array([ratio - 1, sd_errors / sd])
 
     @property
+    def was_not_sampled(self) -> bool:
+        """Whether a posterior is lacking only because sampling was not allowed."""
+        lacking = [each for each in self.posteriors if not each.is_available]
+        return any(isinstance(each.obstacle, SamplingForbidden) for each in lacking)
+
+    @property
     def unhealthy(self) -> list[str]:
         """The models whose draws cannot be trusted even for a rough picture."""
         with isolated(), np.errstate(all="ignore"):
@@ -98,7 +110,7 @@ def run_equivalence(
         raise ValueError(f"tolerance is {tolerance!r}: give a number from 0 up to 1.")
     rng, *for_draws = np.random.default_rng(settings.seed).spawn(3)
     with isolated(), np.errstate(all="ignore"):
-        first, second = (QuickExploration(density_of(model), rng) for model in models)
+        first, second = (_explored(*each, rng) for each in zip(OTHER, models, strict=True))
         translation = None
         if mapping is not None:
             typical = first.density.positions(first.base_points)[:TRIED]
@@ -122,16 +134,43 @@ def run_equivalence(
             Posterior(s, settings, sample, own) for s, own in zip(sides, for_draws, strict=True)
         ]
         checks, resolution = [by_density.check], None
+        if by_density.check.status == "pass":
+            for side in sides:
+                if unsearched := not_searched(side.exploration):
+                    checks.append(of_model(unsearched, side.title))
         if by_density.check.status == "skipped":
             progress("deriving")
             checks += filter(None, [by_derivation(posteriors[0], posteriors[1], tolerance)])
+        half = replace(settings, false_alarm_rate=settings.false_alarm_rate / 2)
+        for side in sides:
+            checks += [of_model(check, side.title) for check in against_itself(side.whole, half)]
         if any(check.status == "fail" for check in checks) or by_density.check.status == "pass":
             checks.append(Check.of("draws", "skipped", DrawsNotNeeded()))
         else:
             own, test = by_draws(posteriors, settings, rng, progress)
             checks, resolution = [*checks, *own], test.resolution if test else None
-        diagnoses = _diagnosis(diagnosed, *sides) if decide(checks)[0] == "disagree" else []
+        if unshared := [name for side in sides for name in _not_compared(side)]:
+            checks.append(Check.of("density", "skipped", NotChecked(unshared)))
+        differ = any(check.status == "fail" and check.cause != "model" for check in checks)
+        diagnoses = _diagnosis(diagnosed, *sides) if differ else []
     return Equivalence(posteriors, checks, diagnoses, by_density.offset, resolution)
+
+
+def _explored(title: str, model: object, rng: np.random.Generator) -> QuickExploration:
+    try:
+        return QuickExploration(density_of(model), rng)
+    except ValueError as error:
+        raise ValueError(f"{error} This is the {title} model.") from error
+
+
+def _not_compared(side: Side) -> list[str]:
+    """What it computes from its free variables, and is not one of the shared variables."""
+    density = side.whole.density
+    used = {*density.free, *side.names, *map(side.own_name, side.names)}
+    names = [
+        name for name in (*density.shapes, *density.structure.random_outputs) if name not in used
+    ]
+    return [f"the {side.title} model's {name}" for name in names]
 
 
 def _diagnosis(by_density: ByDensity, first: Side, second: Side) -> list[Diagnosis]:

@@ -219,7 +219,7 @@ def _from_side(pair: Correspondence, side: Side) -> tuple[_Matched, Check | None
     """Its points, and a check if the other model rules out or cannot reach a plausible one."""
     other, is_source = pair.other(side), side is pair.source
     count = int(np.clip(WORK / pair.cost / (1 if other.is_direct else NEWTON), FEWEST, 2 * MANY))
-    kinds = side.posterior, side.prior
+    kinds = side.posterior, side.prior, side.at_landmarks_of(other)
     own = interleaved(kinds)[:count]
     from_posterior = interleaved([np.full(len(x), x is side.posterior) for x in kinds])[:count]
     across = pair.across(side, own)
@@ -333,7 +333,9 @@ def _other_values(pair: Correspondence, source: Array, target: Array) -> Iterato
             for side, positions in zip(pair.sides, (source, target), strict=True):
                 errors = np.nan_to_num(round_off(_Shared(side, name), positions), posinf=0)
                 allowed += ROUND_OFF_MARGIN * (errors + np.quantile(errors, 0.9, axis=0))
-        differs = (np.abs(x - y) > allowed) | (np.isnan(x) != np.isnan(y))
+        differs = np.abs(x - y) > allowed
+        if not any(side.density.structure.may_lose_outputs for side in pair.sides):
+            differs |= np.isnan(x) != np.isnan(y)
         # A step function may jump between two roundings of a point, but hardly at two.
         if differs.any(axis=1).sum() > 1:
             row, column = np.argwhere(differs)[0]

@@ -3,7 +3,7 @@ repair, in either model, leaves the log densities a constant apart."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 
@@ -17,15 +17,19 @@ from bayestwin.comparisons.backends.capabilities import (
 )
 from bayestwin.comparisons.backends.coordinates import bounds_of, mask_of
 from bayestwin.comparisons.backends.protocol import Values
+from bayestwin.comparisons.explain.causes.wishart import lost_fractions
 from bayestwin.comparisons.explain.repairs import Repair, tested_causes
 from bayestwin.comparisons.findings.equivalence import (
+    OTHER,
     ChangedArray,
     Diagnosis,
     ExtraJacobian,
     MissingTruncation,
+    Named,
     OtherData,
     OtherLengths,
     OtherScale,
+    RepeatedTerm,
     UnusedVariable,
 )
 from bayestwin.comparisons.studies.equivalence.densities import Discrepancy, ratio_of
@@ -46,8 +50,9 @@ def causes(discrepancy: Discrepancy, names: Sequence[str]) -> list[Diagnosis]:
     return tested_causes(
         _data(discrepancy),
         _unused(discrepancy, names),
-        _rewritten(discrepancy),
+        chain(_rewritten(discrepancy), _wishart(discrepancy)),
         _jacobians(discrepancy),
+        _repeated(discrepancy),
     )
 
 
@@ -229,6 +234,31 @@ def _rewritten(discrepancy: Discrepancy) -> Iterator[Repair[Diagnosis]]:
                 slip = frozenset([variant.power, 1 / variant.power]), type(cause)
                 left = partial(_with_variant, discrepancy, side, terms[name], variant, points)
                 yield _repair(discrepancy, cause, slip, left)
+
+
+def _repeated(discrepancy: Discrepancy) -> Iterator[Repair[Diagnosis]]:
+    """One model counts a term a whole number of times as often as the other."""
+    ratio = discrepancy.ratio - discrepancy.ratio.mean()
+    for side in discrepancy.pair.sides:
+        for name, term in terms_of(discrepancy, side).items():
+            excess = np.float64((centred := term - term.mean()) @ ratio / (centred @ centred))
+            # This model has the term k times as often if `excess` is 1 − 1/k, and 1/k if 1 − k.
+            for times, more in ((1 / (1 - excess), side.title), (1 - excess, OTHER[side.title])):
+                if np.isfinite(times) and (count := round(times)) > 1:
+                    share = 1 - 1 / count if more == side.title else 1 - count
+                    works = partial(
+                        discrepancy.difference.is_removed, discrepancy.ratio - share * term
+                    )
+                    cause = RepeatedTerm(more, name, name in side.density.free, count)
+                    yield Repair(cause, RepeatedTerm, works)
+
+
+def _wishart(discrepancy: Discrepancy) -> Iterator[Repair[Diagnosis]]:
+    for side in discrepancy.pair.sides:
+        points, sign = side.density.values(discrepancy.positions[side]), discrepancy.sign(side)
+        for suspect, added in lost_fractions(side.density, points, -sign * discrepancy.ratio):
+            works = partial(discrepancy.difference.is_removed, discrepancy.ratio + sign * added)
+            yield Repair(Named(suspect), Named, works)
 
 
 def _with_variant(

@@ -60,7 +60,7 @@ class QuickExploration(Exploration):
             return modes
         # With discrete variables, the particles themselves start from a mode.
         others = self.prior if discrete_mask(density).any() else self.particles
-        seen = np.vstack([others, self.scattered])
+        seen = np.vstack([others, self.scattered, self.peaks.positions])
         seen = seen[sensitivity(density, seen) < NO_DIGITS]
         best = seen[np.argsort(-density.log_density(seen))[:1]]
         return climb(self.surface, best, ~discrete_mask(density))
@@ -178,16 +178,25 @@ class Side:
 
     @cached_property
     def prior(self) -> Array:
-        """Positions from the prior, with every value of each discrete number."""
+        """Positions from the prior, with every value of each discrete number, and at the model's
+        branches."""
         exploration = self.exploration
         positions = interleaved(
             [
+                exploration.at_branches,
                 exploration.rng.permutation(exploration.listed),
                 exploration.prior,
                 exploration.scattered,
             ]
         )
         return self._keeping_digits(positions)
+
+    def at_landmarks_of(self, other: Side) -> Array:
+        """Its own positions where the other model has a branch or a bound."""
+        points = other.exploration.landmarks
+        if not self.is_direct or other.translation or not len(points[other.density.free[0]]):
+            return self.posterior[:0]
+        return self._keeping_digits(self.positions(other.shown_at(points)))
 
     @cached_property
     def plateau(self) -> float:

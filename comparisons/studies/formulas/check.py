@@ -12,9 +12,11 @@ from bayestwin.comparisons.checks import Check, Status
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.explain.summary import of_checks
 from bayestwin.comparisons.findings.density import OfEntry
-from bayestwin.comparisons.findings.draws import NoDraws, OfRange, Recomputed, WorstMoment
+from bayestwin.comparisons.findings.draws import NoDraws, OfRange, WorstMoment
 from bayestwin.comparisons.findings.health import Unrecorded
+from bayestwin.comparisons.findings.model import OfRandom
 from bayestwin.comparisons.findings.slips import Suspect
+from bayestwin.comparisons.findings.trace import OfTrace
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Progress, Settings, silently
 from bayestwin.comparisons.studies.formulas.arguments import flattened
@@ -136,8 +138,8 @@ def _which(check: Check) -> object:
     finding = check.finding
     if isinstance(finding, OfEntry | OfRange):
         return check.topic, finding.entry
-    if isinstance(finding, Recomputed):
-        return check.topic, finding.variable
+    if isinstance(finding, OfTrace | OfRandom):
+        return check.topic, check.name
     return type(finding) if isinstance(finding, WorstMoment | Unrecorded) else check.topic
 
 

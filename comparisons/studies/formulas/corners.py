@@ -4,10 +4,12 @@ sizes.
 Each corner changes one thing in a setting. The model decides whether that is allowed.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import permutations
+from itertools import permutations, takewhile
 
 import numpy as np
 
@@ -22,20 +24,34 @@ KINDS = {
     "ties": "ties",
     "orders": "other orders",
     "extremes": "values at their upper limit",
+    "sizes": "values that are orders of magnitude larger or smaller",
+    "many rows": "far more rows",
     "one row": "a single row",
     "columns": "other numbers of columns",
     "wide": "more columns than rows",
 }
+# An argument is taken this many times past every other number, so that each comparison between them
+# goes both ways. It is moved by at least the second factor.
+PAST, LEAST_FACTOR = 30, 1000
+# Numbers of rows. The largest is tried at which the model has at most this cost and these unknowns.
+LENGTHS, MOST_COST, MOST_UNKNOWNS = (40, 150, 600, 2500), 3e5, 200
 Change = Callable[[Array, np.random.Generator], Array]
 
 
 @dataclass(frozen=True)
 class Corner:
-    """`impose` takes a setting into this corner. It is `about` one argument."""
+    """`impose` takes a setting into this corner. It is `about` one argument. If the model or
+    the formula cannot take it, there may be a `milder` one."""
 
     kind: str
     about: str
     impose: Callable[[Setting, np.random.Generator], Setting]
+    milder: Corner | None = None
+
+    @property
+    def is_extreme(self) -> bool:
+        """Whether a right formula may overflow or lose its digits there."""
+        return self.kind in ("sizes", "many rows")
 
 
 def corners(variation: Variation) -> Iterator[Corner]:
@@ -65,6 +81,47 @@ def corners(variation: Variation) -> Iterator[Corner]:
         small, large = variation.arrays[name], variation.arrays[other]
         if 0 < 2 * small < large < 50 * small and variation.domains[name].whole and large % 1 == 0:
             yield Corner("orders", name, partial(_exchanged, variation, name, other))
+    yield from _other_sizes(variation)
+    for group in (group for group in rows if variation.is_resizable(group)):
+        corner = None
+        for length in takewhile(partial(_is_affordable, variation, group), LENGTHS):
+            corner = Corner(
+                "many rows", group[0][0], partial(_resized, variation, group, length), corner
+            )
+        yield from filter(None, [corner])
+
+
+def _other_sizes(variation: Variation) -> Iterator[Corner]:
+    sizes = {name: _sizes(values) for name, values in variation.arrays.items()}
+    every = np.concatenate([[1.0], *sizes.values(), *map(_sizes, variation.constants)])
+    for name in (name for name in variation.domains if len(sizes[name])):
+        if variation.sets_shapes(name):
+            continue
+        up = max(PAST * every.max() / sizes[name].min(), LEAST_FACTOR)
+        down = max(PAST * sizes[name].max() / every.min(), LEAST_FACTOR)
+        for factors in ([PAST, up], [1 / PAST, 1 / down]):
+            milder, far = (partial(_scaled, variation, name, factor) for factor in factors)
+            yield Corner("sizes", name, far, Corner("sizes", name, milder))
+
+
+def _sizes(values: np.ndarray) -> Array:
+    sizes = np.abs(values[np.isfinite(values)].astype(float))
+    return sizes[sizes > 0]
+
+
+def _scaled(
+    variation: Variation, name: str, factor: float, setting: Setting, rng: np.random.Generator
+) -> Setting:
+    """By a power of ten if it is large, so that the numbers stay short."""
+    factor = factor if 1 / PAST <= factor <= PAST else 10.0 ** round(np.log10(factor))
+    whole = np.round if variation.domains[name].whole else np.asarray
+    return _changed(variation, name, lambda x, _: whole(factor * x), setting, rng)
+
+
+def _is_affordable(variation: Variation, group: Group, length: int) -> bool:
+    rows = np.arange(length) % variation.length(variation.example, group)
+    density = variation.build(variation.with_rows(variation.example, group, rows))
+    return bool(density and density.cost < MOST_COST and len(density.start) <= MOST_UNKNOWNS)
 
 
 def _changes(

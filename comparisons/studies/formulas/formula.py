@@ -12,12 +12,12 @@ import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON
 from bayestwin.comparisons import stages
-from bayestwin.comparisons.backends.coordinates import starts_of
 from bayestwin.comparisons.backends.precision import perturb
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.backends.sampling import CHAINS
+from bayestwin.comparisons.backends.starts import starts_of
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import decide
 from bayestwin.comparisons.claims.protocol import NotADistribution
@@ -75,7 +75,7 @@ class Formula:
         return None
 
     def check(
-        self, setting: Setting, settings: Settings, explained: bool = False
+        self, setting: Setting, settings: Settings, explained: bool = False, may_sample: bool = True
     ) -> Outcome | None:
         """By the density if that settles it. Otherwise against exact draws where the posterior can
         be derived, and else against NUTS. None if the model refuses the setting."""
@@ -89,10 +89,10 @@ class Formula:
             raise ValueError("claim_of returned None: end it with `return claim`.")
         case = Case(density, claim, evidence, tolerance=self.tolerance)
         try:
-            outcome = _checked(case, settings, explained)
+            outcome = _checked(case, settings, explained, may_sample)
             if {check.topic for check in outcome.checks if check.status == "fail"} == {OfEvidence}:
                 case = replace(case, log_evidence_error=self._round_off(setting, evidence))
-                outcome = _checked(case, settings, explained)
+                outcome = _checked(case, settings, explained, may_sample)
         except ValueError as error:
             raise ValueError(f"At {as_text(setting)}: {error}") from error
         return replace(outcome, case=replace(case, model=density.model))
@@ -101,14 +101,10 @@ class Formula:
         """How far the formula's evidence moves when its arguments change in their last bits."""
         moves = [0.0]
         for units in (-3, -1, 2, 4):
-            nudged = {
-                name: like(value, perturb(np.asarray(value), units * EPSILON))
-                if np.asarray(numbers(value)).dtype == np.float64
-                else value
-                for name, value in setting.items()
-            }
             with suppress(ValueError, TypeError):
-                moved = _call("claim_of", self.claim_of, self.arguments(nudged))[1]
+                moved = _call(
+                    "claim_of", self.claim_of, self.arguments(in_last_bits(setting, units))
+                )[1]
                 moves.append(abs(float(np.ravel(moved)[0] - np.ravel(evidence)[0])))
         # A formula that jumps at an exact value, such as 0.5, is not showing round-off.
         return max(move for move in moves if move < WIDEST)
@@ -132,18 +128,32 @@ class Formula:
         return case
 
 
-def _checked(case: Case, settings: Settings, explained: bool) -> Outcome:
+def in_last_bits(setting: Setting, units: int) -> Setting:
+    """With its numbers moved by about so many units of their last bit."""
+    return {
+        name: like(value, perturb(np.asarray(value), units * EPSILON))
+        if np.asarray(numbers(value)).dtype == np.float64
+        else value
+        for name, value in setting.items()
+    }
+
+
+def _checked(case: Case, settings: Settings, explained: bool, may_sample: bool) -> Outcome:
     try:
         rng = np.random.default_rng(settings.seed)
         subject = read_claim(case, settings, None, None, False, rng, REPEATED_EFFORT)
         by_density = check_density(subject)
     except NotADistribution:
         return run_case("formula", case, settings, sample=False)
-    checks = by_density.checks
-    if decide(checks)[0] == "disagree" or all(check.status != "skipped" for check in checks):
+    others = stages.check_model(subject)
+    checks = [*by_density.checks, *others]
+    is_settled = all(check.status != "skipped" for check in by_density.checks)
+    if decide(checks)[0] == "disagree" or is_settled or not may_sample:
         if not explained:
-            return Outcome("formula", settings, case, checks)
-        return stages.explained("formula", subject, by_density, SamplerRun(None), [], rng)
+            return Outcome(
+                "formula", settings, case, [*checks, *stages.of_branches(subject, by_density)]
+            )
+        return stages.explained("formula", subject, by_density, SamplerRun(None), others, rng)
     draws = None if subject.derived_claim else _exact_draws(subject, settings)
     # These draws were made to reach the resolution, so they are held to it.
     return run_case("formula", case, replace(settings, unasked=()), draws, effort=REPEATED_EFFORT)

@@ -10,12 +10,15 @@ import numpy as np
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Progress, Settings
 from bayestwin.comparisons.studies.formulas.corners import Corner, corners
-from bayestwin.comparisons.studies.formulas.formula import Formula
+from bayestwin.comparisons.studies.formulas.formula import Formula, in_last_bits
 from bayestwin.comparisons.studies.formulas.variation import Setting, Variation
 from bayestwin.comparisons.words import setting as as_text
 
 # The search ends once the model has refused this many settings for each one asked for.
 MOST_REFUSED = 3
+# At an extreme setting, a gap is a slip only if it keeps this share of its size when the arguments
+# are nudged, and is larger than an ill-conditioned solve would leave.
+STEADY, LEAST_GAP = 0.9, 1e-5
 Tried = list[tuple[Setting, Outcome]]
 
 
@@ -50,12 +53,8 @@ class Search:
         return self.refused > MOST_REFUSED * self._trials
 
     def check(self, setting: Setting, explained: bool = False) -> Outcome | None:
-        """None if the model refuses the setting. Each has its own share of the false-alarm rate,
-        and its own draws, which are the same whenever it is checked again."""
-        seed = self.settings.seed + zlib.crc32(as_text(setting).encode())
-        rate = self.settings.false_alarm_rate / (self._trials + len(self._corners))
-        each = replace(self.settings, seed=seed, false_alarm_rate=rate)
-        return self.formula.check(setting, each, explained)
+        """None if the model refuses the setting."""
+        return self.formula.check(setting, self._settings_at(setting), explained)
 
     def verdict_at(self, setting: Setting) -> str | None:
         with suppress(ValueError):
@@ -100,17 +99,47 @@ class Search:
             setting = corner.impose(start, self.rng)
         except (ValueError, IndexError, OverflowError):  # An argument from vary= has another shape.
             return False
-        try:
-            outcome = self.check(setting)
-        except ValueError as error:
-            if self.formula.has_posterior(setting):
-                self.unanswered.append((corner, str(error)))
-            return True
+        if corner.is_extreme:
+            outcome = self._at_extreme(setting)
+            if not outcome and corner.milder:
+                return self._try_corner(corner.milder, start)
+        else:
+            try:
+                outcome = self.check(setting)
+            except ValueError as error:
+                if self.formula.has_posterior(setting):
+                    self.unanswered.append((corner, str(error)))
+                return True
         if not outcome or (outcome.verdict != "agree" and not self.formula.has_posterior(setting)):
             return False
         self.tried.append((setting, outcome))
         self.kinds_reached.add(corner.kind)
         return True
+
+    def _at_extreme(self, setting: Setting) -> Outcome | None:
+        """None unless the density settles it. A slip gives the same gap when the arguments change
+        in their last bits, and round-off does not."""
+        with suppress(ValueError):
+            first = self.formula.check(setting, self._settings_at(setting), may_sample=False)
+            if not first or first.verdict != "disagree":
+                is_settled = first and all(
+                    c.status != "skipped" for c in first.checks if c.kind != "model"
+                )
+                return first if first and is_settled and first.verdict == "agree" else None
+            nudged = [in_last_bits(setting, units) for units in (-3, 4)]
+            others = [
+                self.formula.check(x, self._settings_at(setting), may_sample=False) for x in nudged
+            ]
+            gaps = [_gap(outcome) for outcome in (first, *others)]
+            return first if min(gaps) > max(STEADY * max(gaps), LEAST_GAP) else None
+        return None
+
+    def _settings_at(self, setting: Setting) -> Settings:
+        """Each has its own share of the false-alarm rate, and its own draws, which are the same
+        whenever it is checked again."""
+        seed = self.settings.seed + zlib.crc32(as_text(setting).encode())
+        rate = self.settings.false_alarm_rate / (self._trials + len(self._corners))
+        return replace(self.settings, seed=seed, false_alarm_rate=rate)
 
     def _is_moot(self, setting: Setting) -> bool:
         """Whether the setting has lost the posterior that the example has."""
@@ -120,3 +149,9 @@ class Search:
     @property
     def _is_late(self) -> bool:
         return time.monotonic() > self._deadline
+
+
+def _gap(outcome: Outcome | None) -> float:
+    """The size of its worst failure. One with no size, as of a support, counts as 1."""
+    failed = [check for check in (outcome.checks if outcome else ()) if check.status == "fail"]
+    return max((min(check.value or 1, 1e300) for check in failed), default=0.0)

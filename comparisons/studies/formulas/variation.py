@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin.comparisons.backends.coordinates import starts_of
 from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.backends.starts import starts_of
 from bayestwin.comparisons.studies.formulas.arguments import (
     Domain,
     drawn,
@@ -38,7 +38,7 @@ class Variation:
     def __init__(
         self, example: Setting, vary: Vary, build: Callable[[Setting], Density | None]
     ) -> None:
-        self.example, self.vary, self._build = example, vary, build
+        self.example, self.vary, self.build = example, vary, build
         arrays = {name: numbers(value) for name, value in example.items()}
         self.arrays = {name: values for name, values in arrays.items() if values is not None}
         self._density = build(example)
@@ -78,6 +78,24 @@ class Variation:
                 after = self._other_length(before, rng) if sized and not given else after
                 setting = self.with_rows(setting, group, np.sort(np.arange(after) % before))
         return self.redrawn({**setting, **own}, rng, share)
+
+    @property
+    def constants(self) -> list[np.ndarray]:
+        """The fixed parameters of the example's distributions, which may be written into it."""
+        assert self._density
+        structure = self._density.structure
+        names = [
+            name for name in (*self._density.free, *structure.observed) if structure.family(name)
+        ]
+        return [x for name in names for x in structure.parameters(name) if x is not None]
+
+    def sets_shapes(self, name: str) -> bool:
+        """Whether it is a whole number on which the model's size depends, as a degree is."""
+        assert self._density
+        if self.arrays[name].ndim or not self.domains[name].whole:
+            return False
+        other = self.build({**self.example, name: like(self.example[name], self.arrays[name] + 1)})
+        return not other or (other.shapes, other.cost) != (self._density.shapes, self._density.cost)
 
     def is_resizable(self, group: Group) -> bool:
         return not any(name in self.vary for name, _ in group)
@@ -132,7 +150,7 @@ class Variation:
             subsets = (c for size in range(len(slots)) for c in combinations(slots, size + 1))
             for subset in islice(subsets, MOST_SUBSETS):
                 if not any(slot in group for slot in subset for group in [*own, unused]):
-                    density = self._build(self.with_rows(self.example, subset, rows))
+                    density = self.build(self.with_rows(self.example, subset, rows))
                     if density is None:
                         continue
                     is_same, is_wider = _same(density, self._density), density.shapes != shapes
@@ -163,7 +181,7 @@ class Variation:
 
         def tried(changed: Any, others: Setting | None = None) -> Density | None:
             changed = like(self.example[name], np.where(last, changed, values))
-            return self._build({**self.example, **(others or {}), name: changed})
+            return self.build({**self.example, **(others or {}), name: changed})
 
         if not domain.whole and is_whole(values):  # PyMC cuts a fraction off a count, silently.
             density = tried(values + 0.25 * sign)

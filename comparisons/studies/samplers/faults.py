@@ -79,6 +79,16 @@ def out_of_reach(problem: Problem, run: SamplerRun, checks: Sequence[Check]) -> 
     return ""
 
 
+def empty_tail(run: SamplerRun) -> str:
+    """A tail in which there are no draws at all, if there is one."""
+    assert run.test
+    tally = run.test.tally
+    for side in ("low", "high"):
+        for index in np.flatnonzero(tally.observed[tally.part[side]] == 0):
+            return f"the {side}est {TAIL:.0%} of {run.test.labels[index]}"
+    return ""
+
+
 def lacks_jacobian(problem: Problem, made: Call, settings: Settings) -> bool:
     """Whether the draws, which have failed, pass once they are weighted by the Jacobian."""
     density, draws = problem.density, made.draws

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bayestwin.comparisons.exhibits import Table
+from bayestwin.comparisons.findings.slips import MOST_HINTS
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.resolution import Resolution, coarsest
 from bayestwin.comparisons.settings import Progress, Settings, silently
@@ -103,7 +104,7 @@ class Overall(Outcome):
 
     @property
     def hints(self) -> list[str]:
-        return list(map(str, self.remarks))
+        return list(map(str, self.remarks))[:MOST_HINTS]
 
 
 def ruled_out(outcomes: Sequence[Outcome]) -> Resolution | None:
@@ -117,7 +118,8 @@ def _in_common(biased: Sequence[Trial], right: Sequence[Trial]) -> list[str]:
         return []
     shared = [x for x in biased[0].problem.traits if all(x in t.problem.traits for t in biased)]
     telling = [x for x in shared if not any(x in t.problem.traits for t in right)]
-    if right and telling:
+    # A small bias may show on one target alone by chance, which says nothing of its traits.
+    if right and telling and len(biased) > 1:
         return [f"Every target that fails is {listed(telling)}, and none that passes is."]
     if any(t.problem.is_named and not t.problem.traits for t in biased):
         return ["It fails even on independent normals, so the fault needs no hard target."]

@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.capabilities import PointFunctions, point_functions_of
-from bayestwin.comparisons.backends.coordinates import discrete_mask, starts_of
+from bayestwin.comparisons.backends.coordinates import discrete_mask
 from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.backends.reading import density_of
+from bayestwin.comparisons.backends.starts import starts_of
 from bayestwin.comparisons.case import Claim
 from bayestwin.comparisons.claims.parsing import parse
 from bayestwin.comparisons.density.exploration import Exploration

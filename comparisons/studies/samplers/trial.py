@@ -191,6 +191,10 @@ class Trial:
             self._rng,
             self.known_biased,
         )
+        if second.confirmed and (tail := self._tail_out_of_reach(made, deadline)):
+            reason = f"it ignores target.start, and never reaches {tail}"
+            self._conclude("slow", f"{fault}, but {reason}. A right sampler may do the same")
+            return
         if second.confirmed:
             self.without_jacobian = faults.lacks_jacobian(self.problem, made, self.settings)
             fault = faults.described(self.run.test, self._checks, second.value)
@@ -200,6 +204,22 @@ class Trial:
         self._hidden, self._continued = max(self._hidden, second.scatter), None
         if self._suspicions < SUSPICIONS and second.scatter < HOPELESS_SCATTER:
             self._want(4 * length, length)
+
+    def _tail_out_of_reach(self, made: Call, deadline: float) -> str:
+        """Runs from exact starts show nothing of a sampler that has its own start, if it cannot get
+        from there to some part of the posterior. The named targets list such parts themselves."""
+        problem = self.problem
+        if (
+            problem.is_named
+            or made.log_weights is not None
+            or not (tail := faults.empty_tail(self.run))
+        ):
+            return ""
+        first, second = (
+            call(self.sampler, problem, PILOT, np.random.default_rng(0), deadline, start, False)
+            for start in problem.examples[:2]
+        )
+        return tail if first.same_as(second) else ""
 
     def _want(self, wanted: float, length: int) -> None:
         assert self.run.draws and self.run.test

@@ -128,6 +128,7 @@ def _judged(
     step, plan, functions = trial.step, trial.plan, trial.functions
     changed = [name for name in step.variables if name in trial.changed]
     tried = step.name, first.count, plan.sweeps, changed
+    cleared = []
     for stage in stages:
         result = plan.retested(stage)
         size = float(result.sizes[0]), result.limit
@@ -139,7 +140,8 @@ def _judged(
             drift = showing.drift(functions, stage, result.suspects[0])
             yield _check("doubt", MayDrift(*tried, drift), *size)
             return
-        yield _check("pass", StepCleared(step.name, stage.second.count), *size)
+        cleared.append(_check("pass", StepCleared(step.name, stage.second.count), *size))
+    yield from cleared  # Only if no later stage has failed.
 
     reached = trial.resolution(first)
     if not changed:
@@ -151,7 +153,7 @@ def _judged(
     else:
         # Only the slopes are sure to show a wrong variance, however vague the prior is.
         if not trial.changed <= set(functions.sloped):
-            reached = Resolution(reached.mean, np.inf, np.inf)
+            reached = Resolution(reached.mean, np.inf, np.inf, reached.scale)
         finding = KeepsPosterior(*tried, int(first.varied.sum()), reached)
         yield _check("pass", finding, float(np.abs(first.z).max()))
 

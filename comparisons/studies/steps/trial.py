@@ -110,7 +110,9 @@ class Trial:
 
     def resolution(self, changes: Changes) -> Resolution:
         error = sure_to_show(self.plan.limit(changes)) / changes.count**0.5
-        return Resolution(MEAN_NOISE * error, VARIANCE_NOISE * error, VARIANCE_NOISE * error)
+        return Resolution(
+            MEAN_NOISE * error, VARIANCE_NOISE * error, VARIANCE_NOISE * error, "scores"
+        )
 
     def sluggish(self, changes: Changes) -> list[str]:
         """The variables that it moves too little for an error of one sd in them to show. A step

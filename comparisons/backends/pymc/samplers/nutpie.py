@@ -13,7 +13,7 @@ import pyarrow
 from nutpie.compile_pymc import CompiledPyMCModel
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.coordinates import discrete_mask, starts_of
+from bayestwin.comparisons.backends.coordinates import discrete_mask
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.pymc.native import Native, compile_density, copier, require_same
 from bayestwin.comparisons.backends.pymc.programs import Programs
@@ -26,6 +26,7 @@ from bayestwin.comparisons.backends.sampling import (
     Method,
     RunRequest,
 )
+from bayestwin.comparisons.backends.starts import starts_of
 
 # Long steps are safe on a Gaussian, whose curvature never changes, and in FEW dimensions they pay.
 FEW, GAUSSIAN_ACCEPT = 12, 0.8

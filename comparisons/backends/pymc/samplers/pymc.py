@@ -11,7 +11,6 @@ import pymc as pm
 from pymc.logprob.transforms import Transform
 from pytensor.graph import Variable
 
-from bayestwin.comparisons.backends.coordinates import starts_of
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.pymc.copying import model_for_pymc
 from bayestwin.comparisons.backends.pymc.programs import Programs
@@ -23,6 +22,7 @@ from bayestwin.comparisons.backends.sampling import (
     Method,
     RunRequest,
 )
+from bayestwin.comparisons.backends.starts import starts_of
 
 STATISTICS = ("diverging", "energy", "reached_max_treedepth")
 

@@ -1,0 +1,136 @@
+"""Reading a PyMC model's branches from its graph: its comparisons, and its mixtures."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import Apply, Variable
+from pytensor.raise_op import CheckAndRaise
+from pytensor.scan.op import Scan
+
+from bayestwin.comparisons.backends.branches import Branch, Branches
+from bayestwin.comparisons.backends.pymc.graphs import is_opaque, kind_of, nodes_of
+from bayestwin.comparisons.backends.pymc.programs import Programs
+from bayestwin.comparisons.backends.pymc.ranges import Range, Ranges
+from bayestwin.comparisons.backends.pymc.state import interpreted
+
+# By operation: what a person would call it, and the pairs of inputs that it compares. None is 0.
+COMPARED: dict[str, tuple[str, Sequence[tuple[int, int | None]]]] = {
+    **dict.fromkeys(["GT", "GE"], ("comparison", [(0, 1)])),
+    **dict.fromkeys(["LT", "LE"], ("comparison", [(1, 0)])),
+    **dict.fromkeys(["Maximum", "ScalarMaximum"], ("maximum", [(0, 1)])),
+    **dict.fromkeys(["Minimum", "ScalarMinimum"], ("minimum", [(0, 1)])),
+    "Clip": ("clip", [(0, 1), (0, 2)]),
+    "Abs": ("absolute value", [(0, None)]),
+    "Sign": ("sign", [(0, None)]),
+}
+# These have a step wherever their argument, less this, is a whole number.
+STEPPED = {
+    **dict.fromkeys(["Floor", "Ceil", "Trunc", "Cast", "IntDiv", "Mod"], 0.0),
+    **dict.fromkeys(["RoundHalfToEven", "RoundHalfAwayFromZero"], 0.5),
+}
+
+
+def branches_of(programs: Programs, ranges_by_name: Mapping[str, Range]) -> Branches:
+    """`ranges_by_name` has each continuous free variable. What only the discrete ones decide is no
+    branch, since their values are listed one by one."""
+    own = programs.graphs
+    program = programs.of_points("factors", lambda: own.factors)
+    inputs = {own.values[name]: ends for name, ends in ranges_by_name.items()}
+    reader = _Reader(program.steps, Ranges(program.steps, program.fixed, inputs), list(inputs))
+    comparisons: list[tuple[Branch, Variable]] = []
+    mixtures: list[tuple[Branch, Variable]] = []
+    with interpreted():
+        for term, factor in zip(own.term_names, own.factors, strict=True):
+            comparisons += reader.comparisons(term, factor)
+            parts = [x for x in own.mixtures[term] if reader.varies(x)]
+            mixtures += [(Branch(term, "mixture"), x) for x in parts or reader.bumps(factor)]
+    return Branches(
+        [branch for branch, _ in comparisons],
+        lambda points: programs.at(points, "margins", lambda: [x for _, x in comparisons]),
+        [branch for branch, _ in mixtures],
+        lambda points: programs.at(points, "components", lambda: [x for _, x in mixtures]),
+        is_complete=not any(isinstance(n.op, Scan) or is_opaque(n.op) for n in program.steps),
+    )
+
+
+class _Reader:
+    """It reads each node once, for the first term that has it."""
+
+    def __init__(self, steps: Sequence[Apply], ranges: Ranges, inputs: Sequence[Variable]) -> None:
+        self._ranges, self._varying = ranges, set(inputs)
+        self._stepped: set[Variable] = set()
+        self._conditions: dict[Variable, Variable] = {}  # The margin of each.
+        self._read: set[Apply] = set()
+        for node in steps:
+            if not kind_of(node).startswith("Shape") and not self._varying.isdisjoint(node.inputs):
+                self._varying.update(node.outputs)
+                if _is_stepped(node) or not self._stepped.isdisjoint(node.inputs):
+                    self._stepped.update(node.outputs)
+
+    def varies(self, x: Variable) -> bool:
+        return not self._varying.isdisjoint([x, *(n.outputs[0] for n in nodes_of([x]))])
+
+    def comparisons(self, term: str, factor: Variable) -> Iterator[tuple[Branch, Variable]]:
+        nodes = [n for n in nodes_of([factor]) if n.outputs[0] in self._varying]
+        in_value = {factor}  # As opposed to only in a check that the parameters are valid.
+        for node in reversed(nodes):
+            if not in_value.isdisjoint(node.outputs):
+                in_value.update(node.inputs[: 1 if isinstance(node.op, CheckAndRaise) else None])
+        for node in (node for node in nodes if node not in self._read):
+            self._read.add(node)
+            result = node.outputs[0]
+            if result not in in_value and getattr(result, "dtype", "") != "bool":
+                continue
+            for operation, margin in self._margins(node):
+                if result.dtype == "bool":
+                    self._conditions[result] = margin
+                yield Branch(term, operation, is_check=result not in in_value), margin
+
+    def bumps(self, factor: Variable) -> list[Variable]:
+        """The exponent of a bump such as exp(−x²), as the one component of a mixture."""
+        return [
+            node.inputs[0][..., None]
+            for node in nodes_of([factor])
+            if kind_of(node) == "Exp"
+            and node.inputs[0] in self._varying
+            and node.inputs[0].ndim <= 1
+            and self._ranges[node.inputs[0]][1] < np.inf
+        ]
+
+    def _margins(self, node: Apply) -> Iterator[tuple[str, Variable]]:
+        kind, inputs = kind_of(node), node.inputs
+        if kind in COMPARED:
+            operation, pairs = COMPARED[kind]
+            for left, right in ((inputs[i], None if j is None else inputs[j]) for i, j in pairs):
+                if self._ranges.can_cross(left, right):
+                    yield operation, _real(left) - (0 if right is None else right)
+        elif _is_stepped(node):
+            yield "rounding", pt.sin(np.pi * (reduce(pt.true_div, inputs) - STEPPED[kind]))
+        elif kind in ("EQ", "NEQ") and node.outputs[0] in self._stepped:
+            distance = pt.abs(_real(inputs[0]) - inputs[1])
+            yield "comparison", 0.5 - distance if kind == "EQ" else distance - 0.5
+        elif kind in ("Invert", "DimShuffle") and inputs[0] in self._conditions:
+            margin = self._conditions[inputs[0]]
+            self._conditions[node.outputs[0]] = -margin if kind == "Invert" else node.op(margin)
+        elif kind in ("AND", "OR", "Mul") and all(x in self._conditions for x in inputs):
+            sign = -1 if kind == "OR" else 1
+            yield "comparison", sign * reduce(_both, [sign * self._conditions[x] for x in inputs])
+
+
+def _both(a: Variable, b: Variable) -> Variable:
+    """The margin of two conditions together. Outside, it is the distance to where both hold."""
+    shortfall = pt.sqrt(pt.minimum(a, 0) ** 2 + pt.minimum(b, 0) ** 2)
+    return pt.maximum(pt.minimum(a, b), 0) - shortfall
+
+
+def _real(x: Variable) -> Variable:
+    return pt.cast(x, "float64")
+
+
+def _is_stepped(node: Apply) -> bool:
+    kind = kind_of(node)
+    if kind not in STEPPED or not any("float" in x.type.dtype for x in node.inputs):
+        return False
+    return kind != "Cast" or "int" in node.outputs[0].type.dtype

@@ -1,0 +1,214 @@
+"""Regions that random points cannot find, and that a model's own formulas point to."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+from scipy import integrate, stats
+
+import bayestwin as bt
+
+
+def model_of(write):
+    with pm.Model() as model:
+        write()
+    return model
+
+
+def assert_moment(exact, name, mean=None, sd=None, known_to=1e-5):
+    means, sds = exact.moments(name)
+    allowed = exact.moment_error * sds[0] + known_to
+    assert mean is None or means[0] == pytest.approx(mean, abs=allowed)
+    assert sd is None or sds[0] == pytest.approx(sd, abs=allowed)
+
+
+def vector_mixture(prior_sd, data, weights, sds):
+    eye = np.eye(len(data))
+    b = pm.Normal("b", 0, prior_sd, shape=len(data))
+    parts = [pm.MvNormal.dist(mu, sd**2 * eye) for mu, sd in zip([b, 0 * eye[0]], sds, strict=True)]
+    pm.Mixture("y", weights, parts, observed=np.array(data))
+
+
+def with_potential(potential, shape=()):
+    def write():
+        x = pm.Normal("x", 0, 1, shape=shape)
+        pm.Normal("y", x, 1, observed=np.full(shape, 0.5))
+        pm.Potential("rule", potential(x))
+
+    return model_of(write)
+
+
+def hierarchy():
+    mu, s = pm.Normal("mu", 0, 2), pm.HalfNormal("s", 1)
+    pm.Poisson("y", pt.exp(pm.Normal("a", mu, s, shape=5)), observed=[3, 5, 2, 9, 4])
+
+
+def exact_draws_of_hierarchy(count, rng):
+    """By rejection from the prior."""
+    y, parts = np.array([3, 5, 2, 9, 4]), []
+    while sum(map(len, parts)) < count:
+        mu, s = rng.normal(0, 2, (10**6, 1)), np.abs(rng.normal(size=(10**6, 1)))
+        a = mu + s * rng.normal(size=(10**6, 5))
+        fall = (y * (a - np.log(y)) - np.exp(a) + y).sum(axis=1)
+        parts.append(np.hstack([mu, s, a])[fall > -rng.exponential(size=10**6)])
+    rows = np.vstack(parts)[:count].reshape(4, -1, 7)
+    return {"mu": rows[..., 0], "s": rows[..., 1], "a": rows[..., 2:]}
+
+
+@pytest.mark.slow
+def test_a_narrow_component_of_a_vector_is_derived():
+    model = model_of(lambda: vector_mixture(1, [1.5] * 6, [0.5, 0.5], [0.01, 2]))
+    assert_moment(bt.derive(model), "b", 0.43253)
+
+
+@pytest.mark.slow
+def test_a_prior_and_data_that_disagree_are_both_searched():
+    def write():
+        b = pm.MvStudentT("b", nu=10, mu=np.zeros(5), scale=np.eye(5))
+        pm.MvStudentT("y", nu=3, mu=b, scale=1e-4 * np.eye(5), observed=np.full(5, 15.0))
+
+    assert_moment(bt.derive(model_of(write)), "b", 12.166, known_to=1e-3)
+
+
+def test_a_forbidden_interval_is_derived_and_not_overlooked():
+    model = with_potential(lambda x: pt.switch(pt.abs(x) < 0.01, -np.inf, 0.0))
+    exact = bt.derive(model)
+    assert exact.summary().loc["x", "50%"] == pytest.approx(0.259394, abs=exact.error + 1e-6)
+    assert bt.check(model, {"x": stats.norm(0.25, 0.5**0.5)}, sample=False).cause == "mismatch"
+
+
+@pytest.mark.slow
+def test_a_funnels_neck_is_integrated_and_exact_draws_are_not_accused():
+    model = model_of(hierarchy)
+    exact = bt.derive(model)
+    assert_moment(exact, "s", 0.49044, known_to=1e-4)
+    assert exact.distribution("s").cdf(0.02) == pytest.approx(0.022, abs=0.002)
+    draws = exact_draws_of_hierarchy(8000, np.random.default_rng(0))
+    assert bt.check(model, draws=draws).verdict == "agree"
+
+
+def test_a_tail_that_only_just_has_a_variance():
+    exact = bt.derive(model_of(lambda: pm.StudentT("x", 2.1)))
+    assert_moment(exact, "x", 0, 21**0.5, known_to=0)
+    assert np.isinf(bt.derive(model_of(lambda: pm.StudentT("x", 2))).moments("x")[1])
+    with pytest.raises(ValueError, match="double precision"):
+        bt.derive(model_of(lambda: pm.StudentT("x", 2.03)))
+
+
+@pytest.mark.parametrize(
+    ("ends", "mean"),
+    [
+        ({"lower": 1}, 3.022),
+        ({"upper": 6}, 3.458),
+        ({"lower": 2, "upper": 6}, 2.758),
+        (None, 3.022),
+    ],
+)
+def test_truncated_and_hurdle_counts(ends, mean):
+    with pm.Model() as model:
+        rate, y = pm.Gamma("rate", 3, 1), [2, 3, 2, 5, 4]
+        if ends:
+            pm.Truncated("y", pm.Poisson.dist(rate), **ends, observed=y)
+        else:
+            pm.HurdlePoisson("y", 0.7, rate, observed=[0, *y])
+    assert_moment(bt.derive(model), "rate", mean, known_to=5e-4)
+
+
+@pytest.mark.parametrize("centre", [0, 37])
+def test_data_that_allow_only_a_sliver_of_the_prior(centre):
+    with pm.Model() as model:
+        x = pm.Normal("x", 0, 100)
+        pm.Uniform("y", x - 0.5, x + 0.5, observed=centre + np.array([-0.499, 0.499]))
+    assert_moment(bt.derive(model), "x", centre, 0.002 / 12**0.5, known_to=2e-9)
+
+
+def test_a_mixture_does_not_underflow_at_an_outlier():
+    with pm.Model() as model:
+        b = pm.Normal("b", 0, 1)
+        pm.NormalMixture("y", [0.5, 0.5], pt.stack([b, b]), 1, observed=[200.0])
+    assert bt.check(model, {"b": stats.norm(100, 0.5**0.5)}, sample=False)
+
+
+def test_a_component_that_the_claim_leaves_out():
+    model = model_of(lambda: vector_mixture(10, [4.0, -7.0, 2.0], [0.9, 0.1], [0.01, 20]))
+    claim = {"b": stats.multivariate_normal(np.zeros(3), 100)}
+    assert bt.check(model, claim, sample=False).cause == "mismatch"
+
+
+@pytest.mark.parametrize(
+    "potential",
+    [
+        lambda x: pt.switch(pt.all(pt.abs(x - 1) < 1e-3), 5.0, 0.0),
+        lambda x: pt.switch((x[0] > 1) & (x[0] < 1.001) & (x[1] > -1) & (x[1] < -0.999), 5.0, 0.0),
+        lambda x: pt.switch(((x - 1) ** 2).sum() < 1e-6, -np.inf, 0.0),
+        lambda x: pt.maximum(0, 1 - 1e4 * pt.abs(x[0] - x[1] - 1)),
+        lambda x: pt.clip(x[2], 5.0, 6.0),
+        lambda x: 5 * pt.exp(-1e6 * ((x - 1) ** 2).sum()),
+        lambda x: pt.switch(x.sum() > 30, 1000.0, 0.0),
+    ],
+)
+def test_a_gaussian_claim_fails_in_any_region_that_the_model_marks_out(potential):
+    claim = {"x": stats.multivariate_normal(np.full(3, 0.25), 0.5)}
+    assert bt.check(with_potential(potential, (3,)), claim, sample=False).cause == "mismatch"
+
+
+def test_a_comparison_that_changes_nothing_is_no_obstacle():
+    model = with_potential(lambda x: pt.switch(x**2 - 2 * x + 2 > 0, pt.abs(x) * 0, -np.inf))
+    assert bt.check(model, {"x": stats.norm(0.25, 0.5**0.5)}, sample=False)
+    assert bt.derive(model).route == "a named family"
+
+
+def test_a_branch_that_is_never_reached_is_named():
+    model = with_potential(lambda x: pt.switch(pt.eq(pt.floor(x), 1000), 1e7, 0.0))
+    with pytest.raises(ValueError, match="the comparison in rule"):
+        bt.derive(model)
+    result = bt.check(model, {"x": stats.norm(0.25, 0.5**0.5)}, sample=False)
+    assert result.verdict == "inconclusive"
+    assert "the comparison in rule" in result.hints[0]
+
+
+@pytest.mark.slow
+def test_a_thin_slanting_hole_in_a_plane():
+    exact = bt.derive(
+        with_potential(lambda x: pt.switch(pt.abs(x.sum()) < 0.004, -np.inf, 0), (2,))
+    )
+    total = stats.norm(0.5, 1)
+    lost = [integrate.quad(lambda t, k=k: t**k * total.pdf(t), -0.004, 0.004)[0] for k in (0, 1)]
+    assert_moment(exact, "x", (0.5 - lost[1]) / (1 - lost[0]) / 2, known_to=0)
+
+
+def test_a_model_that_cannot_be_read_says_what_was_searched():
+    model = bt.from_function(lambda x: -(x**2) / 2, {"x": ()})
+    assert "could not all be read" in repr(bt.derive(model))
+    assert "could not all be read" in " ".join(
+        str(bt.check(model, {"x": stats.norm()}, sample=False)).split()
+    )
+
+
+@pytest.mark.parametrize(("first", "verdict"), [(2060, "agree"), (2061, "disagree")])
+def test_the_first_value_of_a_discrete_claim(first, verdict):
+    with pm.Model() as model:
+        pm.DiscreteUniform("y", 1, pm.DiscreteUniform("n", 1, 10_000), observed=[2060, 1900, 400])
+    n = np.arange(first, 10_001)
+    claim = stats.rv_discrete(values=(n, n**-3.0 / (n**-3.0).sum()))
+    assert bt.check(model, {"n": claim}, sample=False).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("scale", "verdict"), [(9.4, "agree"), (9.41, "disagree"), (9.4001, "disagree")]
+)
+def test_the_edge_of_a_continuous_claim(scale, verdict):
+    with pm.Model() as model:
+        pm.Uniform("y", 0, pm.Pareto("top", 2, 1), observed=[3.1, 9.4, 7.0])
+    assert bt.check(model, {"top": stats.pareto(5, scale=scale)}, sample=False).verdict == verdict
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bound_far_out_in_a_heavy_tail(seed):
+    def write(prior):
+        pm.Normal("y", 0, pt.sqrt(1 + prior() ** 2), observed=3.0)
+
+    whole = model_of(lambda: write(lambda: pm.HalfCauchy("t", 1)))
+    cut = model_of(lambda: write(lambda: pm.Truncated("t", pm.HalfCauchy.dist(1), upper=1000)))
+    for pair in ((whole, cut), (cut, whole)):
+        assert bt.check_equivalent(*pair, sample=False, seed=seed).cause == "mismatch"

@@ -1,0 +1,69 @@
+"""Formulas that are right near their example, and wrong at other sizes."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import bayestwin as bt
+
+
+def uniforms(y, x0):
+    with pm.Model() as model:
+        pm.Uniform("y", 0, pm.Pareto("top", 2, x0), observed=y)
+    return model
+
+
+def normals(y, sd):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu"), sd, observed=y)
+    return model
+
+
+def posterior(total, count, sd):
+    precision = 1 + count / sd**2
+    return {"mu": stats.norm(total / sd**2 / precision, precision**-0.5)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("scale", "verdict"),
+    [(lambda y, x0: max(x0, y.max()), "agree"), (lambda y, x0: y.max(), "disagree")],
+)
+def test_each_side_of_a_maximum_decides_the_answer_once(scale, verdict):
+    def claim(y, x0):
+        return {"top": stats.pareto(2 + len(y), scale=scale(y, x0))}
+
+    example = {"y": np.array([30.0, 70.0, 50.0]), "x0": 1.0}
+    assert bt.check_formula(uniforms, claim, example, trials=3).verdict == verdict
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("claim", "verdict"),
+    [
+        (lambda y, sd: posterior(y.sum(), len(y), sd), "agree"),
+        (lambda y, sd: posterior(y.sum(), len(y) - (len(y) >= 30), sd), "disagree"),
+        (lambda y, sd: posterior(y[:100].sum(), len(y), sd), "disagree"),
+        (lambda y, sd: posterior(y.sum(), len(y), max(sd, 0.1)), "disagree"),
+    ],
+    ids=["right", "changes from 30 rows", "sums 100 rows", "floors an sd"],
+)
+def test_many_rows_and_small_scales(claim, verdict):
+    example = {"y": np.array([0.3, 1.2, 2.0]), "sd": 2.0}
+    assert bt.check_formula(normals, claim, example, trials=3).verdict == verdict
+
+
+@pytest.mark.slow
+def test_the_dirichlet_categorical_formula():
+    def model_of(counts, alpha):
+        with pm.Model() as model:
+            labels = np.repeat(np.arange(len(counts)), counts)
+            pm.Categorical("y", pm.Dirichlet("p", alpha), observed=labels)
+        return model
+
+    example = {"counts": np.array([3, 1, 4]), "alpha": np.array([1.0, 2.0, 0.5])}
+    claim_of = lambda counts, alpha: {"p": stats.dirichlet(alpha + counts)}  # noqa: E731
+    assert bt.check_formula(model_of, claim_of, example, trials=3).verdict == "agree"
+    with pytest.raises(ValueError, match="only one value"):
+        bt.derive(model_of(np.array([2]), np.ones(1)))
