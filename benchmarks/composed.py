@@ -3,7 +3,9 @@ tails, centred hierarchies and truncations, in 1 to 8 dimensions.
 
     python benchmarks/composed.py [--first SEED] [--count N] [--workers N]
 
-It prints every problem on which something went amiss, and then the counts.
+The posterior that is tested is the one that `check` derives for the draws, which has the fewest
+points. Every fifth model also goes to `derive`, at its own precision. It prints every problem on
+which something went amiss, and then the counts.
 """
 
 import argparse
@@ -24,29 +26,43 @@ from generator.composed import problem
 KNOWN_TO = 1e-7
 
 
+def judged(role, made, exact):
+    if not (error := made.error_of(exact)) <= exact.moment_error + KNOWN_TO:
+        return (
+            f"{role}: BEYOND ITS ERROR",
+            f"{error:.1e} against {exact.moment_error:.1e}, by {exact.route}",
+        )
+    return f"{role}: within its error", ""
+
+
 def derived(made, seed):
     try:
-        exact = bt.derive(made.model, seed=seed)
+        return judged("derive", made, bt.derive(made.model, seed=seed))
     except ValueError as error:
         return "derive: refused", str(error)
-    if not (error := made.error_of(exact)) <= exact.moment_error + KNOWN_TO:
-        return "derive: BEYOND ITS ERROR", f"{error:.1e} against {exact.moment_error:.1e}, by {exact.route}"
-    return "derive: within its error", ""
+
+
+def by_draws(made, seed, rng):
+    result = bt.check(made.model, draws=made.draws(rng), seed=seed)
+    exact = result._outcome.case.claim
+    yield (
+        judged("reference", made, exact)
+        if exact
+        else ("reference: refused", result.hints[0].partition(". ")[2])
+    )
+    is_expected = result.verdict == ("agree" if exact else "inconclusive")
+    yield f"exact draws: {result.verdict}", "" if is_expected else str(result)
 
 
 def one(seed):
     began, made, rng = time.monotonic(), problem(seed), np.random.default_rng(seed)
-    findings = [derived(made, seed)]
-    right, wrong = made.claims(rng)
-    calls = [
-        ("exact draws", "agree", {"draws": made.draws(rng)}),
-        *[("right claim", "agree", {"claim": right, "sample": False})] * bool(right),
-        *[("wrong claim", "disagree", {"claim": wrong, "sample": False})] * bool(wrong),
-    ]
-    for role, expected, arguments in calls:
-        result = bt.check(made.model, seed=seed, **arguments)
-        is_explained = result.verdict == "inconclusive" and findings[0][1] and "draws" in arguments
-        findings.append((f"{role}: {result.verdict}", "" if result.verdict == expected or is_explained else str(result)))
+    findings = [*by_draws(made, seed, rng), *([derived(made, seed)] if seed % 5 == 0 else [])]
+    roles = [("right claim", "agree"), ("wrong claim", "disagree")]
+    for (role, expected), claim in zip(roles, made.claims(rng), strict=True):
+        if claim:
+            result = bt.check(made.model, claim, sample=False, seed=seed)
+            said = "" if result.verdict == expected else str(result)
+            findings.append((f"{role}: {result.verdict}", said))
     return seed, made.dimension, made.kinds, findings, time.monotonic() - began
 
 
@@ -63,7 +79,16 @@ if __name__ == "__main__":
             for finding, said in findings:
                 counts[finding, dimension] += 1
                 if said:
-                    print(seed, f"{dimension}-D, {took:.0f} s,", ", ".join(kinds), "|", finding, "|", " ".join(said.split())[:260], flush=True)
+                    print(
+                        seed,
+                        f"{dimension}-D, {took:.0f} s,",
+                        ", ".join(kinds),
+                        "|",
+                        finding,
+                        "|",
+                        " ".join(said.split())[:260],
+                        flush=True,
+                    )
     for finding in sorted({finding for finding, _ in counts}):
         each = [counts[finding, dimension] for dimension in range(1, 9)]
         print(f"{finding}: {sum(each)}, by dimension {each}")

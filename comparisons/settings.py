@@ -16,6 +16,9 @@ SAMPLERS = sorted(
 DRAWS_SHARE, IDENTITIES_SHARE, EVIDENCE_SHARE, EXTRAS_SHARE = 0.8, 0.08, 0.05, 0.05
 PREDICTIVE_SHARE, MODEL_SHARE = 0.01, 0.01
 
+# In sd: the error that a numerical reference aims for.
+PRECISION = 1e-3
+
 # What is called with a line of text at each stage of long work.
 Progress = Callable[[str], None]
 

@@ -22,7 +22,7 @@ from bayestwin.comparisons.density.prior_mass import PriorMass
 from bayestwin.comparisons.density.whole_claim import DensityResult, compare_density, not_searched
 from bayestwin.comparisons.derivation import against
 from bayestwin.comparisons.derivation.exact import Exact, derived_prior_mass, quickly
-from bayestwin.comparisons.derivation.numerical.route import ReferenceRequest
+from bayestwin.comparisons.derivation.numerical.integral import ReferenceRequest
 from bayestwin.comparisons.derivation.refusals import NoExactRoute
 from bayestwin.comparisons.draws import obtain, reading
 from bayestwin.comparisons.draws.chains import Draws
@@ -55,9 +55,9 @@ from bayestwin.comparisons.settings import (
     silently,
 )
 
-# A numerical reference is refined until its error is this share of the resolution, and this many
-# sd.
-REFERENCE_SHARE, COARSEST_REFERENCE = 0.1, 0.006
+# A numerical reference is refined until its error is this share of the resolution. Nor may it be
+# over the first of these in sd, or for a user's few draws, over their own error up to the second.
+REFERENCE_SHARE, COARSEST_REFERENCE, COARSEST_FOR_FEW = 0.1, 0.006, 0.015
 
 
 @dataclass(frozen=True)
@@ -118,9 +118,7 @@ def read_claim(
     if case.claim is not None:
         return replace(subject, entries=parse(case.claim, exploration.variables))
     try:
-        return _with_derived_claim(
-            subject, Exact(exploration, request=_request(settings, progress))
-        )
+        return _with_derived_claim(subject, Exact(exploration, request=_request(subject, progress)))
     except NoExactRoute as error:
         if not given and not evidence:
             raise
@@ -136,7 +134,7 @@ def derived_again(subject: Subject, run: SamplerRun) -> Subject | None:
         exploration.density, exploration.rng, obtain.points_in(run.draws, exploration.density)
     )
     try:
-        after = Exact(exploration, request=_request(subject.settings))
+        after = Exact(exploration, request=_request(subject))
     except NoExactRoute as error:
         return replace(subject, entries=(), was_derived=False, obstacle=str(error))
     moved = abs(after.log_normaliser - before.log_normaliser)
@@ -316,9 +314,11 @@ def _agrees_with(subject: Subject) -> Callable[[Density], bool]:
     return agrees
 
 
-def _request(settings: Settings, progress: Progress = silently) -> ReferenceRequest:
+def _request(subject: Subject, progress: Progress = silently) -> ReferenceRequest:
+    settings, count = subject.settings, np.prod(subject.given.shape) if subject.given else np.inf
     finest = min(settings.mean_resolution, settings.variance_resolution)
-    return ReferenceRequest(min(REFERENCE_SHARE * finest, COARSEST_REFERENCE), progress)
+    coarsest = np.clip(count**-0.5, COARSEST_REFERENCE, COARSEST_FOR_FEW)
+    return ReferenceRequest(min(REFERENCE_SHARE * finest, coarsest), progress, for_draws=True)
 
 
 def _with_derived_claim(subject: Subject, exact: Exact) -> Subject:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.derivation.exact import Exact
-from bayestwin.comparisons.derivation.numerical.route import ReferenceRequest
-from bayestwin.comparisons.settings import CHECK, Progress, Settings
+from bayestwin.comparisons.derivation.numerical.integral import ReferenceRequest
+from bayestwin.comparisons.settings import CHECK, PRECISION, Progress, Settings
 
 
 def derive(
@@ -21,6 +22,7 @@ def derive(
     *,
     seed: int = Settings.seed,
     max_seconds: float = CHECK.max_seconds,
+    precision: float = PRECISION,
 ) -> Exact:
     """The exact posterior of a model, found from its log density with no Markov chains. A second,
     independent search must find nothing that it has missed. Past three numbers that are not
@@ -31,16 +33,20 @@ def derive(
         progress: As for `check`.
         seed: For the searches and any Monte Carlo integral. The same seed gives the same numbers.
         max_seconds: When to give up.
+        precision: The error that a numerical reference aims for, in sd: at once for the moments and
+            the evidence, and for the quantiles when they are first asked for.
 
     Raises:
         ValueError: If there is no exact route, naming the variables that are in the way, or if
             time runs out.
     """
     settings = Settings(seed, max_seconds=max_seconds)
+    if not (isinstance(precision, Real) and 0 < precision < 1):
+        raise ValueError(f"precision is {precision!r}: give a number of sd between 0 and 1.")
     with isolated(), shown(progress) as show:
         exploration = Exploration(density_of(model), np.random.default_rng(settings.seed))
         exact = Exact(
-            exploration, request=ReferenceRequest(progress=show), seconds=settings.max_seconds
+            exploration, request=ReferenceRequest(precision, show), seconds=settings.max_seconds
         )
         _ = exact.prior  # It reads the model, which may change later.
         return exact

@@ -40,13 +40,17 @@ SECTIONS, MOST_CUTS = 16, 14
 
 @dataclass(frozen=True)
 class Edge:
-    """`sides` are two positions just either side of an edge that has mass beside it. It `is_narrow`
-    if one side is a sliver in the midst of that mass."""
+    """One that has mass beside it. The `ladder` has positions ever further from it, on each side in
+    turn. It `is_narrow` if one side is a sliver in the midst of that mass."""
 
     branch: Branch
-    sides: Array
+    ladder: Array
     is_jump: bool
     is_narrow: bool
+
+    @property
+    def sides(self) -> Array:
+        return self.ladder[:2]
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,9 @@ def find_edges(
         return Edges(starts[:0])
     search = _Search(density, margins, axes, float(np.quantile(density.log_density(starts), 0.9)))
     search.run(starts[: max(min(count // len(margins.varying), 6), 1)], margins.varying, count)
+    impossible = others[np.isneginf(density.log_density(others))] if len(others) else others
+    if len(impossible):  # The way out of a forbidden region leads to its edge too.
+        search.run(impossible[:2], margins.varying, count)
     if narrow := [edge for edge in search.edges if edge.is_narrow]:
         # There may be other slivers, and another comparison may matter only inside this one.
         search.run(rng.permutation(starts), np.unique(search.narrow_columns), count)
@@ -221,7 +228,7 @@ class _Search:
         self.crossed.update(self._margins.numbers[columns].tolist())
         self.narrow_columns += columns[matters & is_narrow].tolist()
         self.edges += [
-            Edge(self._margins.owners[columns[i]], ladders[i, 0], is_jump[i], is_narrow[i])
+            Edge(self._margins.owners[columns[i]], flat[i], is_jump[i], is_narrow[i])
             for i in np.flatnonzero(matters)
         ]
 

@@ -190,10 +190,8 @@ class Exploration:
     @cached_property
     def peaks(self) -> Peaks:
         """Of the model's parts. A Gaussian posterior's likelihood can hide no other mode."""
-        density, d = self.density, (~discrete_mask(self.density)).sum()
-        each = (d**2 + d) * density.cost + d**3
-        count = max(int(CLIMBING_WORK / max(each, 1)), 4 if each < MANY_WORK / 10 else 0)
-        return find_peaks(density, self.scattered, count * (d > 0), not self._fit, self.rng)
+        seen = self._best_scattered
+        return find_peaks(self.density, seen, CLIMBING_WORK, not self._fit, self.rng)
 
     @cached_property
     def edges(self) -> Edges:
@@ -203,9 +201,13 @@ class Exploration:
         modes = [self._fit.mode] if self._fit else self.modes
         near = self._drawn_near(modes, 4 * self._few)
         starts = interleaved([near[::2], near[1::2], self._best_scattered])
+        # A peak that is impossible may still have a flank on the right side of an edge.
+        peaks = self.peaks.positions[np.isneginf(density.log_density(self.peaks.positions))]
         starts = starts[np.isfinite(density.log_density(starts))]
         axes = modes[0].axes if modes else np.diag(spread_of(self.scattered))[:, real]
-        return find_edges(density, starts, self.prior[: self._few], axes, self.rng)
+        return find_edges(
+            density, starts, np.vstack([peaks, self.prior[: self._few]]), axes, self.rng
+        )
 
     @property
     def at_branches(self) -> Array:

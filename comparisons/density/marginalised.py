@@ -84,6 +84,14 @@ class Marginalised:
             terms[:, :-1] = density.structure.some_terms(points, used)
         for entry in self.divided:
             terms[:, -1] -= self._claimed(entry, points, np.asarray(inside))
+        if self.divided:  # A point may be impossible whatever the divided variables are.
+            gone = {name for entry in self.divided for name in entry.names}
+            own = [k for k in used if gone.isdisjoint(density.structure.variables_in(k))]
+            ruled_out = np.isneginf(terms[:, :-1][:, np.isin(used, own)]).any(axis=1)
+            ruled_out |= ~density.structure.some_positions(points, [k for k in moved if k in own])[
+                0
+            ]
+            terms[ruled_out, -1] = -np.inf
         return terms
 
     def log_density(self, points: Values) -> Array:

@@ -109,7 +109,8 @@ def by_density(
     if tried and all(result.check.status != "fail" for result in results):
         allowed = min(result.check.limit or FLOOR for result in results if result.confirmed)
         screened = screening.screen(exploration, target, entry, allowed, share)
-        results += [at(base, values, 0) for base, values in screened.suspects]
+        suspects = [*screened.suspects, *screening.at_edges(exploration, entry)]
+        results += [at(base, values, 0) for base, values in suspects]
         tried += screened.count
     order = ("fail", "pass", "skipped")
     worst = min(results, key=lambda result: order.index(result.check.status))

@@ -1,31 +1,38 @@
 """The maximum of each part of a model alone: of the likelihood, and of each mixture's components.
 
-Any of them may hold a mode that no climb from the prior would reach. All are climbed at once. Each
-start has one more coordinate, which does not move and says which part it is climbing.
+Any of them may hold a mode that no climb from the prior would reach. Parts that depend on the same
+variables are climbed at once. Each start then has one more coordinate, which does not move and says
+which part it is climbing.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.branches import Branch
-from bayestwin.comparisons.backends.coordinates import discrete_mask, in_batches
-from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.backends.coordinates import in_batches, mask_of
+from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.density.modes import Surface, climb
 
-# A part alone may have no maximum, so the whole log density is added to it with this weight.
+# A part alone may have no maximum, so the log prior is added to it with this weight.
 REST = 1e-3
 # A mixture's components are also climbed for single rows of its data, up to so many.
 ROWS = 24
+# So many terms of the likelihood are climbed alone.
+MOST_TERMS = 12
+# So many parts are climbed whatever the work allowed, unless one would take this many times that.
+FEWEST_PARTS, OVER_WORK = 4, 10
 # So many points are made by mixing the coordinates of two peaks.
 CROSSED = 64
 
 
 @dataclass(frozen=True)
 class Peaks:
-    """`crossed` mix their coordinates, for a mixture whose rows have variables of their own."""
+    """Some may be impossible. The `crossed` ones mix their coordinates, since a mode may need the
+    peaks of several parts together."""
 
     positions: Array
     crossed: Array
@@ -34,78 +41,110 @@ class Peaks:
 
 @dataclass(frozen=True)
 class _Part:
-    """Some of the terms, or if there is a `mixture`, one of its components in some of its rows."""
+    """The sum of some terms. Or, in the one term, a `component` of a `mixture`, in one `row` of its
+    data or in all."""
 
-    columns: Sequence[int]
+    terms: Sequence[str]
     mixture: int | None = None
+    component: int = 0
     row: int | None = None
 
-    def value(self, terms: Array, components: Sequence[Array]) -> Array:
+    def value(self, terms: Values, components: Sequence[Array]) -> Array:
         if self.mixture is None:
-            return terms[:, self.columns].sum(axis=1)
-        own = components[self.mixture][..., self.columns[0]]
+            return np.sum([terms[name] for name in self.terms], axis=0)
+        own = components[self.mixture][..., self.component]
         # A component may be impossible for some rows, as a point mass at zero is for other counts.
         return np.where(np.isneginf(own), 0, own).sum(1) if self.row is None else own[:, self.row]
 
 
 @np.errstate(all="ignore")
 def find_peaks(
-    density: Density, seen: Array, count: int, with_terms: bool, rng: np.random.Generator
+    density: Density, seen: Array, work: float, with_terms: bool, rng: np.random.Generator
 ) -> Peaks:
-    """By at most `count` climbs, each from the best of the positions `seen` for its part."""
+    """Each climb is from the best of the positions `seen` for its part. One step of a group's
+    climbs may take about this much `work`."""
     mixtures = density.structure.branches.mixtures
-    parts = _parts(density, seen, with_terms, rng)[:count]
-    climbed, positions = set(), seen[:0]
-    if parts:
-        objective = _objective(density, parts)
-        tried = np.column_stack(
-            [np.tile(seen, (len(parts), 1)), np.arange(len(parts)).repeat(len(seen))]
-        )
-        best = np.nan_to_num(objective(tried), nan=-np.inf).reshape(len(parts), -1).argmax(axis=1)
-        starts = tried[len(seen) * np.arange(len(parts)) + best]
-        ends = climb(Surface(objective), starts, np.append(~discrete_mask(density), False))
-        ends.sort(key=lambda end: end.position[-1])
-        positions = np.reshape([end.position[:-1] for end in ends], (-1, seen.shape[1]))
-        done = [parts[int(end.position[-1])] for end in ends]
-        climbed = {(part.mixture, part.columns[0]) for part in done}
+    groups: dict[frozenset[str], list[_Part]] = {}
+    for part in _parts(density, seen, with_terms, rng):
+        names = {name for term in part.terms for name in density.structure.variables_in(term)}
+        groups.setdefault(frozenset(names - set(density.integers)), []).append(part)
+    ends = [
+        end
+        for names, parts in groups.items()
+        for end in _climbed(density, parts, names, seen, work)
+    ]
+    positions = np.reshape([position for _, position in ends], (-1, seen.shape[1]))
+    climbed = {(part.mixture, part.component) for part, _ in ends}
     if not mixtures:
         return Peaks(positions, positions[:0])
     both = np.vstack([positions, seen])
     unreached = [
-        Branch(mixtures[i].term, f"component {k} of the mixture")
+        Branch(mixtures[i].term, f"mixture's component {k}")
         for i, own in enumerate(_components(density, both))
         for k in range(own.shape[-1])
         if (i, k) not in climbed and not _shows(own, k)
     ]
-    return Peaks(positions, _crossed(positions, rng), unreached)
+    return Peaks(positions, _crossed(positions, seen[0], rng), unreached)
+
+
+def _climbed(
+    density: Density, parts: Sequence[_Part], moved: Collection[str], seen: Array, work: float
+) -> list[tuple[_Part, Array]]:
+    """The peak of each of the first few parts. The variables not `moved` are the same for them all."""
+    moving = mask_of(density, moved)
+    size = int(moving.sum())
+    each = (size**2 + size) * density.cost + size**3
+    if not size or each > OVER_WORK * work:
+        return []
+    parts = parts[: max(int(work / each), FEWEST_PARTS)]
+    objective, seen = _objective(density, parts, moved), np.where(moving, seen, seen[0])
+    tried = np.column_stack(
+        [np.tile(seen, (len(parts), 1)), np.arange(len(parts)).repeat(len(seen))]
+    )
+    best = np.nan_to_num(objective(tried), nan=-np.inf).reshape(len(parts), -1).argmax(axis=1)
+    starts = tried[len(seen) * np.arange(len(parts)) + best]
+    ends = climb(Surface(objective), starts, np.append(moving, False))
+    ends.sort(key=lambda end: end.position[-1])
+    return [(parts[int(end.position[-1])], end.position[:-1]) for end in ends]
 
 
 def _parts(
     density: Density, seen: Array, with_terms: bool, rng: np.random.Generator
 ) -> list[_Part]:
     """The most important first."""
+    owners = [branch.term for branch in density.structure.branches.mixtures]
     shapes = [x.shape[1:] for x in _components(density, seen[:1])]
-    parts = [_Part([k], i) for i, (_, count) in enumerate(shapes) for k in range(count)]
-    data = [i for i, name in enumerate(density.term_names) if name not in density.spans]
-    if with_terms and 0 < len(data) < len(density.term_names):
-        parts += [_Part(data), *(_Part([i]) for i in data if len(data) > 1)]
+    parts = [_Part([owners[i]], i, k) for i, (_, count) in enumerate(shapes) for k in range(count)]
+    if with_terms and len(density.term_names) > 1:
+        varies = np.ptp(density.terms(density.values(seen)), axis=0) > 0
+        data = [
+            k for k in compress(density.term_names, varies) if k not in (*density.spans, *owners)
+        ]
+        parts += [_Part(data)] * (len(data) > 1) + [_Part([name]) for name in data[:MOST_TERMS]]
     for i, (rows, count) in enumerate(shapes):
         chosen = rng.permutation(rows)[: ROWS * (rows > 1)].tolist()
-        parts += [_Part([k], i, row) for row in chosen for k in range(count)]
+        parts += [_Part([owners[i]], i, k, row) for row in chosen for k in range(count)]
     return parts
 
 
-def _objective(density: Density, parts: Sequence[_Part]) -> Callable[[Array], Array]:
+def _objective(
+    density: Density, parts: Sequence[_Part], moved: Collection[str]
+) -> Callable[[Array], Array]:
+    priors = [name for name in density.term_names if name in moved]
+    names = list(
+        dict.fromkeys([*priors, *(k for x in parts if x.mixture is None for k in x.terms)])
+    )
+    has_components = any(part.mixture is not None for part in parts)
+
     def objective(rows: Array) -> Array:
         positions, numbers = rows[:, :-1], np.nan_to_num(rows[:, -1]).astype(int)
-        terms, components = (
-            density.terms(density.values(positions)),
-            _components(density, positions),
-        )
-        values = REST * (terms.sum(axis=1) + density.jacobians(positions).sum(axis=1))
+        terms = density.structure.some_terms(density.values(positions), names)
+        components = _components(density, positions) if has_components else []
+        values = REST * (terms[:, : len(priors)].sum(1) + density.jacobians(positions).sum(1))
         for number in np.unique(numbers):
             own = numbers == number
-            values[own] += parts[number].value(terms[own], [x[own] for x in components])
+            by_name = dict(zip(names, terms[own].T, strict=True))
+            values[own] += parts[number].value(by_name, [x[own] for x in components])
         return np.where(np.isfinite(positions).all(axis=1), values, -np.inf)
 
     return in_batches(density, objective)
@@ -124,8 +163,14 @@ def _shows(components: Array, k: int) -> bool:
     return bool((behind > np.log(REST)).any() or not np.isfinite(behind).any())
 
 
-def _crossed(positions: Array, rng: np.random.Generator) -> Array:
+def _crossed(positions: Array, base: Array, rng: np.random.Generator) -> Array:
+    """Each coordinate is taken from one of a few peaks that have moved it from the `base`."""
     if len(positions) < 2 or positions.shape[1] < 2:
         return positions[:0]
-    first, second = positions[rng.integers(len(positions), size=(2, CROSSED))]
-    return np.where(rng.random(first.shape) < 0.5, first, second)
+    crossed = np.tile(base, (CROSSED, 1))
+    chances = rng.choice([0.5, 1], (CROSSED, 1))
+    for _ in range(4):
+        other = positions[rng.integers(len(positions), size=CROSSED)]
+        is_taken = (other != base) & (rng.random(other.shape) < chances)
+        crossed = np.where(is_taken, other, crossed)
+    return crossed

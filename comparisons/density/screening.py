@@ -4,12 +4,13 @@ A formula can be right at most settings and wrong at a few, so many are screened
 points each. The screen accuses nobody. It only picks the settings that get a full comparison.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.edges import Edge
 from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density.choosing import SAFE_MASS
@@ -39,6 +40,22 @@ def usual_settings(exploration: Exploration) -> list[Values]:
     """Base points: plausible ones, and some from across the prior."""
     rows = np.unique(np.linspace(0, 0.7 * (len(exploration.base_terms) - 1), USUAL).astype(int))
     return [{name: x[row, None] for name, x in exploration.base_points.items()} for row in rows]
+
+
+def at_edges(exploration: Exploration, entry: Entry) -> Iterator[tuple[Values, Array]]:
+    """For each comparison that the entry takes part in: a setting at its edge, and values of the
+    entry on both sides."""
+    density = exploration.density
+    by_branch: dict[int, Edge] = {}
+    for edge in exploration.edges.with_mass:
+        if not set(entry.names).isdisjoint(density.structure.variables_in(edge.branch.term)):
+            by_branch.setdefault(id(edge.branch), edge)
+    for edge in list(by_branch.values())[: 2 * SUSPECTS]:
+        points, best = density.values(edge.ladder), density.log_density(edge.sides).argmax()
+        yield (
+            {name: x[best, None] for name, x in points.items()},
+            entry.pack(density.computed(points, entry.names)),
+        )
 
 
 def screen(

@@ -3,19 +3,23 @@
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.coordinates import angles_of
+from bayestwin.comparisons.backends.capabilities import non_centred
+from bayestwin.comparisons.backends.coordinates import angles_of, discrete_mask
 from bayestwin.comparisons.density.exploration import Exploration
 from bayestwin.comparisons.derivation import rays, refusals
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.grid_route import MOST_ON_GRID, GridRoute, too_sharp
 from bayestwin.comparisons.derivation.independent_search import SearchPoints
-from bayestwin.comparisons.derivation.numerical.route import NumericalRoute, ReferenceRequest
+from bayestwin.comparisons.derivation.numerical.integral import ReferenceRequest
+from bayestwin.comparisons.derivation.numerical.route import NumericalRoute
 from bayestwin.comparisons.derivation.routes import Posterior, Route
 
 
 class BlockRoute:
     """Those are on a grid if one can take them. If not, and there is a `request` for it, they get a
     numerical reference. The block shrinks if the search finds places where it is not Gaussian."""
+
+    _integration: Route
 
     def __init__(
         self, exploration: Exploration, work: float, request: ReferenceRequest | None
@@ -36,17 +40,38 @@ class BlockRoute:
             ):
                 raise refusals.improper(names)
             self._is_proper = True
-        return self._integration.attempt(search)
+            if self._request and collapsed.dimension >= MOST_ON_GRID:
+                _require_no_funnel(collapsed, search.particles)
+        try:
+            missed = self._integration.attempt(search)
+            if not len(missed):
+                self._posterior = self._integration.result()
+        except refusals.GridFailed:
+            is_grid = isinstance(self._integration, GridRoute)
+            if not (self._request and is_grid) or discrete_mask(collapsed.density).any():
+                raise
+            self._integration = NumericalRoute(collapsed, self._work, self._request)
+            return self.attempt(search)
+        return missed
 
     def result(self) -> Posterior:
-        return self._integration.result()
+        return self._posterior
 
     def _start(self) -> None:
         self._collapsed = collapsed = Collapsed(self._exploration, self._held)
-        self._integration: Route
         if self._request and (collapsed.dimension > MOST_ON_GRID or too_sharp(collapsed)):
             self._integration = NumericalRoute(collapsed, self._work, self._request)
         else:
             self._integration = GridRoute(collapsed, self._work)
         if angles := angles_of(collapsed.density):
             raise refusals.angles(angles)
+
+
+def _require_no_funnel(collapsed: Collapsed, particles: Array) -> None:
+    """Under a Gaussian, the log density varies as little as it can. A funnel's neck adds to that,
+    so the form of the model in which it varies less is the easier to integrate."""
+    density = collapsed.density
+    if other := non_centred(density, collapsed.rest):
+        moved = other.positions(density.values(particles))
+        if np.std(other.log_density(moved)) < np.std(density.log_density(particles)):
+            raise refusals.Funnel(other)

@@ -24,7 +24,7 @@ from bayestwin.comparisons.derivation.block_route import BlockRoute
 from bayestwin.comparisons.derivation.evidence import prior_mass
 from bayestwin.comparisons.derivation.marginals import QUANTILES
 from bayestwin.comparisons.derivation.named import NamedRoute
-from bayestwin.comparisons.derivation.numerical.route import ReferenceRequest
+from bayestwin.comparisons.derivation.numerical.integral import ReferenceRequest
 from bayestwin.comparisons.derivation.refusals import NoExactRoute
 from bayestwin.comparisons.derivation.routes import Posterior, confirmed
 from bayestwin.comparisons.findings.density import UNREAD

@@ -12,6 +12,10 @@ class NoExactRoute(ValueError):
     """The message says which variables are in the way, and what to do."""
 
 
+class GridFailed(NoExactRoute):
+    """A grid would be too large, or does not settle. A numerical reference may still do."""
+
+
 class Funnel(NoExactRoute):
     """The posterior has a funnel, which this `other` form of the same model does not."""
 
@@ -63,7 +67,7 @@ def too_many_combinations(names: Sequence[str], most: int) -> NoExactRoute:
 
 def too_many_nodes(names: Sequence[str], gaussian: int, what: str = "a grid") -> NoExactRoute:
     each = f", with {gaussian:,} Gaussian numbers at each node," if gaussian else ""
-    return NoExactRoute(
+    return GridFailed(
         f"The model is too large to derive: {what} over {_names(names)}{each} would take too "
         f"long. Use fewer observations or variables, or {OWN_FORMULA}."
     )
@@ -119,7 +123,7 @@ def beyond_doubles(names: Sequence[str], share: float) -> NoExactRoute:
 
 
 def unsettled(names: Sequence[str], error: float) -> NoExactRoute:
-    return NoExactRoute(
+    return GridFailed(
         f"The grid over {_names(names)} does not settle: a finer one still changes the answer, by "
         f"up to {min(error, 1):.0e} sd. The density may have a step, a sharp peak or a thin ridge "
         f"there. Put hard limits in the priors or transforms, or {OWN_FORMULA}."

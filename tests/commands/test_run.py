@@ -144,3 +144,8 @@ def test_a_failure_while_writing_changes_nothing(tmp_path):
     with pytest.raises(OSError, match="No such file"):
         publish.write_files(tmp_path, {"index.html": b"new", "too/deep/file": b""})
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_version_and_plain_flags(cli):
+    assert cli("--version").stdout.startswith("bayestwin 0.")
+    assert "bool" not in cli("check", "--help").stdout

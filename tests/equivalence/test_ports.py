@@ -186,3 +186,139 @@ def test_the_error_in_jax_s_log_beta_function_is_allowed_for(numpyro):
     assert (
         bt.check_equivalent(model, bt.from_numpyro(counts, 0.51), sample=False).cause == "mismatch"
     )
+
+
+AWKWARD = {
+    "y": [2.0, 3.0, 4.0],
+    "index": 1,
+    "sd": 1.0,
+    "is_random": 0,
+    "top": "Inf",
+    "pair": (1.5, [1, 2]),
+}
+
+
+@pytest.fixture
+def awkward(stan):
+    return lambda **data: bt.from_stan(STAN / "awkward.stan", AWKWARD | data)
+
+
+def test_a_jacobian_in_an_included_file(awkward):
+    claims = {shape: {"u": stats.loggamma(shape)} for shape in (2, 3)}
+    verdicts = [bt.check(awkward(), claim, sample=False).verdict for claim in claims.values()]
+    assert verdicts == ["disagree", "agree"]
+
+
+def test_generated_quantities_are_compared_only_if_they_are_not_random(awkward):
+    model = awkward()
+    assert {"positive", "log_lik"} <= model.shapes.keys()
+    assert model.integers == ["positive"]
+    result = bt.check_equivalent(model, awkward(), names=None, sample=False)
+    assert result.verdict == "agree", result
+    assert "the first model's above" in " ".join(str(result).split())
+    asked = bt.check_equivalent(model, awkward(), names=["mu", "u", "p", "z"], sample=False)
+    assert "log_lik" in str(asked)
+
+
+def test_draws_at_cmdstan_s_own_precision(awkward):
+    rng, shape = np.random.default_rng(0), (4, 1000)
+    z = rng.standard_normal((*shape, 3))
+    draws = {
+        "mu": rng.normal(9 / 4, 0.5, shape),
+        "u": np.log(rng.gamma(3, size=shape)),
+        "p": rng.dirichlet([2, 3, 4], shape),
+        "z": 50 * (z - z.mean(axis=2, keepdims=True)),
+    }
+    saved = {name: np.char.mod("%.8g", x).astype(float) for name, x in draws.items()}
+    result = bt.check(awkward(), {"mu": stats.norm(9 / 4, 0.5)}, draws=saved)
+    assert result.verdict == "agree", result
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [
+        ({"index": 0}, r"cannot evaluate awkward.stan.*index 0 out of range"),
+        ({"sd": -1.0}, r"cannot evaluate awkward.stan.*Scale parameter is -1"),
+        ({"is_random": 1}, "random numbers in its transformed data"),
+    ],
+)
+def test_a_stan_program_that_has_no_one_density(awkward, data, said):
+    with pytest.raises(ValueError, match=said):
+        awkward(**data)
+
+
+COVARIANCE, COUNTS = np.array([[2.0, 1], [1, 2]]), np.array([30, 70, 110], np.int32)
+
+
+def test_the_user_s_own_jax_still_runs_before_and_after(numpyro):
+    import jax
+
+    def model():
+        b = numpyro.sample("b", numpyro.distributions.MultivariateNormal(np.zeros(2), COVARIANCE))
+        numpyro.sample("y", numpyro.distributions.Normal(b * COVARIANCE[0]), obs=np.ones(2))
+
+    def own():
+        return jax.jit(lambda b: numpyro.infer.util.log_density(model, (), {}, {"b": b})[0])
+
+    with jax.enable_x64(False):
+        before, ours = own(), bt.from_numpyro(model)
+        value = before(np.ones(2))
+        again = bt.from_numpyro(model)
+        assert own()(np.ones(2)) == value
+    assert (
+        again.log_density(np.ones((1, 2)))
+        == ours.log_density(np.ones((1, 2)))
+        == pytest.approx(value)
+    )
+
+
+def test_numpyro_s_handlers_and_loops(numpyro):
+    import jax.numpy as jnp
+    from numpyro.contrib.control_flow import scan
+    from numpyro.infer.reparam import LocScaleReparam
+
+    dist = numpyro.distributions
+
+    @numpyro.handlers.reparam(config={"m": LocScaleReparam(0)})
+    def model():
+        m = numpyro.sample("m", dist.Normal(-2, 0.5))
+        numpyro.sample("y", dist.Poisson(jnp.exp(m + jnp.log(COUNTS))), obs=np.array([4, 9, 15]))
+        numpyro.deterministic("c", 2.0)
+        with numpyro.handlers.scale(scale=0.5):
+            numpyro.sample("s", dist.Gamma(3, 2))
+        scan(
+            lambda last, _: (numpyro.sample("x", dist.LogNormal(jnp.log(last), 1)),) * 2,
+            1.0,
+            None,
+            3,
+        )
+
+    with pm.Model() as twin:
+        pm.Poisson("y", COUNTS * np.exp(pm.Normal("m", -2, 0.5)), observed=[4, 9, 15])
+        pm.Gamma("s", 2, 1)
+        pm.Deterministic("x", np.exp(pm.Normal("steps", shape=3).cumsum()))
+    result = bt.check_equivalent(twin, bt.from_numpyro(model), sample=False)
+    assert result.verdict == "agree", result
+    assert result.checks[0].limit < 1e-6
+
+
+@pytest.mark.parametrize("fault", ["none", "sign", "NaN"])
+def test_a_gradient_in_jax(numpyro, fault):
+    import jax
+    import jax.numpy as jnp
+
+    @jax.custom_jvp
+    def softplus(x):
+        return jnp.logaddexp(0, x)
+
+    softplus.defjvps(lambda step, _, x: step * jax.nn.sigmoid(-x if fault == "sign" else x))
+
+    def model():
+        numpyro.sample("other", numpyro.distributions.Normal())
+        m = numpyro.sample("m", numpyro.distributions.Normal())
+        root = jnp.where(m > 0, jnp.sqrt(m if fault == "NaN" else jnp.abs(m)), 0)
+        numpyro.sample("y", numpyro.distributions.Normal(softplus(m) + root), obs=1.0)
+
+    result = bt.check(bt.from_numpyro(model), {"other": stats.norm()}, sample=False)
+    assert result.cause == (None if fault == "none" else "model"), result
+    assert fault == "none" or "along m," in result.hints[0]

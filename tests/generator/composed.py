@@ -12,6 +12,8 @@ import pytensor.tensor as pt
 from scipy import special, stats
 
 FEATURES = ("mixture", "wall", "hole", "heavy tail", "truncation")
+# Any further numbers have a plain prior and likelihood, though they may be slanted.
+HARD_PIECES = 2
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(12)
 
 
@@ -67,11 +69,15 @@ class Piece:
     wrong: dict
 
 
-def one_number(name, parent, rng):
-    features = set(map(str, rng.choice(FEATURES, rng.integers(1, 4), replace=False)))
+def one_number(name, parent, is_hard, rng):
+    features = set(map(str, rng.choice(FEATURES, rng.integers(1, 4) * is_hard, replace=False)))
     sd, y = 10 ** rng.uniform(-0.3, 0.7), rng.normal(0, 2)
     nu, narrow, share = rng.uniform(2.5, 6), 10 ** rng.uniform(-2.5, -0.5), rng.uniform(0.1, 0.9)
-    wall, hole, width = -sd * rng.uniform(0.1, 1.5), y * rng.uniform(0, 1), 10 ** rng.uniform(-3, -0.5)
+    wall, hole, width = (
+        -sd * rng.uniform(0.1, 1.5),
+        y * rng.uniform(0, 1),
+        10 ** rng.uniform(-3, -0.5),
+    )
     top, slope = sd * rng.uniform(0.5, 2.5), rng.uniform(-1, 1) if parent else 0
     if "truncation" in features:
         features.discard("heavy tail")
@@ -97,13 +103,21 @@ def one_number(name, parent, rng):
 
     def table(kept):
         def log_density(u):
-            value = stats.t.logpdf(u, nu, 0, sd) if "heavy tail" in kept else stats.norm.logpdf(u, 0, sd)
+            value = (
+                stats.t.logpdf(u, nu, 0, sd)
+                if "heavy tail" in kept
+                else stats.norm.logpdf(u, 0, sd)
+            )
             if "truncation" in kept:
                 value = np.where(u > top, -np.inf, value - stats.norm.logcdf(top / sd))
             if "mixture" not in features:
                 value = value + stats.t.logpdf(y, 3, u, 1.5)
             else:
-                near = np.log(share) + stats.norm.logpdf(y, u, narrow) if "mixture" in kept else -np.inf
+                near = (
+                    np.log(share) + stats.norm.logpdf(y, u, narrow)
+                    if "mixture" in kept
+                    else -np.inf
+                )
                 value = value + np.logaddexp(near, np.log1p(-share) + stats.norm.logpdf(y, 0, 3))
             is_out = ("wall" in kept) & (u < wall) | ("hole" in kept) & (np.abs(u - hole) < width)
             return np.where(is_out, -np.inf, value)
@@ -111,14 +125,18 @@ def one_number(name, parent, rng):
         edges = [wall, top, hole - width, hole + width]
         return Table().tabulate(log_density, edges, [(y, narrow), (0, sd / 4)])
 
-    true, wrong = table(features), table(features - {rng.choice(sorted(features))})
+    true, wrong = table(features), table(features - {rng.choice(sorted(features) or [""])})
     # A feature that is hidden behind a wall or a bound changes nothing, and so is no slip.
     is_slip = np.abs(true.below - wrong.below).max() > 1e-6
 
     def claim(own):
         if not slope:
             return {name: own()}
-        return {name: eval(f"lambda {parent[0]}: own(loc=slope * {parent[0]})", {"own": own, "slope": slope})}
+        return {
+            name: eval(
+                f"lambda {parent[0]}: own(loc=slope * {parent[0]})", {"own": own, "slope": slope}
+            )
+        }
 
     mean, variance = (slope * parent[1], slope**2 * parent[2]) if slope else (0, 0)
 
@@ -127,7 +145,9 @@ def one_number(name, parent, rng):
 
     means, variances = {name: true.centre + mean}, {name: true.variance + variance}
     kinds = (*sorted(features), *["slanted"] * bool(slope))
-    return Piece(kinds, means, variances, true.log_mass, draw, claim(true), claim(wrong) if is_slip else {})
+    return Piece(
+        kinds, means, variances, true.log_mass, draw, claim(true), claim(wrong) if is_slip else {}
+    )
 
 
 def vector_mixture(name, size, rng):
@@ -137,7 +157,9 @@ def vector_mixture(name, size, rng):
     b = pm.Normal(name, 0, sd, shape=size)
     parts = [pm.MvNormal.dist(b, narrow**2 * eye), pm.MvNormal.dist(0 * y, broad**2 * eye)]
     pm.Mixture(f"{name}_y", [share, 1 - share], parts, observed=y)
-    logs = np.log([share, 1 - share]) + [stats.norm.logpdf(y, 0, s).sum() for s in (np.hypot(sd, narrow), broad)]
+    logs = np.log([share, 1 - share]) + [
+        stats.norm.logpdf(y, 0, s).sum() for s in (np.hypot(sd, narrow), broad)
+    ]
     chance, variance = special.softmax(logs)[0], 1 / (sd**-2 + narrow**-2)
     centre = variance * y / narrow**2
     mean = chance * centre
@@ -148,7 +170,15 @@ def vector_mixture(name, size, rng):
 
     second = chance * (centre**2 + variance) + (1 - chance) * sd**2
     prior = {name: stats.multivariate_normal(0 * y, sd**2)}
-    return Piece(("vector mixture",), {name: mean}, {name: second - mean**2}, special.logsumexp(logs), draw, {}, prior)
+    return Piece(
+        ("vector mixture",),
+        {name: mean},
+        {name: second - mean**2},
+        special.logsumexp(logs),
+        draw,
+        {},
+        prior,
+    )
 
 
 def hierarchy(name, size, rng):
@@ -160,13 +190,30 @@ def hierarchy(name, size, rng):
     means, scales = np.meshgrid(np.linspace(-12, 10, 221), 3.5 * scale * (1 + nodes))
     z = np.linspace(-8, 8, 641)
     effects = means[..., None] + scales[..., None] * z
-    mass = stats.norm.pdf(means, 0, 2) * 0.1 * stats.halfnorm.pdf(scales, 0, scale) * 3.5 * scale * weights[:, None]
+    mass = (
+        stats.norm.pdf(means, 0, 2)
+        * 0.1
+        * stats.halfnorm.pdf(scales, 0, scale)
+        * 3.5
+        * scale
+        * weights[:, None]
+    )
     given = []
     for count in y:
-        each = np.exp(count * effects - np.exp(effects) - special.gammaln(count + 1)) * stats.norm.pdf(z) * (z[1] - z[0])
+        each = (
+            np.exp(count * effects - np.exp(effects) - special.gammaln(count + 1))
+            * stats.norm.pdf(z)
+            * (z[1] - z[0])
+        )
         mass = mass * each.sum(axis=2)
-        given.append([(each * effects**k).sum(axis=2) / (each.sum(axis=2) + 1e-300) for k in (1, 2)])
-    columns = {name: np.array(given).swapaxes(0, 1), f"{name}_mu": np.array([means, means**2]), f"{name}_s": np.array([scales, scales**2])}
+        given.append(
+            [(each * effects**k).sum(axis=2) / (each.sum(axis=2) + 1e-300) for k in (1, 2)]
+        )
+    columns = {
+        name: np.array(given).swapaxes(0, 1),
+        f"{name}_mu": np.array([means, means**2]),
+        f"{name}_s": np.array([scales, scales**2]),
+    }
     moments = {k: (x * mass).sum(axis=(-2, -1)) / mass.sum() for k, x in columns.items()}
 
     def draw(count, rng, earlier):
@@ -175,11 +222,23 @@ def hierarchy(name, size, rng):
         while sum(map(len, parts)) < count:
             mu, s = rng.normal(0, 2, (10**6, 1)), np.abs(rng.normal(0, scale, (10**6, 1)))
             a = mu + s * rng.standard_normal((10**6, len(y)))
-            parts.append(np.hstack([mu, s, a])[(y * a - np.exp(a) - best).sum(axis=1) > -rng.exponential(size=10**6)])
+            parts.append(
+                np.hstack([mu, s, a])[
+                    (y * a - np.exp(a) - best).sum(axis=1) > -rng.exponential(size=10**6)
+                ]
+            )
         rows = np.vstack(parts)[:count]
         return {f"{name}_mu": rows[:, 0], f"{name}_s": rows[:, 1], name: rows[:, 2:]}
 
-    return Piece(("hierarchy",), {k: x[0] for k, x in moments.items()}, {k: x[1] - x[0] ** 2 for k, x in moments.items()}, np.log(mass.sum()), draw, {}, {})
+    return Piece(
+        ("hierarchy",),
+        {k: x[0] for k, x in moments.items()},
+        {k: x[1] - x[0] ** 2 for k, x in moments.items()},
+        np.log(mass.sum()),
+        draw,
+        {},
+        {},
+    )
 
 
 @dataclass(frozen=True)
@@ -221,13 +280,16 @@ def problem(seed):
     with pm.Model() as model, np.errstate(all="ignore"):
         while left:
             name, chance = f"x{len(pieces)}", rng.random()
-            if left >= 4 and chance < 0.3:
+            is_hard = len(pieces) < HARD_PIECES
+            if is_hard and left >= 4 and chance < 0.3:
                 size = int(rng.integers(4, min(left, 7) + 1))
                 pieces.append(hierarchy(name, size, rng))
-            elif left >= 2 and chance < 0.5:
+            elif is_hard and left >= 2 and chance < 0.5:
                 pieces.append(vector_mixture(name, size := int(rng.integers(2, left + 1)), rng))
             else:
-                pieces.append(piece := one_number(name, parent if rng.random() < 0.5 else None, rng))
+                pieces.append(
+                    piece := one_number(name, parent if rng.random() < 0.5 else None, is_hard, rng)
+                )
                 size, parent = 1, (name, piece.means[name], piece.variances[name])
             left -= size
     return Problem(model, pieces, dimension)

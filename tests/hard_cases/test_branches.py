@@ -212,3 +212,19 @@ def test_a_bound_far_out_in_a_heavy_tail(seed):
     cut = model_of(lambda: write(lambda: pm.Truncated("t", pm.HalfCauchy.dist(1), upper=1000)))
     for pair in ((whole, cut), (cut, whole)):
         assert bt.check_equivalent(*pair, sample=False, seed=seed).cause == "mismatch"
+
+
+def test_a_bound_is_tested_though_a_conditional_is_divided_out():
+    with pm.Model() as model:
+        pm.Normal("b", pm.TruncatedNormal("a", 0, 1, upper=1.7), 1)
+        pm.Potential("flat", 0 * model["b"])
+    for marginal, verdict in ((stats.truncnorm(-np.inf, 1.7), "agree"), (stats.norm(), "disagree")):
+        claim = {"a": marginal, "b": lambda a: stats.norm(a)}
+        assert bt.check(model, claim, sample=False).verdict == verdict
+
+
+def test_a_conditional_is_tested_across_a_thin_slanting_hole():
+    with pm.Model() as model:
+        a = pm.Normal("a")
+        pm.Potential("hole", pt.switch(pt.abs(pm.Normal("b", a) - 0.3 * a) < 1e-6, -np.inf, 0))
+    assert bt.check(model, {"b": lambda a: stats.norm(a)}, sample=False).cause == "mismatch"

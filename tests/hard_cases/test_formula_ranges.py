@@ -56,14 +56,15 @@ def test_many_rows_and_small_scales(claim, verdict):
 
 @pytest.mark.slow
 def test_the_dirichlet_categorical_formula():
-    def model_of(counts, alpha):
+    def model_of(y, alpha):
         with pm.Model() as model:
-            labels = np.repeat(np.arange(len(counts)), counts)
-            pm.Categorical("y", pm.Dirichlet("p", alpha), observed=labels)
+            pm.Categorical("y", pm.Dirichlet("p", alpha), observed=y)
         return model
 
-    example = {"counts": np.array([3, 1, 4]), "alpha": np.array([1.0, 2.0, 0.5])}
-    claim_of = lambda counts, alpha: {"p": stats.dirichlet(alpha + counts)}  # noqa: E731
+    def claim_of(y, alpha):
+        return {"p": stats.dirichlet(alpha + np.bincount(y, minlength=len(alpha)))}
+
+    example = {"y": np.array([0, 2, 1, 2, 2]), "alpha": np.array([1.0, 2.0, 0.5])}
     assert bt.check_formula(model_of, claim_of, example, trials=3).verdict == "agree"
     with pytest.raises(ValueError, match="only one value"):
-        bt.derive(model_of(np.array([2]), np.ones(1)))
+        bt.derive(model_of(np.array([0]), np.ones(1)))

@@ -26,7 +26,7 @@ def briefly(model, share=0.05):
     """As `check` derives it, with a share of the usual work."""
     with isolated():
         exploration = Exploration(density_of(model), np.random.default_rng(0))
-        return Exact(exploration, share * PATIENT, ReferenceRequest(enough=0.01))
+        return Exact(exploration, share * PATIENT, ReferenceRequest(0.01, for_draws=True))
 
 
 def assert_within_error(exact, distributions):

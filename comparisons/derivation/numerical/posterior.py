@@ -14,7 +14,6 @@ from bayestwin.comparisons.derivation.marginals import QUANTILES, VAGUE, Quantil
 from bayestwin.comparisons.derivation.mixture import LEAST, OVER_LOST
 from bayestwin.comparisons.derivation.numerical.coverage import Unseen
 from bayestwin.comparisons.derivation.numerical.tally import SCRAMBLES, Tally
-from bayestwin.comparisons.derivation.routes import Posterior
 
 # The chance that any number is further off than its bound.
 RATE = 0.001
@@ -32,10 +31,8 @@ FEWEST_EDGES = 12
 MOST_PROPOSED = 100_000
 
 
-class NumericalPosterior(Posterior):
-    """It must not outlive a change to its tally."""
-
-    is_numerical = True
+class NumericalPosterior:
+    """It has a `Posterior`'s methods. Its quantiles must be asked for before the tally changes."""
 
     def __init__(self, tally: Tally, unseen: Unseen) -> None:
         self.tally, self.target = tally, tally.target
@@ -55,6 +52,10 @@ class NumericalPosterior(Posterior):
         best = np.nan_to_num(each[:, 2], nan=np.inf).argmin(axis=0)
         self._mean, self._sd, self._sampling_errors = each[best, :, np.arange(len(best))].T
         self._curves: dict[int, tuple[Array, Array, Array]] = {}
+        # Each scramble's mass, by the estimator that varies less.
+        plain, controlled = tally.mass, tally.controlled_mass
+        self._evidences = controlled if controlled.std() < plain.std() else plain
+        self._log_ceiling = tally.log_weight_above(max(UNDERSTATED, self.error))
 
     @property
     def log_normaliser(self) -> float:
@@ -145,16 +146,6 @@ class NumericalPosterior(Posterior):
             parts.append(points[log_weights > ceiling - rng.exponential(size=len(points))])
             total += len(parts[-1])
         return self.density.values(self.target.completed(np.concatenate(parts)[:count], rng))
-
-    @cached_property
-    def _evidences(self) -> Array:
-        """Each scramble's mass, by the estimator that varies less."""
-        plain, controlled = self.tally.mass, self.tally.controlled_mass
-        return controlled if controlled.std() < plain.std() else plain
-
-    @cached_property
-    def _log_ceiling(self) -> float:
-        return self.tally.log_weight_above(max(UNDERSTATED, self.error))
 
     def _bound(self, by_scramble: Array) -> Array:
         return self._reach * by_scramble.std(axis=0, ddof=1) / SCRAMBLES**0.5

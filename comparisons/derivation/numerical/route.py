@@ -1,7 +1,6 @@
-"""Attempts at a numerical reference, and its integral."""
+"""Attempts at a proposal that covers the posterior, for a numerical reference."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,42 +13,23 @@ from bayestwin.comparisons.derivation import refusals
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.independent_search import SearchPoints
 from bayestwin.comparisons.derivation.numerical import adaptation, coverage
-from bayestwin.comparisons.derivation.numerical.adaptation import Weighted
 from bayestwin.comparisons.derivation.numerical.coverage import PoorlyCovered
-from bayestwin.comparisons.derivation.numerical.posterior import WORST, NumericalPosterior
+from bayestwin.comparisons.derivation.numerical.integral import Integral, ReferenceRequest
 from bayestwin.comparisons.derivation.numerical.proposal import Component
-from bayestwin.comparisons.derivation.numerical.tally import Tally
 from bayestwin.comparisons.derivation.numerical.target import Target
 from bayestwin.comparisons.derivation.routes import Posterior
-from bayestwin.comparisons.settings import Progress, silently
 
 MOST_DIMENSIONS = 32
+WORTH_COMPILING = 5000
 # Mass that is still missed after this many attempts is left in the tails, and goes into the error.
 TAIL_ATTEMPTS = 3
-# No integral is attempted if the work allows fewer points than this, and none uses more than MOST.
-FEWEST_POINTS, FIRST_POINTS, MOST_POINTS = 2**14, 2**16, 2**22
-# Points come in powers of 2, and the last doubling may overrun the work by this factor.
-OVERRUN = 1.1
+# No integral is attempted if the work allows fewer points than this.
+FEWEST_POINTS = 2**14
 # A round of adaptation has this many points for each dimension or pair of modes, and all rounds
 # this share of the work. So has each set of climbs.
 ROUND_POINTS, ADAPTING, CLIMBING = 1500, 0.15, 0.01
-# In sd. The points are doubled until the moments and the quantiles reach their AIMS. Once PATIENT
-# of the work is done, FAIR will do for both.
-AIMS, PATIENT, FAIR = (1e-4, 1e-3), 0.15, 0.0025
 # Mass is missed if more than this share lies where a point has over HEAVY times the mean weight.
 MISSED, HEAVY = 3e-4, 1000
-# With more than this many times too large an error at the rate of plain Monte Carlo, it is no use
-# to go on. Sobol points can do better than that rate, but not where the weights are so uneven.
-HOPELESS = 4
-
-
-@dataclass(frozen=True)
-class ReferenceRequest:
-    """If the reference is only to be compared with draws, an error of `enough` sd in its moments
-    and tables will do. `progress` is told of each stage."""
-
-    enough: float = 0.0
-    progress: Progress = silently
 
 
 class NumericalRoute:
@@ -102,12 +82,14 @@ class NumericalRoute:
 
     def result(self) -> Posterior:
         unseen = coverage.Unseen(self._measures, self._sliver_weight())
-        return _integrated(self._pilot, unseen, self._work, self._request)
+        return Integral(self._pilot, unseen, self._work, self._request)
 
     def _start(self) -> None:
         exploration, self._target = self._collapsed.exploration, Target(self._collapsed)
-        self._request.progress("deriving: compiling the density")
-        self._target.compile()
+        # Across a jump the gradient is no help, and a small model runs fast enough as it is.
+        if not exploration.edges.abrupt or exploration.density.cost > WORTH_COMPILING:
+            self._request.progress("deriving: compiling the density")
+            self._target.compile()
         self._request.progress("deriving: looking for the posterior's mass")
         prior = exploration.prior[np.argsort(-exploration.density.log_density(exploration.prior))]
         best = self._target.points(prior[:FEWEST_OF_MANY])
@@ -148,43 +130,19 @@ class NumericalRoute:
         density, rng = exploration.density, exploration.rng
         for positions in (search.particles, exploration.drawn):
             yield coverage.as_posterior_draws(pilot, positions[-count:], rng)
+        peaks = np.vstack([exploration.peaks.positions, exploration.peaks.crossed])
+        if density.structure.branches.mixtures:  # No climb reaches a narrow mode beside a wall.
+            yield coverage.as_posterior_draws(pilot, peaks, rng)
         if all(density.structure.prior_kind(name) == "normalised" for name in density.free):
             yield coverage.as_prior_draws(pilot, search.prior[: 4 * count], rng)
 
     def _sliver_weight(self) -> float:
         """The most by which a point beside a narrow region outweighs the mean, or 0."""
-        pilot, heaviest = self._pilot, 0.0
-        for edge in self._collapsed.exploration.edges.narrow:
-            sides = coverage.as_posterior_draws(pilot, edge.sides, self._collapsed.exploration.rng)
-            if sides.weights.max(initial=0) > coverage.COVERED:
-                raise refusals.narrow_region(edge.branch)
+        exploration, heaviest = self._collapsed.exploration, 0.0
+        for branch in dict.fromkeys(edge.branch for edge in exploration.edges.narrow):
+            positions = np.vstack([x.sides for x in exploration.edges.narrow if x.branch == branch])
+            sides = coverage.as_posterior_draws(self._pilot, positions, exploration.rng)
+            if sides.weights.max(initial=0) > HEAVY:
+                raise refusals.narrow_region(branch)
             heaviest = max(heaviest, (sides.weights * sides.reaches).max(initial=0))
         return heaviest
-
-
-def _integrated(
-    pilot: Weighted, unseen: coverage.Unseen, work: float, request: ReferenceRequest
-) -> NumericalPosterior:
-    target = pilot.target
-    tally = Tally(target, pilot, target.collapsed.exploration.rng)
-    most = min(work / (target.work + pilot.proposal.work), MOST_POINTS)
-    most = 2 ** int(np.log2(OVERRUN * most))
-    count = min(FIRST_POINTS, most)
-    while True:
-        tally.extend_to(count)
-        posterior = NumericalPosterior(tally, unseen)
-        moments, quantiles = posterior.error, posterior.quantile_error
-        request.progress(
-            f"deriving: {tally.count:,} points give an error of {max(moments, quantiles):.1g} sd"
-        )
-        is_fair = max(moments, quantiles) <= FAIR and count >= PATIENT * most
-        is_hopeless = not moments * (count / most) ** 0.5 < HOPELESS * WORST
-        is_fine = (
-            moments <= AIMS[0] and quantiles <= AIMS[1]
-        ) or posterior.table_error <= request.enough
-        if is_fine or is_fair or is_hopeless or count >= most:
-            break
-        count *= 2
-    if not posterior.error <= WORST:
-        raise refusals.imprecise(target.collapsed.rest, posterior.error)
-    return posterior
