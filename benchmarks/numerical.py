@@ -1,6 +1,6 @@
 """`derive` past three numbers that are not Gaussian, and verdicts on ordinary fits.
 
-    python benchmarks/numerical.py coverage [COUNT [FIRST_SEED [SHARE_OF_WORK [ENOUGH]]]]
+    python benchmarks/numerical.py coverage [COUNT [FIRST_SEED [SHARE_OF_WORK [PRECISION]]]]
     python benchmarks/numerical.py posteriordb FOLDER
     python benchmarks/numerical.py speed
     python benchmarks/numerical.py fits [SEEDS [CHAINS]]
@@ -29,9 +29,9 @@ from bayestwin.comparisons.derivation.numerical.route import ReferenceRequest
 from generator import numerical, stars
 
 
-def coverage(count=301, first=0, share=1.0, enough=0.0):
+def coverage(count=301, first=0, share=1.0, precision=1e-3):
     """With a smaller share of the usual work, each model gets fewer points and a smaller second
-    search. With an error that is `enough`, it stops early, as it does for `check`."""
+    search. At a coarser `precision` it stops early, as it does for `check`."""
     counts, ratios = Counter(), []
     for seed in range(int(first), int(first) + int(count)):
         family = list(stars.FAMILIES)[seed % len(stars.FAMILIES)]
@@ -40,7 +40,7 @@ def coverage(count=301, first=0, share=1.0, enough=0.0):
             with isolated():
                 exploration = Exploration(density_of(star.model), np.random.default_rng(seed))
                 work = float(share) * PATIENT
-                exact = Exact(exploration, work, ReferenceRequest(float(enough)))
+                exact = Exact(exploration, work, ReferenceRequest(float(precision)))
         except ValueError as error:
             counts[family, "refused"] += 1
             print(seed, family, error, flush=True)

@@ -90,7 +90,7 @@ def find_peaks(
 def _climbed(
     density: Density, parts: Sequence[_Part], moved: Collection[str], seen: Array, work: float
 ) -> list[tuple[_Part, Array]]:
-    """The peak of each of the first few parts. The variables not `moved` are the same for them all."""
+    """The peak of each of the first few parts. Only the `moved` variables differ among them."""
     moving = mask_of(density, moved)
     size = int(moving.sum())
     each = (size**2 + size) * density.cost + size**3

@@ -98,10 +98,29 @@ def test_a_bug_is_caught(name):
     assert (result.verdict, result.cause) == ("disagree", "sampler")
 
 
-def test_a_missing_jacobian_is_named_with_what_the_failures_share():
+@pytest.mark.slow
+def test_what_several_failures_share_is_named():
+    result = check(specimens.no_jacobian, ["normal", "bounded", "simplex"])
+    assert "Every target that fails is non-Gaussian, skewed and constrained" in said(result)
+
+
+@pytest.mark.slow
+def test_a_right_sampler_with_its_own_start_that_stays_in_one_mode_is_not_accused():
+    def logp(x):
+        return np.logaddexp(-(x**2) / 2, np.log(0.05) - (x - 30) ** 2 / 2)
+
+    def in_one_mode(target, draws, rng):
+        return rng.standard_normal((4, draws, 1))
+
+    assert (
+        bt.check_sampler(in_one_mode, bt.from_function(logp, {"x": ()})).verdict == "inconclusive"
+    )
+
+
+def test_a_missing_jacobian_is_named():
     result = check(specimens.no_jacobian, ["normal", "bounded"])
     assert list(result.to_frame().status) == ["pass", "fail"]
-    assert "Every target that fails is non-Gaussian, skewed and constrained" in said(result)
+    assert "Every target that fails" not in said(result)  # One failure shows no common trait.
     assert "Jacobian removes the error on bounded" in said(result)
 
 

@@ -13,7 +13,7 @@ from bayestwin.comparisons.checks import Check, doubted, findings_in
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.draws.planning import further_draws
-from bayestwin.comparisons.findings.draws import OfLength
+from bayestwin.comparisons.findings.draws import AgainstModel, OfLength
 from bayestwin.comparisons.findings.health import (
     DigitsAtBound,
     Divergences,
@@ -208,12 +208,10 @@ class Trial:
     def _tail_out_of_reach(self, made: Call, deadline: float) -> str:
         """Runs from exact starts show nothing of a sampler that has its own start, if it cannot get
         from there to some part of the posterior. The named targets list such parts themselves."""
-        problem = self.problem
-        if (
-            problem.is_named
-            or made.log_weights is not None
-            or not (tail := faults.empty_tail(self.run))
-        ):
+        problem, tail = self.problem, faults.empty_tail(self.run)
+        # Where a right sampler does go, its draws are in proportion to the density.
+        is_unbalanced = findings_in(self._checks, AgainstModel, "fail")
+        if problem.is_named or made.log_weights is not None or is_unbalanced or not tail:
             return ""
         first, second = (
             call(self.sampler, problem, PILOT, np.random.default_rng(0), deadline, start, False)
