@@ -6,8 +6,8 @@ which one a point is on: for `abs(x) < 0.01` it is 0.01 − |x|. A *mixture* is 
 any of which may have a peak of its own. An operation on a whole array is one branch.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.protocol import Values
@@ -30,10 +30,16 @@ class Branch:
 class Branches:
     """At each point, `margins` gives an array for each of the `comparisons`, and `components` one
     for each of the `mixtures`, with the log of each component along its last axis. Comparisons that
-    can only go one way are left out. Unless it `is_complete`, the model may have other branches."""
+    can only go one way are left out. Unless it `is_complete`, the model may have other branches.
+
+    Each of the `roundings` has a step wherever its array of `arguments` is a whole number. `marked`
+    are values of a variable that the model singles out, as `k == 7` or a table's knots do."""
 
     comparisons: Sequence[Branch] = ()
     margins: Callable[[Values], list[Array]] = lambda points: []
     mixtures: Sequence[Branch] = ()
     components: Callable[[Values], list[Array]] = lambda points: []
+    roundings: Sequence[Branch] = ()
+    arguments: Callable[[Values], list[Array]] = lambda points: []
+    marked: Mapping[str, Array] = field(default_factory=dict)
     is_complete: bool = False

@@ -10,6 +10,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FunctionType
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -23,9 +24,11 @@ def private_copy(model: T) -> T:
     """With each array that it can reach copied into 64 bits, since JAX takes the logarithm of an
     int32 in single precision. Call it with JAX's double precision on."""
     kept: list[Any] = []
+    functions: list[FunctionType] = []
 
     class Writer(cloudpickle.Pickler):
         def persistent_id(self, thing: object) -> int | None:
+            functions.extend([thing] if isinstance(thing, FunctionType) else [])
             if not isinstance(thing, type | np.ndarray | jax.Array):
                 return None
             kept.append(_widened(thing))
@@ -38,10 +41,16 @@ def private_copy(model: T) -> T:
     stream = io.BytesIO()
     try:
         with _own_modules_by_value():
-            Writer(stream).dump(model)
-        return Reader(io.BytesIO(stream.getvalue())).load()
+            (writer := Writer(stream)).dump(model)
+            writer.dump(originals := functions.copy())
+        reader = Reader(io.BytesIO(stream.getvalue()))
+        copy, copies = reader.load(), reader.load()
     except (pickle.PickleError, TypeError):  # It holds an open file, say.
         return model
+    # A copy has only the globals that its code names, but it may look up others as it runs.
+    for original, function in zip(originals, copies, strict=True):
+        function.__globals__.update(original.__globals__ | function.__globals__)
+    return copy
 
 
 def _widened(thing: Any) -> Any:

@@ -1,9 +1,10 @@
 """A distribution of the user's own: its draws against its log density.
 
-At a typical point of the model, the draws must pass the identities that any posterior's draws must.
-Those cannot see a normalising constant that should change with the parameters. So draws at two
-points are also offered each other's parameters, and by Barker's rule both sets must be as likely to
-accept (Bennett, 1976).
+At a typical point of the model, one number's draws must fall into intervals as the integral of the
+density says. Several numbers must pass the identities that any posterior's draws must. Neither can
+see a normalising constant that should change with the parameters. So draws at two points are also
+offered each other's parameters, and by Barker's rule both sets must be as likely to accept
+(Bennett, 1976). A density often has no test of its support, so only the draws' own range is used.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+from scipy import stats
 from scipy.special import expit
 
 from bayestwin.analytic.distribution import EPSILON, Array
@@ -28,11 +30,17 @@ from bayestwin.comparisons.findings.model import (
     ImpossibleRandom,
     OtherNormaliser,
     RandomAndLogp,
+    RandomInRange,
     RandomUntested,
 )
 
-MOST_DRAWS, FEWEST_DRAWS, CHAINS = 4000, 400, 4
+MOST_DRAWS, FEWEST_DRAWS, CHAINS = 8000, 400, 4
 MOST_NUMBERS = 12
+# Intervals end at these quantiles. Each is integrated at so many nodes, to within this fraction.
+SHARES = np.array(
+    [0.005, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.995]
+)
+NODES, INTEGRAL_ERROR = 300, 0.005
 # A density may be zero at this share of its draws, which have rounded onto a bound.
 ROUNDED = 0.01
 
@@ -63,7 +71,10 @@ def simulation_check(exploration: Exploration, halves: TwoHalves, rate: float) -
     )
     if reason := _obstacle(rows):
         return Check.of("model", "skipped", RandomUntested(name, reason))
-    shape = _of_shape(name, log_density, rows, rate / 2)
+    # Numbers that span many powers of ten, or very many whole ones, are too hard to sum over.
+    span = np.log10(np.abs(rows).max() / np.quantile(np.abs(rows), 0.005))
+    is_narrow = rows.shape[1] == 1 and (span < 20 if (rows % 1).any() else np.ptp(rows) < NODES**2)
+    shape = (_of_shares if is_narrow else _of_shape)(name, log_density, rows, rate / 2)
     normaliser = _of_normaliser(name, terms, rate / 2)
     return normaliser if normaliser.status == "fail" and shape.status != "fail" else shape
 
@@ -95,9 +106,39 @@ def _obstacle(rows: Array) -> str:
     return ""
 
 
+def _of_shares(
+    name: str, log_density: Callable[[Array], Array], draws: Array, rate: float
+) -> Check:
+    """The first few draws fix the intervals, and the rest are counted in every run of those."""
+    first, rest = np.split(draws[:, 0], [len(draws) // 10])
+    edges = np.unique(np.quantile(first, SHARES, method="lower"))
+    if (first % 1).any():
+        # The nodes crowd towards both ends of each interval, since a pole may lie just past one.
+        cuts = edges[:-1, None] + np.diff(edges)[:, None] * expit(np.linspace(-30, 30, 2 * NODES))
+        nodes = (cuts[:, 1:] + cuts[:, :-1]) / 2
+        logs = log_density(nodes.reshape(-1, 1)).reshape(nodes.shape) + np.log(np.diff(cuts))
+        masses = np.exp(impossible_if_nan(logs) - np.nanmax(logs)).sum(axis=1)
+    else:
+        values, edges = np.arange(edges[0], edges[-1] + 1), np.append(edges[0] - 0.5, edges + 0.5)
+        logs = impossible_if_nan(log_density(values[:, None]))
+        masses = np.histogram(values, edges, weights=np.exp(logs - logs.max()))[0]
+    counts = np.append(0, np.histogram(rest, edges)[0].cumsum())
+    below, (low, high) = (
+        np.append(0, masses.cumsum()) / masses.sum(),
+        np.triu_indices(len(edges), 1),
+    )
+    seen, chances = counts[high] - counts[low], below[high] - below[low]
+    # The tails are exact, with room for the error of the integral.
+    too_many = stats.binom.sf(seen - 1, counts[-1], (chances * (1 + INTEGRAL_ERROR)).clip(max=1))
+    too_few = stats.binom.cdf(seen, counts[-1], chances * (1 - INTEGRAL_ERROR))
+    i = np.minimum(too_many, too_few).argmin()
+    size = stats.norm.isf(np.clip(min(too_many[i], too_few[i]), 1e-300, 0.5))
+    finding = RandomInRange(name, edges[low[i]], edges[high[i]], seen[i] / counts[-1], chances[i])
+    return _judged(finding, size, bonferroni_limit(rate, len(seen), np.inf))
+
+
 def _of_shape(name: str, log_density: Callable[[Array], Array], draws: Array, rate: float) -> Check:
-    """A density is often written with no test of its support, so the identities are confined to a
-    box. The first few draws fix that, and the rest are tested."""
+    """The first few draws fix a box, and the rest are tested within it."""
     first, draws = np.split(draws, [len(draws) // 10])
     low, high = first.min(axis=0), first.max(axis=0)
     draws = draws[((draws >= low) & (draws <= high)).all(axis=1)]

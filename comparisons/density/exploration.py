@@ -25,6 +25,7 @@ from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.backends.starts import starts_of
 from bayestwin.comparisons.claims.parsing import MAX_DIMENSION, Variables
 from bayestwin.comparisons.density import discrete
+from bayestwin.comparisons.density.marked import Marked, find_marked
 from bayestwin.comparisons.density.modes import Mode, Surface, climb
 from bayestwin.comparisons.density.particles import prior_positions, tempered
 from bayestwin.comparisons.density.peaks import Peaks, find_peaks
@@ -81,7 +82,7 @@ class Exploration:
         other = copy.copy(self)
         for name in ("widely", "base_points", "base_terms", "variables", "landmarks"):
             vars(other).pop(name, None)
-        for name in ("prior", "listed", "drawn", "modes", "quadratic", "peaks", "edges"):
+        for name in ("prior", "listed", "drawn", "modes", "quadratic", "peaks", "edges", "marked"):
             vars(other)[name] = getattr(self, name)
         other.density, count = density, affordable_points(density, MANY_WORK / 4, self._few, MANY)
         other.prior, other.drawn = self.prior[:count], self.drawn[:count]
@@ -194,6 +195,16 @@ class Exploration:
         return find_peaks(self.density, seen, CLIMBING_WORK, not self._fit, self.rng)
 
     @cached_property
+    def marked(self) -> Marked:
+        seen = self.prior if self.density.structure.branches.roundings else self.scattered
+        return find_marked(self.density, self._best_scattered[0], seen, self.rng)
+
+    @property
+    def starts(self) -> Array:
+        """Positions that the model's own formulas suggest for climbs, the most important first."""
+        return np.vstack([self.peaks.positions, self.marked.steps])
+
+    @cached_property
     def edges(self) -> Edges:
         density, real = self.density, ~discrete_mask(self.density)
         if not density.structure.branches.comparisons:
@@ -212,7 +223,8 @@ class Exploration:
     @property
     def at_branches(self) -> Array:
         """Positions that the model's own formulas point to. Some may be impossible."""
-        positions = interleaved([self.peaks.positions, self.edges.positions, self.peaks.crossed])
+        kinds = [self.starts, self.edges.positions, self.marked.values, self.peaks.crossed]
+        positions = interleaved(kinds)
         return positions[: affordable_points(self.density, MANY_WORK / 4, 2 * self._few, MANY)]
 
     @cached_property
@@ -226,7 +238,7 @@ class Exploration:
     @property
     def unreached(self) -> list[Branch]:
         """The branches that no point was found in, though they may have mass."""
-        return [*self.peaks.unreached, *self.edges.unreached]
+        return [*self.peaks.unreached, *self.edges.unreached, *self.marked.unreached]
 
     @cached_property
     def modes(self) -> list[Mode]:
@@ -237,7 +249,7 @@ class Exploration:
             return []
         each = (3 * d if self.surface.gradient else d**2 + d) * density.cost + d**3
         count = int(np.clip(CLIMBING_WORK / max(each, 1), 4, len(self.scattered)))
-        others = np.vstack([self.peaks.positions, self.peaks.crossed])[:count]
+        others = np.vstack([self.starts, self.peaks.crossed])[:count]
         starts = np.vstack([self.scattered[:count], others])
         modes = climb(self.surface, starts, ~discrete_mask(density))
         return [m for m in modes if m.log_mass > modes[0].log_mass + np.log(NEGLIGIBLE)]

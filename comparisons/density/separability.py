@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from bayestwin.comparisons.backends.coordinates import interleaved
+from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.claims.entry import Entry
 from bayestwin.comparisons.density.conditional import Conditional
 from bayestwin.comparisons.density.difference import FEWEST_USABLE
@@ -37,8 +39,8 @@ def is_separable(exploration: Exploration, target: Marginalised, entry: Entry) -
         others &= numbers_of(density, neighbours)
     if not others.any() and not groups.any():
         return True
-    first, second = _pairs(exploration, target)
-    points, is_other = exploration.widely, by_variable(density, others)
+    points, first, second = _pairs(exploration, target)
+    is_other = by_variable(density, others)
     one = {name: x[first] for name, x in points.items()}
     two = {
         name: np.where(is_other[name], x[second], one[name]) if is_other[name].any() else one[name]
@@ -53,7 +55,11 @@ def is_separable(exploration: Exploration, target: Marginalised, entry: Entry) -
             for rows in (own[a], np.where(swap, own[b], own[a]))
         ]
     )
-    terms = terms[:, np.isfinite(terms[[0, 2]]).all(axis=(0, 2))]
+    # An impossible point at a branch must stay impossible when it is shared out between two.
+    is_possible = np.isfinite(terms).all(axis=2)
+    if (np.isneginf(terms[0]).any(axis=1) & is_possible[1] & is_possible[3]).any():
+        return False
+    terms = terms[:, is_possible[0] & is_possible[2]]
     if terms.shape[1] < FEWEST_USABLE or not np.isfinite(terms).all():
         return False
     change = (terms[0] - terms[1] + terms[2] - terms[3]).sum(axis=1)
@@ -61,9 +67,10 @@ def is_separable(exploration: Exploration, target: Marginalised, entry: Entry) -
     return bool((np.abs(change) <= precision * (100 + np.abs(terms).sum(axis=(0, 2)))).all())
 
 
-def _pairs(exploration: Exploration, target: Marginalised) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of the exploration's many points, each paired with a base point. Those that list the
-    discrete values come first, and so are all used unless the model is costly."""
+def _pairs(exploration: Exploration, target: Marginalised) -> tuple[Values, np.ndarray, np.ndarray]:
+    """The exploration's many points, and rows of them, each paired with a base point. Those at the
+    model's branches and discrete values come first, and so are all used unless the model is
+    costly."""
     total, base_points = (
         len(exploration.widely[exploration.density.free[0]]),
         len(exploration.base_terms),
@@ -74,4 +81,11 @@ def _pairs(exploration: Exploration, target: Marginalised) -> tuple[np.ndarray, 
         exploration.rng.permutation(listed)[: wanted // 2], exploration.rng.permutation(total)
     )
     first = np.resize(order, min(wanted, max(len(order), FEWEST_PAIRS)))
-    return first, exploration.rng.integers(base_points, size=len(first))
+    ladders = [edge.ladder for edge in exploration.edges.with_mass]
+    marked = interleaved(
+        [exploration.peaks.positions, exploration.marked.values, exploration.marked.steps, *ladders]
+    )[:wanted]
+    extra = exploration.density.values(marked)
+    points = {name: np.concatenate([x, extra[name]]) for name, x in exploration.widely.items()}
+    first = np.append(first, total + np.arange(len(marked)))
+    return points, first, exploration.rng.integers(base_points, size=len(first))

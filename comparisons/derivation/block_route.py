@@ -25,7 +25,7 @@ class BlockRoute:
         self, exploration: Exploration, work: float, request: ReferenceRequest | None
     ) -> None:
         self._exploration, self._work, self._request = exploration, work, request
-        self._held, self._is_proper = exploration.scattered[:0], False
+        self._held, self._is_proper, self._misses = exploration.scattered[:0], False, 0
         self._start()
 
     def attempt(self, search: SearchPoints) -> Array:
@@ -47,12 +47,22 @@ class BlockRoute:
             if not len(missed):
                 self._posterior = self._integration.result()
         except refusals.GridFailed:
-            is_grid = isinstance(self._integration, GridRoute)
-            if not (self._request and is_grid) or discrete_mask(collapsed.density).any():
+            if not self._leave_the_grid():
                 raise
-            self._integration = NumericalRoute(collapsed, self._work, self._request)
             return self.attempt(search)
+        # In three dimensions, each further attempt at a grid would take many seconds.
+        self._misses += bool(len(missed)) and collapsed.dimension == MOST_ON_GRID
+        if self._misses > 1:
+            self._leave_the_grid()
         return missed
+
+    def _leave_the_grid(self) -> bool:
+        """Changes to a numerical reference, if it can. Returns whether it did."""
+        collapsed, is_grid = self._collapsed, isinstance(self._integration, GridRoute)
+        if not (self._request and is_grid) or discrete_mask(collapsed.density).any():
+            return False
+        self._integration = NumericalRoute(collapsed, self._work, self._request)
+        return True
 
     def result(self) -> Posterior:
         return self._posterior

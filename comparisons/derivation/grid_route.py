@@ -61,7 +61,7 @@ class GridRoute:
         if USUAL_NODES[collapsed.dimension] * collapsed.work > work:
             raise refusals.too_many_nodes(collapsed.rest, collapsed.size)
         self._collapsed, self._work = collapsed, work
-        self._peaks, self._has_restarted = collapsed.exploration.peaks.positions, False
+        self._peaks, self._has_restarted = collapsed.exploration.starts, False
         abrupt = collapsed.exploration.edges.abrupt if collapsed.dimension == 1 else []
         self._seen = np.vstack([self._peaks[:0], *(edge.sides for edge in abrupt)])
         self._needs_panels = bool(collapsed.exploration.edges.abrupt)

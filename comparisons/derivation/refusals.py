@@ -141,8 +141,8 @@ def unconfirmed(where: str) -> NoExactRoute:
 def unreached(branch: Branch) -> NoExactRoute:
     return NoExactRoute(
         f"The posterior could not be confirmed: no point was found that tests {branch} in full, so "
-        "it may hide some of the mass. Take that branch out if it is never used, or write it as a "
-        "comparison of smooth functions of the variables."
+        "it may hide some of the mass. Take that branch out if it is never used, write it as a "
+        "comparison of smooth functions, or narrow the priors."
     )
 
 

@@ -86,7 +86,7 @@ class OtherSupport(OfEntry):
     by_claim: bool
 
     def at_one_setting(self, check: Check) -> str:
-        where = ", ".join(f"{label} = {value:.4g}" for label, value in self.point.items())
+        where = ", ".join(f"{label} = {value:.7g}" for label, value in self.point.items())
         allows, forbids = ("claim", "model") if self.by_claim else ("model", "claim")
         return f"the {allows} allows {where}, where the {forbids} has zero density"
 
@@ -147,7 +147,7 @@ class UnreadBranches(OfBranches):
 class UnreachedBranch(OfBranches):
     CODE = "branches.unreached"
     DETAIL = "no point was found that tests {branch} in full, so it may hide some of the mass"
-    REMEDY = "Take it out if it is never used, or write it as a comparison of smooth functions"
+    REMEDY = "Take it out if it is never used, write it with smooth functions, or narrow the priors"
     branch: str
 
 

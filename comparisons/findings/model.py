@@ -66,6 +66,21 @@ class RandomAndLogp(OfRandom):
         )
 
 
+@dataclass(frozen=True)
+class RandomInRange(OfRandom):
+    CODE = "random.share"
+    low: float
+    high: float
+    seen: float
+    expected: float
+
+    def detail(self, check: Check) -> str:
+        return (
+            f"its random puts {self.seen:.1%} of the draws between {self.low:.4g} and "
+            f"{self.high:.4g}, and its logp {self.expected:.1%} ({size_of(check)})"
+        )
+
+
 class ImpossibleRandom(OfRandom):
     CODE, DETAIL = "random.impossible", "its logp is not finite at {value:.0%} of its own draws"
 

@@ -104,12 +104,17 @@ def test_a_right_distribution_passes(logp, random, data):
         (
             normal_logp,
             lambda mu, sd, rng, size: rng.normal(mu, 2 * sd, size),
-            "spread of y is higher",
+            "its random puts",
         ),
         (
             normal_logp,
             lambda mu, sd, rng, size: rng.normal(mu + 0.3, sd, size),
-            "mean of y is higher",
+            "its random puts",
+        ),
+        (
+            normal_logp,
+            lambda mu, sd, rng, size: mu + sd * rng.standard_t(6, size) * (4 / 6) ** 0.5,
+            "its random puts",
         ),
         (
             lambda x, mu, sd: -((x - mu) ** 2) / (2 * sd**2),
@@ -136,3 +141,15 @@ def test_a_distribution_with_a_point_mass_is_listed_and_not_accused():
 
 def test_a_density_alone_has_nothing_to_contradict():
     assert own_checks(normal_logp, None)[1] is None
+
+
+@pytest.mark.parametrize(("correlation", "status"), [(0.0, "pass"), (0.5, "fail")])
+def test_a_distribution_of_vectors(correlation, status):
+    def random(mu, rng, size):
+        return rng.multivariate_normal(mu, correlation + (1 - correlation) * np.eye(2), size)
+
+    with pm.Model() as model:
+        halves = {"logp": lambda x, mu: -((x - mu) ** 2).sum(axis=-1) / 2, "random": random}
+        pm.CustomDist("y", pm.Normal("mu", shape=2), **halves, signature="(n)->(n)", observed=Y[:2])
+    checks = bt.check(model, log_evidence=0.0, sample=False).to_frame()
+    assert checks.loc["random and logp of y", "status"] == status

@@ -268,7 +268,7 @@ def test_the_user_s_own_jax_still_runs_before_and_after(numpyro):
     assert (
         again.log_density(np.ones((1, 2)))
         == ours.log_density(np.ones((1, 2)))
-        == pytest.approx(value)
+        == pytest.approx([float(value)])
     )
 
 

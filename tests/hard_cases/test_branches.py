@@ -228,3 +228,53 @@ def test_a_conditional_is_tested_across_a_thin_slanting_hole():
         a = pm.Normal("a")
         pm.Potential("hole", pt.switch(pt.abs(pm.Normal("b", a) - 0.3 * a) < 1e-6, -np.inf, 0))
     assert bt.check(model, {"b": lambda a: stats.norm(a)}, sample=False).cause == "mismatch"
+
+
+@pytest.mark.parametrize("inside", [16.0, -np.inf])
+def test_a_small_box_ties_separate_claims_together(inside):
+    with pm.Model() as model:
+        a, b = pm.Normal("a"), pm.Normal("b")
+        pm.Potential("box", pt.switch((abs(a - 1) < 1e-3) & (abs(b - 0.3) < 1e-3), inside, 0))
+    assert not bt.check(model, {"a": stats.norm(), "b": stats.norm()}, sample=False)
+
+
+@pytest.mark.slow
+def test_every_period_of_a_remainder_has_its_mode():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("x", 10, 3) % 2.5, 1e-3, observed=0.7)
+    modes = np.arange(-20, 30) * 2.5 + 0.7
+    weights = stats.norm.pdf(modes, 10, 3) / stats.norm.pdf(modes, 10, 3).sum()
+    assert_moment(
+        bt.derive(model), "x", weights @ modes, (weights @ (modes - weights @ modes) ** 2) ** 0.5
+    )
+
+
+def test_a_table_with_too_many_entries_to_visit_is_refused():
+    with pm.Model() as model:
+        table = pt.as_tensor(9.0 * (np.arange(100_001) == 80_000))
+        pm.Potential("table", table[(1e5 * pm.Beta("x", 2, 2)).astype("int64")])
+    with pytest.raises(ValueError, match="the rounding in table"):
+        bt.derive(model)
+
+
+def test_a_discrete_value_that_the_model_singles_out():
+    with pm.Model() as model:
+        k = pm.DiscreteUniform("k", 0, 999_999)
+        pm.Bernoulli("y", pt.switch(pt.eq(k, 424_242), 0.9, 1e-6), observed=1)
+    assert bt.check(model, {"k": stats.randint(0, 10**6)}, sample=False).cause == "mismatch"
+
+
+def test_a_spike_between_the_knots_of_an_interpolation():
+    with pm.Model() as model:
+        pm.Interpolated(
+            "x", np.array([0, 3.3, 3.30001, 3.30002, 10]), np.array([1, 1, 2e5, 1, 1.0])
+        )
+    assert bt.check(model, {"x": stats.uniform(0, 10)}, sample=False).cause == "mismatch"
+    assert_moment(bt.derive(model), "x", (50 + 2 * 3.30001) / 12, known_to=1e-4)
+
+
+def test_a_window_with_smooth_sides():
+    model = with_potential(
+        lambda x: 12 * pt.sigmoid((x - 0.8) * 1e7) * pt.sigmoid((0.80001 - x) * 1e7)
+    )
+    assert bt.check(model, {"x": stats.norm(0.25, 0.5**0.5)}, sample=False).cause == "mismatch"

@@ -68,3 +68,20 @@ def test_the_dirichlet_categorical_formula():
     assert bt.check_formula(model_of, claim_of, example, trials=3).verdict == "agree"
     with pytest.raises(ValueError, match="only one value"):
         bt.derive(model_of(np.array([0]), np.ones(1)))
+
+
+@pytest.mark.slow
+def test_round_off_in_a_right_formula_is_no_slip():
+    def model_of(x, y, t, s):
+        with pm.Model() as model:
+            pm.Normal("y", x @ pm.Normal("w", 0, t, shape=x.shape[1]), s, observed=y)
+        return model
+
+    def claim_of(x, y, t, s):
+        gain = t**2 * x.T @ np.linalg.inv(t**2 * x @ x.T + s**2 * np.eye(len(y)))
+        covariance = t**2 * (np.eye(x.shape[1]) - gain @ x)
+        return {"w": stats.multivariate_normal(gain @ y, (covariance + covariance.T) / 2)}
+
+    x = np.array([[1, 0.3], [0.4, 2.0], [-1, 0.5], [2, 1.1]])
+    example = {"x": x, "y": np.array([0.3, 1.2, -0.4, 2.0]), "t": 1.5, "s": 0.5}
+    assert bt.check_formula(model_of, claim_of, example, trials=3).verdict == "agree"

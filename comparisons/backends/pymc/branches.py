@@ -9,8 +9,10 @@ from pytensor.graph import Apply, Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
 
+from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.branches import Branch, Branches
 from bayestwin.comparisons.backends.pymc.graphs import is_opaque, kind_of, nodes_of
+from bayestwin.comparisons.backends.pymc.interpreter import Program
 from bayestwin.comparisons.backends.pymc.programs import Programs
 from bayestwin.comparisons.backends.pymc.ranges import Range, Ranges
 from bayestwin.comparisons.backends.pymc.state import interpreted
@@ -25,6 +27,8 @@ COMPARED: dict[str, tuple[str, Sequence[tuple[int, int | None]]]] = {
     "Abs": ("absolute value", [(0, None)]),
     "Sign": ("sign", [(0, None)]),
 }
+# In a Potential, these are how people write a comparison that has a gradient.
+SOFT = ("Sigmoid", "Tanh", "Erf", "Erfc", "Softplus", "ArcTan")
 # These have a step wherever their argument, less this, is a whole number.
 STEPPED = {
     **dict.fromkeys(["Floor", "Ceil", "Trunc", "Cast", "IntDiv", "Mod"], 0.0),
@@ -34,16 +38,18 @@ STEPPED = {
 
 def branches_of(programs: Programs, ranges_by_name: Mapping[str, Range]) -> Branches:
     """`ranges_by_name` has each continuous free variable. What only the discrete ones decide is no
-    branch, since their values are listed one by one."""
+    branch, since their values are listed one by one, with any that are marked."""
     own = programs.graphs
     program = programs.of_points("factors", lambda: own.factors)
     inputs = {own.values[name]: ends for name, ends in ranges_by_name.items()}
     reader = _Reader(program.steps, Ranges(program.steps, program.fixed, inputs), list(inputs))
     comparisons: list[tuple[Branch, Variable]] = []
     mixtures: list[tuple[Branch, Variable]] = []
+    roundings: list[tuple[Branch, Variable]] = []
     with interpreted():
         for term, factor in zip(own.term_names, own.factors, strict=True):
-            comparisons += reader.comparisons(term, factor)
+            comparisons += reader.comparisons(term, factor, term not in {*own.rvs, *own.data})
+            roundings += [(Branch(term, "rounding"), x) for x in reader.rounded(factor)]
             parts = [x for x in own.mixtures[term] if reader.varies(x)]
             mixtures += [(Branch(term, "mixture"), x) for x in parts or reader.bumps(factor)]
     return Branches(
@@ -51,8 +57,31 @@ def branches_of(programs: Programs, ranges_by_name: Mapping[str, Range]) -> Bran
         lambda points: programs.at(points, "margins", lambda: [x for _, x in comparisons]),
         [branch for branch, _ in mixtures],
         lambda points: programs.at(points, "components", lambda: [x for _, x in mixtures]),
+        [branch for branch, _ in roundings],
+        lambda points: programs.at(points, "arguments", lambda: [x for _, x in roundings]),
+        _marked(program, own.values),
         is_complete=not any(isinstance(n.op, Scan) or is_opaque(n.op) for n in program.steps),
     )
+
+
+def _marked(program: Program, inputs: Mapping[str, Variable]) -> dict[str, Array]:
+    """The constants that a discrete variable is compared with, and an interpolation's knots."""
+    names = {x: name for name, x in inputs.items()}
+    found: dict[str, list[Array]] = {}
+    for node in program.steps:
+        kind, name = kind_of(node), next((names[x] for x in node.inputs if x in names), None)
+        if name and kind in ("DimShuffle", "Cast"):
+            names[node.outputs[0]] = name
+        elif name and kind == "SplineWrapper":
+            found.setdefault(name, []).append(node.op.spline.get_knots())
+        elif name and kind in (*COMPARED, "EQ", "NEQ") and "int" in inputs[name].dtype:
+            constants = [program.fixed[x] for x in node.inputs if x in program.fixed]
+            found.setdefault(name, []).extend(
+                np.round(x) + step for x in constants for step in (-1.0, 0.0, 1.0)
+            )
+    return {
+        name: np.unique(np.concatenate(each, axis=None)) for name, each in found.items() if each
+    }
 
 
 class _Reader:
@@ -72,7 +101,9 @@ class _Reader:
     def varies(self, x: Variable) -> bool:
         return not self._varying.isdisjoint([x, *(n.outputs[0] for n in nodes_of([x]))])
 
-    def comparisons(self, term: str, factor: Variable) -> Iterator[tuple[Branch, Variable]]:
+    def comparisons(
+        self, term: str, factor: Variable, is_potential: bool
+    ) -> Iterator[tuple[Branch, Variable]]:
         nodes = [n for n in nodes_of([factor]) if n.outputs[0] in self._varying]
         in_value = {factor}  # As opposed to only in a check that the parameters are valid.
         for node in reversed(nodes):
@@ -83,10 +114,16 @@ class _Reader:
             result = node.outputs[0]
             if result not in in_value and getattr(result, "dtype", "") != "bool":
                 continue
+            if is_potential and kind_of(node) in SOFT and self._ranges.can_cross(node.inputs[0]):
+                yield Branch(term, "smooth step"), node.inputs[0]
             for operation, margin in self._margins(node):
                 if result.dtype == "bool":
                     self._conditions[result] = margin
                 yield Branch(term, operation, is_check=result not in in_value), margin
+
+    def rounded(self, factor: Variable) -> list[Variable]:
+        nodes = (node for node in nodes_of([factor]) if node.outputs[0] in self._stepped)
+        return [_rounded(node) for node in nodes if _is_stepped(node)]
 
     def bumps(self, factor: Variable) -> list[Variable]:
         """The exponent of a bump such as exp(−x²), as the one component of a mixture."""
@@ -107,7 +144,7 @@ class _Reader:
                 if self._ranges.can_cross(left, right):
                     yield operation, _real(left) - (0 if right is None else right)
         elif _is_stepped(node):
-            yield "rounding", pt.sin(np.pi * (reduce(pt.true_div, inputs) - STEPPED[kind]))
+            yield "rounding", pt.sin(np.pi * _rounded(node))
         elif kind in ("EQ", "NEQ") and node.outputs[0] in self._stepped:
             distance = pt.abs(_real(inputs[0]) - inputs[1])
             yield "comparison", 0.5 - distance if kind == "EQ" else distance - 0.5
@@ -123,6 +160,10 @@ def _both(a: Variable, b: Variable) -> Variable:
     """The margin of two conditions together. Outside, it is the distance to where both hold."""
     shortfall = pt.sqrt(pt.minimum(a, 0) ** 2 + pt.minimum(b, 0) ** 2)
     return pt.maximum(pt.minimum(a, b), 0) - shortfall
+
+
+def _rounded(node: Apply) -> Variable:
+    return reduce(pt.true_div, node.inputs) - STEPPED[kind_of(node)]
 
 
 def _real(x: Variable) -> Variable:

@@ -27,6 +27,8 @@ WORST_TABLE = 0.03
 UNDERSTATED = 2e-4
 # A distribution function that is known at fewer edges than this is not known.
 FEWEST_EDGES = 12
+# A tail starts at this normal score. It is heavy if P(x > t) falls as a lower power of t than this.
+TAIL_SCORE, HEAVY_TAIL = 2.6, 5.5
 # Points proposed at once for draws.
 MOST_PROPOSED = 100_000
 
@@ -88,7 +90,9 @@ class NumericalPosterior:
     @cached_property
     def errors(self) -> Array:
         """For each column, a bound on the error of its mean and of its sd, in sd."""
-        return np.nan_to_num(self._sampling_errors + self._unseen, nan=np.inf, posinf=np.inf)
+        return np.nan_to_num(
+            self._sampling_errors + self._unseen + self._far_tails, nan=np.inf, posinf=np.inf
+        )
 
     @cached_property
     def error(self) -> float:
@@ -167,6 +171,32 @@ class NumericalPosterior:
         """Whether Stein's identities hold, as they do not at a wall or a step in the density."""
         identities = self.tally.identities
         return bool((np.abs(identities.mean(axis=0)) <= self._bound(identities)).all())
+
+    @cached_property
+    def _far_tails(self) -> Array:
+        """For each column, the share of its sd that lies beyond its last known edges, if its tails
+        fall as a power. The points may all miss that, and agree with each other as they do. A
+        transformed number's tails are short on the scale of the points, and so are the block's."""
+        shares, layout = np.zeros(len(self.is_free)), self._layout
+        plain = [name for name in self.collapsed.rest if not self.density.transform(name)]
+        for column in (c for name in plain for c in self.columns[name] if c in layout.edges):
+            x, scores, _ = self._curve(column)
+            z = (
+                (x - layout.centre[column]) / layout.scale[column] - self._mean[column]
+            ) / self._sd[column]
+            for side in (-1, 1):
+                far = (side * scores > TAIL_SCORE) & (side * z > 1)
+                distances, beyond = side * z[far], special.ndtr(-side * scores[far])
+                if far.sum() < 4:
+                    continue
+                # Edges that the points have not reached would make the tail look short.
+                inner = np.argsort(distances)[: max(far.sum() // 2, 4)]
+                power = -np.polyfit(np.log(distances[inner]), np.log(beyond[inner]), 1)[0]
+                if power < HEAVY_TAIL:
+                    start, last = inner[0], beyond.min()
+                    square = distances[start] ** 2 * (beyond[start] / last) ** (2 / power)
+                    shares[column] += last * square * power / max(power - 2, 1e-3) / 2
+        return shares
 
     def _curve(self, column: int) -> tuple[Array, Array, Array]:
         """Edges, the normal score of the probability below each, and that probability's error. It

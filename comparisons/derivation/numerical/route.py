@@ -95,7 +95,7 @@ class NumericalRoute:
         best = self._target.points(prior[:FEWEST_OF_MANY])
         starts = interleaved(
             [
-                self._target.points(exploration.peaks.positions),
+                self._target.points(exploration.starts),
                 best,
                 self._target.points(np.vstack([exploration.scattered, exploration.prior])),
             ]
@@ -130,8 +130,12 @@ class NumericalRoute:
         density, rng = exploration.density, exploration.rng
         for positions in (search.particles, exploration.drawn):
             yield coverage.as_posterior_draws(pilot, positions[-count:], rng)
-        peaks = np.vstack([exploration.peaks.positions, exploration.peaks.crossed])
-        if density.structure.branches.mixtures:  # No climb reaches a narrow mode beside a wall.
+        branches = density.structure.branches
+        if branches.mixtures or branches.roundings or branches.marked:
+            # No climb reaches a narrow mode beside a wall, or a spike with no curvature.
+            peaks = np.vstack(
+                [exploration.starts, exploration.peaks.crossed, exploration.marked.values]
+            )
             yield coverage.as_posterior_draws(pilot, peaks, rng)
         if all(density.structure.prior_kind(name) == "normalised" for name in density.free):
             yield coverage.as_prior_draws(pilot, search.prior[: 4 * count], rng)

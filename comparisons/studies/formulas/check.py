@@ -163,7 +163,8 @@ def _coverage(search: Search) -> Iterator[Check]:
         )
         yield Check("unusual settings", "identity", "doubt", detail)
     if untried := [text for kind, text in KINDS.items() if kind not in search.kinds_reached]:
-        detail = f"no setting had {', or '.join(untried)}: the model or vary= allows none"
+        why = ": the model or vary= allows none, or the formula loses its digits there"
+        detail = f"no setting had {', or '.join(untried)}{why * search.is_complete}"
         yield Check("some unusual settings", "density", "skipped", detail)
     for name in variation.example:
         if name not in varied and variation.vary.get(name, True):

@@ -2,7 +2,7 @@
 
 import inspect
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -16,13 +16,14 @@ from bayestwin.comparisons.backends.precision import perturb
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.backends.reading import density_of
+from bayestwin.comparisons.backends.round_off import ROUND_OFF_MARGIN
 from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.backends.starts import starts_of
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import decide
+from bayestwin.comparisons.claims.parsing import parse
 from bayestwin.comparisons.claims.protocol import NotADistribution
-from bayestwin.comparisons.density.difference import WIDEST
-from bayestwin.comparisons.density.exploration import REPEATED_EFFORT, Exploration
+from bayestwin.comparisons.density.exploration import COUNT, REPEATED_EFFORT, Exploration
 from bayestwin.comparisons.derivation.exact import quickly
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.obtain import SamplerRun, tested
@@ -81,33 +82,46 @@ class Formula:
         be derived, and else against NUTS. None if the model refuses the setting."""
         if (density := self.density(setting)) is None:
             return None
-        returned = _call("claim_of", self.claim_of, self.arguments(setting))
-        claim, evidence = (
-            returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, None)
-        )
-        if claim is None and evidence is None:
-            raise ValueError("claim_of returned None: end it with `return claim`.")
+        claim, evidence = self._claimed(setting)
         case = Case(density, claim, evidence, tolerance=self.tolerance)
         try:
             outcome = _checked(case, settings, explained, may_sample)
-            if {check.topic for check in outcome.checks if check.status == "fail"} == {OfEvidence}:
-                case = replace(case, log_evidence_error=self._round_off(setting, evidence))
-                outcome = _checked(case, settings, explained, may_sample)
+            if outcome.cause == "mismatch" and (
+                wider := self._with_round_off(setting, case, outcome)
+            ):
+                outcome = _checked(case := wider, settings, explained, may_sample)
         except ValueError as error:
             raise ValueError(f"At {as_text(setting)}: {error}") from error
         return replace(outcome, case=replace(case, model=density.model))
 
-    def _round_off(self, setting: Setting, evidence: Any) -> float:
-        """How far the formula's evidence moves when its arguments change in their last bits."""
-        moves = [0.0]
-        for units in (-3, -1, 2, 4):
-            with suppress(ValueError, TypeError):
-                moved = _call(
-                    "claim_of", self.claim_of, self.arguments(in_last_bits(setting, units))
-                )[1]
-                moves.append(abs(float(np.ravel(moved)[0] - np.ravel(evidence)[0])))
-        # A formula that jumps at an exact value, such as 0.5, is not showing round-off.
-        return max(move for move in moves if move < WIDEST)
+    def _claimed(self, setting: Setting) -> tuple[Any, Any]:
+        """The claim and the log evidence, one of which may be None."""
+        returned = _call("claim_of", self.claim_of, self.arguments(setting))
+        pair = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, None)
+        if pair[0] is None and pair[1] is None:
+            raise ValueError("claim_of returned None: end it with `return claim`.")
+        return pair
+
+    def _with_round_off(self, setting: Setting, case: Case, outcome: Outcome) -> Case | None:
+        """The case with room for the formula's own round-off, if that could explain its failures.
+        That is how far its answers differ when the arguments change in their last bits. A formula
+        that jumps at an exact value is not compared with the one at that value."""
+        failed = [check for check in outcome.checks if check.status == "fail"]
+        if not all(check.value for check in failed):
+            return None
+        try:
+            claims, evidences = zip(
+                *(self._claimed(_in_last_bits(setting, k)) for k in (2, 5, 11)), strict=True
+            )
+            tolerance = ROUND_OFF_MARGIN * _scatter(claims, case.model)
+        except (ValueError, TypeError):
+            return None
+        error = 0.0 if case.log_evidence is None else float(np.ptp(np.array(evidences, float)))
+        room = {True: ROUND_OFF_MARGIN * error, False: tolerance}
+        if any((check.value or 0) > room[check.topic is OfEvidence] for check in failed):
+            return None
+        tolerance = min(max(tolerance, case.tolerance), 0.99)
+        return replace(case, tolerance=tolerance, log_evidence_error=error * ROUND_OFF_MARGIN / 4)
 
     def has_posterior(self, setting: Setting) -> bool:
         """Whether the posterior is sure to be proper. With a flat prior, a model accepts data that
@@ -128,14 +142,33 @@ class Formula:
         return case
 
 
-def in_last_bits(setting: Setting, units: int) -> Setting:
-    """With its numbers moved by about so many units of their last bit."""
+def _in_last_bits(setting: Setting, units: int) -> Setting:
+    """With its real numbers moved by about so many units of their last bit."""
     return {
-        name: like(value, perturb(np.asarray(value), units * EPSILON))
+        name: like(value, perturb(np.asarray(value) * (1 + units * EPSILON), units * EPSILON))
         if np.asarray(numbers(value)).dtype == np.float64
         else value
         for name, value in setting.items()
     }
+
+
+@np.errstate(all="ignore")
+def _scatter(claims: Sequence[Any], density: Density) -> float:
+    """The most by which these claims' log densities differ, at draws from the first."""
+    if claims[0] is None:
+        return 0.0
+    rng, scatter = np.random.default_rng(0), 0.0
+    variables = Exploration(density, rng, effort=REPEATED_EFFORT).variables
+    for entries in zip(*(parse(claim, variables) for claim in claims), strict=True):
+        each = [entry.distribution for entry in entries]
+        rows = each[0].sample(COUNT, rng)
+        values = np.array(
+            [x.log_density(rows) if x.has_density else x.whitened(rows) for x in each]
+        )
+        scatter = max(
+            scatter, float(np.nan_to_num(np.ptp(values, axis=0), posinf=0).max(initial=0))
+        )
+    return scatter
 
 
 def _checked(case: Case, settings: Settings, explained: bool, may_sample: bool) -> Outcome:

@@ -7,18 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayestwin.comparisons.checks import findings_in
+from bayestwin.comparisons.findings.density import InvalidClaim
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Progress, Settings
 from bayestwin.comparisons.studies.formulas.corners import Corner, corners
-from bayestwin.comparisons.studies.formulas.formula import Formula, in_last_bits
+from bayestwin.comparisons.studies.formulas.formula import Formula
 from bayestwin.comparisons.studies.formulas.variation import Setting, Variation
 from bayestwin.comparisons.words import setting as as_text
 
 # The search ends once the model has refused this many settings for each one asked for.
 MOST_REFUSED = 3
-# At an extreme setting, a gap is a slip only if it keeps this share of its size when the arguments
-# are nudged, and is larger than an ill-conditioned solve would leave.
-STEADY, LEAST_GAP = 0.9, 1e-5
 Tried = list[tuple[Setting, Outcome]]
 
 
@@ -117,21 +116,14 @@ class Search:
         return True
 
     def _at_extreme(self, setting: Setting) -> Outcome | None:
-        """None unless the density settles it. A slip gives the same gap when the arguments change
-        in their last bits, and round-off does not."""
+        """None unless the density settles it. A right formula may overflow or lose its digits."""
         with suppress(ValueError):
-            first = self.formula.check(setting, self._settings_at(setting), may_sample=False)
-            if not first or first.verdict != "disagree":
-                is_settled = first and all(
-                    c.status != "skipped" for c in first.checks if c.kind != "model"
-                )
-                return first if first and is_settled and first.verdict == "agree" else None
-            nudged = [in_last_bits(setting, units) for units in (-3, 4)]
-            others = [
-                self.formula.check(x, self._settings_at(setting), may_sample=False) for x in nudged
-            ]
-            gaps = [_gap(outcome) for outcome in (first, *others)]
-            return first if min(gaps) > max(STEADY * max(gaps), LEAST_GAP) else None
+            outcome = self.formula.check(setting, self._settings_at(setting), may_sample=False)
+            checks = outcome.checks if outcome else ()
+            if failed := [check for check in checks if check.status == "fail"]:
+                return None if findings_in(failed, InvalidClaim) else outcome
+            is_settled = all(check.status == "pass" for check in checks if check.kind != "model")
+            return outcome if is_settled else None
         return None
 
     def _settings_at(self, setting: Setting) -> Settings:
@@ -149,9 +141,3 @@ class Search:
     @property
     def _is_late(self) -> bool:
         return time.monotonic() > self._deadline
-
-
-def _gap(outcome: Outcome | None) -> float:
-    """The size of its worst failure. One with no size, as of a support, counts as 1."""
-    failed = [check for check in (outcome.checks if outcome else ()) if check.status == "fail"]
-    return max((min(check.value or 1, 1e300) for check in failed), default=0.0)
