@@ -17,6 +17,12 @@ class InvalidClaim(Finding):
     CODE, NAME, DETAIL = "claim.not_a_distribution", "claim", "the claim is not a distribution"
 
 
+class UnstableFormula(Finding):
+    CODE, NAME = "claim.unstable", "round-off in the formula"
+    DETAIL = "its answer changes too much with the last bits of its arguments to be checked"
+    REMEDY = "Factorise and solve in place of an inverse, and do not subtract nearly equal numbers"
+
+
 @dataclass(frozen=True)
 class OfEntry(Finding):
     """A pass means that the entry is wrong on at most this share of its `mass`, if that is known,

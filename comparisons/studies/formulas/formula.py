@@ -20,9 +20,10 @@ from bayestwin.comparisons.backends.round_off import ROUND_OFF_MARGIN
 from bayestwin.comparisons.backends.sampling import CHAINS
 from bayestwin.comparisons.backends.starts import starts_of
 from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.checks import decide
+from bayestwin.comparisons.checks import Check, decide
 from bayestwin.comparisons.claims.parsing import parse
 from bayestwin.comparisons.claims.protocol import NotADistribution
+from bayestwin.comparisons.density.difference import WIDEST
 from bayestwin.comparisons.density.exploration import COUNT, REPEATED_EFFORT, Exploration
 from bayestwin.comparisons.derivation.exact import quickly
 from bayestwin.comparisons.draws.chains import Draws
@@ -30,7 +31,7 @@ from bayestwin.comparisons.draws.obtain import SamplerRun, tested
 from bayestwin.comparisons.draws.planning import AHEAD, further_draws
 from bayestwin.comparisons.draws.sampler import PILOT
 from bayestwin.comparisons.engine import run_case
-from bayestwin.comparisons.findings.density import OfEvidence
+from bayestwin.comparisons.findings.density import OfEvidence, UnstableFormula
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.stages import Subject, check_density, read_claim
@@ -86,10 +87,13 @@ class Formula:
         case = Case(density, claim, evidence, tolerance=self.tolerance)
         try:
             outcome = _checked(case, settings, explained, may_sample)
-            if outcome.cause == "mismatch" and (
-                wider := self._with_round_off(setting, case, outcome)
-            ):
-                outcome = _checked(case := wider, settings, explained, may_sample)
+            if outcome.cause == "mismatch" and (noise := self._round_off(setting, case, outcome)):
+                if noise[0] > WIDEST:
+                    checks = [Check.of("density", "doubt", UnstableFormula())]
+                    return Outcome("formula", settings, replace(case, model=density.model), checks)
+                # The limit for an evidence is about four times its error.
+                case = replace(case, tolerance=noise[0], log_evidence_error=noise[1] / 4)
+                outcome = _checked(case, settings, explained, may_sample)
         except ValueError as error:
             raise ValueError(f"At {as_text(setting)}: {error}") from error
         return replace(outcome, case=replace(case, model=density.model))
@@ -102,26 +106,27 @@ class Formula:
             raise ValueError("claim_of returned None: end it with `return claim`.")
         return pair
 
-    def _with_round_off(self, setting: Setting, case: Case, outcome: Outcome) -> Case | None:
-        """The case with room for the formula's own round-off, if that could explain its failures.
-        That is how far its answers differ when the arguments change in their last bits. A formula
-        that jumps at an exact value is not compared with the one at that value."""
+    def _round_off(
+        self, setting: Setting, case: Case, outcome: Outcome
+    ) -> tuple[float, float] | None:
+        """What the formula's own round-off allows in a log density and in the evidence, if that
+        would explain its failures. It is how far its answers differ from each other when the
+        arguments change in their last bits. A formula may jump at the setting itself."""
         failed = [check for check in outcome.checks if check.status == "fail"]
         if not all(check.value for check in failed):
             return None
-        try:
-            claims, evidences = zip(
-                *(self._claimed(_in_last_bits(setting, k)) for k in (2, 5, 11)), strict=True
-            )
-            tolerance = ROUND_OFF_MARGIN * _scatter(claims, case.model)
-        except (ValueError, TypeError):
-            return None
-        error = 0.0 if case.log_evidence is None else float(np.ptp(np.array(evidences, float)))
-        room = {True: ROUND_OFF_MARGIN * error, False: tolerance}
-        if any((check.value or 0) > room[check.topic is OfEvidence] for check in failed):
-            return None
-        tolerance = min(max(tolerance, case.tolerance), 0.99)
-        return replace(case, tolerance=tolerance, log_evidence_error=error * ROUND_OFF_MARGIN / 4)
+        scatter, evidences = np.inf, (0.0,)
+        for with_whole_numbers in (True, False):  # A formula may insist that a count is whole.
+            with suppress(ValueError, TypeError):
+                nudged = (_in_last_bits(setting, k, with_whole_numbers) for k in (2, 5, 11))
+                claims, evidences = zip(*map(self._claimed, nudged), strict=True)
+                scatter = _scatter(claims, case.model)
+                break
+        of_claim = max(ROUND_OFF_MARGIN * scatter, case.tolerance)
+        of_evidence = ROUND_OFF_MARGIN * float(np.ptp([np.ravel(x or 0)[0] for x in evidences]))
+        limits = (of_evidence if check.topic is OfEvidence else of_claim for check in failed)
+        is_explained = all((c.value or 0) <= limit for c, limit in zip(failed, limits, strict=True))
+        return (of_claim, of_evidence) if is_explained else None
 
     def has_posterior(self, setting: Setting) -> bool:
         """Whether the posterior is sure to be proper. With a flat prior, a model accepts data that
@@ -142,10 +147,11 @@ class Formula:
         return case
 
 
-def _in_last_bits(setting: Setting, units: int) -> Setting:
+def _in_last_bits(setting: Setting, units: int, with_whole_numbers: bool) -> Setting:
     """With its real numbers moved by about so many units of their last bit."""
+    factor = 1 + with_whole_numbers * units * EPSILON
     return {
-        name: like(value, perturb(np.asarray(value) * (1 + units * EPSILON), units * EPSILON))
+        name: like(value, perturb(np.asarray(factor * np.asarray(value)), units * EPSILON))
         if np.asarray(numbers(value)).dtype == np.float64
         else value
         for name, value in setting.items()
