@@ -31,6 +31,8 @@ class Finding:
     NAME: ClassVar[str]
     DETAIL: ClassVar[str]
     REMEDY: ClassVar[str] = ""
+    # A name that opens with the user's own word gets no capital at the start of a sentence.
+    KEEPS_CASE: ClassVar[bool] = False
 
     def name(self) -> str:
         return self.NAME.format(**vars(self))
@@ -95,7 +97,8 @@ class Check:
 
     @property
     def sentence(self) -> str:
-        return f"{capitalised(self.name)}: {self.detail.rstrip('.')}."
+        name = self.name if self.finding and self.finding.KEEPS_CASE else capitalised(self.name)
+        return f"{name}: {self.detail.rstrip('.')}."
 
 
 @dataclass(frozen=True)

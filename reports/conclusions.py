@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from bayestwin.comparisons.findings.density import OfBridge, OfEntry, WasDerived
 from bayestwin.comparisons.findings.health import SamplerChosen
+from bayestwin.comparisons.findings.trace import OfTrace
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.words import as_bound, listed
 
@@ -73,8 +74,9 @@ def advice(outcome: Outcome) -> str:
     """Where to look first, for the two disagreements that have a usual place."""
     if outcome.entries and label(outcome) == Label("disagree", "mismatch"):
         return "Compare the formula with the model below, term by term. The slip may be in either."
+    in_the_draws = any(c.status == "fail" and c.topic is not OfTrace for c in outcome.checks)
     is_ours = any(check.topic is SamplerChosen for check in outcome.checks)
-    if outcome.cause == "sampler" and outcome.draws and not is_ours:
+    if outcome.cause == "sampler" and outcome.draws and not is_ours and in_the_draws:
         return (
             "Look for warm-up left in, a missing accept step or Jacobian, or draws of another "
             "model."

@@ -16,11 +16,12 @@ from bayestwin.comparisons.backends.protocol import Values
 @dataclass(frozen=True)
 class Branch:
     """An `operation` in one of the model's terms. If it `is_check`, it is only the library's test
-    that a distribution's parameters are valid."""
+    that a distribution's parameters are valid. A smooth one may count `only_if_steep`."""
 
     term: str
     operation: str
     is_check: bool = False
+    only_if_steep: bool = False
 
     def __str__(self) -> str:
         return f"the {self.operation} in {self.term}"
@@ -33,7 +34,8 @@ class Branches:
     can only go one way are left out. Unless it `is_complete`, the model may have other branches.
 
     Each of the `roundings` has a step wherever its array of `arguments` is a whole number. `marked`
-    are values of a variable that the model singles out, as `k == 7` or a table's knots do."""
+    are values of a variable that the model singles out, as `k == 7` or a table's knots do. The
+    `unread` branches have more sides than can be visited."""
 
     comparisons: Sequence[Branch] = ()
     margins: Callable[[Values], list[Array]] = lambda points: []
@@ -42,4 +44,5 @@ class Branches:
     roundings: Sequence[Branch] = ()
     arguments: Callable[[Values], list[Array]] = lambda points: []
     marked: Mapping[str, Array] = field(default_factory=dict)
+    unread: Sequence[Branch] = ()
     is_complete: bool = False

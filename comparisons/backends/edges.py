@@ -22,6 +22,10 @@ from bayestwin.comparisons.backends.round_off import SHORT_STEP, keeps_digits
 RUNGS = np.array([1e-7, 1e-5, 1e-3, 0.01, 0.03, 0.1, 0.3, 1.0])
 # Multiples of Newton's step. The first that reaches the other side is taken, or else the best.
 LENGTHS, MOST_STEPS = np.array([1 + 1e-9, 1 + 1e-4, 1.02, 1.3, 2, 8, 64, 1, 0.5, 0.1, 0.01]), 30
+# A step is as good as the best if it falls short of that gain by this fraction.
+AS_GOOD = 0.01
+# A margin is steep if it changes by this much across the middle half of the starts.
+STEEP = 20
 # Of a comparison of arrays, so many single elements are followed, besides "all" and "any".
 ELEMENTS = 12
 # Slopes are taken along at most so many directions.
@@ -78,7 +82,7 @@ def find_edges(
     """`starts` are many possible positions, typical ones first, and the `others` need not be
     possible. A step along one of the `axes` is about one sd of the posterior."""
     axes = axes[:, rng.permutation(axes.shape[1])[:MOST_DIRECTIONS]]
-    margins = _Margins(density, np.vstack([starts, others]), rng)
+    margins = _Margins(density, starts, others, rng)
     each = (axes.shape[1] + len(LENGTHS)) * density.cost
     count = int(np.clip(WORK / each, max(FEWEST_SEARCHES, 2 * margins.branches), MOST_SEARCHES))
     if not len(margins.varying):
@@ -107,8 +111,11 @@ class _Margins:
     that one of the `numbers` among the model's comparisons. `varying` are the columns that are not
     constants, those for all or any of an array's elements first."""
 
-    def __init__(self, density: Density, seen: Array, rng: np.random.Generator) -> None:
+    def __init__(
+        self, density: Density, starts: Array, others: Array, rng: np.random.Generator
+    ) -> None:
         self._density, self._branches = density, density.structure.branches
+        seen = np.vstack([starts, others])
         sizes = [x.size for x in self._branches.margins(density.values(seen[:1]))]
         self._elements = [rng.permutation(size)[:ELEMENTS] for size in sizes]
         counts = [len(own) + 2 * (len(own) > 1) for own in self._elements]
@@ -118,7 +125,9 @@ class _Margins:
         values = self.at(seen)
         values = np.where(np.isfinite(values), values, np.nan)
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        varying = np.flatnonzero(high - low > CONSTANT * np.abs(high))
+        is_gentle = np.ptp(np.quantile(values[: len(starts)], [0.25, 0.75], axis=0), axis=0) < STEEP
+        is_gentle &= np.array([owner.only_if_steep for owner in self.owners], bool)
+        varying = np.flatnonzero((high - low > CONSTANT * np.abs(high)) & ~is_gentle)
         turns = np.concatenate([np.arange(count) for count in counts])
         self.varying = varying[np.argsort(turns[varying], kind="stable")]
         self.two_sided = set(self.numbers[(low < 0) & (high > 0)].tolist())
@@ -190,7 +199,10 @@ class _Search:
             tried = sign * self._margins.of(here + steps @ axes.T, own)
             tried = np.nan_to_num(tried, nan=np.inf, posinf=np.inf)
             is_across = (tried < 0).any(axis=1)
-            best = np.where(is_across, (tried < 0).argmax(axis=1), tried.argmin(axis=1))
+            # A longer step that gains no more would only lead away from the mass.
+            least = tried.min(axis=1, keepdims=True)
+            is_best = tried <= least + AS_GOOD * np.abs(values[:, :1] - least)
+            best = np.where(is_across[:, None], tried < 0, is_best).argmax(axis=1)
             step = steps[np.arange(len(active)), best]
             crossing[active[is_across]] = step[is_across]
             gains = ~is_across & (tried.min(axis=1) < (1 - CONSTANT) * values[:, 0])

@@ -72,7 +72,9 @@ def ranges(density: Density, seen: Array, most: int) -> list[DiscreteRange] | No
             total = seen[:, span].sum(axis=1).max()
             each += [DiscreteRange(np.arange(total + 1))] * (span.stop - span.start)
             continue
-        margin = MARGIN + (high - low) // 2
+        # A model may allow only every so many values, and then a tail is that many times as long.
+        spacing = max(np.gcd.reduce((seen[:, span] - low).astype(int), axis=None), 1)
+        margin = min(MARGIN * spacing, most) + (high - low) // 2
         values = np.arange(low - margin, high + margin + 1)
         allowed = _allowed(density, name, settings, values)
         own = [DiscreteRange(values[row], bool(row[0]), bool(row[-1])) for row in allowed]

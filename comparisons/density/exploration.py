@@ -26,7 +26,7 @@ from bayestwin.comparisons.backends.starts import starts_of
 from bayestwin.comparisons.claims.parsing import MAX_DIMENSION, Variables
 from bayestwin.comparisons.density import discrete
 from bayestwin.comparisons.density.marked import Marked, find_marked
-from bayestwin.comparisons.density.modes import Mode, Surface, climb
+from bayestwin.comparisons.density.modes import Mode, Surface, climb, that_matter
 from bayestwin.comparisons.density.particles import prior_positions, tempered
 from bayestwin.comparisons.density.peaks import Peaks, find_peaks
 from bayestwin.comparisons.density.quadratic import Quadratic, confirmed, find_quadratic
@@ -39,8 +39,6 @@ CLIMBING_WORK, MOST_CLIMBED = 3e6, 100
 # Building the gradient's graph takes as long as computing several times this many numbers, for each
 # term of the model.
 GRADIENT_WORK = 1e6
-# A mode with less of the mass than this is ignored.
-NEGLIGIBLE = 1e-8
 # Further below the best point than this, round-off would hide how the variables interact.
 DEEPEST = 1e6
 # A large set of points has this many, so that a region with 0.2% of their mass is hit with
@@ -238,7 +236,8 @@ class Exploration:
     @property
     def unreached(self) -> list[Branch]:
         """The branches that no point was found in, though they may have mass."""
-        return [*self.peaks.unreached, *self.edges.unreached, *self.marked.unreached]
+        unread = self.density.structure.branches.unread
+        return [*self.peaks.unreached, *self.edges.unreached, *self.marked.unreached, *unread]
 
     @cached_property
     def modes(self) -> list[Mode]:
@@ -252,7 +251,7 @@ class Exploration:
         others = np.vstack([self.starts, self.peaks.crossed])[:count]
         starts = np.vstack([self.scattered[:count], others])
         modes = climb(self.surface, starts, ~discrete_mask(density))
-        return [m for m in modes if m.log_mass > modes[0].log_mass + np.log(NEGLIGIBLE)]
+        return that_matter(modes)
 
     @cached_property
     def base_points(self) -> Values:

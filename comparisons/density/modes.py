@@ -1,6 +1,6 @@
 """Climbing a log density from many starts at once, by Newton's method."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,9 @@ STEP, LENGTHS = 0.2, np.array([0, 1, 64, 8, 2, 1 / 2, 1 / 8, 1 / 64, 1e-3, 1e-5]
 GAIN, SETTLED, MOST_STEPS = 1e-3, 4.0, 40
 # A mode narrower than this, for its position, is a climb that ran down a funnel.
 NARROWEST, THINNEST = 1e-13, 1e12
+
+# A mode with this share of the mass, and of every variance, is left out.
+NEGLIGIBLE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -147,3 +150,14 @@ def climb(surface: Surface, starts: Array, moving: np.ndarray) -> list[Mode]:
     return sorted(
         (mode for alike in by_state.values() for mode in alike), key=lambda m: -m.log_mass
     )
+
+
+def that_matter(modes: Sequence[Mode]) -> list[Mode]:
+    """Of modes in order of mass. One adds to a variance its mass times its distance squared."""
+    return [
+        mode
+        for mode in modes
+        if mode.log_mass
+        + np.log1p(np.nan_to_num(modes[0].distance(mode.position[None])[0] ** 2, posinf=0))
+        > modes[0].log_mass + np.log(NEGLIGIBLE)
+    ]

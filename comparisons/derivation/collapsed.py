@@ -153,7 +153,8 @@ class Collapsed:
         predicted = log_density - _log_volume(axes) - depth
         gaps = np.abs(true - predicted) / (1 + depth) - SAME - 100 * np.sqrt(coarseness)
         usual = np.quantile(true[np.isfinite(true)], 0.9) if np.isfinite(true).any() else np.inf
-        matters = np.fmax(true, predicted) > usual - DEPTH - self.size
+        # A far point adds to a variance its mass times its distance squared.
+        matters = np.fmax(true + np.log1p(2 * depth), predicted) > usual - DEPTH - self.size
         wrong = matters & self._is_ordinary(positions) & ~(gaps <= 0)
         if wrong.any():  # A node's misfit excuses a gap only as far as it may be round-off.
             noise = round_off(self.density, positions[wrong])

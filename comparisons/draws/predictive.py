@@ -22,6 +22,8 @@ OVER_NORMAL = 3.2
 FEWEST = 200
 # Log densities that differ by less than this are tied.
 TIED = 1e-9
+# A draw is all but impossible if a vague density's log is higher at it by this much.
+UNLIKELY = 1000
 
 
 @np.errstate(all="ignore")
@@ -75,7 +77,13 @@ def _impossible(model: Predicts, name: str, predicted: Values, points: Values) -
 
     def is_impossible(values: Array) -> np.ndarray:
         log_densities = model.log_likelihood(name, points, {**predicted, name: values})
-        return ~(log_densities > -np.inf).reshape(len(values), -1)
+        log_densities = log_densities.reshape(len(values), -1)
+        # By Markov's inequality, a right draw is e^k times likelier under any other density with
+        # probability at most e^−k. The other here is 1 / 2(1 + |x|)² for each number.
+        other = -(np.log(2) + 2 * np.log1p(np.abs(values))).reshape(len(values), -1)
+        if other.shape != log_densities.shape:
+            other = other.sum(axis=1, keepdims=True)
+        return ~(log_densities > other - UNLIKELY)
 
     own = predicted[name]
     suspect = is_impossible(own)

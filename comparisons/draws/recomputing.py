@@ -16,6 +16,8 @@ OVER_ROUNDING = 20
 # It may also be off by this fraction of its size and spread, or by the second if the sampler worked
 # in single precision.
 IN_DOUBLE, IN_SINGLE = 1e-5, 1e-3
+# In double precision it is never off by more than this many of its sd, unless it is constant.
+OF_SPREAD = 0.01
 # Where a draw still differs, its rounding is tried in so many other directions. A step function can
 # jump within the rounding of a draw.
 DIRECTIONS = 12
@@ -54,6 +56,10 @@ def _differs(
     gaps = np.abs(gaps - np.median(gaps, axis=0).clip(-shift, shift) if shift else gaps)
     sizes = np.abs(np.nan_to_num(exact, posinf=0, neginf=0))
     allowed = fraction * (sizes + np.median(sizes, axis=0))
+    if fraction == IN_DOUBLE and not (given == given.astype(np.float32)).all():
+        # A large offset must not hide a difference that is large beside the spread.
+        spread = np.nan_to_num(exact, posinf=0, neginf=0).std(axis=0)
+        allowed = np.where(spread > 1e-11 * sizes, np.minimum(allowed, OF_SPREAD * spread), allowed)
     if (np.nan_to_num(given) % 1).any():
         allowed += 2 * np.nan_to_num(rounding(np.nan_to_num(given)))
     for seed in range(DIRECTIONS):

@@ -13,6 +13,7 @@ from bayestwin.comparisons.backends.capabilities import Predicts
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.claims.entry import labels
+from bayestwin.comparisons.claims.protocol import rounding
 from bayestwin.comparisons.draws import reading
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.obtain import points_in
@@ -20,7 +21,7 @@ from bayestwin.comparisons.draws.predictive import against_parameters
 from bayestwin.comparisons.draws.recomputing import recomputed
 from bayestwin.comparisons.findings.trace import NotChecked, OtherObservations, SameObservations
 
-# Data that are the same to this fraction have only been rounded to single precision.
+# Data may differ by how they were stored, up to this fraction, which is single precision's.
 SAME_DATA = 2e-7
 # PyMC 5 takes the factorial of a whole number that is typed into a model in single precision. That
 # moves a log likelihood by up to about this, equally at every draw.
@@ -110,7 +111,11 @@ def _observations(density: Density, name: str, values: xr.DataArray) -> Check:
     given = reading.as_array(name, values.expand_dims(["chain", "draw"]), coordinates)[0, 0]
     _require_shape("observed_data", name, given.shape, wanted.shape)
     given = given.reshape(wanted.shape).astype(float)
-    differs = np.flatnonzero(~np.isclose(given, wanted, SAME_DATA, 0, equal_nan=True))
+    stored = sum(
+        rounding(np.nan_to_num(x).reshape(-1, 1)).reshape(x.shape) for x in (given, wanted)
+    )
+    allowed = np.minimum(2 * stored, SAME_DATA * np.abs(np.nan_to_num(wanted)))
+    differs = np.flatnonzero(~np.isclose(given, wanted, 1e-13, allowed, equal_nan=True))
     title = f"observed_data of {name}"
     if not len(differs):
         return Check.of("draws", "pass", SameObservations(title))

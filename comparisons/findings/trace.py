@@ -12,7 +12,7 @@ from bayestwin.comparisons.words import listed
 class OfTrace(Finding):
     """`part` is a Deterministic, or a variable in a group, such as "log_likelihood of y"."""
 
-    NAME = "{part}"
+    NAME, KEEPS_CASE = "{part}", True
     part: str
 
 
@@ -33,7 +33,7 @@ class OtherObservations(OfTrace):
     CODE = "observed.other"
     DETAIL = (
         "the trace's data are not the model's, in {count:,} of their numbers. {label} is "
-        "{given:.8g} in the trace and {wanted:.8g} in the model"
+        "{given:.12g} in the trace and {wanted:.12g} in the model"
     )
     count: int
     label: str
@@ -44,7 +44,7 @@ class OtherObservations(OfTrace):
 @dataclass(frozen=True)
 class ImpossiblePredictions(OfTrace):
     CODE = "predictive.impossible"
-    DETAIL = "{wrong:,} of {count:,} draws are impossible, given the parameters that go with them"
+    DETAIL = "{wrong:,} of {count:,} draws are impossible or all but so, given their parameters"
     wrong: int
     count: int
 

@@ -144,6 +144,7 @@ def test_a_density_alone_has_nothing_to_contradict():
 
 
 @pytest.mark.parametrize(("correlation", "status"), [(0.0, "pass"), (0.5, "fail")])
+@pytest.mark.slow
 def test_a_distribution_of_vectors(correlation, status):
     def random(mu, rng, size):
         return rng.multivariate_normal(mu, correlation + (1 - correlation) * np.eye(2), size)

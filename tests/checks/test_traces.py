@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.stats import qmc
 
 import bayestwin as bt
+from bayestwin.reports.conclusions import advice
 
 Y, SHAPE = np.array([0.3, 1.2, -0.4, 2.0, 0.9]), (4, 1000)
 POSTERIOR = stats.norm(Y.sum() / 6, 6**-0.5)
@@ -96,6 +97,7 @@ def spoil_five(x):
         ("posterior_predictive", "y", lambda x: x[::-1]),
         ("posterior_predictive", "y", lambda x: np.where(x == x.max(), np.nan, x)),
         ("posterior", "curve", lambda x: x + 0.1 * (GRID == 1)),
+        ("posterior_predictive", "y", lambda x: np.where(x == x.max(), 1e6, x)),
         ("posterior", "curve", lambda x: np.nan * x),
         ("posterior", "curve", spoil_five),
         ("posterior", "sign", lambda x: 1 - x),
@@ -106,7 +108,8 @@ def test_a_wrong_part_is_named(model, group, name, change):
     parts[group][name].data = change(parts[group][name].data)
     result = checked(model, parts)
     assert (result.verdict, result.cause) == ("disagree", "sampler")
-    assert (name if group == "posterior" else f"{group} of {name}") in result.hints[0].lower()
+    assert result.hints[0].startswith(name if group == "posterior" else f"{group} of {name}")
+    assert not advice(result._outcome)
 
 
 @pytest.mark.parametrize("group", ["observed_data", "log_likelihood", "posterior_predictive"])
@@ -184,3 +187,27 @@ def test_a_result_leads_with_five_hints_at_most():
     hints = bt.check(model, claim, sample=False).hints
     assert len(hints) == 5
     assert "posterior" in hints[-1]
+
+
+def test_a_large_offset_hides_no_difference():
+    start = 1.7e9
+    with pm.Model() as model:
+        mu = pm.Normal("mu")
+        pm.Normal("y", pm.Deterministic("time", start + mu), 1, observed=start + Y)
+    mu, dims = groups()["posterior"]["mu"], ("row",)
+    for sign, status in ((1, "pass"), (-1, "fail")):
+        parts = {
+            "posterior": xr.Dataset({"mu": mu, "time": start + sign * mu}),
+            "observed_data": xr.Dataset({"y": (dims, start + sign * Y)}),
+        }
+        statuses = checked(model, parts).to_frame().status
+        assert list(statuses[["time recomputed", "observed_data of y"]]) == [status] * 2
+
+
+def test_shares_that_underflow_to_zero_are_not_wild():
+    prior, counts = np.array([0.01, 0.02, 1, 0.01]), np.array([0, 5, 3, 0])
+    with pm.Model() as model:
+        pm.Multinomial("y", 8, pm.Dirichlet("p", prior), observed=counts)
+    draws = np.random.default_rng(0).dirichlet(prior + counts, (4, 1500))
+    assert (draws == 0).any()
+    assert bt.check(model, draws={"p": draws}).verdict == "agree"

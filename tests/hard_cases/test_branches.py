@@ -5,6 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from scipy import integrate, stats
+from tiers import slow_if
 
 import bayestwin as bt
 
@@ -87,6 +88,7 @@ def test_a_funnels_neck_is_integrated_and_exact_draws_are_not_accused():
     assert bt.check(model, draws=draws).verdict == "agree"
 
 
+@pytest.mark.slow
 def test_a_tail_that_only_just_has_a_variance():
     exact = bt.derive(model_of(lambda: pm.StudentT("x", 2.1)))
     assert_moment(exact, "x", 0, 21**0.5, known_to=0)
@@ -203,7 +205,7 @@ def test_the_edge_of_a_continuous_claim(scale, verdict):
     assert bt.check(model, {"top": stats.pareto(5, scale=scale)}, sample=False).verdict == verdict
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", slow_if(bool, range(3)))
 def test_a_bound_far_out_in_a_heavy_tail(seed):
     def write(prior):
         pm.Normal("y", 0, pt.sqrt(1 + prior() ** 2), observed=3.0)
@@ -214,6 +216,7 @@ def test_a_bound_far_out_in_a_heavy_tail(seed):
         assert bt.check_equivalent(*pair, sample=False, seed=seed).cause == "mismatch"
 
 
+@pytest.mark.slow
 def test_a_bound_is_tested_though_a_conditional_is_divided_out():
     with pm.Model() as model:
         pm.Normal("b", pm.TruncatedNormal("a", 0, 1, upper=1.7), 1)
@@ -223,6 +226,7 @@ def test_a_bound_is_tested_though_a_conditional_is_divided_out():
         assert bt.check(model, claim, sample=False).verdict == verdict
 
 
+@pytest.mark.slow
 def test_a_conditional_is_tested_across_a_thin_slanting_hole():
     with pm.Model() as model:
         a = pm.Normal("a")
@@ -264,6 +268,7 @@ def test_a_discrete_value_that_the_model_singles_out():
     assert bt.check(model, {"k": stats.randint(0, 10**6)}, sample=False).cause == "mismatch"
 
 
+@pytest.mark.slow
 def test_a_spike_between_the_knots_of_an_interpolation():
     with pm.Model() as model:
         pm.Interpolated(
@@ -278,3 +283,51 @@ def test_a_window_with_smooth_sides():
         lambda x: 12 * pt.sigmoid((x - 0.8) * 1e7) * pt.sigmoid((0.80001 - x) * 1e7)
     )
     assert bt.check(model, {"x": stats.norm(0.25, 0.5**0.5)}, sample=False).cause == "mismatch"
+
+
+def probit_window(x):
+    return pm.math.invprobit((x - 1.2) * 1e6) - pm.math.invprobit((x - 1.20001) * 1e6)
+
+
+PEAK = pt.as_tensor([0, 0, 1.0, 0, 0])
+WINDOWS = {
+    "tanh": lambda x: (pt.tanh((x - 0.9) * 1e6) - pt.tanh((x - 0.90002) * 1e6)) / 2,
+    "probit": probit_window,
+    "divisor": lambda x: 1 / (1 + ((x - 1.3) / 1e-6) ** 8),
+    "searchsorted": lambda x: PEAK[pt.searchsorted(np.array([-1, 0.4, 0.40001, 2]), x)],
+    "argmin": lambda x: PEAK[pt.argmin((x - np.array([-1, 0.69999, 0.7, 0.70001, 2])) ** 2)],
+}
+
+
+@pytest.mark.parametrize("kind", slow_if(lambda kind: kind != "tanh", WINDOWS))
+def test_a_narrow_window_in_a_likelihood(kind):
+    model = model_of(lambda: pm.Normal("y", 6 * WINDOWS[kind](pm.Normal("x")), 1, observed=6.0))
+    assert bt.check(model, {"x": stats.norm()}, sample=False).cause == "mismatch"
+
+
+def test_a_look_up_with_too_many_entries_to_visit_is_refused():
+    with pm.Model() as model:
+        place = pt.searchsorted(np.linspace(-3, 3, 500), pm.Normal("x"))
+        pm.Potential("table", pt.as_tensor(9.0 * (np.arange(501) == 490))[place])
+    with pytest.raises(ValueError, match="the look-up in table"):
+        bt.derive(model)
+
+
+def test_a_comparison_of_a_minimum_leads_to_its_corner():
+    model = with_potential(lambda x: pt.switch(pt.min(x) > 3, 40.0, 0.0), shape=4)
+    claim = stats.multivariate_normal(np.full(4, 0.25), 0.5)
+    assert bt.check(model, {"x": claim}, sample=False).cause == "mismatch"
+
+
+def test_a_far_component_with_no_mass_but_half_of_the_variance():
+    model = model_of(lambda: pm.NormalMixture("x", [1 - 1e-12, 1e-12], [0, 1e6], sigma=1))
+    assert_moment(bt.derive(model), "x", sd=2**0.5)
+
+
+@pytest.mark.slow
+def test_a_tail_of_values_that_lie_far_apart():
+    with pm.Model() as model:
+        n = pm.Geometric("n", 0.005, initval=5)
+        pm.Potential("rule", pt.switch(pt.eq(n % 301, 5), 0, -np.inf))
+    steps = stats.geom(1 - 0.995**301, loc=-1)
+    assert_moment(bt.derive(model), "n", 5 + 301 * steps.mean(), 301 * steps.std())

@@ -44,10 +44,10 @@ def test_each_side_of_a_maximum_decides_the_answer_once(scale, verdict):
     [
         (lambda y, sd: posterior(y.sum(), len(y), sd), "agree"),
         (lambda y, sd: posterior(y.sum(), len(y) - (len(y) >= 30), sd), "disagree"),
-        (lambda y, sd: posterior(y[:100].sum(), len(y), sd), "disagree"),
+        (lambda y, sd: posterior(y[: len(y) // 100 * 100 or None].sum(), len(y), sd), "disagree"),
         (lambda y, sd: posterior(y.sum(), len(y), max(sd, 0.1)), "disagree"),
     ],
-    ids=["right", "changes from 30 rows", "sums 100 rows", "floors an sd"],
+    ids=["right", "changes from 30 rows", "sums whole hundreds", "floors an sd"],
 )
 def test_many_rows_and_small_scales(claim, verdict):
     example = {"y": np.array([0.3, 1.2, 2.0]), "sd": 2.0}
@@ -85,3 +85,25 @@ def test_round_off_in_a_right_formula_is_no_slip():
     x = np.array([[1, 0.3], [0.4, 2.0], [-1, 0.5], [2, 1.1]])
     example = {"x": x, "y": np.array([0.3, 1.2, -0.4, 2.0]), "t": 1.5, "s": 0.5}
     assert bt.check_formula(model_of, claim_of, example, trials=3).verdict == "agree"
+
+
+@pytest.mark.slow
+def test_round_off_that_the_last_bits_do_not_move():
+    """In a Kalman filter with little noise, 1 − gain has few digits."""
+
+    def model_of(y, sd, prior_sd):
+        with pm.Model() as model:
+            pm.Normal("y", pm.Normal("mu", 0, prior_sd), sd, observed=y)
+        return model
+
+    def filtered(y, sd, prior_sd):
+        mean, variance, evidence = 0, prior_sd**2, 0
+        for value in y:
+            total = variance + sd**2
+            evidence -= (np.log(2 * np.pi * total) + (value - mean) ** 2 / total) / 2
+            gain = variance / total
+            mean, variance = mean + gain * (value - mean), variance * (1 - gain)
+        return {"mu": stats.norm(mean, variance**0.5)}, evidence
+
+    example = {"y": np.array([1.2, -0.4, 2.2, 0.7]), "sd": 0.8, "prior_sd": 2.0}
+    assert bt.check_formula(model_of, filtered, example, trials=3).verdict == "agree"

@@ -126,6 +126,7 @@ def test_a_likelihood_that_is_counted_five_times():
 
 
 @pytest.mark.parametrize(("nu", "is_named"), [(4.5, True), (5, False), (3.5, False)])
+@pytest.mark.slow
 def test_a_wishart_that_lost_the_fraction_of_its_nu(nu, is_named):
     with pm.Model() as model:
         pm.Wishart("W", nu=4, V=np.eye(2))

@@ -1,6 +1,6 @@
 """Reading a PyMC model's branches from its graph: its comparisons, and its mixtures."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import reduce
 
 import numpy as np
@@ -11,6 +11,7 @@ from pytensor.scan.op import Scan
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.branches import Branch, Branches
+from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.backends.pymc.graphs import is_opaque, kind_of, nodes_of
 from bayestwin.comparisons.backends.pymc.interpreter import Program
 from bayestwin.comparisons.backends.pymc.programs import Programs
@@ -27,8 +28,11 @@ COMPARED: dict[str, tuple[str, Sequence[tuple[int, int | None]]]] = {
     "Abs": ("absolute value", [(0, None)]),
     "Sign": ("sign", [(0, None)]),
 }
-# In a Potential, these are how people write a comparison that has a gradient.
+# These are how people write a comparison that has a gradient. Outside a Potential they are mostly
+# link functions, which hide nothing.
 SOFT = ("Sigmoid", "Tanh", "Erf", "Erfc", "Softplus", "ArcTan")
+# These choose a place in a table. Each of up to so many entries is a comparison of its own.
+LOOK_UPS, MOST_ENTRIES = ("SearchsortedOp", "Argmax", "ArgSortOp"), 48
 # These have a step wherever their argument, less this, is a whole number.
 STEPPED = {
     **dict.fromkeys(["Floor", "Ceil", "Trunc", "Cast", "IntDiv", "Mod"], 0.0),
@@ -36,13 +40,20 @@ STEPPED = {
 }
 
 
-def branches_of(programs: Programs, ranges_by_name: Mapping[str, Range]) -> Branches:
+def branches_of(programs: Programs, ranges_by_name: Mapping[str, Range], point: Values) -> Branches:
     """`ranges_by_name` has each continuous free variable. What only the discrete ones decide is no
-    branch, since their values are listed one by one, with any that are marked."""
+    branch, since their values are listed one by one, with any that are marked. Any `point` will
+    show the shapes of arrays."""
     own = programs.graphs
     program = programs.of_points("factors", lambda: own.factors)
     inputs = {own.values[name]: ends for name, ends in ranges_by_name.items()}
-    reader = _Reader(program.steps, Ranges(program.steps, program.fixed, inputs), list(inputs))
+    ranges = Ranges(program.steps, program.fixed, inputs)
+    reader = _Reader(
+        program.steps,
+        ranges,
+        list(inputs),
+        lambda x: programs.at(point, x, lambda: [x])[0].shape[1:],
+    )
     comparisons: list[tuple[Branch, Variable]] = []
     mixtures: list[tuple[Branch, Variable]] = []
     roundings: list[tuple[Branch, Variable]] = []
@@ -60,6 +71,7 @@ def branches_of(programs: Programs, ranges_by_name: Mapping[str, Range]) -> Bran
         [branch for branch, _ in roundings],
         lambda points: programs.at(points, "arguments", lambda: [x for _, x in roundings]),
         _marked(program, own.values),
+        reader.unread,
         is_complete=not any(isinstance(n.op, Scan) or is_opaque(n.op) for n in program.steps),
     )
 
@@ -87,7 +99,15 @@ def _marked(program: Program, inputs: Mapping[str, Variable]) -> dict[str, Array
 class _Reader:
     """It reads each node once, for the first term that has it."""
 
-    def __init__(self, steps: Sequence[Apply], ranges: Ranges, inputs: Sequence[Variable]) -> None:
+    def __init__(
+        self,
+        steps: Sequence[Apply],
+        ranges: Ranges,
+        inputs: Sequence[Variable],
+        shape_of: Callable[[Variable], tuple[int, ...]],
+    ) -> None:
+        self.unread: list[Branch] = []
+        self._shape_of = shape_of
         self._ranges, self._varying = ranges, set(inputs)
         self._stepped: set[Variable] = set()
         self._conditions: dict[Variable, Variable] = {}  # The margin of each.
@@ -114,8 +134,12 @@ class _Reader:
             result = node.outputs[0]
             if result not in in_value and getattr(result, "dtype", "") != "bool":
                 continue
-            if is_potential and kind_of(node) in SOFT and self._ranges.can_cross(node.inputs[0]):
-                yield Branch(term, "smooth step"), node.inputs[0]
+            if kind_of(node) in SOFT and self._ranges.can_cross(node.inputs[0]):
+                yield Branch(term, "smooth step", only_if_steep=not is_potential), node.inputs[0]
+            for base in self._dips(node):
+                yield Branch(term, "denominator", only_if_steep=True), base
+            if kind_of(node) in LOOK_UPS:
+                yield from self._entries(Branch(term, "look-up"), node)
             for operation, margin in self._margins(node):
                 if result.dtype == "bool":
                     self._conditions[result] = margin
@@ -135,6 +159,27 @@ class _Reader:
             and node.inputs[0].ndim <= 1
             and self._ranges[node.inputs[0]][1] < np.inf
         ]
+
+    def _dips(self, node: Apply) -> Iterator[Variable]:
+        """The u of a divisor such as 1 + u², which makes a peak where u is 0."""
+        if kind_of(node) in ("TrueDiv", "Reciprocal") and kind_of(node.inputs[-1].owner) == "Add":
+            for power in (x.owner for x in node.inputs[-1].owner.inputs if x in self._varying):
+                if kind_of(power) in ("Sqr", "Pow") and self._ranges.can_cross(power.inputs[0]):
+                    yield power.inputs[0]
+
+    def _entries(self, branch: Branch, node: Apply) -> Iterator[tuple[Branch, Variable]]:
+        """A margin for each entry that a look-up may choose."""
+        table, kind = node.inputs[0], kind_of(node)
+        if kind == "Argmax":
+            axes = node.op.axis or range(table.ndim)
+            table = table.ravel() if len(axes) > 1 else pt.moveaxis(table, axes[0], 0)
+        if kind == "ArgSortOp" or (count := self._shape_of(table)[0]) > MOST_ENTRIES:
+            self.unread.append(branch)
+        elif kind == "SearchsortedOp":
+            yield from ((branch, _real(node.inputs[1]) - table[i]) for i in range(count))
+        elif count > 1:
+            for i in range(count):
+                yield branch, table[i] - table[np.delete(np.arange(count), i)].max(axis=0)
 
     def _margins(self, node: Apply) -> Iterator[tuple[str, Variable]]:
         kind, inputs = kind_of(node), node.inputs

@@ -94,7 +94,8 @@ class PyMCStructure(Structure):
     @cached_property
     def branches(self) -> Branches:
         real = [name for name in self.density.free if name not in self.density.integers]
-        return branches_of(self._programs, {name: self._range(name) for name in real})
+        point = self.density.values(self.density.start[None])
+        return branches_of(self._programs, {name: self._range(name) for name in real}, point)
 
     @cached_property
     def point_masses(self) -> list[str]:

@@ -31,9 +31,10 @@ class Dirichlet(Claimed):
 
     def whitened(self, points: Array) -> Array:
         """Each share of what the earlier ones left is an independent beta."""
+        points = np.maximum(points, np.finfo(float).tiny)  # A share may have underflowed to 0.
         left = np.cumsum(points[:, ::-1], axis=1)[:, ::-1]
         rest = self.concentration.sum() - np.cumsum(self.concentration)
-        whole, own = np.maximum(left[:, :-1], np.finfo(float).tiny), self.concentration[:-1]
+        whole, own = left[:, :-1], self.concentration[:-1]
         # 1 − share is taken from the later shares, which keep their digits when they are small.
         below = stats.beta.cdf(points[:, :-1] / whole, own, rest[:-1])
         above = stats.beta.cdf(left[:, 1:] / whole, rest[:-1], own)

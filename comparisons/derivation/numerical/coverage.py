@@ -10,8 +10,7 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import interleaved
 from bayestwin.comparisons.backends.protocol import finite_or_impossible
 from bayestwin.comparisons.backends.round_off import keeps_digits
-from bayestwin.comparisons.density.exploration import NEGLIGIBLE
-from bayestwin.comparisons.density.modes import Mode, climb
+from bayestwin.comparisons.density.modes import NEGLIGIBLE, Mode, climb, that_matter
 from bayestwin.comparisons.derivation.numerical.adaptation import (
     Weighted,
     at_modes,
@@ -83,12 +82,7 @@ def modes_from(target: Target, starts: Array, known: Sequence[Mode], work: float
     sound = _is_sound(target.through(), np.reshape([mode.position for mode in new], (-1, d)))
     modes = [*known, *(mode for mode, is_sound in zip(new, sound, strict=True) if is_sound)]
     modes.sort(key=lambda mode: -mode.log_mass)
-    return [
-        mode
-        for mode in modes
-        if mode.log_mass + np.log1p(modes[0].distance(mode.position[None])[0] ** 2)
-        > modes[0].log_mass + np.log(NEGLIGIBLE)
-    ]
+    return that_matter(modes)
 
 
 def uncovered(pilot: Weighted, modes: Sequence[Mode]) -> list[Component]:

@@ -33,8 +33,9 @@ KINDS = {
 # An argument is taken this many times past every other number, so that each comparison between them
 # goes both ways. It is moved by at least the second factor.
 PAST, LEAST_FACTOR = 30, 1000
-# Numbers of rows. The largest is tried at which the model has at most this cost and these unknowns.
-LENGTHS, MOST_COST, MOST_UNKNOWNS = (40, 150, 600, 2500), 3e5, 200
+# Numbers of rows, which are prime so that any batches leave some over. The largest is tried at
+# which the model has at most this cost and these unknowns.
+LENGTHS, MOST_COST, MOST_UNKNOWNS = (41, 151, 601, 2503), 3e5, 200
 Change = Callable[[Array, np.random.Generator], Array]
 
 

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin.analytic.distribution import EPSILON
+from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons import stages
-from bayestwin.comparisons.backends.precision import perturb
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.backends.reading import density_of
@@ -38,6 +37,10 @@ from bayestwin.comparisons.stages import Subject, check_density, read_claim
 from bayestwin.comparisons.studies.formulas.arguments import like, nested, numbers
 from bayestwin.comparisons.studies.formulas.variation import Setting
 from bayestwin.comparisons.words import setting as as_text
+
+# Round-off is measured over steps of these fractions. A number such as 1 − k, with k near 1, does
+# not move with the last bits. The longer step counts only if it changes the log density by little.
+NUDGES, SMALL_MOVE = (3 * EPSILON, 1e-6), 10
 
 
 @dataclass(frozen=True)
@@ -110,23 +113,31 @@ class Formula:
         self, setting: Setting, case: Case, outcome: Outcome
     ) -> tuple[float, float] | None:
         """What the formula's own round-off allows in a log density and in the evidence, if that
-        would explain its failures. It is how far its answers differ from each other when the
-        arguments change in their last bits. A formula may jump at the setting itself."""
+        would explain its failures. It is the noise in its answers when the arguments change a
+        little. A formula may jump at the setting itself."""
         failed = [check for check in outcome.checks if check.status == "fail"]
         if not all(check.value for check in failed):
             return None
-        scatter, evidences = np.inf, (0.0,)
-        for with_whole_numbers in (True, False):  # A formula may insist that a count is whole.
-            with suppress(ValueError, TypeError):
-                nudged = (_in_last_bits(setting, k, with_whole_numbers) for k in (2, 5, 11))
-                claims, evidences = zip(*map(self._claimed, nudged), strict=True)
-                scatter = _scatter(claims, case.model)
-                break
+        scatter, of_evidence = np.max([self._scatter(setting, step, case) for step in NUDGES], 0)
         of_claim = max(ROUND_OFF_MARGIN * scatter, case.tolerance)
-        of_evidence = ROUND_OFF_MARGIN * float(np.ptp([np.ravel(x or 0)[0] for x in evidences]))
+        of_evidence *= ROUND_OFF_MARGIN
         limits = (of_evidence if check.topic is OfEvidence else of_claim for check in failed)
         is_explained = all((c.value or 0) <= limit for c, limit in zip(failed, limits, strict=True))
         return (of_claim, of_evidence) if is_explained else None
+
+    def _scatter(self, setting: Setting, step: float, case: Case) -> tuple[float, float]:
+        """Of the claim's log density and of the evidence, as the arguments take equal steps. High
+        differences remove any trend and leave the noise (Moré and Wild, 2011)."""
+        for with_whole_numbers in (True, False):  # A formula may insist that a count is whole.
+            with suppress(ValueError, TypeError):
+                nudged = (_nudged(setting, k * step, with_whole_numbers) for k in range(1, 7))
+                claims, evidences = zip(*map(self._claimed, nudged), strict=True)
+                values = _log_densities(claims, case.model)
+                if step > min(NUDGES) and any(_spread(x) > SMALL_MOVE for x in values):
+                    return 0.0, 0.0
+                of_evidence = _noise(np.array([np.ravel(x or 0)[0] for x in evidences], float))
+                return max(map(_noise, values), default=0.0), of_evidence
+        return np.inf, 0.0
 
     def has_posterior(self, setting: Setting) -> bool:
         """Whether the posterior is sure to be proper. With a flat prior, a model accepts data that
@@ -147,34 +158,47 @@ class Formula:
         return case
 
 
-def _in_last_bits(setting: Setting, units: int, with_whole_numbers: bool) -> Setting:
-    """With its real numbers moved by about so many units of their last bit."""
-    factor = 1 + with_whole_numbers * units * EPSILON
-    return {
-        name: like(value, perturb(np.asarray(factor * np.asarray(value)), units * EPSILON))
-        if np.asarray(numbers(value)).dtype == np.float64
-        else value
-        for name, value in setting.items()
-    }
+def _nudged(setting: Setting, step: float, with_whole_numbers: bool) -> Setting:
+    """With its real numbers moved by about this fraction. Equal numbers stay equal."""
+
+    def moved(x: Array) -> Array:
+        wave = np.nan_to_num(np.cos(1e3 * np.frexp(x)[0]))
+        return x * (1 + step * (np.sign(wave) + wave) * (with_whole_numbers | (x != x.round())))
+
+    with np.errstate(invalid="ignore"):
+        return {
+            name: like(value, moved(np.asarray(value)))
+            if np.asarray(numbers(value)).dtype == np.float64
+            else value
+            for name, value in setting.items()
+        }
 
 
 @np.errstate(all="ignore")
-def _scatter(claims: Sequence[Any], density: Density) -> float:
-    """The most by which these claims' log densities differ, at draws from the first."""
+def _log_densities(claims: Sequence[Any], density: Density) -> list[Array]:
+    """For each entry, those of these claims at draws from the first, as (claim, draw)."""
     if claims[0] is None:
-        return 0.0
-    rng, scatter = np.random.default_rng(0), 0.0
+        return []
+    rng, values = np.random.default_rng(0), []
     variables = Exploration(density, rng, effort=REPEATED_EFFORT).variables
     for entries in zip(*(parse(claim, variables) for claim in claims), strict=True):
         each = [entry.distribution for entry in entries]
         rows = each[0].sample(COUNT, rng)
-        values = np.array(
-            [x.log_density(rows) if x.has_density else x.whitened(rows) for x in each]
+        values.append(
+            np.array([x.log_density(rows) if x.has_density else x.whitened(rows) for x in each])
         )
-        scatter = max(
-            scatter, float(np.nan_to_num(np.ptp(values, axis=0), posinf=0).max(initial=0))
-        )
-    return scatter
+    return values
+
+
+@np.errstate(all="ignore")
+def _spread(values: Array) -> float:
+    return float(np.nan_to_num(np.ptp(values, axis=0), posinf=0).max(initial=0))
+
+
+@np.errstate(all="ignore")
+def _noise(values: Array) -> float:
+    """About twice its sd, since a fourth difference of noise has √70 times that."""
+    return float(np.nan_to_num(np.abs(np.diff(values, 4, axis=0)), posinf=0).max(initial=0)) / 4
 
 
 def _checked(case: Case, settings: Settings, explained: bool, may_sample: bool) -> Outcome:
