@@ -38,6 +38,8 @@ REMOTE = 25
 JUMP = 1e-4
 # A margin that varies by less than this fraction of itself is a constant.
 CONSTANT = 1e-6
+# An element this small beside the largest is round-off, as a point's distance from itself may be.
+ROUND_OFF = 1e-14
 # An interval is cut into so many parts at a time, up to so many times.
 SECTIONS, MOST_CUTS = 16, 14
 
@@ -143,6 +145,8 @@ class _Margins:
         each = self._branches.margins(self._density.values(positions))
         for margin, elements in zip(each, self._elements, strict=True):
             flat = margin.reshape(len(margin), -1)
+            largest = np.abs(np.nan_to_num(flat, posinf=0, neginf=0)).max(axis=1, initial=0)
+            flat = np.where(np.abs(flat) < ROUND_OFF * largest[:, None], 0, flat)
             columns += [_of_all(flat), -_of_all(-flat)] if len(elements) > 1 else []
             columns.append(flat[:, elements])
         return np.where(np.isfinite(positions).all(axis=1)[:, None], np.hstack(columns), np.nan)

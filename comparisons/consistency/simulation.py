@@ -64,8 +64,12 @@ def simulation_check(exploration: Exploration, halves: TwoHalves, rate: float) -
         return Check.of(
             "model", "skipped", RandomUntested(name, f"it raised {type(error).__name__}")
         )
-    if (share := float(1 - (terms[0, 0] > -np.inf).mean())) > ROUNDED:
-        return Check.of("model", "fail", ImpossibleRandom(name), share, ROUNDED, "model")
+    if (share := float((impossible := ~(terms[0, 0] > -np.inf)).mean())) > ROUNDED:
+        nearby = (np.nextafter(draws[0], way) for way in (-np.inf, np.inf))
+        best = np.fmax(*(halves.log_density(points[0], x).reshape(count, -1) for x in nearby))
+        if (impossible & ~(best > -np.inf)).mean() > ROUNDED or not (draws[0] % 1).any():
+            return Check.of("model", "fail", ImpossibleRandom(name), share, ROUNDED, "model")
+        return Check.of("model", "skipped", RandomUntested(name, "its draws round onto a bound"))
     rows, log_density = _one_term(
         partial(halves.log_density, points[0]), draws[0], terms[0, 0], rng
     )

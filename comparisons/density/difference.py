@@ -31,6 +31,8 @@ HIGHEST = 96
 CHUNK, WORST_KEPT = 48, 16
 # The fraction of a gap that a repair may leave.
 LEFT_BY_REPAIR = 1e-5
+# Round-off is measured again at points that differ by this fraction.
+BESIDE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -199,6 +201,11 @@ def compare(p: LogDensity, q: LogDensity, points: TestPoints, floor: float = FLO
     for done in range(0, len(suspects), CHUNK):
         chunk = suspects[done : done + CHUNK]
         own = _allowances(p, q, points, chunk)
+        # Of many measurements, some are small by luck. So each is made again just beside its point.
+        for nudge in (1 - BESIDE, 1 + BESIDE):
+            rows = np.where(points.rows % 1 == 0, points.rows, nudge * points.rows)
+            beside = _allowances(p, q, replace(points, rows=rows), chunk)
+            own = np.maximum(own, np.nan_to_num(beside, posinf=0))
         # Where few digits are left, the measurement of round-off is itself unreliable.
         own = np.where(own < WIDEST, own, ROUND_OFF_MARGIN * own)
         if (is_real := points.gaps[chunk] > tolerance + own).any():

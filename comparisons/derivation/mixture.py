@@ -11,6 +11,7 @@ from math import prod
 import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
+from bayestwin.comparisons.derivation import refusals
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.grid import Grid
 
@@ -21,6 +22,8 @@ OVER_CHANGE, OVER_LOST = 2, 10
 # A Deterministic's moments stand if they changed by no more than this many times what the free
 # variables' did, or than this in sd. Across a step, two grids are rarely so close by luck.
 LAGGING, SMOOTH = 10, 1e-5
+# One draw by rejection may take this many proposals on average.
+MOST_PROPOSALS = 10_000
 
 
 @dataclass(frozen=True)
@@ -125,6 +128,8 @@ class GridMixture:
         boxes = grid.boxes()
         widths = boxes.highs - boxes.lows
         chances = np.exp(boxes.log_bounds - grid.log_mass) * widths[:, 1:].prod(axis=1)
+        if not chances.sum() < MOST_PROPOSALS:
+            raise refusals.cannot_be_drawn(self.collapsed.rest)
         while total < count:
             size = min(int(1.1 * (count - total) * chances.sum()) + 16, 200_000)
             chosen = rng.choice(len(chances), size, p=chances / chances.sum())

@@ -122,6 +122,13 @@ def beyond_doubles(names: Sequence[str], share: float) -> NoExactRoute:
     )
 
 
+def cannot_be_drawn(names: Sequence[str]) -> NoExactRoute:
+    return NoExactRoute(
+        f"The posterior of {_names(names)} has a pole too sharp to draw from. Give it a transform "
+        f"that keeps it away from its bound, or {OWN_FORMULA}."
+    )
+
+
 def unsettled(names: Sequence[str], error: float) -> NoExactRoute:
     return GridFailed(
         f"The grid over {_names(names)} does not settle: a finer one still changes the answer, by "

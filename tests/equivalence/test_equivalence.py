@@ -407,11 +407,12 @@ def test_a_probability_that_rounds_to_one_only_in_the_prior_is_compared(sd, verd
 
 
 @pytest.mark.slow
-def test_a_probability_that_rounds_to_one_in_the_posterior_is_a_doubt_with_its_reason():
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_probability_that_rounds_to_one_in_the_posterior_is_a_doubt_with_its_reason(seed):
     models = model(vague_logit, False, 5), model(vague_logit, True, 5)
-    result = bt.check_equivalent(*models, sample=False)
+    result = bt.check_equivalent(*models, sample=False, seed=seed)
     assert result.verdict == "inconclusive"
-    assert result.to_frame().status.to_dict() == {"log densities": "skipped", "draws": "doubt"}
+    assert list(result.to_frame().status[["log densities", "draws"]]) == ["skipped", "doubt"]
     assert "digits" in result.to_frame().detail["log densities"]
 
 

@@ -59,8 +59,8 @@ def test_the_second_search_catches_a_mode_that_the_numerical_route_never_finds(m
 
 
 def _where(points, column):
-    particles, positions = (x[x[:, column] > 0] for x in (points.particles, points.positions))
-    return type(points)(particles, positions, points.work)
+    kinds = (x[x[:, column] > 0] for x in (points.particles, points.prior, points.positions))
+    return type(points)(*kinds, points.work)
 
 
 @pytest.mark.slow
