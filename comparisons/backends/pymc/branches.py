@@ -187,7 +187,13 @@ class _Reader:
             operation, pairs = COMPARED[kind]
             for left, right in ((inputs[i], None if j is None else inputs[j]) for i, j in pairs):
                 if self._ranges.can_cross(left, right):
-                    yield operation, _real(left) - (0 if right is None else right)
+                    other = pt.zeros(()) if right is None else right
+                    # A minimum has a slope along only one element, so they are also taken together.
+                    if (elements := _elements(left)) is not None and not other.ndim:
+                        yield operation, elements - other
+                    elif (elements := _elements(other)) is not None and not left.ndim:
+                        yield operation, left - elements
+                    yield operation, _real(left) - other
         elif _is_stepped(node):
             yield "rounding", pt.sin(np.pi * _rounded(node))
         elif kind in ("EQ", "NEQ") and node.outputs[0] in self._stepped:
@@ -199,6 +205,14 @@ class _Reader:
         elif kind in ("AND", "OR", "Mul") and all(x in self._conditions for x in inputs):
             sign = -1 if kind == "OR" else 1
             yield "comparison", sign * reduce(_both, [sign * self._conditions[x] for x in inputs])
+
+
+def _elements(x: Variable) -> Variable | None:
+    """The array of which this is the least or the greatest element, if there is one."""
+    kind = kind_of(x.owner)
+    if kind == "Neg" and (inner := _elements(x.owner.inputs[0])) is not None:
+        return -inner
+    return _real(x.owner.inputs[0]) if kind in ("Max", "Min") and not x.type.ndim else None
 
 
 def _both(a: Variable, b: Variable) -> Variable:
