@@ -8,6 +8,7 @@ from scipy import integrate, stats
 from tiers import slow_if
 
 import bayestwin as bt
+from generator import composed
 
 
 def model_of(write):
@@ -331,3 +332,10 @@ def test_a_tail_of_values_that_lie_far_apart():
         pm.Potential("rule", pt.switch(pt.eq(n % 301, 5), 0, -np.inf))
     steps = stats.geom(1 - 0.995**301, loc=-1)
     assert_moment(bt.derive(model), "n", 5 + 301 * steps.mean(), 301 * steps.std())
+
+
+@pytest.mark.slow
+def test_a_hole_that_round_off_moves_far_out_is_no_fault_of_the_model():
+    made = composed.problem(1137)
+    draws = made.draws(np.random.default_rng(1137))
+    assert bt.check(made.model, draws=draws, seed=1137).verdict != "disagree"

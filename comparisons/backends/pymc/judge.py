@@ -18,7 +18,7 @@ import pytensor
 from pymc.logprob.transforms import Transform
 from pytensor.graph import Variable
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backends.precision import perturb
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.pymc import graphs
@@ -74,7 +74,9 @@ class Judge:
         columns = [*density.terms(points).T, *points.values()]
         ours, owners = _side_by_side(columns), np.repeat(self._names, [x[0].size for x in columns])
         theirs = np.array([self._at(row, shapes, ours.shape[1]) for row in rows])
-        differs = ~_same(ours, theirs, 0.0)
+        # So far out that the log density has no digits, round-off can decide a comparison.
+        largest = np.abs(np.nan_to_num(ours[:, : len(density.term_names)], posinf=0, neginf=0))
+        differs = ~_same(ours, theirs, 0.0) & (EPSILON * largest.max(1, keepdims=True) < 1)
         for units in PERTURBATIONS:
             if differs.any():
                 allowed = allowance(_AsWritten(*self._graph, shapes, units), rows)
