@@ -8,7 +8,7 @@ from scipy import integrate, stats
 from tiers import slow_if
 
 import bayestwin as bt
-from generator import composed
+from generator import composed, stars
 
 
 def model_of(write):
@@ -339,3 +339,10 @@ def test_a_hole_that_round_off_moves_far_out_is_no_fault_of_the_model():
     made = composed.problem(1137)
     draws = made.draws(np.random.default_rng(1137))
     assert bt.check(made.model, draws=draws, seed=1137).verdict != "disagree"
+
+
+@pytest.mark.slow
+def test_the_shoulder_of_a_normal_prior_is_no_heavy_tail():
+    star = stars.star("mixture", 6)
+    exact = bt.derive(star.model)
+    assert stars.true_errors(exact, star)[0] <= exact.moment_error

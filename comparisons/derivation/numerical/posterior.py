@@ -29,6 +29,7 @@ UNDERSTATED = 2e-4
 FEWEST_EDGES = 12
 # A tail starts at this normal score. It is heavy if P(x > t) falls as a lower power of t than this.
 TAIL_SCORE, HEAVY_TAIL = 2.6, 5.5
+SHORT_TAILED = ("Normal", "MvNormal", "Laplace", "Logistic")
 # Points proposed at once for draws.
 MOST_PROPOSED = 100_000
 
@@ -175,10 +176,9 @@ class NumericalPosterior:
     @cached_property
     def _far_tails(self) -> Array:
         """For each column, the share of its sd that lies beyond its last known edges, if its tails
-        fall as a power. The points may all miss that, and agree with each other as they do. A
-        transformed number's tails are short on the scale of the points, and so are the block's."""
+        fall as a power. The points may all miss that, and agree with each other as they do."""
         shares, layout = np.zeros(len(self.is_free)), self._layout
-        plain = [name for name in self.collapsed.rest if not self.density.transform(name)]
+        plain = [name for name in self.collapsed.rest if self._may_have_long_tails(name)]
         for column in (c for name in plain for c in self.columns[name] if c in layout.edges):
             x, scores, _ = self._curve(column)
             z = (
@@ -197,6 +197,14 @@ class NumericalPosterior:
                     square = distances[start] ** 2 * (beyond[start] / last) ** (2 / power)
                     shares[column] += last * square * power / max(power - 2, 1e-3) / 2
         return shares
+
+    def _may_have_long_tails(self, name: str) -> bool:
+        """A transformed number's are short on the scale of the points. So are those under a fixed,
+        short-tailed prior, though the shoulder that it leaves can pass for a long one."""
+        structure = self.density.structure
+        is_fixed = name in self.density.term_names and set(structure.variables_in(name)) <= {name}
+        is_short = is_fixed and structure.family(name) in SHORT_TAILED
+        return not (is_short or self.density.transform(name))
 
     def _curve(self, column: int) -> tuple[Array, Array, Array]:
         """Edges, the normal score of the probability below each, and that probability's error. It
