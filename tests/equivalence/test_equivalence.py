@@ -412,7 +412,10 @@ def test_a_probability_that_rounds_to_one_in_the_posterior_is_a_doubt_with_its_r
     models = model(vague_logit, False, 5), model(vague_logit, True, 5)
     result = bt.check_equivalent(*models, sample=False, seed=seed)
     assert result.verdict == "inconclusive"
-    assert list(result.to_frame().status[["log densities", "draws"]]) == ["skipped", "doubt"]
+    statuses = result.to_frame().status.to_dict()
+    # Where PyMC builds a LogitNormal as a CustomDist, that is listed too.
+    assert statuses.pop("random and logp of p of the first model", "skipped") == "skipped"
+    assert statuses == {"log densities": "skipped", "draws": "doubt"}
     assert "digits" in result.to_frame().detail["log densities"]
 
 

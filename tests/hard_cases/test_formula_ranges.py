@@ -44,10 +44,11 @@ def test_each_side_of_a_maximum_decides_the_answer_once(scale, verdict):
     [
         (lambda y, sd: posterior(y.sum(), len(y), sd), "agree"),
         (lambda y, sd: posterior(y.sum(), len(y) - (len(y) >= 30), sd), "disagree"),
+        (lambda y, sd: posterior(y[:100].sum(), len(y), sd), "disagree"),
         (lambda y, sd: posterior(y[: len(y) // 100 * 100 or None].sum(), len(y), sd), "disagree"),
         (lambda y, sd: posterior(y.sum(), len(y), max(sd, 0.1)), "disagree"),
     ],
-    ids=["right", "changes from 30 rows", "sums whole hundreds", "floors an sd"],
+    ids=["right", "changes from 30 rows", "sums 100 rows", "sums whole hundreds", "floors an sd"],
 )
 def test_many_rows_and_small_scales(claim, verdict):
     example = {"y": np.array([0.3, 1.2, 2.0]), "sd": 2.0}
