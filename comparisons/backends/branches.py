@@ -35,6 +35,7 @@ class Branches:
 
     Each of the `roundings` has a step wherever its array of `arguments` is a whole number. `marked`
     are values of a variable that the model singles out, as `k == 7` or a table's knots do. The
+    `joint` comparisons are of many discrete numbers together, and have `joint_margins`. The
     `unread` branches have more sides than can be visited."""
 
     comparisons: Sequence[Branch] = ()
@@ -44,5 +45,7 @@ class Branches:
     roundings: Sequence[Branch] = ()
     arguments: Callable[[Values], list[Array]] = lambda points: []
     marked: Mapping[str, Array] = field(default_factory=dict)
+    joint: Sequence[Branch] = ()
+    joint_margins: Callable[[Values], list[Array]] = lambda points: []
     unread: Sequence[Branch] = ()
     is_complete: bool = False

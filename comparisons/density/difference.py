@@ -31,8 +31,8 @@ HIGHEST = 96
 CHUNK, WORST_KEPT = 48, 16
 # The fraction of a gap that a repair may leave.
 LEFT_BY_REPAIR = 1e-5
-# Round-off is measured again at points that differ by this fraction.
-BESIDE = 1e-7
+# Round-off is measured again at points that are this fraction nearer a typical one, and further.
+BESIDE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -202,8 +202,8 @@ def compare(p: LogDensity, q: LogDensity, points: TestPoints, floor: float = FLO
         chunk = suspects[done : done + CHUNK]
         own = _allowances(p, q, points, chunk)
         # Of many measurements, some are small by luck. So each is made again just beside its point.
-        for nudge in (1 - BESIDE, 1 + BESIDE):
-            rows = np.where(points.rows % 1 == 0, points.rows, nudge * points.rows)
+        outward = np.where(points.rows % 1 == 0, 0, points.rows - points.rows[points.centre])
+        for rows in (points.rows - BESIDE * outward, points.rows + BESIDE * outward):
             beside = _allowances(p, q, replace(points, rows=rows), chunk)
             own = np.maximum(own, np.nan_to_num(beside, posinf=0))
         # Where few digits are left, the measurement of round-off is itself unreliable.

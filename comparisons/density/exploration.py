@@ -194,7 +194,8 @@ class Exploration:
 
     @cached_property
     def marked(self) -> Marked:
-        seen = self.prior if self.density.structure.branches.roundings else self.scattered
+        branches = self.density.structure.branches
+        seen = self.prior if branches.roundings or branches.joint else self.scattered
         return find_marked(self.density, self._best_scattered[0], seen, self.rng)
 
     @property

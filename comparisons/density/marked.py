@@ -1,4 +1,5 @@
-"""Positions at the values that a model singles out, and on every step of what it rounds."""
+"""Positions at the values that a model singles out, on every step of what it rounds, and on both
+sides of its conditions on many discrete numbers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ MOST_STEPS = 300
 LINE, STRETCH = 4000, 1.6
 # So many of a variable's marked values are tried, in each of so many of its elements.
 MOST_MARKED, ELEMENTS = 2000, 8
+# A condition is approached from so many starts, by so many moves, each the best of so many.
+STARTS, MOST_MOVES, MOST_TRIED = 8, 200, 128
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,47 @@ def find_marked(density: Density, base: Array, seen: Array, rng: np.random.Gener
             unreached.append(branch)
         else:
             steps.append(found)
-    return Marked(_at_marked_values(density, base, rng), np.vstack(steps), unreached)
+    values = [_at_marked_values(density, base, rng)]
+    for number, branch in enumerate(branches.joint):
+        if (found := _across_condition(density, number, seen, rng)) is None:
+            unreached.append(branch)
+        else:
+            values.insert(0, found)
+    return Marked(np.vstack(values), np.vstack(steps), unreached)
+
+
+def _across_condition(
+    density: Density, number: int, seen: Array, rng: np.random.Generator
+) -> Array | None:
+    """Positions on its rarer side, found by moving one discrete number at a time. If every search
+    stops equally far short, there is no other side. If they stop unevenly there may be: None."""
+
+    def margins(positions: Array) -> Array:
+        each = density.structure.branches.joint_margins(density.values(positions))[number]
+        return each.reshape(len(positions), -1)
+
+    at_seen = in_batches(density, margins)(seen)
+    sides = at_seen > 0
+    if (changes := sides != (sides.mean(axis=0) > 0.5)).any():
+        return seen[changes.any(axis=1)][:STARTS]
+    x, left = seen[:STARTS].copy(), np.abs(at_seen[:STARTS]).min(axis=1)
+    columns, rows = np.flatnonzero(discrete_mask(density)), np.arange(len(x))
+    discrete = [name for name in density.free if name in density.integers]
+    for _ in range(MOST_MOVES):
+        moves = np.zeros((min(len(columns), MOST_TRIED), x.shape[1]))
+        moves[np.arange(len(moves)), rng.permutation(columns)[: len(moves)]] = 1
+        tried = (x[:, None] + np.vstack([moves, -moves])).reshape(-1, x.shape[1])
+        priors = density.structure.some_terms(density.values(tried), discrete)
+        own, possible = in_batches(density, margins)(tried), np.isfinite(priors).all(axis=1)
+        if (across := possible & ((own > 0) != sides[0]).any(axis=1)).any():
+            return tried[across][:STARTS]
+        distances = np.where(possible, np.abs(own).min(axis=1), np.inf).reshape(len(x), -1)
+        best = distances.argmin(axis=1)
+        if not (gains := distances[rows, best] < left).any():
+            return None if np.ptp(left) else seen[:0]
+        x[gains] = tried.reshape(len(x), -1, x.shape[1])[rows, best][gains]
+        left[gains] = distances[rows, best][gains]
+    return None
 
 
 def _at_marked_values(density: Density, base: Array, rng: np.random.Generator) -> Array:

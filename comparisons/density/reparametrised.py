@@ -32,6 +32,8 @@ WIDER = (1, 5, 25)
 NEWTON, SHARE_OF_WORK = 4, 0.3
 # One point may take this much work. Past that, it is quicker to test the claim by draws.
 MOST_WORK = 3e7
+# A second step is this many times the first. In a simple ratio, the two would often round alike.
+OTHER_STEP = (1 + 5**0.5) / 2
 
 
 class Reparametrised(Density):
@@ -116,7 +118,7 @@ class Reparametrised(Density):
     def perturbed(self) -> Reparametrised:
         """With other steps too, which shows the error in the Jacobian."""
         other = object.__new__(Reparametrised)
-        vars(other).update(vars(self), base=self.base.perturbed, _stretch=1.7)
+        vars(other).update(vars(self), base=self.base.perturbed, _stretch=OTHER_STEP)
         other.structure = _Structure(other)
         return other
 

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial import legendre
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import EPSILON, Array
 
 # A node counts if its weight, or its share of a variance, is within e^DEPTH of the largest.
 DEPTH = 25.0
@@ -143,6 +143,16 @@ class Grid(ABC):
     def lost(self) -> Array:
         beyond = self.log_weights + self.frame.log_beyond[self.indices[:, 0].astype(int)]
         return np.exp(np.logaddexp(self.log_lost, beyond) - self.log_mass)
+
+    @cached_property
+    def blur(self) -> float:
+        """The share of the mass that rounding the nodes' positions may move. It matters in a spike
+        that is only some thousands of last bits wide."""
+        frame, widths = self.frame, np.linalg.norm(self.frame.axes, axis=1)
+        last_bits = EPSILON * np.abs(frame.origins[0, widths > 0]) / widths[widths > 0]
+        reach = np.abs(self.indices[:, 1:]).min(axis=1, initial=frame.end)
+        stretch = np.cosh(reach * frame.spacing / frame.bend)
+        return float(last_bits.max(initial=0) * self.weights @ (1 / stretch))
 
     @cached_property
     def moments(self) -> Moments:

@@ -109,6 +109,7 @@ class GridMixture:
             change = max(change, self.earlier_change)
         varies = self.settled & (own.sd > 1e3 * EPSILON * np.abs(own.mean))
         digits = (EPSILON * np.abs(own.mean[varies]) / own.sd[varies]).max(initial=0)
+        digits = max(digits, self.grid.blur)
         error = self.floor + OVER_CHANGE * (change + digits) + OVER_LOST * (self.lost + self.misfit)
         return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
 

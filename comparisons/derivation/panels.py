@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from bayestwin.analytic.distribution import Array
+from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.derivation.grid import (
     NODES,
     ORDER,
@@ -62,6 +63,16 @@ class Panels(Grid):
     inner_ends: Array
     outer: np.ndarray
     outer_ends: Array
+
+    @cached_property
+    def blur(self) -> float:
+        """Panel by panel, since a spike may lie far from the frame's origin."""
+        coordinate = np.flatnonzero(self.frame.axes[:, -1])[-1]
+        x = self.frame.positions(self.indices)[:, coordinate].reshape(-1, ORDER)
+        last_bit = EPSILON * np.abs(x).max(axis=1)
+        changes = np.fmin(np.ptp(self.log_densities.reshape(-1, ORDER), axis=1), 1)
+        shares = np.nan_to_num(changes * last_bit / np.maximum(np.ptp(x, axis=1), last_bit))
+        return float(self.weights.reshape(-1, ORDER).sum(axis=1) @ shares)
 
     def boxes(self) -> Boxes:
         """One for each first panel along the last axis, within each panel along the other."""

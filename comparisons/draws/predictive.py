@@ -22,6 +22,8 @@ OVER_NORMAL = 3.2
 FEWEST = 200
 # Log densities that differ by less than this are tied.
 TIED = 1e-9
+# A larger difference counts as this much, so that a few do not drown the rest.
+FAR = 4
 # A draw is all but impossible if a vague density's log is higher at it by this much.
 UNLIKELY = 1000
 
@@ -56,7 +58,7 @@ def against_parameters(
     falls = np.where(np.abs(log_ours - log_theirs) > TIED, log_ours - log_theirs, 0)
     differences = {
         "level": (_signs(theirs - ours), theirs.shape[1:]),
-        "spread": (_signs(falls), falls.shape[1:]),
+        "spread": (falls.clip(-FAR, FAR).reshape(len(falls), -1), falls.shape[1:]),
         "dependence": (together[0] - together[1], ()),
     }
     tests: list[tuple[float, str, str]] = []

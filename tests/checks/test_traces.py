@@ -95,6 +95,7 @@ def spoil_five(x):
         ("posterior_predictive", "y", lambda x: x.mean() + 1.2 * (x - x.mean())),
         ("posterior_predictive", "y", lambda x: x[..., :1].repeat(5, axis=2)),
         ("posterior_predictive", "y", lambda x: x[::-1]),
+        ("posterior_predictive", "y", lambda x: 2 * np.round(x / 2)),
         ("posterior_predictive", "y", lambda x: np.where(x == x.max(), np.nan, x)),
         ("posterior", "curve", lambda x: x + 0.1 * (GRID == 1)),
         ("posterior_predictive", "y", lambda x: np.where(x == x.max(), 1e6, x)),

@@ -407,7 +407,7 @@ def test_a_probability_that_rounds_to_one_only_in_the_prior_is_compared(sd, verd
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [0, 3])
+@pytest.mark.parametrize("seed", range(6))
 def test_a_probability_that_rounds_to_one_in_the_posterior_is_a_doubt_with_its_reason(seed):
     models = model(vague_logit, False, 5), model(vague_logit, True, 5)
     result = bt.check_equivalent(*models, sample=False, seed=seed)

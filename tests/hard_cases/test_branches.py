@@ -346,3 +346,36 @@ def test_the_shoulder_of_a_normal_prior_is_no_heavy_tail():
     star = stars.star("mixture", 6)
     exact = bt.derive(star.model)
     assert stars.true_errors(exact, star)[0] <= exact.moment_error
+
+
+def switches_with(condition, gain):
+    return model_of(
+        lambda: pm.Potential("rule", gain * condition(pm.Bernoulli("z", 0.5, shape=20)))
+    )
+
+
+@pytest.mark.parametrize(
+    ("condition", "gain", "agrees"),
+    [
+        (lambda z: pt.all(pt.eq(z, np.arange(20) % 2)), 14, False),
+        (lambda z: z.sum() > 19, 14, False),
+        (lambda z: z.sum() > 20, 14, True),
+        (lambda z: z.sum() > 19, 0, True),
+        (lambda z: pt.eq(z @ 2 ** np.arange(20), 723451), 14, False),
+    ],
+)
+def test_a_condition_on_many_discrete_numbers_together(condition, gain, agrees):
+    claim = {"z": stats.bernoulli(np.full(20, 0.5))}
+    assert bool(bt.check(switches_with(condition, gain), claim, sample=False)) == agrees
+
+
+def test_a_spike_that_is_a_few_thousand_last_bits_wide():
+    exact = bt.derive(
+        model_of(
+            lambda: pm.Normal("y", 0, pt.sqrt(1e-24 + (pm.Normal("x") - 1.1) ** 2), observed=0)
+        )
+    )
+    # With x = 1.1 + 1e-12 sinh(u), the likelihood cancels the Jacobian.
+    x = 1.1 + 1e-12 * np.sinh(np.linspace(-31, 31, 20_001))
+    weights = stats.norm.pdf(x) / stats.norm.pdf(x).sum()
+    assert_moment(exact, "x", weights @ x, np.cov(x, aweights=weights, ddof=0) ** 0.5, 1e-9)

@@ -89,7 +89,8 @@ def test_round_off_in_a_right_formula_is_no_slip():
 
 
 @pytest.mark.slow
-def test_round_off_that_the_last_bits_do_not_move():
+@pytest.mark.parametrize("seed", range(3))
+def test_round_off_that_the_last_bits_do_not_move(seed):
     """In a Kalman filter with little noise, 1 − gain has few digits."""
 
     def model_of(y, sd, prior_sd):
@@ -107,4 +108,33 @@ def test_round_off_that_the_last_bits_do_not_move():
         return {"mu": stats.norm(mean, variance**0.5)}, evidence
 
     example = {"y": np.array([1.2, -0.4, 2.2, 0.7]), "sd": 0.8, "prior_sd": 2.0}
-    assert bt.check_formula(model_of, filtered, example, trials=3).verdict == "agree"
+    assert bt.check_formula(model_of, filtered, example, trials=3, seed=seed).verdict == "agree"
+
+
+@pytest.mark.slow
+def test_angles_are_taken_round_to_the_far_side():
+    def model_of(y, k):
+        with pm.Model() as model:
+            pm.VonMises("y", pm.VonMises("mu", 0, 0.5), k, observed=y)
+        return model
+
+    def claim_of(y, k):
+        z = 0.5 + k * np.exp(1j * y).sum()
+        return {"mu": stats.vonmises(abs(z), np.arctan(z.imag / z.real))}
+
+    result = bt.check_formula(model_of, claim_of, {"y": np.array([0.2, 0.1]), "k": 2.0}, trials=3)
+    assert result.verdict == "disagree"
+
+
+@pytest.mark.slow
+def test_counts_are_taken_past_a_small_integer_type():
+    def model_of(y):
+        with pm.Model() as model:
+            pm.Poisson("y", pm.Gamma("rate", 2, 1), observed=y)
+        return model
+
+    def claim_of(y):
+        return {"rate": stats.gamma(2 + int(y.sum()) % 2**16, scale=1 / (1 + len(y)))}
+
+    result = bt.check_formula(model_of, claim_of, {"y": np.array([3, 0, 7, 2])}, trials=3)
+    assert result.verdict == "disagree"

@@ -38,11 +38,13 @@ STEPPED = {
     **dict.fromkeys(["Floor", "Ceil", "Trunc", "Cast", "IntDiv", "Mod"], 0.0),
     **dict.fromkeys(["RoundHalfToEven", "RoundHalfAwayFromZero"], 0.5),
 }
+# These make one number of many.
+POOLING = ("Sum", "Dot", "Blockwise", "Prod", "All", "Any", "Max", "Min")
 
 
 def branches_of(programs: Programs, ranges_by_name: Mapping[str, Range], point: Values) -> Branches:
-    """`ranges_by_name` has each continuous free variable. What only the discrete ones decide is no
-    branch, since their values are listed one by one, with any that are marked. Any `point` will
+    """`ranges_by_name` has each continuous free variable. What a single discrete number decides is
+    no branch, since its values are listed one by one, with any that are marked. Any `point` will
     show the shapes of arrays."""
     own = programs.graphs
     program = programs.of_points("factors", lambda: own.factors)
@@ -57,10 +59,13 @@ def branches_of(programs: Programs, ranges_by_name: Mapping[str, Range], point: 
     comparisons: list[tuple[Branch, Variable]] = []
     mixtures: list[tuple[Branch, Variable]] = []
     roundings: list[tuple[Branch, Variable]] = []
+    joint: list[tuple[Branch, Variable]] = []
+    pooled = _pooled(program.steps, [x for x in program.inputs if x not in inputs])
     with interpreted():
         for term, factor in zip(own.term_names, own.factors, strict=True):
             comparisons += reader.comparisons(term, factor, term not in {*own.rvs, *own.data})
             roundings += [(Branch(term, "rounding"), x) for x in reader.rounded(factor)]
+            joint += [(Branch(term, "condition"), x) for x in reader.conditions(factor, pooled)]
             parts = [x for x in own.mixtures[term] if reader.varies(x)]
             mixtures += [(Branch(term, "mixture"), x) for x in parts or reader.bumps(factor)]
     return Branches(
@@ -71,9 +76,22 @@ def branches_of(programs: Programs, ranges_by_name: Mapping[str, Range], point: 
         [branch for branch, _ in roundings],
         lambda points: programs.at(points, "arguments", lambda: [x for _, x in roundings]),
         _marked(program, own.values),
+        [branch for branch, _ in joint],
+        lambda points: programs.at(points, "joint margins", lambda: [x for _, x in joint]),
         reader.unread,
         is_complete=not any(isinstance(n.op, Scan) or is_opaque(n.op) for n in program.steps),
     )
+
+
+def _pooled(steps: Sequence[Apply], discrete: Sequence[Variable]) -> set[Variable]:
+    """What is computed from many elements of these variables together."""
+    following, pooled = {x for x in discrete if x.type.ndim}, set[Variable]()
+    for node in (node for node in steps if not kind_of(node).startswith("Shape")):
+        if not following.isdisjoint(node.inputs):
+            following.update(node.outputs)
+            if kind_of(node) in POOLING or not pooled.isdisjoint(node.inputs):
+                pooled.update(node.outputs)
+    return pooled
 
 
 def _marked(program: Program, inputs: Mapping[str, Variable]) -> dict[str, Array]:
@@ -125,10 +143,7 @@ class _Reader:
         self, term: str, factor: Variable, is_potential: bool
     ) -> Iterator[tuple[Branch, Variable]]:
         nodes = [n for n in nodes_of([factor]) if n.outputs[0] in self._varying]
-        in_value = {factor}  # As opposed to only in a check that the parameters are valid.
-        for node in reversed(nodes):
-            if not in_value.isdisjoint(node.outputs):
-                in_value.update(node.inputs[: 1 if isinstance(node.op, CheckAndRaise) else None])
+        in_value = _in_value(factor)
         for node in (node for node in nodes if node not in self._read):
             self._read.add(node)
             result = node.outputs[0]
@@ -144,6 +159,21 @@ class _Reader:
                 if result.dtype == "bool":
                     self._conditions[result] = margin
                 yield Branch(term, operation, is_check=result not in in_value), margin
+
+    def conditions(self, factor: Variable, pooled: set[Variable]) -> Iterator[Variable]:
+        """The margin of each one that only the `pooled` discrete numbers decide."""
+        own = (pooled & _in_value(factor)) - self._varying if pooled else pooled
+        for node in (node for node in nodes_of([factor]) if node.outputs[0] in own):
+            kind, first = kind_of(node), node.inputs[0]
+            if kind in ("GT", "LE"):
+                yield _real(first) - node.inputs[1]
+            elif kind in ("LT", "GE"):
+                yield _real(node.inputs[1]) - first
+            elif kind in ("EQ", "NEQ"):
+                yield pt.abs(_real(first) - node.inputs[1])
+            elif kind in ("All", "Prod", "Min", "Any", "Max") and "float" not in first.type.dtype:
+                is_against = pt.neq if kind in ("Any", "Max") else pt.eq
+                yield _real(is_against(first, 0).sum(node.op.axis))
 
     def rounded(self, factor: Variable) -> list[Variable]:
         nodes = (node for node in nodes_of([factor]) if node.outputs[0] in self._stepped)
@@ -205,6 +235,15 @@ class _Reader:
         elif kind in ("AND", "OR", "Mul") and all(x in self._conditions for x in inputs):
             sign = -1 if kind == "OR" else 1
             yield "comparison", sign * reduce(_both, [sign * self._conditions[x] for x in inputs])
+
+
+def _in_value(factor: Variable) -> set[Variable]:
+    """What its value is computed from, as opposed to a check that the parameters are valid."""
+    found = {factor}
+    for node in reversed(nodes_of([factor])):
+        if not found.isdisjoint(node.outputs):
+            found.update(node.inputs[: 1 if isinstance(node.op, CheckAndRaise) else None])
+    return found
 
 
 def _elements(x: Variable) -> Variable | None:

@@ -33,6 +33,10 @@ KINDS = {
 # An argument is taken this many times past every other number, so that each comparison between them
 # goes both ways. It is moved by at least the second factor.
 PAST, LEAST_FACTOR = 30, 1000
+# Counts are taken to about this size, where a small integer type overflows but a cube fits 64 bits.
+LARGE_COUNT = 5e5
+# An upper limit is found to within this factor.
+CLOSE = 1.05
 # Numbers of rows, which are prime so that any batches leave some over. The largest is tried at
 # which the model has at most this cost and these unknowns.
 LENGTHS, MOST_COST, MOST_UNKNOWNS = (41, 151, 601, 2503), 3e5, 200
@@ -64,7 +68,7 @@ def corners(variation: Variation) -> Iterator[Corner]:
         )
         for kind, change in _changes(values, domain.whole, may_be_negative):
             yield Corner(kind, name, partial(_changed, variation, name, change))
-        if domain.most != np.inf:
+        if domain.most != np.inf or not (domain.whole or is_square(values)):
             yield Corner("extremes", name, partial(_near_limit, variation, name))
     rows, columns = variation.rows, variation.columns
     for group in (group for group in rows if variation.is_resizable(group)):
@@ -100,9 +104,14 @@ def _other_sizes(variation: Variation) -> Iterator[Corner]:
             continue
         up = max(PAST * every.max() / sizes[name].min(), LEAST_FACTOR)
         down = max(PAST * sizes[name].max() / every.min(), LEAST_FACTOR)
-        for factors in ([PAST, up], [1 / PAST, 1 / down]):
-            milder, far = (partial(_scaled, variation, name, factor) for factor in factors)
-            yield Corner("sizes", name, far, Corner("sizes", name, milder))
+        ups = [PAST, up]
+        if variation.domains[name].whole and up * sizes[name].max() < LARGE_COUNT / 10:
+            ups.append(LARGE_COUNT / sizes[name].max())
+        for factors in (ups, [1 / PAST, 1 / down]):
+            corner = None
+            for factor in factors:
+                corner = Corner("sizes", name, partial(_scaled, variation, name, factor), corner)
+            yield from filter(None, [corner])
 
 
 def _sizes(values: np.ndarray) -> Array:
@@ -165,8 +174,30 @@ def _near_limit(
     """As when nearly every trial is a success."""
     domain = variation.domains[name]
     most = np.asarray(setting[domain.most] if isinstance(domain.most, str) else domain.most, float)
+    if np.isinf(most).all():
+        most = _upper_limit(variation, name, setting, rng)
     high = most if domain.whole else 0.97 * most
     return _changed(variation, name, lambda x, _: high + 0 * x, setting, rng)
+
+
+def _upper_limit(
+    variation: Variation, name: str, setting: Setting, rng: np.random.Generator
+) -> Array:
+    """About the largest value that the model accepts, as π is for an angle. Raises ValueError if
+    there seems to be none."""
+
+    def accepts(value: float) -> bool:
+        at_value = _changed(variation, name, lambda x, _: value + 0 * x, setting, rng)
+        return variation.build(at_value) is not None
+
+    low = float(np.nanmax(np.asarray(setting[name], float)))
+    high = LEAST_FACTOR * low
+    if not 0 < low < np.inf or accepts(high) or not accepts(low):
+        raise ValueError(f"{name} has no upper limit")
+    while high > CLOSE * low:
+        middle = (low * high) ** 0.5
+        low, high = (middle, high) if accepts(middle) else (low, middle)
+    return np.array(low)
 
 
 def _resized(

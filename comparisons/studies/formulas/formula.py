@@ -41,6 +41,8 @@ from bayestwin.comparisons.words import setting as as_text
 # Round-off is measured over steps of these fractions. A number such as 1 − k, with k near 1, does
 # not move with the last bits. The longer step counts only if it changes the log density by little.
 NUDGES, SMALL_MOVE = (3 * EPSILON, 1e-6), 10
+# The multiples of a step that are taken. Over equal ones, rounding errors often lie on a line.
+MULTIPLES = np.sqrt([1, 3, 7, 13, 19, 29, 37, 47])
 
 
 @dataclass(frozen=True)
@@ -126,11 +128,10 @@ class Formula:
         return (of_claim, of_evidence) if is_explained else None
 
     def _scatter(self, setting: Setting, step: float, case: Case) -> tuple[float, float]:
-        """Of the claim's log density and of the evidence, as the arguments take equal steps. High
-        differences remove any trend and leave the noise (Moré and Wild, 2011)."""
+        """Of the claim's log density and of the evidence, as the arguments take short steps."""
         for with_whole_numbers in (True, False):  # A formula may insist that a count is whole.
             with suppress(ValueError, TypeError):
-                nudged = (_nudged(setting, k * step, with_whole_numbers) for k in range(1, 7))
+                nudged = (_nudged(setting, k * step, with_whole_numbers) for k in MULTIPLES)
                 claims, evidences = zip(*map(self._claimed, nudged), strict=True)
                 values = _log_densities(claims, case.model)
                 if step > min(NUDGES) and any(_spread(x) > SMALL_MOVE for x in values):
@@ -197,8 +198,10 @@ def _spread(values: Array) -> float:
 
 @np.errstate(all="ignore")
 def _noise(values: Array) -> float:
-    """About twice its sd, since a fourth difference of noise has √70 times that."""
-    return float(np.nan_to_num(np.abs(np.diff(values, 4, axis=0)), posinf=0).max(initial=0)) / 4
+    """The most that is left when a cubic trend over the steps is taken out."""
+    trend = np.linalg.qr(np.vander(MULTIPLES, 4))[0]
+    changes = np.nan_to_num(values - values[0], posinf=0, neginf=0)
+    return float(np.abs(changes - trend @ (trend.T @ changes)).max(initial=0))
 
 
 def _checked(case: Case, settings: Settings, explained: bool, may_sample: bool) -> Outcome:

@@ -96,7 +96,7 @@ class Search:
         """Whether the model accepted it."""
         try:
             setting = corner.impose(start, self.rng)
-        except (ValueError, IndexError, OverflowError):  # An argument from vary= has another shape.
+        except (ValueError, IndexError, OverflowError):  # This setting has no such corner.
             return False
         if corner.is_extreme:
             outcome = self._at_extreme(setting)
