@@ -47,6 +47,7 @@ from bayestwin.comparisons.findings.draws import (
 )
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import (
+    CHECK,
     EVIDENCE_SHARE,
     EXTRAS_SHARE,
     PREDICTIVE_SHARE,
@@ -118,7 +119,7 @@ def read_claim(
     if case.claim is not None:
         return replace(subject, entries=parse(case.claim, exploration.variables))
     try:
-        return _with_derived_claim(subject, Exact(exploration, request=_request(subject, progress)))
+        return _with_derived_claim(subject, _derived(exploration, subject, progress))
     except NoExactRoute as error:
         if not given and not evidence:
             raise
@@ -134,7 +135,7 @@ def derived_again(subject: Subject, run: SamplerRun) -> Subject | None:
         exploration.density, exploration.rng, obtain.points_in(run.draws, exploration.density)
     )
     try:
-        after = Exact(exploration, request=_request(subject))
+        after = _derived(exploration, subject)
     except NoExactRoute as error:
         return replace(subject, entries=(), was_derived=False, obstacle=str(error))
     moved = abs(after.log_normaliser - before.log_normaliser)
@@ -314,11 +315,13 @@ def _agrees_with(subject: Subject) -> Callable[[Density], bool]:
     return agrees
 
 
-def _request(subject: Subject, progress: Progress = silently) -> ReferenceRequest:
+def _derived(exploration: Exploration, subject: Subject, progress: Progress = silently) -> Exact:
+    """Only as precisely as the draws need."""
     settings, count = subject.settings, np.prod(subject.given.shape) if subject.given else np.inf
     finest = min(settings.mean_resolution, settings.variance_resolution)
     coarsest = np.clip(count**-0.5, COARSEST_REFERENCE, COARSEST_FOR_FEW)
-    return ReferenceRequest(min(REFERENCE_SHARE * finest, coarsest), progress, for_draws=True)
+    request = ReferenceRequest(min(REFERENCE_SHARE * finest, coarsest), progress, for_draws=True)
+    return Exact(exploration, request=request, seconds=max(settings.max_seconds, CHECK.max_seconds))
 
 
 def _with_derived_claim(subject: Subject, exact: Exact) -> Subject:

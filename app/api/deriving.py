@@ -33,8 +33,8 @@ def derive(
         progress: As for `check`.
         seed: For the searches and any Monte Carlo integral. The same seed gives the same numbers.
         max_seconds: When to give up.
-        precision: The error that a numerical reference aims for, in sd: at once for the moments and
-            the evidence, and for the quantiles when they are first asked for.
+        precision: The error that a numerical reference aims for, in sd: at once for the moments,
+            and for the quantiles and the evidence when they are first asked for.
 
     Raises:
         ValueError: If there is no exact route, naming the variables that are in the way, or if

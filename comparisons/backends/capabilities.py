@@ -89,24 +89,35 @@ def point_functions_of(density: Density) -> PointFunctions:
 
 
 @dataclass(frozen=True)
-class Compiled:
-    """`evaluate` gives the log density at each row of positions, and the gradient there if it
-    `has_gradient`. `cost` is for one position, as a `Density`'s is."""
+class Evaluator:
+    """For an integral's many points. `evaluate` gives the log density at each row of positions,
+    and the gradient there if it `has_gradient`. `cost` is for one position, as a `Density`'s is,
+    and `in_python` is how much of that compiling would save."""
 
     evaluate: Callable[[Array], tuple[Array, Array]]
     has_gradient: bool
     cost: float
+    in_python: float = 0.0
 
 
 @runtime_checkable
-class Compiles(Protocol):
-    def compiled(self, tested_at: Array) -> Compiled | None: ...
+class Evaluates(Protocol):
+    def evaluator(self) -> Evaluator: ...
+
+    def compiled(self, tested_at: Array) -> Evaluator | None: ...
 
 
-def compiled_of(density: Density, tested_at: Array) -> Compiled | None:
-    """Its log density in machine code, on several threads, for millions of points. None if the
-    backend cannot compile it, or if the code is wrong at the positions `tested_at`."""
-    return density.compiled(tested_at) if isinstance(density, Compiles) else None
+def evaluator_of(density: Density) -> Evaluator:
+    """One that needs no compiler."""
+    if isinstance(density, Evaluates):
+        return density.evaluator()
+    return Evaluator(lambda x: (density.log_density(x), x[:, :0]), False, density.cost)
+
+
+def compiled_of(density: Density, tested_at: Array) -> Evaluator | None:
+    """One in machine code. None if the backend cannot compile it, or if the code is wrong at the
+    positions `tested_at`."""
+    return density.compiled(tested_at) if isinstance(density, Evaluates) else None
 
 
 @runtime_checkable

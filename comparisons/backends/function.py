@@ -18,6 +18,7 @@ from scipy import special
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backends.capabilities import PointFunctions
 from bayestwin.comparisons.backends.coordinates import jittered
+from bayestwin.comparisons.backends.deadline import require_time
 from bayestwin.comparisons.backends.precision import perturb
 from bayestwin.comparisons.backends.protocol import USERS_CALL, Density, Values, impossible_if_nan
 from bayestwin.comparisons.backends.structure import Structure
@@ -97,6 +98,7 @@ class FunctionDensity(Density):
             inside &= np.isfinite(self.positions(points)).all(axis=1)
         log_densities = np.full(len(inside), -np.inf)
         for row in np.flatnonzero(inside):
+            require_time()
             log_densities[row] = self._at({name: points[name][row].copy() for name in self.free})
         if self._is_perturbed:
             log_densities = perturb(log_densities, self.epsilon)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,15 @@ from bayestwin.comparisons.backends.protocol import Density, Values
 
 # What is known of a prior's integral: it is 1, it is infinite, or neither is known.
 PriorKind = Literal["normalised", "improper", "unknown"]
+
+
+@dataclass(frozen=True)
+class Concave:
+    """Whatever the other variables are, the log density is concave in these together, and so has
+    one mode. If it `is_gaussian`, it is quadratic in them."""
+
+    names: Sequence[str] = ()
+    is_gaussian: bool = False
 
 
 class Structure:
@@ -65,6 +75,11 @@ class Structure:
     @property
     def branches(self) -> Branches:
         return Branches()
+
+    @property
+    def concave(self) -> Concave:
+        """As far as the model's formulas prove."""
+        return Concave()
 
     @property
     def point_masses(self) -> Sequence[str]:

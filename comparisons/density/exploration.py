@@ -1,7 +1,6 @@
 """Where a model's posterior lies, found from its density alone."""
 
 import copy
-import time
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import cycle, islice
@@ -19,6 +18,7 @@ from bayestwin.comparisons.backends.coordinates import (
     interleaved,
     is_tied,
     jittered,
+    mask_of,
 )
 from bayestwin.comparisons.backends.edges import Edges, find_edges
 from bayestwin.comparisons.backends.protocol import Density, Values
@@ -45,6 +45,8 @@ DEEPEST = 1e6
 # probability 0.999. A costly model gets fewer: those that a second's work allows, down to a floor.
 MANY, FEWEST_OF_MANY, MANY_WORK = 4000, 100, 3e8
 CONFIRMED_PASSES = 3
+# By how many numbers lie outside a block that is proved to have one mode.
+FEW_PARTICLES = {0: 100, 1: 200, 2: 1000}
 # One of many checks of the same formula uses this share of the points, since all of them add up.
 REPEATED_EFFORT = 0.1
 
@@ -61,7 +63,7 @@ class Exploration:
         effort: float = 1.0,
     ) -> None:
         self.density, self.rng, self.draws, self.effort = density, rng, draws, effort
-        self.deadline, self._confirmations = np.inf, 0
+        self._confirmations = 0
         self._few = affordable_points(density, np.inf, 4, COUNT)
         if not confirm_with_library(density, self.scattered[::-1]):
             del self.scattered
@@ -96,10 +98,19 @@ class Exploration:
         by_work = MANY_WORK / (evaluations * self.density.cost)
         return self.effort * min(max(by_work, FEWEST_OF_MANY / evaluations), MANY)
 
-    def require_time(self) -> None:
-        """Raises TimeoutError once the `deadline` has passed. Long work calls this as it goes."""
-        if time.monotonic() > self.deadline:
-            raise TimeoutError
+    @property
+    def is_concave(self) -> bool:
+        """Whether the model's formulas prove that the posterior has one mode."""
+        return len(self.density.structure.concave.names) == len(self.density.free)
+
+    @property
+    def most_particles(self) -> int:
+        """For a search by simulation. It has little to find where the formulas prove that there is
+        one mode, or that all but one or two numbers are Gaussian given those."""
+        density, concave = self.density, self.density.structure.concave
+        left = int((~mask_of(density, concave.names)).sum())
+        is_simple = (self.is_concave or concave.is_gaussian) and not discrete_mask(density).any()
+        return FEW_PARTICLES.get(left, MANY) if is_simple and concave.names else MANY
 
     def should_confirm(self, is_failure: bool) -> bool:
         """Whether to compare the density with its library's at the points of one more comparison.
@@ -156,7 +167,11 @@ class Exploration:
     @cached_property
     def particles(self) -> Array:
         """Positions that are roughly from the posterior, by a search that climbs no hills."""
-        return tempered(self.density, self.listed, self.effort * MANY_WORK / 2, self.rng)
+        return self.tempered(self.effort * MANY_WORK / 2)
+
+    def tempered(self, work: float) -> Array:
+        """New such positions, for about this much work."""
+        return tempered(self.density, self.listed, work, self.most_particles, self.rng)
 
     @cached_property
     def widely(self) -> Values:
@@ -188,9 +203,11 @@ class Exploration:
 
     @cached_property
     def peaks(self) -> Peaks:
-        """Of the model's parts. A Gaussian posterior's likelihood can hide no other mode."""
+        """Of the model's parts. If the posterior has one mode, its likelihood can hide no other."""
         seen = self._best_scattered
-        return find_peaks(self.density, seen, CLIMBING_WORK, not self._fit, self.rng)
+        return find_peaks(
+            self.density, seen, CLIMBING_WORK, not (self.is_concave or self._fit), self.rng
+        )
 
     @cached_property
     def marked(self) -> Marked:
@@ -251,6 +268,7 @@ class Exploration:
         count = int(np.clip(CLIMBING_WORK / max(each, 1), 4, len(self.scattered)))
         others = np.vstack([self.starts, self.peaks.crossed])[:count]
         starts = np.vstack([self.scattered[:count], others])
+        starts = self._best_scattered[:2] if self.is_concave else starts
         modes = climb(self.surface, starts, ~discrete_mask(density))
         return that_matter(modes)
 

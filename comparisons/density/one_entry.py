@@ -57,8 +57,8 @@ OTHERS = 3
 class Comparison:
     """The check of one entry, with what it learned: the `difference` between the claim and the
     `model`'s density of the entry, or the `exact` distribution if that is Gaussian. A conditional's
-    are for one `setting`. It has its own `exploration` if the model was put in terms of the entry's
-    Deterministics."""
+    are for one `setting`, and `elsewhere` is its comparison at another. It has its own
+    `exploration` if the model was put in terms of the entry's Deterministics."""
 
     entry: Entry
     check: Check
@@ -67,6 +67,7 @@ class Comparison:
     exact: Gaussian | None = None
     setting: Values | None = None
     exploration: Exploration | None = None
+    elsewhere: "Comparison | None" = None
 
     @property
     def confirmed(self) -> bool:
@@ -118,7 +119,13 @@ def by_density(
         return undecided(entry)  # A Deterministic may tell less than its parents, held here, do.
     assert isinstance(worst.check.finding, OfEntry)
     finding = replace(worst.check.finding, given=worst.setting, settings=tried)
-    return replace(worst, check=worst.check.with_finding(finding))
+    others = (x for x in results if x.difference and _has_other_setting(x, worst))
+    return replace(worst, check=worst.check.with_finding(finding), elsewhere=next(others, None))
+
+
+def _has_other_setting(one: Comparison, other: Comparison) -> bool:
+    own, others = one.setting or {}, other.setting or {}
+    return any(not np.array_equal(x, others.get(name, x)) for name, x in own.items())
 
 
 def holds_at(comparison: Comparison, exploration: Exploration, points: Values) -> bool:

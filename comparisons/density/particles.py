@@ -14,7 +14,7 @@ from bayestwin.comparisons.backends.coordinates import affordable_points, discre
 from bayestwin.comparisons.backends.protocol import Density, finite_or_impossible
 from bayestwin.comparisons.backends.starts import starts_of
 
-MOST_PARTICLES, FEWEST_PARTICLES = 4000, 32
+FEWEST_PARTICLES = 32
 # Each stage keeps this share of the particles' effective number, and is followed by a few moves.
 KEPT_SHARE, MOST_STAGES, MOVES = 0.5, 25, 3
 # What a particle costs at each move besides its density, in numbers computed for each coordinate.
@@ -38,13 +38,15 @@ def prior_positions(density: Density, count: int, rng: np.random.Generator) -> A
 
 
 @np.errstate(all="ignore")
-def tempered(density: Density, included: Array, work: float, rng: np.random.Generator) -> Array:
-    """Particles after the last stage, for about this much work. The `included` positions join the
-    prior's draws at the start."""
+def tempered(
+    density: Density, included: Array, work: float, most: int, rng: np.random.Generator
+) -> Array:
+    """Up to `most` particles after the last stage, for about this much work. The `included`
+    positions join the prior's draws at the start."""
     each = density.cost + MOVE_COST * len(density.start)
     usual_moves = MOVES * MOST_STAGES / 2
     count = affordable_points(
-        density, work / usual_moves * density.cost / each, FEWEST_PARTICLES, MOST_PARTICLES
+        density, work / usual_moves * density.cost / each, FEWEST_PARTICLES, most
     )
     included = included[rng.permutation(len(included))[: count // 4]]
     x = np.vstack([prior_positions(density, count, rng), included, starts_of(density)])

@@ -52,7 +52,7 @@ def evidence_error(exact: Exact) -> float:
 
 def as_confirmed(entries: Sequence[Entry], exact: Exact) -> list[Comparison]:
     """For a claim that is the derived posterior itself."""
-    findings = (WasDerived(entry.title, exact.route, exact.moment_error) for entry in entries)
+    findings = (WasDerived(entry.title, exact.route, exact.mean_and_sd_error) for entry in entries)
     return [
         Comparison(entry, Check.of("density", "pass", finding))
         for entry, finding in zip(entries, findings, strict=True)

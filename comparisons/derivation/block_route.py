@@ -72,7 +72,7 @@ class BlockRoute:
         if self._request and (collapsed.dimension > MOST_ON_GRID or too_sharp(collapsed)):
             self._integration = NumericalRoute(collapsed, self._work, self._request)
         else:
-            self._integration = GridRoute(collapsed, self._work)
+            self._integration = GridRoute(collapsed, self._work, self._request)
         if angles := angles_of(collapsed.density):
             raise refusals.angles(angles)
 

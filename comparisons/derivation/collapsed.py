@@ -10,6 +10,7 @@ import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons.backends.coordinates import discrete_mask, mask_of
+from bayestwin.comparisons.backends.deadline import require_time
 from bayestwin.comparisons.backends.protocol import MOST_HELD, NON_CENTRED
 from bayestwin.comparisons.backends.round_off import NO_DIGITS, round_off
 from bayestwin.comparisons.density.exploration import COUNT, Exploration
@@ -117,7 +118,7 @@ class Collapsed:
     def nodes(self, positions: Array) -> Iterator[Nodes]:
         step = max(1, MOST_HELD // (len(self.mask) * (self._points + 1)))
         for first in range(0, len(positions), step):
-            self.exploration.require_time()
+            require_time()
             yield self._solve(positions[first : first + step].copy())
 
     def linear(self, names: Sequence[str]) -> list[str]:

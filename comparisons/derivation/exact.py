@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from math import prod
 from typing import Any
@@ -14,6 +13,7 @@ import pandas as pd
 
 from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.backends.capabilities import confirm_with_library, simulate
+from bayestwin.comparisons.backends.deadline import OutOfTime, require_time, within
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.claims.entry import labels
 from bayestwin.comparisons.claims.parsing import MAX_DIMENSION
@@ -69,16 +69,12 @@ class Exact(Mapping[Any, Any]):
         if not self._explorations:
             raise refusals.point_masses(structure.point_masses)
         self._tables: dict[tuple[str, int], Marginal | None] = {}
-        self._set_deadline(time.monotonic() + seconds)
-        try:
+        self._seconds = seconds
+        with self._in_time():
             for _ in range(2):  # If our density proves not to be the library's, it is read again.
                 self._posterior = _by_first_route(self._routes(work, request))
                 if confirm_with_library(density, density.positions(self.sample(4))):
                     break
-        except TimeoutError:
-            raise refusals.out_of_time(seconds) from None
-        finally:
-            self._set_deadline(np.inf)
 
     @property
     def is_numerical(self) -> bool:
@@ -89,7 +85,12 @@ class Exact(Mapping[Any, Any]):
     @property
     def moment_error(self) -> float:
         """As `error`, for the means and sds of the variables in `solved`, and the log
-        normaliser."""
+        evidence."""
+        return max(self.mean_and_sd_error, self._posterior.evidence_error)
+
+    @property
+    def mean_and_sd_error(self) -> float:
+        """The same without the log evidence, which may take more points."""
         return self._posterior.error
 
     @cached_property
@@ -258,9 +259,14 @@ class Exact(Mapping[Any, Any]):
             yield partial(_integral, exploration, max(work / 10, min(work, 10 * QUICK)), None)
         yield partial(_integral, self._explorations[-1], work, request)
 
-    def _set_deadline(self, deadline: float) -> None:
-        for exploration in self._explorations:
-            exploration.deadline = deadline
+    @contextmanager
+    def _in_time(self) -> Iterator[None]:
+        try:
+            with within(self._seconds):
+                yield
+        except OutOfTime:
+            require_time()  # The limit may have been that of some larger piece of work.
+            raise refusals.out_of_time(self._seconds) from None
 
 
 def quickly(exploration: Exploration) -> Exact | None:
@@ -286,11 +292,7 @@ def _integral(exploration: Exploration, work: float, request: ReferenceRequest |
         return confirmed(BlockRoute(exploration, work, request), exploration, work)
     except refusals.Funnel as funnel:
         other = Exploration(funnel.other, exploration.rng, exploration.draws, exploration.effort)
-        other.deadline = exploration.deadline
-        try:
-            return _integral(other, work, request)
-        finally:
-            other.deadline = np.inf
+        return _integral(other, work, request)
 
 
 @np.errstate(all="ignore")

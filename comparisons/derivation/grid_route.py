@@ -20,6 +20,7 @@ from bayestwin.comparisons.derivation.grid import DEPTH, TooLarge
 from bayestwin.comparisons.derivation.independent_search import SearchPoints
 from bayestwin.comparisons.derivation.marginals import QUANTILES, Quantiles
 from bayestwin.comparisons.derivation.mixture import OVER_LOST, WORST, GridMixture
+from bayestwin.comparisons.derivation.numerical.integral import ReferenceRequest
 from bayestwin.comparisons.derivation.quadrature import (
     TOLERANCES,
     USUAL_NODES,
@@ -29,6 +30,7 @@ from bayestwin.comparisons.derivation.quadrature import (
     modes_of,
 )
 from bayestwin.comparisons.derivation.routes import Posterior
+from bayestwin.comparisons.settings import PRECISION
 
 # The most continuous numbers outside the Gaussian block.
 MOST_ON_GRID = 3
@@ -39,6 +41,8 @@ MOST_PEAKS = 300
 # Nodes that one grid may hold: each keeps a mean and an sd for every number, up to this many in
 # all.
 MOST_NODES, MOST_KEPT = 2_000_000, 40_000_000
+# In three dimensions, a numerical reference takes less time than more nodes than these.
+BEFORE_REFERENCE = 400_000
 # Discrete values that are not listed one by one may hold this share of the mass.
 UNLISTED = 1e-8
 # So many configurations cost too little to be worth narrowing down.
@@ -49,9 +53,10 @@ CLIMBED, CLIMB = 24, 300
 
 
 class GridRoute:
-    """It computes about `work` numbers at most in each attempt."""
+    """It computes about `work` numbers at most in each attempt. If there is a `request` for a
+    numerical reference, a grid that would take longer than that gives way to it."""
 
-    def __init__(self, collapsed: Collapsed, work: float) -> None:
+    def __init__(self, collapsed: Collapsed, work: float, request: ReferenceRequest | None) -> None:
         if collapsed.dimension > MOST_ON_GRID:
             raise refusals.too_many_dimensions(collapsed.rest, collapsed.dimension, MOST_ON_GRID)
         if branch := too_sharp(collapsed):
@@ -60,7 +65,17 @@ class GridRoute:
             collapsed.recentre(collapsed.base_points[0], collapsed.base_points[: collapsed.trials])
         if USUAL_NODES[collapsed.dimension] * collapsed.work > work:
             raise refusals.too_many_nodes(collapsed.rest, collapsed.size)
-        self._collapsed, self._work = collapsed, work
+        numbers = sum(np.prod(shape, dtype=int) for shape in collapsed.density.shapes.values())
+        self._most = min(
+            work / collapsed.work, MOST_NODES, max(MOST_KEPT / numbers, MOST_NODES / 5)
+        )
+        if (
+            request
+            and collapsed.dimension == MOST_ON_GRID
+            and not discrete_mask(collapsed.density).any()
+        ):
+            self._most = min(self._most, BEFORE_REFERENCE)
+        self._collapsed, self._precision = collapsed, request.precision if request else PRECISION
         self._peaks, self._has_restarted = collapsed.exploration.starts, False
         abrupt = collapsed.exploration.edges.abrupt if collapsed.dimension == 1 else []
         self._seen = np.vstack([self._peaks[:0], *(edge.sides for edge in abrupt)])
@@ -68,7 +83,11 @@ class GridRoute:
 
     def attempt(self, search: SearchPoints) -> Array:
         collapsed, seen = self._collapsed, self._seen
-        plan = _plan(collapsed, seen, self._peaks, search, self._work)
+        listed = _configurations(collapsed, seen, search)
+        # Most configurations have so little mass that they need few nodes.
+        if USUAL_NODES[collapsed.dimension] * (~listed.outlying).sum() > 10 * self._most:
+            raise refusals.too_many_nodes(collapsed.rest, collapsed.size)
+        plan = Plan(collapsed, listed, seen, self._peaks, self._most, self._precision)
         modes = modes_of(plan)
         self._peaks = np.vstack([seen[:0], *(mode.position for mode in modes[:MOST_PEAKS])])
         try:
@@ -149,18 +168,6 @@ def too_sharp(collapsed: Collapsed) -> Branch | None:
         return edges.narrow[0].branch if gaps.sum() > MOST_SLIVERS else None
     sharp = {0: [], 2: edges.narrow}.get(collapsed.dimension, edges.abrupt)
     return sharp[0].branch if sharp else None
-
-
-def _plan(
-    collapsed: Collapsed, seen: Array, peaks: Array, search: SearchPoints, work: float
-) -> Plan:
-    listed = _configurations(collapsed, seen, search)
-    numbers = sum(np.prod(shape, dtype=int) for shape in collapsed.density.shapes.values())
-    most = min(work / collapsed.work, MOST_NODES, max(MOST_KEPT / numbers, MOST_NODES / 5))
-    # Most configurations have so little mass that they need few nodes.
-    if USUAL_NODES[collapsed.dimension] * (~listed.outlying).sum() > 10 * most:
-        raise refusals.too_many_nodes(collapsed.rest, collapsed.size)
-    return Plan(collapsed, listed, seen, peaks, most)
 
 
 def _configurations(collapsed: Collapsed, seen: Array, search: SearchPoints) -> Configurations:

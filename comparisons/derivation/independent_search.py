@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import affordable_points, interleaved
 from bayestwin.comparisons.density.exploration import FEWEST_OF_MANY, Exploration
-from bayestwin.comparisons.density.particles import prior_positions, tempered
+from bayestwin.comparisons.density.particles import prior_positions
 
 # It may do this share of a derivation's work, which is about a second's for `derive`.
 SHARE_OF_WORK, LEAST_WORK = 0.02, 3e7
@@ -39,8 +39,8 @@ def independent_search(exploration: Exploration, work: float) -> SearchPoints:
     """Each call has new random numbers, so that a new attempt does not meet the same points."""
     density, rng = exploration.density, exploration.rng
     work = max(SHARE_OF_WORK * work, LEAST_WORK) * exploration.effort
-    particles = tempered(density, exploration.listed, work, rng)
-    most = int(MOST_PRIOR_DRAWS * exploration.effort)
+    particles = exploration.tempered(work)
+    most = FEWEST_OF_MANY if exploration.is_concave else int(MOST_PRIOR_DRAWS * exploration.effort)
     prior = prior_positions(
         density, affordable_points(density, work / 4, FEWEST_OF_MANY, most), rng
     )

@@ -6,6 +6,7 @@ Each axis is stretched by sinh, so that a long tail costs few nodes.
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -41,6 +42,10 @@ class Lattice(Grid):
     counted: np.ndarray
 
     def boxes(self) -> Boxes:
+        return self._boxes
+
+    @cached_property
+    def _boxes(self) -> Boxes:
         bounds = self.log_weights
         for step in _steps(self.frame.dimension):
             bounds = np.maximum(bounds, self._at(self.indices + step, self.log_weights, -np.inf))
@@ -55,12 +60,11 @@ class Lattice(Grid):
         # A pole would rule an average of the rises, so each is compared with the others' sum.
         shares = np.nan_to_num(rises / (np.nansum(rises, axis=0) + 1e-300))
         unit = units[np.argsort(-shares @ self.weights[heavy])[choice]]
-        starts = np.unique(np.vstack([starts, starts - unit]), axis=0)
+        starts = _unseen(np.vstack([starts, starts - unit]))
         offsets = np.arange(STENCILS[0]) - STENCILS[0] // 2 + 1
         around = (starts[:, None] + offsets[:, None] * unit).reshape(-1, len(unit))
-        logs, values = (
-            self._at(around, x, np.nan).reshape(len(starts), -1) for x in (self.log_weights, own)
-        )
+        both = self._at(around, np.stack([self.log_weights, own]), np.nan)
+        logs, values = both.reshape(2, len(starts), -1)
         result = np.full((2, len(starts), len(NODES)), np.nan)
         for size in reversed(STENCILS):
             used = slice((STENCILS[0] - size) // 2, (STENCILS[0] + size) // 2)
@@ -80,7 +84,7 @@ class Lattice(Grid):
         smooth = np.abs(log_weights - fine) <= allowed
         # At the fringe there are too few nodes to interpolate, and the nearest must bound it.
         nearest = indices.round().astype(int)
-        bound = self._at(nearest, self.boxes().log_bounds, -np.inf)
+        bound = self._at(nearest, self._boxes.log_bounds, -np.inf)
         return ~np.where(np.isfinite(fine), smooth, log_weights <= bound + 1)
 
     def _interpolated(self, indices: Array, size: int) -> Array:
@@ -94,11 +98,13 @@ class Lattice(Grid):
         return total
 
     def _at(self, indices: np.ndarray, values: Array, missing: float) -> Array:
-        """The values of the nodes with these indices."""
+        """The values of the nodes with these indices, along the last axis."""
         keys, order = self._sorted_keys
         wanted = _keys(indices)
         places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-        return np.where((keys[places] == wanted) & _fits(indices), values[order[places]], missing)
+        return np.where(
+            (keys[places] == wanted) & _fits(indices), values[..., order[places]], missing
+        )
 
     @cached_property
     def _sorted_keys(self) -> tuple[np.ndarray, np.ndarray]:
@@ -112,14 +118,14 @@ def fill(integrand: Integrand, frame: Frame, seeds: Array, most: float) -> Latti
     none is left. Raises TooLarge past `most` nodes."""
     dimension = frame.dimension
     layers: list[tuple[np.ndarray, ...]] = []
-    seen, new, peak = np.empty(0, int), seeds[np.isfinite(seeds).all(axis=1)].round(), -np.inf
+    seen, new, peak = set[int](), seeds[np.isfinite(seeds).all(axis=1)].round(), -np.inf
     new = new[_fits(new)].astype(int)
     while True:
         new = _unseen(new, seen)
         if dimension == 1 and len(new):  # Along a line, each layer can reach twice as far.
             reach = min(2 ** len(layers), 1 + 4096 // len(new))
             new = _unseen((new[:, None] + _steps(1, reach)).reshape(-1, 2), seen)
-        seen = np.append(seen, _keys(new))
+        seen.update(_keys(new).tolist())
         if not len(new):
             break
         if len(seen) > most or not _fits(new).all():
@@ -158,9 +164,10 @@ def _lagrange(nodes: np.ndarray, x: Array) -> Array:
     return tops / np.where(others, nodes[:, None] - nodes, 1).prod(axis=1)
 
 
-def _unseen(indices: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def _unseen(indices: np.ndarray, seen: Container[int] = ()) -> np.ndarray:
+    """Once each, those whose keys have not been seen."""
     keys, first = np.unique(_keys(indices), return_index=True)
-    return indices[first[~np.isin(keys, seen, assume_unique=True)]]
+    return indices[first[np.array([key not in seen for key in keys.tolist()], bool)]]
 
 
 def _steps(dimension: int, reach: int = 1) -> np.ndarray:

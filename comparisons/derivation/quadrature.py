@@ -19,6 +19,7 @@ from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.configurations import Configurations
 from bayestwin.comparisons.derivation.grid import DEPTH, Evaluated, Frame, Integrand, TooLarge
 from bayestwin.comparisons.derivation.lattice import Lattice, fill
+from bayestwin.comparisons.derivation.marginals import OVER_MOMENTS
 from bayestwin.comparisons.derivation.mixture import WORST, GridMixture
 from bayestwin.comparisons.derivation.panels import subdivide
 
@@ -53,13 +54,15 @@ FINEST_NODES, FINEST_WORK = 100_000, 3e8
 @dataclass(frozen=True)
 class Plan:
     """What an attempt starts from. `seen` are positions where an earlier one missed mass, best
-    first, and `peaks` are the modes that it found. It may evaluate `most` nodes in one grid."""
+    first, and `peaks` are the modes that it found. It may evaluate `most` nodes in one grid. Once
+    a finer one would be large, an error of `precision` in every quantile will do."""
 
     collapsed: Collapsed
     configurations: Configurations
     seen: Array
     peaks: Array
     most: float
+    precision: float
 
 
 def best_mixture(plan: Plan, modes: Sequence[Mode], needs_panels: bool) -> GridMixture | None:
@@ -84,7 +87,8 @@ def best_mixture(plan: Plan, modes: Sequence[Mode], needs_panels: bool) -> GridM
             tried.append(
                 _by_lattice(replace(plan, most=min(plan.most, usual)), names, modes, False)
             )
-    if tried and tried[0].error < OVER_AIM * AIM and tried[0].settled.all():
+    is_enough = tried and (tried[0].error < OVER_AIM * AIM or _will_do(tried[0], plan))
+    if is_enough and tried[0].settled.all():
         return tried[0]
     with suppress(TooLarge):
         return min([*tried, _panels(plan, names, modes, best)], key=_merit)
@@ -99,7 +103,7 @@ def _by_lattice(
     """Unless it is `patient`, it stops once the lattices are seen to gain slowly."""
     mixture = None
     for mixture in _lattices(plan, names, modes):
-        if _is_finished(mixture) or (not patient and _is_slow(mixture)):
+        if _is_finished(mixture) or _will_do(mixture, plan) or (not patient and _is_slow(mixture)):
             break
     if mixture is None:
         raise TooLarge
@@ -267,6 +271,12 @@ def _is_finished(mixture: GridMixture) -> bool:
         return bool(mixture.changes.max() <= 10 * AIM or mixture.refinements >= 2 + EXTRA)
     stalled = mixture.refinements > 4 and mixture.change > max(10 * WORST, mixture.earlier_change)
     return stalled or mixture.lost > 0.3
+
+
+def _will_do(mixture: GridMixture, plan: Plan) -> bool:
+    dimension = mixture.grid.frame.dimension
+    is_large = len(mixture.grid.indices) * FINER[dimension] ** dimension > FINEST_NODES
+    return is_large and OVER_MOMENTS * mixture.error <= plan.precision
 
 
 def _is_slow(mixture: GridMixture) -> bool:

@@ -40,8 +40,8 @@ def too_costly() -> NoExactRoute:
 
 def out_of_time(seconds: float) -> NoExactRoute:
     return NoExactRoute(
-        f"The derivation was stopped at max_seconds = {seconds:g}. Allow more time, use fewer "
-        f"observations or variables, or {OWN_FORMULA}."
+        f"The derivation was stopped at max_seconds = {seconds:g}. Allow more time, ask for a "
+        f"coarser precision, or {OWN_FORMULA}."
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from bayestwin.analytic.distribution import Array, Marginal
+from bayestwin.comparisons.backends.deadline import require_time
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.case import Claim
 from bayestwin.comparisons.claims.entry import Entry
@@ -58,7 +59,12 @@ class Posterior(ABC):
     @property
     @abstractmethod
     def error(self) -> float:
-        """In sd for a mean or an sd, and as it is for the log normaliser."""
+        """In sd, for a mean or an sd."""
+
+    @property
+    def evidence_error(self) -> float:
+        """Of the log normaliser."""
+        return self.error
 
     @property
     @abstractmethod
@@ -98,7 +104,7 @@ def confirmed(route: Route, exploration: Exploration, work: float) -> Posterior:
     if exploration.unreached:
         raise refusals.unreached(exploration.unreached[0])
     for _ in range(MOST_ATTEMPTS):
-        exploration.require_time()
+        require_time()
         missed = route.attempt(independent_search(exploration, work))
         if not len(missed):
             return route.result()

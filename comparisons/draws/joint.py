@@ -63,13 +63,16 @@ def against_derived(
     given, wanted = (_products(each, scores[1], statistics) for each in scores)
     errors, freedom = _errors(given.reshape(*draws.shape, -1), wanted, scores[0])
     gaps = given.mean(axis=0) - wanted.mean(axis=0)
-    sizes = np.maximum(np.abs(gaps) - 4 * exact.moment_error, 0) / errors
+    sizes = np.maximum(np.abs(gaps) - 4 * exact.mean_and_sd_error, 0) / errors
     index, limit = int(sizes.argmax()), bonferroni_limit(rate, len(sizes), freedom)
     status: Status = "pass" if sizes[index] <= limit else "fail" if trusted else "doubt"
     is_pair = np.array([0 < s.first < s.second and not s.of_sizes for s in statistics])
-    # A wrong correlation moves the log density too, but is far easier to understand.
-    if (sizes[is_pair] > limit).any():
-        index = int(np.flatnonzero(is_pair)[sizes[is_pair].argmax()])
+    is_alone = np.array([s.first in (0, s.second) and s.second <= len(titles) for s in statistics])
+    # A wrong mean or spread moves the products too, and any fault moves the log density. So the
+    # simplest kind that fails is the one to name.
+    for kind in (is_pair, is_alone):
+        if (sizes[kind] > limit).any():
+            index = int(np.flatnonzero(kind)[sizes[kind].argmax()])
     rounded = (
         status == "fail"
         and names == density.free

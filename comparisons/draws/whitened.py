@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import stats
-from scipy.linalg import block_diag
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.checks import Cause, Check, Status
 from bayestwin.comparisons.claims.entry import Entry
+from bayestwin.comparisons.claims.kinds.listed import along_diagonal
 from bayestwin.comparisons.claims.protocol import rounding
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.moments import MANY_BATCHES, RunningMoments
@@ -63,8 +63,7 @@ class MomentTest:
         self.labels = [label for entry in entries for label in entry.whitened_labels]
         blocks = [entry.whitened_correlation for entry in entries]
         # Nothing is claimed of the correlations between separate entries.
-        within = block_diag(*map(np.ones_like, blocks))
-        self.tally = RunningMoments(np.where(within, block_diag(*blocks), np.nan), is_short)
+        self.tally = RunningMoments(along_diagonal(blocks), is_short)
         self._owner = np.repeat(range(len(entries)), [len(p.whitened_labels) for p in entries])
         self._own_error = max(entry.distribution.error for entry in entries)
         self._outside, self._wild = np.zeros((2, len(entries)), dtype=int)

@@ -72,6 +72,10 @@ def of_draws(values: Array, style: Style) -> Summary:
     elif style == "quantiles":
         low, centre, high = np.quantile(rows, [0.25, 0.5, 0.75], axis=0)
         spread, values = high - low, values.clip(low, high)
+        # A quartile is less sure where the draws lie further apart, as they do in a long tail.
+        around = np.quantile(rows, [0.2, 0.3, 0.7, 0.8], axis=0)
+        first, third = (around[1::2] - around[::2]) / (0.1 * spread + 1e-300)
+        squares = float(np.max((3 * first**2 + 3 * third**2 - 2 * first * third) / 4, initial=6))
     else:
         centre, spread = rows.mean(axis=0), rows.std(axis=0)
         correlation = np.atleast_2d(np.corrcoef(rows.T))
@@ -118,7 +122,8 @@ def describe(
         common, short = np.exp(np.log(ratios).mean()), theirs**2 - mine**2
         values = _pair(mine[i] ** power, theirs[i] ** power, other)
         text = f"the {spread} of {labels[i]} is {_times(ratios[i] ** power)} ({values})"
-        if several and sharp[1] and np.abs((ratios / common) ** 2 - 1).max() <= blur[1]:
+        apart = np.abs((ratios / common) ** 2 - 1).max()
+        if several and sharp[1] and apart <= min(blur[1], abs(common**2 - 1) / 2):
             text = f"every {spread} of {title} is {_times(common**power)}"
         elif several and sharp[1] and power == 2 and np.ptp(short) <= blur[1] * theirs.min() ** 2:
             text += (

@@ -137,8 +137,8 @@ def _has_close_moments(mismatch: Mismatch) -> bool:
 def _side_effects(failed: Sequence[Check]) -> Iterator[str]:
     if findings_in(failed, Means) and len(findings_in(failed, WorstMoment)) > 1:
         yield (
-            "Spreads and tails are checked about the claimed mean, so a wrong mean can fail those "
-            "checks too."
+            "Spreads, correlations and tails are checked about the claimed mean, so a wrong mean "
+            "can fail those checks too."
         )
 
 

@@ -236,21 +236,22 @@ def test_a_broken_rule_changes_no_verdict(monkeypatch, operation):
         pm.Poisson("n", pm.Gamma("rate", 2.0, 0.5), observed=[3, 5, 4])
     covariance = np.linalg.solve(design.T @ design + np.eye(2), np.eye(2))
     claim = {"w": stats.multivariate_normal(covariance @ design.T @ y, covariance)}
-    right, broken = rules.by_rule, []
+    right, broken = rules.rule_of, []
 
-    def by_rule(node, *arguments):
-        results, op = right(node, *arguments), getattr(node.op, "core_op", node.op)
-        if (
-            results
-            and type(getattr(op, "scalar_op", op) if operation != "Sum" else op).__name__
-            == operation
-        ):
+    def rule_of(node):
+        rule, op = right(node), getattr(node.op, "core_op", node.op)
+        if type(getattr(op, "scalar_op", op) if operation != "Sum" else op).__name__ != operation:
+            return rule
+
+        def wrong(*given):
             broken.append(node)
-            return [x * 1.001 + 0.001 if x.dtype.kind == "f" else x for x in results]
-        return results
+            result = rule(*given)
+            return result * 1.001 + 0.001 if result.dtype.kind == "f" else result
+
+        return wrong
 
     evidence = bt.derive(model).log_evidence
-    monkeypatch.setattr(rules, "by_rule", by_rule)
+    monkeypatch.setattr(rules, "rule_of", rule_of)
     for shape, wanted in ((14, "agree"), (14.01, "disagree")):
         whole = claim | {"rate": stats.gamma(shape, scale=1 / 3.5)}
         assert verdict(model, whole, evidence) == wanted

@@ -138,3 +138,18 @@ def test_counts_are_taken_past_a_small_integer_type():
 
     result = bt.check_formula(model_of, claim_of, {"y": np.array([3, 0, 7, 2])}, trials=3)
     assert result.verdict == "disagree"
+
+
+@pytest.mark.slow
+def test_censoring_at_a_negative_time_is_not_held_against_a_formula():
+    def model_of(t, c):
+        with pm.Model() as model:
+            lifetime = pm.Exponential.dist(pm.Gamma("rate", 2, 1.5))
+            pm.Censored("y", lifetime, None, c, observed=np.minimum(t, c))
+        return model
+
+    def claim_of(t, c):
+        return {"rate": stats.gamma(2 + (t < c).sum(), scale=1 / (1.5 + np.minimum(t, c).sum()))}
+
+    example = {"t": np.array([1.2, 3.4, 0.5, 2.2]), "c": 3.0}
+    assert bt.check_formula(model_of, claim_of, example, trials=3).verdict == "agree"

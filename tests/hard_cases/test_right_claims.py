@@ -211,3 +211,12 @@ def test_a_small_part_of_more_numbers_than_can_be_sampled():
         pm.Normal("w", shape=MOST_SAMPLED + 1)
     result = bt.check(model, {"w[:10]": stats.norm()})
     assert (result.verdict, result.to_frame().status["draws"]) == ("agree", "skipped")
+
+
+def test_exact_draws_of_a_sparse_dirichlet_whose_shares_underflow():
+    counts, rng = np.array([9, 0, 0, 3]), np.random.default_rng(0)
+    with pm.Model() as model:
+        pm.Multinomial("y", 12, pm.Dirichlet("p", np.full(4, 0.002)), observed=counts)
+    for concentration, wanted in ((0.002, "agree"), (0.004, "disagree")):
+        draws = {"p": rng.dirichlet(counts + concentration, (4, 1000))}
+        assert bt.check(model, draws=draws).verdict == wanted

@@ -8,6 +8,8 @@ from scipy import special, stats
 from tiers import slow
 
 import bayestwin as bt
+from bayestwin.comparisons.claims.marginals import Listed
+from bayestwin.comparisons.explain.differences import describe, of_distribution, of_draws
 
 QUICK = {"mean_resolution": 0.1, "variance_resolution": 0.2}
 
@@ -145,3 +147,35 @@ def test_a_close_approximation_is_told_of_tolerance():
 
     result = bt.check_equivalent(shifted(0), shifted(4e-5), names=["f"], sample=False)
     assert "pass tolerance=" in " ".join(result.hints)
+
+
+def test_shifted_means_are_not_called_a_wrong_correlation():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("u", shape=2), 1, observed=[0.0, 0.0])
+    draws = np.random.default_rng(0).normal([1, -1], 0.5**0.5, (4, 1000, 2))
+    result = bt.check(model, draws={"u": draws})
+    assert result.verdict == "disagree"
+    assert not any("correlation of" in hint for hint in result.hints)
+
+
+def test_a_weight_that_fits_a_conditional_at_one_setting_only_is_not_named():
+    y = np.array([-1, 0.2, 3, 4])
+    with pm.Model() as model:
+        z = pm.Bernoulli("z", pm.Beta("w", 2, 2), shape=4)
+        pm.Normal("y", 3 * z, 1 + z, observed=y)
+
+    def verdict_with(weight, log_sd):
+        odds = y**2 / 2 - (y - 3) ** 2 / 8 - log_sd
+        claim = {"z": lambda w: stats.bernoulli(special.expit(weight * special.logit(w) + odds))}
+        return " ".join(bt.check(model, claim, sample=False).hints)
+
+    assert "weights" not in verdict_with(1, 0)
+    assert "weights the prior on z by 1.3" in verdict_with(1.3, np.log(2))
+
+
+def test_the_noise_of_a_long_tails_quartiles_is_not_called_a_difference():
+    true = Listed([stats.t(1.2), stats.invgamma(0.6)])
+    for seed in range(40):
+        draws = true.sample(4000, np.random.default_rng(seed)).reshape(4, 1000, 2)
+        sides = of_draws(draws, "quantiles"), of_distribution("the model", true, "quantiles")
+        assert not describe("(u, v)", ["u", "v"], *sides, "quantiles")

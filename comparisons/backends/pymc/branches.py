@@ -15,7 +15,7 @@ from bayestwin.comparisons.backends.protocol import Values
 from bayestwin.comparisons.backends.pymc.graphs import is_opaque, kind_of, nodes_of
 from bayestwin.comparisons.backends.pymc.interpreter import Program
 from bayestwin.comparisons.backends.pymc.programs import Programs
-from bayestwin.comparisons.backends.pymc.ranges import Range, Ranges
+from bayestwin.comparisons.backends.pymc.ranges import Ranges
 from bayestwin.comparisons.backends.pymc.state import interpreted
 
 # By operation: what a person would call it, and the pairs of inputs that it compares. None is 0.
@@ -42,18 +42,16 @@ STEPPED = {
 POOLING = ("Sum", "Dot", "Blockwise", "Prod", "All", "Any", "Max", "Min")
 
 
-def branches_of(programs: Programs, ranges_by_name: Mapping[str, Range], point: Values) -> Branches:
-    """`ranges_by_name` has each continuous free variable. What a single discrete number decides is
+def branches_of(programs: Programs, real: Sequence[str], ranges: Ranges, point: Values) -> Branches:
+    """`real` are the continuous free variables. What a single discrete number decides is
     no branch, since its values are listed one by one, with any that are marked. Any `point` will
     show the shapes of arrays."""
-    own = programs.graphs
-    program = programs.of_points("factors", lambda: own.factors)
-    inputs = {own.values[name]: ends for name, ends in ranges_by_name.items()}
-    ranges = Ranges(program.steps, program.fixed, inputs)
+    own, program = programs.graphs, programs.factors
+    inputs = [own.values[name] for name in real]
     reader = _Reader(
         program.steps,
         ranges,
-        list(inputs),
+        inputs,
         lambda x: programs.at(point, x, lambda: [x])[0].shape[1:],
     )
     comparisons: list[tuple[Branch, Variable]] = []

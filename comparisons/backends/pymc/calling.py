@@ -10,17 +10,11 @@ import numpy as np
 from llvmlite import ir
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.capabilities import Compiled, PointFunctions
+from bayestwin.comparisons.backends.capabilities import Evaluator, PointFunctions
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.pymc.interpreter import Program
 from bayestwin.comparisons.backends.pymc.native import compile_density, require_same
-from bayestwin.comparisons.backends.pymc.operations import LOOP_CALL
-
-# More threads than this gain little, since the rest of an integral's work is done on one.
-MOST_THREADS = 8
-# Compiled code keeps no arrays between its steps. Past about IN_CACHE numbers, that makes it some
-# FUSED times as fast as NumPy.
-IN_CACHE, FUSED = 6000, 4
+from bayestwin.comparisons.backends.pymc.state import THREADS
 
 
 def point_functions(density: Density, program: Program) -> PointFunctions:
@@ -34,23 +28,20 @@ def point_functions(density: Density, program: Program) -> PointFunctions:
     return PointFunctions(*functions)
 
 
-def threaded(density: Density, program: Program, tested_at: Array) -> Compiled:
+def threaded(density: Density, program: Program, tested_at: Array) -> Evaluator:
     """Raises RuntimeError if Numba cannot compile the model, or compiles it wrongly."""
     loops = density.structure.has_loops
     native = compile_density(density, program, with_gradient=not loops)
     require_same(native, density, tested_at)
-    threads = min(numba.config.NUMBA_NUM_THREADS, MOST_THREADS)  # type: ignore[attr-defined]
 
     def evaluate(positions: Array) -> tuple[Array, Array]:
         run = partial(_both, native.function.address, native.numbers.ctypes.data)
-        parts = np.array_split(np.ascontiguousarray(positions), 4 * threads)
-        with ThreadPoolExecutor(threads) as pool:
+        parts = np.array_split(np.ascontiguousarray(positions), 4 * THREADS)
+        with ThreadPoolExecutor(THREADS) as pool:
             results = np.concatenate(list(pool.map(run, parts)))
         return results[:, -1], results[:, :-1]
 
-    cost = max(density.cost - loops * LOOP_CALL, density.cost / FUSED)
-    cost = min(cost, IN_CACHE + cost / FUSED)
-    return Compiled(evaluate, not loops, cost)
+    return Evaluator(evaluate, not loops, program.cost_in_bulk)
 
 
 @numba.extending.intrinsic

@@ -16,8 +16,8 @@ from pytensor.graph import Apply, Constant, Variable
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.capabilities import (
-    Compiled,
     DataKey,
+    Evaluator,
     Gradient,
     Limits,
     PointFunctions,
@@ -197,7 +197,21 @@ class PyMCDensity(Density):
             return calling.point_functions(self, self.programs.total)
         return None
 
-    def compiled(self, tested_at: Array) -> Compiled | None:
+    def evaluator(self) -> Evaluator:
+        """A loop's gradient would take several times as long as the loop itself."""
+        total = program = self.programs.total
+        if not self.structure.has_loops and (gradient := self._graphs.gradient) is not None:
+            program = self.programs.of_position("both", lambda: [self._graphs.total, gradient])
+
+        def evaluate(positions: Array) -> tuple[Array, Array]:
+            value, *slope = program(self._inside(positions))
+            value = np.where(np.isfinite(positions).all(axis=1), value, -np.inf)
+            return value, slope[0] if slope else positions[:, :0]
+
+        evaluate(np.tile(self.start, (3, 1)))
+        return Evaluator(evaluate, program is not total, total.cost_in_bulk, program.cost_of_calls)
+
+    def compiled(self, tested_at: Array) -> Evaluator | None:
         from bayestwin.comparisons.backends.pymc import calling
 
         with suppress(RuntimeError):

@@ -4,27 +4,32 @@ An operation is run for all the points together if `rules.py` has a rule for it,
 gives what PyTensor's own code does. Any other is run point by point, by PyTensor's code.
 """
 
+import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Variable
-from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.random.op import RandomVariable
 
+from bayestwin.comparisons.backends.deadline import require_time
 from bayestwin.comparisons.backends.pymc import rules
 from bayestwin.comparisons.backends.pymc.graphs import Bound, is_random, nodes_of
 from bayestwin.comparisons.backends.pymc.operations import Thunk, cost_of, thunk_of
+from bayestwin.comparisons.backends.pymc.plan import Step, planned, step_of
 from bayestwin.comparisons.backends.pymc.rules import Flags, spread
-from bayestwin.comparisons.backends.pymc.state import interpreted
+from bayestwin.comparisons.backends.pymc.state import THREADS, interpreted
 
 # Intermediate numbers held at once.
 MEMORY = 2**21
 # In a batch of the usual size, each operation's overhead is this many numbers for each point.
 STEP_COST = 5
+# Full batches on several threads take this many times less than the usual cost.
+IN_BULK = 4
 # Rules are checked on a program's first point and on its first batch, at one row or at this many
 # elements of an elementwise result.
 AUDITED_ELEMENTS = 4
@@ -34,6 +39,8 @@ AUDIT_TOLERANCE = 1e-10
 # The errors by which an operation refuses a point.
 REFUSALS = (ValueError, IndexError, ArithmeticError, AssertionError, RuntimeError)
 SUMS = ("Sum", "CumOp")
+# A thunk keeps its arguments in its own storage, so threads take turns at them.
+_one_thunk = threading.RLock()
 
 
 class _Ragged(Exception):
@@ -64,15 +71,15 @@ class Program:
         self.work = 0  # Numbers computed for each point, known after the first call.
         self._call_cost = 0  # Of the operations that are run point by point.
         self._is_audited = False
-        self._pointwise: set[Apply] = set()  # Those whose rule failed its audit.
+        self._doubted: set[Apply] = set()  # Those whose rule failed its audit.
         self._thunks: dict[Apply, Thunk] = {}
         self._inner: dict[Apply, Program] = {}
         self._shapes: dict[Variable, tuple[int, ...]] = {}
         with interpreted(), np.errstate(all="ignore"):
             self._fold(bound or {})
-        kept = set(self.outputs)
-        self._last_use = {x: node for node in self.steps for x in node.inputs if x not in kept}
-        self._needed = [x in self._last_use or x in kept for x in self.inputs]
+        self._plan, self._results = planned(self.steps, self.outputs, self.fixed, plain)
+        needed = {*self._results, *(x for step in self._plan for x in step.inputs)}
+        self._needed = [x in needed for x in self.inputs]
 
     def __call__(
         self, *batches: np.ndarray, count: int = 1, rng: np.random.Generator | None = None
@@ -81,24 +88,48 @@ class Program:
         count = len(batches[0]) if batches else count
         if not count:
             self(*(np.zeros((1, *x.shape[1:])) for x in batches), rng=rng)
-            return [np.empty((0, *self._shapes[x])) for x in self.outputs]
-        parts, done = [], 0
-        with interpreted(), np.errstate(all="ignore"):
-            while done < count:
-                size = min(max(MEMORY // self.work, 1) if self.work else 1, count - done)
-                given = [
-                    x[done : done + size].astype(variable.type.dtype, copy=False) if used else None
-                    for x, variable, used in zip(batches, self.inputs, self._needed, strict=True)
-                ]
-                parts.append(self._by_shape(given, size, rng))
-                done += size
+            return [np.empty((0, *self._shapes[x])) for x in self._results]
+
+        def batch(rows: slice) -> list[np.ndarray]:
+            require_time()
+            given = [
+                x[rows].astype(variable.type.dtype, copy=False) if used else None
+                for x, variable, used in zip(batches, self.inputs, self._needed, strict=True)
+            ]
+            with np.errstate(all="ignore"):
+                return self._by_shape(given, min(rows.stop, count) - rows.start, rng)
+
+        with interpreted():
+            parts = [] if self.work else [batch(slice(0, 1))]  # It shows what a point costs.
+            size = max(MEMORY // self.work, 1)
+            slices = [slice(first, first + size) for first in range(len(parts), count, size)]
+            if not self._is_audited and slices:
+                parts.append(batch(slices.pop(0)))
+            # NumPy lets other threads run while it computes. Python's own code would not.
+            if len(slices) > 1 and THREADS > 1 and not (rng or self._call_cost or self._inner):
+                with ThreadPoolExecutor(THREADS) as pool:
+                    for part in pool.map(batch, slices):
+                        require_time()
+                        parts.append(part)
+            else:
+                parts += map(batch, slices)
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
     @property
     def cost(self) -> int:
         """The time that a point takes, in numbers computed."""
         inner = sum(program.cost for program in self._inner.values())
-        return self.work + STEP_COST * len(self.steps) + self._call_cost + inner
+        return self.work + STEP_COST * len(self._plan) + self._call_cost + inner
+
+    @property
+    def cost_in_bulk(self) -> float:
+        """The same among very many points, once whatever would run point by point is compiled."""
+        return self.cost / IN_BULK
+
+    @property
+    def cost_of_calls(self) -> int:
+        """The part of `cost` that is spent point by point."""
+        return self._call_cost + sum(program.cost_of_calls for program in self._inner.values())
 
     def _fold(self, bound: Bound) -> None:
         varying = set(self.inputs)
@@ -114,7 +145,7 @@ class Program:
                 self.steps.append(node)
                 continue
             arguments = [self.fixed[x] for x in node.inputs]
-            results = self._unbatched(node, arguments)
+            results = self._unbatched(step_of(node, node.inputs, self.plain), arguments)
             self.fixed.update(zip(node.outputs, self._perturbed(node, results), strict=True))
 
     def _by_shape(
@@ -146,43 +177,43 @@ class Program:
             for i, x in enumerate(self.inputs)
             if given[i] is not None and (flags is None or flags[i])
         }
-        for node in self.steps:
-            arguments = [values[x] for x in node.inputs]
-            results, flag = self._step(
-                node, arguments, [x in batched for x in node.inputs], size, rng
-            )
-            values.update(zip(node.outputs, self._perturbed(node, results), strict=True))
-            flagged = flag if isinstance(flag, list) else [flag] * len(results)
-            batched.update(x for x, own in zip(node.outputs, flagged, strict=True) if own)
-            for x in node.inputs if self.work else ():
-                if self._last_use.get(x) is node:
-                    values[x] = None  # Its memory is used again while it is still in the cache.
+        for step in self._plan:
+            arguments, outputs = [values[x] for x in step.inputs], step.node.outputs
+            if self._is_audited and step.spare in batched and _is_written(step, arguments, values):
+                results = [values[step.spare]]
+                flag: bool | list[bool] = True
+            else:
+                own = [x in batched for x in step.inputs]
+                results, flag = self._step(step, arguments, own, size, rng)
+            values.update(zip(outputs, self._perturbed(step.node, results), strict=True))
+            if flag:
+                batched.update(outputs if flag is True else compress(outputs, flag))
+            for x in step.spent if self.work else ():
+                values[x] = None
         if not self.work:
             self._shapes = {
-                x: np.shape(values[x])[x in batched :] for x in [*batched, *self.outputs]
+                x: np.shape(values[x])[x in batched :] for x in [*batched, *self._results]
             }
             self.work = 1 + sum(np.size(values[x]) for x in batched) // size
         self._is_audited |= size > 1
-        return [(values[x], x in batched) for x in self.outputs]
+        return [(values[x], x in batched) for x in self._results]
 
     def _perturbed(self, node: Apply, results: list[Any]) -> list[Any]:
         return list(map(self.perturb, results)) if self.perturb and rules.rounds(node) else results
 
     def _step(
         self,
-        node: Apply,
+        step: Step,
         arguments: list[Any],
         flags: Flags,
         size: int,
         rng: np.random.Generator | None,
     ) -> tuple[list[Any], bool | list[bool]]:
         """A node's outputs, and whether they are batched."""
-        op = node.op
-        if isinstance(op, Blockwise) and not op.batch_ndim(node):
-            op = op.core_op
-        if isinstance(op, RandomVariable):
+        node, op = step.node, step.op
+        if step.kind == "random":
             return [rng, rules.draw(op, arguments, flags, size, rng)], [False, True]
-        if isinstance(op, OpFromGraph):
+        if step.kind == "graph":
             if node not in self._inner:
                 self._inner[node] = Program(op.inner_outputs, op.inner_inputs, plain=self.plain)
             results, batched = zip(
@@ -190,11 +221,11 @@ class Program:
             )
             return list(results), list(batched)
         if not any(flags):
-            return self._unbatched(node, arguments), False
-        if type(op).__name__ in ("Shape", "Shape_i"):
+            return self._unbatched(step, arguments), False
+        if step.kind == "shape":
             return self._at_one_point(node, [arguments[0][0]]), False
-        if (together := self._by_rule(node, arguments, flags, size)) is not None:
-            return [rules.without_cancelled(node, x) for x in together], True
+        if (together := self._by_rule(step, arguments, flags, size)) is not None:
+            return [rules.without_cancelled(together[0])] if step.may_cancel else together, True
         # An index that is the same at every point is not batched after all.
         same = [
             flag and size > 1 and _is_one_index(x) for x, flag in zip(arguments, flags, strict=True)
@@ -205,21 +236,23 @@ class Program:
             ]
             flags = [flag and not own for flag, own in zip(flags, same, strict=True)]
             with suppress(*REFUSALS):
-                return self._step(node, arguments, flags, size, rng)
+                return self._step(step, arguments, flags, size, rng)
         return self._point_by_point(node, arguments, flags, size), True
 
     def _by_rule(
-        self, node: Apply, arguments: list[Any], flags: Flags, size: int
+        self, step: Step, arguments: list[Any], flags: Flags, size: int
     ) -> list[Any] | None:
-        if self.plain or node in self._pointwise:
-            return None
         try:
-            results = rules.by_rule(node, arguments, flags, size)
+            found = step.rule(arguments, flags, size) if step.rule else None
         except Exception:  # It met a case that it was not written for.
             return None
-        if results is None or self._is_audited or self._audit(node, arguments, flags, results):
+        if found is None:
+            return None
+        results = found if isinstance(found, list) else [found]
+        if self._is_audited or self._audit(step.node, arguments, flags, results):
             return results
-        self._pointwise.add(node)
+        step.rule = step.spare = None
+        self._doubted.add(step.node)
         return None
 
     def _audit(self, node: Apply, arguments: list[Any], flags: Flags, results: list[Any]) -> bool:
@@ -239,13 +272,14 @@ class Program:
     ) -> list[Any]:
         rows = []
         for row in range(size):
+            require_time()
             try:
                 rows.append(self._at_one_point(node, _row(arguments, flags, row)))
             except REFUSALS:
                 if not self.work:  # It has never worked, so the point may not be what is wrong.
                     raise
                 rows.append([np.full(self._shapes.get(x, ()), np.nan) for x in node.outputs])
-        if not self.work or (node in self._pointwise and not self._is_audited):
+        if not self.work or (node in self._doubted and not self._is_audited):
             self._call_cost += cost_of(node, rows[0])
         numbers: dict[Any, int] = {}
         groups = [numbers.setdefault(tuple(map(np.shape, row)), len(numbers)) for row in rows]
@@ -253,22 +287,33 @@ class Program:
             raise _Ragged(np.array(groups))
         return [np.array(column) for column in zip(*rows, strict=True)]
 
-    def _unbatched(self, node: Apply, arguments: list[Any]) -> list[Any]:
+    def _unbatched(self, step: Step, arguments: list[Any]) -> list[Any]:
         """PyTensor's elementwise code can loop in Python, which is too slow for long data."""
-        if isinstance(node.op, Elemwise):
+        if isinstance(step.op, Elemwise):
             flags = [False] * len(arguments)
-            if (results := self._by_rule(node, arguments, flags, 1)) is not None:
+            if (results := self._by_rule(step, arguments, flags, 1)) is not None:
                 return results
-        return self._at_one_point(node, arguments)
+        return self._at_one_point(step.node, arguments)
 
     def _at_one_point(self, node: Apply, arguments: list[Any]) -> list[Any]:
         op = node.op
         if isinstance(op, OpFromGraph):
             bound = dict(zip(op.inner_inputs, arguments, strict=True))
             return [x[0] for x in Program(op.inner_outputs, (), bound, self.plain)()]
-        if node not in self._thunks:
-            self._thunks[node] = thunk_of(node)
-        return self._thunks[node](arguments)
+        with _one_thunk:
+            if node not in self._thunks:
+                self._thunks[node] = thunk_of(node)
+            return self._thunks[node](arguments)
+
+
+def _is_written(step: Step, arguments: list[Any], values: dict[Variable, Any]) -> bool:
+    """Writes the step's result over its spare input, unless that proves to have another shape."""
+    assert step.into
+    try:
+        step.into(*arguments, out=values[step.spare])
+    except (ValueError, TypeError):
+        return False
+    return True
 
 
 def _row(arguments: list[Any], flags: Flags, row: int) -> list[Any]:

@@ -46,6 +46,11 @@ class Programs:
         """The log density that a sampler explores."""
         return self.of_position("total", lambda: [self.graphs.total])
 
+    @property
+    def factors(self) -> Program:
+        """Each term before it is summed, on the user's scale."""
+        return self.of_points("factors", lambda: self.graphs.factors)
+
     def of_position(self, key: Hashable, build: Build) -> Program:
         """The graphs that `build` returns, ready to run at positions. It is kept under `key`."""
         return self._program(key, build, [self.graphs.position])

@@ -6,7 +6,7 @@ interpreter checks each rule against PyTensor's own code for that operation.
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from importlib import import_module
 from typing import Any
 
@@ -25,22 +25,74 @@ from bayestwin.comparisons.backends.pymc.operations import thunk_of
 # pass for a peak, so it is taken as unknown.
 CANCELLED = 1e12
 Flags = Sequence[bool]
+# From a node's arguments, which of them are batched, and the number of points: its batched output,
+# a list if it has several, or None if the rule does not cover the case.
+Rule = Callable[[list[Any], Flags, int], Any]
 
 
-def by_rule(node: Apply, arguments: list[Any], flags: Flags, size: int) -> list[Any] | None:
-    """The batched outputs, or None if there is no rule. `flags` say which arguments are batched."""
+def rule_of(node: Apply) -> Rule | None:
     op = node.op
-    if type(op).__name__ == "Split" and not any(flags[1:]):
-        axis = 1 + int(getattr(op, "axis", arguments[1])) % node.outputs[0].ndim
-        return np.split(arguments[0], np.cumsum(arguments[-1])[:-1], axis)
-    output = _batched(node, arguments, flags, size)
-    return None if output is None else [output]
+    core = op.core_op if isinstance(op, Blockwise) else op
+    name = type(core).__name__
+    if name == "Split" and op is core:
+        return partial(_split, node)
+    if len(node.outputs) > 1:
+        return None
+    if isinstance(op, Elemwise):
+        function = elementwise(node)
+        return lambda arguments, flags, size: function(*arguments)
+    if isinstance(op, CheckAndRaise):
+        failed = -np.inf if isinstance(op, CheckParameterValue) else np.nan
+        return partial(_checked, failed, node.outputs[0].ndim)
+    if isinstance(op, DimShuffle):
+        return partial(_shuffled, op.new_order)
+    if isinstance(op, CAReduce) and (reduction := REDUCTIONS.get(name)):
+        axes = tuple(1 + i for i in (range(node.inputs[0].ndim) if op.axis is None else op.axis))
+        return lambda arguments, flags, size: reduction(arguments[0], axes)
+    if name in ("MakeVector", "Join") and op is core:
+        return partial(_joined, node)
+    if "IncSubtensor" in name and op is core:
+        return partial(_scattered, op)
+    if name == "Dot" and all(x.ndim >= 2 for x in node.inputs):
+        return lambda arguments, flags, size: _product(*arguments)
+    if name == "AllocDiag" and op is not core and not core.offset:
+        return lambda arguments, flags, size: _diagonal(arguments[0])
+    if name in ("SolveTriangular", "Solve", *MATRICES):
+        return partial(_of_matrices, core)
+    return partial(_rearranged, node, name)
 
 
-def without_cancelled(node: Apply, value: Any) -> Any:
-    if type(getattr(node.op, "scalar_op", None)).__name__ == "GammaLn":
-        return np.where((value > CANCELLED) & (value < np.inf), np.nan, value)
-    return value
+def elementwise(node: Apply) -> Callable[..., np.ndarray]:
+    """The function of an elementwise node. If it `has_own_memory`, that takes an `out`."""
+    function, dtype = _function_of(node), np.dtype(node.outputs[0].type.dtype)
+    is_double = dtype == np.float64
+
+    def result(*arguments: Any, **out: np.ndarray) -> np.ndarray:
+        # NumPy too would take the logarithm of an int8 in low precision.
+        given = [np.asarray(x, dtype) for x in arguments] if is_double else arguments
+        return np.asarray(function(*given, **out), dtype)
+
+    if function is np.where:  # Its condition is best left as it is.
+        return lambda condition, *choices: _chosen(
+            condition, *(np.asarray(x, dtype) for x in choices)
+        )
+    return result
+
+
+def has_own_memory(node: Apply) -> bool:
+    """Whether its result is a new array of doubles, and so could be written into one instead."""
+    if not isinstance(node.op, Elemwise) or [x.type.dtype for x in node.outputs] != ["float64"]:
+        return False
+    function = _function_of(node)
+    return isinstance(function, np.ufunc) and "O" * function.nin + "->O" != function.types[0]
+
+
+def may_cancel(node: Apply) -> bool:
+    return type(getattr(node.op, "scalar_op", None)).__name__ == "GammaLn"
+
+
+def without_cancelled(value: np.ndarray) -> np.ndarray:
+    return np.where((value > CANCELLED) & (value < np.inf), np.nan, value)
 
 
 def rounds(node: Apply) -> bool:
@@ -68,60 +120,60 @@ def draw(
     return np.asarray(op.rng_fn(rng, *parameters, shape if shape is None else (size, *shape)))
 
 
-def _batched(node: Apply, arguments: list[Any], flags: Flags, size: int) -> Any:
-    """The one output for all the points together, or None if there is no rule."""
-    op, first, others = node.op, arguments[0], arguments[1:]
-    if len(node.outputs) > 1:
+def _split(node: Apply, arguments: list[Any], flags: Flags, size: int) -> Any:
+    if any(flags[1:]):
         return None
-    if isinstance(op, Elemwise):
-        return _elementwise(op.scalar_op, node.outputs[0].type.dtype, arguments)
-    if isinstance(op, CheckAndRaise):
-        valid = np.asarray(reduce(np.logical_and, others))
-        if valid.all():
-            return spread(first, flags[0], size)
-        valid = valid.reshape(valid.shape + (1,) * node.outputs[0].ndim)
-        failed = -np.inf if isinstance(op, CheckParameterValue) else np.nan
-        return np.where(valid, spread(first, flags[0], size), failed)
-    if isinstance(op, DimShuffle):
-        order = [axis for axis in op.new_order if axis != "x"]
-        order += [axis for axis in range(first.ndim - 1) if axis not in order]
-        kept = first.transpose(0, *(1 + axis for axis in order))
-        lengths = [1 if axis == "x" else first.shape[1 + axis] for axis in op.new_order]
-        return kept.reshape(size, *lengths)
-    if isinstance(op, CAReduce) and (function := REDUCTIONS.get(type(op).__name__)):
-        axes = range(first.ndim - 1) if op.axis is None else op.axis
-        return function(first, tuple(1 + axis for axis in axes))
-    core = op.core_op if isinstance(op, Blockwise) else op
-    name = type(core).__name__
-    if name in ("MakeVector", "Join") and op is core:
-        # PyTensor 2 passes the axis of a join as its first input.
-        axis, skip = (op.axis, 0) if hasattr(op, "axis") else (first, int(name == "Join"))
-        parts = [spread(x, flag, size) for x, flag in zip(arguments, flags, strict=True)][skip:]
-        if name == "MakeVector":
-            return np.stack(parts, axis=1)
-        return np.concatenate(parts, axis=1 + int(axis) % node.outputs[0].ndim)
-    if name == "Dot" and all(x.ndim >= 2 for x in node.inputs):
-        return _product(first, others[0])
-    if name == "SolveTriangular" and not flags[0] and first.size == first.shape[-1] ** 2:
-        return _solved(core, first, others[0])
-    if name == "SolveTriangular" and not core.unit_diagonal:
-        return _substituted(core, first, others[0])
-    if name == "Solve" and core.assume_a == "gen" and core.b_ndim == 2:
-        with suppress(np.linalg.LinAlgError):
-            return np.linalg.solve(first, others[0])
-    if name in MATRICES and getattr(core, "lower", True):
-        with suppress(np.linalg.LinAlgError):
-            return MATRICES[name](first)
-    if name == "AllocDiag" and op is not core and not core.offset:
-        return np.where(np.eye(first.shape[-1], dtype=bool), first[..., None], 0)
-    if "IncSubtensor" in name and op is core and not any(flags[2:]):
-        return _scattered(op, spread(first, flags[0], size), others[0], flags[1], others[1:])
-    return None if any(flags[1:]) else _rearranged(node, name, first, others)
+    axis = 1 + int(getattr(node.op, "axis", arguments[1])) % node.outputs[0].ndim
+    return np.split(arguments[0], np.cumsum(arguments[-1])[:-1], axis)
 
 
-def _rearranged(node: Apply, name: str, value: np.ndarray, others: list[Any]) -> Any:
+def _checked(failed: float, ndim: int, arguments: list[Any], flags: Flags, size: int) -> Any:
+    value, valid = spread(arguments[0], flags[0], size), reduce(np.logical_and, arguments[1:])
+    valid = np.asarray(valid)
+    return (
+        value if valid.all() else np.where(valid.reshape(valid.shape + (1,) * ndim), value, failed)
+    )
+
+
+def _shuffled(new_order: Sequence[Any], arguments: list[Any], flags: Flags, size: int) -> Any:
+    value, order = arguments[0], [1 + axis for axis in new_order if axis != "x"]
+    order += [axis for axis in range(1, value.ndim) if axis not in order]
+    lengths = [1 if axis == "x" else value.shape[1 + axis] for axis in new_order]
+    return value.transpose(0, *order).reshape(size, *lengths)
+
+
+def _joined(node: Apply, arguments: list[Any], flags: Flags, size: int) -> Any:
+    parts = [spread(x, flag, size) for x, flag in zip(arguments, flags, strict=True)]
+    if type(node.op).__name__ == "MakeVector":
+        return np.stack(parts, axis=1)
+    # PyTensor 2 passes the axis of a join as its first input.
+    axis, parts = (node.op.axis, parts) if hasattr(node.op, "axis") else (arguments[0], parts[1:])
+    return np.concatenate(parts, axis=1 + int(axis) % node.outputs[0].ndim)
+
+
+def _diagonal(values: np.ndarray) -> np.ndarray:
+    return np.where(np.eye(values.shape[-1], dtype=bool), values[..., None], 0)
+
+
+def _of_matrices(op: Op, arguments: list[Any], flags: Flags, size: int) -> Any:
+    name, matrix = type(op).__name__, arguments[0]
+    if name == "SolveTriangular" and not flags[0] and matrix.size == matrix.shape[-1] ** 2:
+        return _solved(op, *arguments)
+    if name == "SolveTriangular" and not op.unit_diagonal:
+        return _substituted(op, *arguments)
+    with suppress(np.linalg.LinAlgError):
+        if name == "Solve" and op.assume_a == "gen" and op.b_ndim == 2:
+            return np.linalg.solve(*arguments)
+        if name in MATRICES and getattr(op, "lower", True):
+            return MATRICES[name](matrix)
+    return None
+
+
+def _rearranged(node: Apply, name: str, arguments: list[Any], flags: Flags, size: int) -> Any:
     """Operations that move the numbers of their first input about."""
-    op, size = node.op, len(value)
+    op, (value, *others) = node.op, arguments
+    if any(flags[1:]):
+        return None
     if name in ("ScalarFromTensor", "TensorFromScalar", "ViewOp"):
         return value
     if name == "SpecifyShape":
@@ -135,6 +187,8 @@ def _rearranged(node: Apply, name: str, value: np.ndarray, others: list[Any]) ->
         return np.asarray(op.spline(value), float)
     if name == "Reshape":
         return value.reshape(size, *value[0].reshape(others[0]).shape)
+    if name == "Alloc" and value.shape[1:] == tuple(others):
+        return value
     if name == "Alloc":
         padding = (1,) * (len(others) + 1 - value.ndim)
         return np.broadcast_to(value.reshape(size, *padding, *value.shape[1:]), (size, *others))
@@ -144,19 +198,24 @@ def _rearranged(node: Apply, name: str, value: np.ndarray, others: list[Any]) ->
         )
     if name == "Subtensor":
         return value[(slice(None), *indices_from_subtensor(others, op.idx_list))]
-    if name in ("AdvancedSubtensor1", "AdvancedSubtensor", "ExtractDiag"):
+    if name == "AdvancedSubtensor1":
+        return value.take(others[0], axis=1)
+    if name in ("AdvancedSubtensor", "ExtractDiag"):
         where = thunk_of(node)([np.arange(value[0].size).reshape(value.shape[1:]), *others])[0]
         return value.reshape(size, -1)[:, where.astype(int)]
     return None
 
 
-def _scattered(op: Op, base: np.ndarray, value: Any, batched: bool, indices: list[Any]) -> Any:
+def _scattered(op: Op, arguments: list[Any], flags: Flags, size: int) -> Any:
     """`base[indices] += value`, or `= value`, at every point."""
-    size, count = len(base), base[0].size
+    if any(flags[2:]):
+        return None
+    base, (value, *indices) = spread(arguments[0], flags[0], size), arguments[1:]
+    count = base[0].size
     listed = hasattr(op, "idx_list") and not type(op).__name__.endswith("1")
     index = indices_from_subtensor(indices, op.idx_list) if listed else indices
     where = np.asarray(np.arange(count).reshape(base.shape[1:])[tuple(index)])
-    value = spread(value, batched, size)
+    value = spread(value, flags[1], size)
     value = value.reshape(size, *(1,) * (where.ndim + 1 - value.ndim), *value.shape[1:])
     value = np.broadcast_to(value, (size, *where.shape)).reshape(size, -1)
     updated, where = base.reshape(size, count).copy(), where.ravel()
@@ -213,18 +272,24 @@ def _substituted(op: Op, matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     return solution[..., 0] if op.b_ndim == 1 else solution
 
 
-def _elementwise(op: Op, dtype: str, arguments: list[Any]) -> np.ndarray:
-    if dtype == "float64":  # NumPy too would take the logarithm of an int8 in low precision.
-        arguments = [np.asarray(x, dtype=float) for x in arguments]
-    function = ELEMENTWISE.get(type(op).__name__)
-    if function is None and (spec := getattr(op, "nfunc_spec", None)):
-        module, _, name = spec[0].rpartition(".")
-        function = getattr(import_module(module or "numpy"), name)
-        if len(arguments) != spec[1]:
-            return np.asarray(reduce(function, arguments))
-    function = function or np.frompyfunc(op.impl, len(arguments), 1)
-    result = np.asarray(function(*arguments))
-    return result if result.dtype == dtype else result.astype(dtype)
+def _function_of(node: Apply) -> Callable[..., Any]:
+    op, count = node.op.scalar_op, len(node.inputs)
+    if function := ELEMENTWISE.get(type(op).__name__):
+        return function
+    if not (spec := getattr(op, "nfunc_spec", None)):
+        return np.frompyfunc(op.impl, count, 1)
+    module, _, name = spec[0].rpartition(".")
+    own = getattr(import_module(module or "numpy"), name)
+    return own if count == spec[1] else lambda *arguments: reduce(own, arguments)
+
+
+def _chosen(condition: Any, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Most of a density's conditions go the same way at every point."""
+    condition = np.asarray(condition)
+    if (is_first := condition.all()) or not condition.any():
+        chosen, shape = first if is_first else second, np.broadcast(condition, first, second).shape
+        return chosen if chosen.shape == shape else np.broadcast_to(chosen, shape)
+    return np.where(condition, first, second)
 
 
 EXACT = ("Identity", "Second", "Clip", "Switch", "Neg", "Abs", "Maximum", "Minimum")
@@ -245,9 +310,9 @@ REDUCTIONS: dict[str, Callable[..., Any]] = {
 ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "Cast": lambda x: x,
     "Identity": lambda x: x,
-    "Second": lambda x, y: np.broadcast_arrays(x, y)[1],
+    "Second": lambda x, y: np.broadcast_to(y, np.broadcast(x, y).shape),
     "Clip": lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
     "Reciprocal": lambda x: 1 / x,
-    "Softplus": lambda x: np.logaddexp(0, x),
+    "Softplus": lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     "Log1mexp": lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }

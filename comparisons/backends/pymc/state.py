@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import threading
 import warnings
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from threadpoolctl import ThreadpoolController
 # turns. Little is lost: one check already keeps four cores busy.
 _turn = threading.RLock()
 _pools = cache(ThreadpoolController)
+# Batches of points are shared among so many. More gain little, as the rest of the work is on one.
+THREADS = min(os.cpu_count() or 1, 4)
 
 
 @contextmanager

@@ -17,11 +17,12 @@ from bayestwin.comparisons.backends.precision import came_back
 from bayestwin.comparisons.backends.protocol import Density, Values, impossible_if_nan
 from bayestwin.comparisons.backends.pymc import graphs
 from bayestwin.comparisons.backends.pymc.branches import branches_of
+from bayestwin.comparisons.backends.pymc.curvature import CONCAVE, Curvatures
 from bayestwin.comparisons.backends.pymc.interpreter import Program
 from bayestwin.comparisons.backends.pymc.programs import Programs
-from bayestwin.comparisons.backends.pymc.ranges import ANY, Range
+from bayestwin.comparisons.backends.pymc.ranges import ANY, Range, Ranges
 from bayestwin.comparisons.backends.pymc.symbolic import FLAT, family_of
-from bayestwin.comparisons.backends.structure import PriorKind, Structure
+from bayestwin.comparisons.backends.structure import Concave, PriorKind, Structure
 
 # The families whose density PyMC normalises, which a test confirms by integration. Others may leave
 # out a factor that depends on their parameters, as ICAR does. These can be drawn from too.
@@ -39,6 +40,8 @@ BUILT_FROM_OTHERS = ("Mixture", "MarginalMixture", "Truncated", "RandomWalk")
 NOT_DRAWN = ("ZeroSumNormal", "Wishart")
 # A transform that forbids a sign or an order lets so many random values by once in 2⁶⁴ times.
 HUGE_VALUES = 64
+# So many variables are tried one by one for a concave block.
+MOST_TRIED = 8
 ARITHMETIC = ("Add", "Sub", "Mul", "Pow", "Sqr")
 RANGES = {"log": (0, np.inf), "logodds": (0, 1), "simplex": (0, 1), "circular": (-np.pi, np.pi)}
 WITH_POINT_MASSES = ("Censored", "DiracDelta", "_Hurdle")
@@ -93,9 +96,27 @@ class PyMCStructure(Structure):
 
     @cached_property
     def branches(self) -> Branches:
-        real = [name for name in self.density.free if name not in self.density.integers]
         point = self.density.values(self.density.start[None])
-        return branches_of(self._programs, {name: self._range(name) for name in real}, point)
+        return branches_of(self._programs, self._real, self._ranges, point)
+
+    @cached_property
+    def concave(self) -> Concave:
+        """In all the variables that have no transform, or failing that the largest that will do."""
+        spans, own = self.density.spans, self._graphs
+        plain = [name for name in self._real if not self.density.transform(name)]
+
+        def among(names: Sequence[str]) -> Concave | None:
+            moving = [own.values[name] for name in names]
+            found = Curvatures(self._programs.factors.steps, self._ranges, moving)
+            is_concave = all(CONCAVE in found[factor] for factor in own.factors)
+            return Concave(names, found.is_quadratic) if is_concave else None
+
+        if whole := among(plain):
+            return whole
+        best = Concave()
+        for name in sorted(plain, key=lambda k: spans[k].start - spans[k].stop)[:MOST_TRIED]:
+            best = among([*best.names, name]) or best
+        return best
 
     @cached_property
     def point_masses(self) -> list[str]:
@@ -196,6 +217,15 @@ class PyMCStructure(Structure):
     def _spare(self) -> list[str]:
         model = self._model
         return [name for name in self.density.free if model[name] not in self._always_needed]
+
+    @property
+    def _real(self) -> list[str]:
+        return [name for name in self.density.free if name not in self.density.integers]
+
+    @cached_property
+    def _ranges(self) -> Ranges:
+        program, inputs = self._programs.factors, self._graphs.values
+        return Ranges(program.steps, program.fixed, {inputs[k]: self._range(k) for k in self._real})
 
     def _range(self, name: str) -> Range:
         """As far as its transform proves. Bounds that depend on other variables prove nothing."""

@@ -1,11 +1,12 @@
 """SciPy's `dirichlet`."""
 
+import zlib
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
-from bayestwin.analytic.distribution import Array, Marginal
+from bayestwin.analytic.distribution import EPSILON, Array, Marginal
 from bayestwin.comparisons.claims.protocol import Claimed, probit, rounding
 
 
@@ -31,14 +32,23 @@ class Dirichlet(Claimed):
 
     def whitened(self, points: Array) -> Array:
         """Each share of what the earlier ones left is an independent beta."""
-        points = np.maximum(points, np.finfo(float).tiny)  # A share may have underflowed to 0.
-        left = np.cumsum(points[:, ::-1], axis=1)[:, ::-1]
+        logs = self._logarithms(points)
+        left = np.logaddexp.accumulate(logs[:, ::-1], axis=1)[:, ::-1]
         rest = self.concentration.sum() - np.cumsum(self.concentration)
         whole, own = left[:, :-1], self.concentration[:-1]
         # 1 − share is taken from the later shares, which keep their digits when they are small.
-        below = stats.beta.cdf(points[:, :-1] / whole, own, rest[:-1])
-        above = stats.beta.cdf(left[:, 1:] / whole, rest[:-1], own)
+        below = _beta_cdf(logs[:, :-1] - whole, own, rest[:-1])
+        above = _beta_cdf(left[:, 1:] - whole, rest[:-1], own)
         return np.where(below < above, probit(below), -probit(above))
+
+    def _logarithms(self, points: Array) -> Array:
+        """A share that has underflowed is spread over the values that it may have had. So near 0,
+        its density is a power of it."""
+        is_single = (points[:100] == points[:100].astype(np.float32)).all()
+        least = float(np.finfo(np.float32 if is_single else float).tiny)
+        rng = np.random.default_rng(zlib.crc32(points[:100].tobytes()))
+        lower = rng.exponential(size=points.shape) / self.concentration
+        return np.log(np.maximum(points, least)) - lower * (points < least)
 
     def outside_support(self, points: Array) -> np.ndarray:
         allowed = 1e-5 + rounding(points).sum(axis=1)
@@ -47,6 +57,12 @@ class Dirichlet(Claimed):
     def marginal(self, index: int) -> Marginal:
         own = self.concentration[index]
         return stats.beta(own, self.concentration.sum() - own)
+
+
+def _beta_cdf(log_x: Array, a: Array, b: Array) -> Array:
+    """At an x that may be too small for a double."""
+    near_zero = np.exp(np.minimum(a * log_x - np.log(a) - special.betaln(a, b), 0))
+    return np.where(log_x < np.log(EPSILON**2), near_zero, special.betainc(a, b, np.exp(log_x)))
 
 
 def shape_of(given: Any) -> tuple[int, ...] | None:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from scipy.linalg import block_diag
 
 from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.claims.kinds.scipy_frozen import takes_vectors
@@ -43,12 +42,12 @@ class Rows(Claimed):
 
     @property
     def whitened_correlation(self) -> Array:
-        return _blocks([part.whitened_correlation for part in self.parts])
+        return along_diagonal([part.whitened_correlation for part in self.parts])
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:
         means, covariances = zip(*(part.moments for part in self.parts), strict=True)
-        return np.concatenate(means), _blocks(covariances)
+        return np.concatenate(means), along_diagonal(covariances)
 
     @property
     def mass_at_bounds(self) -> float:
@@ -103,8 +102,13 @@ def adapt(given: Any, shape: tuple[int, ...]) -> Claimed:
     return claimed
 
 
-def _blocks(matrices: Sequence[Array]) -> Array:
-    return np.where(block_diag(*map(np.ones_like, matrices)), block_diag(*matrices), np.nan)
+def along_diagonal(matrices: Sequence[Array]) -> Array:
+    """With NaN between them. SciPy's `block_diag` would import JAX, where that is installed."""
+    ends = np.cumsum([0, *map(len, matrices)])
+    whole = np.full((ends[-1], ends[-1]), np.nan)
+    for first, last, matrix in zip(ends, ends[1:], matrices, strict=False):
+        whole[first:last, first:last] = matrix
+    return whole
 
 
 def _is_frozen(given: Any) -> bool:

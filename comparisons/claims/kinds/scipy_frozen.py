@@ -95,11 +95,13 @@ def adapt(frozen: Any, shape: tuple[int, ...]) -> Frozen:
     if not np.isfinite(parameters["loc"]).all():
         raise ValueError("its location contains NaN or infinity. Give finite numbers.")
     if not (scale >= 0).all():
-        raise NotADistribution(
-            f"{int((~(scale >= 0)).sum())} of its {scale.size} scales are NaN or negative, as the "
-            "root of a negative variance would be. If that is round-off from an explicit inverse, "
-            "use a Cholesky factor and triangular solves."
-        )
+        problem = f"{int((~(scale >= 0)).sum())} of its {scale.size} scales are NaN or negative"
+        if np.isnan(scale).any():
+            problem += (
+                ", as the root of a negative variance would be. If that is round-off from an "
+                "explicit inverse, use a Cholesky factor and triangular solves"
+            )
+        raise NotADistribution(f"{problem}.")
     if np.isnan(frozen.dist.support(**parameters)).any() or np.isinf(scale).any():
         shown = {name: value.tolist() for name, value in given.items()}
         raise ValueError(

@@ -20,6 +20,8 @@ from bayestwin.comparisons.derivation.numerical.target import Target
 GOOD, GAIN, PATIENCE, MOST_ROUNDS = 0.8, 1.05, 3, 30
 # These are made whatever they gain, and add no normals.
 FIRST_ROUNDS = 2
+# With a gradient and one mode they have this share of a round's points, which often proves enough.
+SMALL_ROUND = 0.25
 # With a gradient, this share will do. The control variates then gain more than a better fit would,
 # and do not work through a change of variables.
 GOOD_WITH_SLOPE = 0.7
@@ -64,7 +66,7 @@ class Weighted:
 
     @property
     def log_mass(self) -> float:
-        return float(special.logsumexp(self.log_weights) - np.log(len(self.points)))
+        return float(np.logaddexp.reduce(self.log_weights) - np.log(len(self.points)))
 
     @cached_property
     def log_importance(self) -> Array:
@@ -122,7 +124,8 @@ def adapted(
     """The best proposal found, with its points. `counts` are the points for one round and for all.
     Each of the `modes` stays covered, however little mass it has. A posterior with one main mode
     is straightened first, unless a normal fits it well as it is."""
-    count, rounds = counts[0], int(np.clip(counts[1] / counts[0], 4, MOST_ROUNDS))
+    rounds = int(np.clip(counts[1] / counts[0], 4, MOST_ROUNDS))
+    count = int(counts[0] * (SMALL_ROUND if target.has_slope and len(modes) == 1 else 1))
 
     def as_mixture(latest: Weighted, may_grow: bool = True) -> Weighted:
         proposal = _covering(_refitted(latest, may_grow, rng), latest.target.moved(modes))
@@ -146,6 +149,9 @@ def adapted(
         # The control variates cancel most where the normals have the posterior's own moments.
         matched = _stepped(best.proposal, best.points, best.weights)
         return weighted(target, _covering(matched, modes), count, rng)
+    if count < counts[0] and best.efficiency:
+        count = counts[0]
+        best = as_mixture(best, False)
     shares = special.softmax([mode.log_mass for mode in modes] or [0])
     if not target.maps and shares[0] > 1 - MINOR_MODES:
         plain, best = best, _improved(best, straighter, 3)
@@ -260,7 +266,7 @@ def _covering(proposal: Proposal, modes: Sequence[Mode]) -> Proposal:
     if len(modes) < 2:
         return proposal
     points = np.array([mode.position for mode in modes])
-    log_mass = special.logsumexp([mode.log_mass for mode in modes])
+    log_mass = np.logaddexp.reduce([mode.log_mass for mode in modes])
     excess = [mode.log_density for mode in modes] - proposal.log_density(points) - log_mass
     short = [c for c, own in zip(at_modes(modes), excess, strict=True) if own > np.log(30)]
     return mixed([*proposal.normals, *(replace(c, share=min(c.share, 0.02)) for c in short)])

@@ -77,6 +77,7 @@ def modes_from(target: Target, starts: Array, known: Sequence[Mode], work: float
     surface, d = target.surface, target.dimension
     each = CLIMB_STEPS * (10 + (d if surface.gradient else d**2 + d)) * target.work
     count = int(np.clip(work / each, FEWEST_CLIMBS, MOST_CLIMBS))
+    count = FEWEST_CLIMBS if target.collapsed.exploration.is_concave else count
     found = climb(surface, starts[:count], np.ones(d, bool))
     new = [m for m in found if all(old.distance(m.position[None])[0] > 1 for old in known)]
     sound = _is_sound(target.through(), np.reshape([mode.position for mode in new], (-1, d)))

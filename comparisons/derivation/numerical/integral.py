@@ -8,16 +8,18 @@ import numpy as np
 
 from bayestwin.analytic.distribution import Array, Marginal
 from bayestwin.comparisons.backends.protocol import Values
+from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.derivation import refusals
 from bayestwin.comparisons.derivation.marginals import Quantiles
-from bayestwin.comparisons.derivation.numerical.adaptation import Weighted
+from bayestwin.comparisons.derivation.numerical.adaptation import GOOD_WITH_SLOPE, Weighted
 from bayestwin.comparisons.derivation.numerical.coverage import Unseen
 from bayestwin.comparisons.derivation.numerical.posterior import WORST, NumericalPosterior
 from bayestwin.comparisons.derivation.numerical.tally import Tally
 from bayestwin.comparisons.derivation.routes import Posterior
 from bayestwin.comparisons.settings import PRECISION, Progress, silently
 
-FIRST_POINTS, MOST_POINTS = 2**16, 2**22
+# Uneven weights need the larger start, or the scrambles could all miss the heavy ones and agree.
+FIRST_POINTS, FIRST_IF_EVEN, MOST_POINTS = 2**16, 2**13, 2**22
 # Points come in powers of 2, and the last doubling may overrun the work by this factor.
 OVERRUN = 1.1
 # Once PATIENT of the work is done, an error of FAIR times the precision will do.
@@ -38,8 +40,8 @@ class ReferenceRequest:
 
 
 class Integral(Posterior):
-    """The points are doubled until the moments and the evidence are precise enough, and again for
-    the quantiles when those are first wanted. A number that has been given out never changes."""
+    """The points are doubled until the moments are precise enough, and again for the evidence and
+    the quantiles when each is first wanted. A number that has been given out never changes."""
 
     is_numerical = True
 
@@ -56,7 +58,8 @@ class Integral(Posterior):
         self._tally = Tally(target, pilot, target.collapsed.exploration.rng)
         most = min(work / (target.work + pilot.proposal.work), MOST_POINTS)
         self._most = 2 ** int(np.log2(OVERRUN * most))
-        self._count = min(FIRST_POINTS, self._most)
+        is_even = pilot.efficiency > GOOD_WITH_SLOPE and len(pilot.proposal.normals) == 1
+        self._count = min(FIRST_IF_EVEN if is_even else FIRST_POINTS, self._most)
         self._first = self._refined(
             lambda each: each.error, min(request.precision, WORST), request.progress
         )
@@ -69,7 +72,11 @@ class Integral(Posterior):
 
     @property
     def log_normaliser(self) -> float:
-        return self._first.log_normaliser
+        return self._for_evidence.log_normaliser
+
+    @property
+    def evidence_error(self) -> float:
+        return self._for_evidence.evidence_error
 
     @property
     def error(self) -> float:
@@ -90,6 +97,13 @@ class Integral(Posterior):
 
     def marginal(self, name: str, index: int) -> Marginal | None:
         return self._finer.marginal(name, index)
+
+    @cached_property
+    def _for_evidence(self) -> NumericalPosterior:
+        with isolated(), np.errstate(all="ignore"):
+            return self._refined(
+                lambda each: each.evidence_error, self._request.precision, silently
+            )
 
     @cached_property
     def _finer(self) -> NumericalPosterior:

@@ -97,9 +97,13 @@ class NumericalPosterior:
 
     @cached_property
     def error(self) -> float:
-        """In sd for a mean or an sd, and as it is for the log evidence."""
-        of_evidence = self._bound(self._evidences / self._mass) + self._unseen
-        return float(max(self.errors[self.settled].max(), np.nan_to_num(of_evidence, nan=np.inf)))
+        """In sd, for a mean or an sd."""
+        return float(self.errors[self.settled].max())
+
+    @cached_property
+    def evidence_error(self) -> float:
+        error = self._bound(self._evidences / self._mass) + self._unseen
+        return float(np.nan_to_num(error, nan=np.inf))
 
     @cached_property
     def quantile_error(self) -> float:

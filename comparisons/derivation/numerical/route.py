@@ -20,7 +20,6 @@ from bayestwin.comparisons.derivation.numerical.target import Target
 from bayestwin.comparisons.derivation.routes import Posterior
 
 MOST_DIMENSIONS = 32
-WORTH_COMPILING = 5000
 # Mass that is still missed after this many attempts is left in the tails, and goes into the error.
 TAIL_ATTEMPTS = 3
 # No integral is attempted if the work allows fewer points than this.
@@ -74,7 +73,7 @@ class NumericalRoute:
         if not pilot.efficiency:
             raise refusals.imprecise(self._collapsed.rest, np.inf)
         self._pilot, self._target = pilot, pilot.target
-        added = self._uncovered(search, count // 2)
+        added = self._uncovered(search, len(pilot.points) // 2)
         self._normals = [*pilot.proposal.normals, *added]
         if not added:
             return search.particles[:0]
@@ -86,10 +85,6 @@ class NumericalRoute:
 
     def _start(self) -> None:
         exploration, self._target = self._collapsed.exploration, Target(self._collapsed)
-        # Across a jump the gradient is no help, and a small model runs fast enough as it is.
-        if not exploration.edges.abrupt or exploration.density.cost > WORTH_COMPILING:
-            self._request.progress("deriving: compiling the density")
-            self._target.compile()
         self._request.progress("deriving: looking for the posterior's mass")
         prior = exploration.prior[np.argsort(-exploration.density.log_density(exploration.prior))]
         best = self._target.points(prior[:FEWEST_OF_MANY])

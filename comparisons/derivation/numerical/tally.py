@@ -148,7 +148,7 @@ class Tally:
         return np.sum([stream.factor * part(stream) for stream in self._streams], axis=0)
 
     def _add(self, stream: _Stream, points: Array) -> None:
-        at, layout, slope = self.target(points), self.layout, None
+        at, layout, slope = self.target(points, with_slope=True), self.layout, None
         if at.slope is None:
             log_density = self.proposal.log_density(points)
             stream.of_fitted += np.nan

@@ -10,8 +10,9 @@ from typing import Protocol
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
-from bayestwin.comparisons.backends.capabilities import Compiled, compiled_of
+from bayestwin.comparisons.backends.capabilities import compiled_of, evaluator_of
 from bayestwin.comparisons.backends.coordinates import mask_of
+from bayestwin.comparisons.backends.deadline import require_time
 from bayestwin.comparisons.backends.protocol import finite_or_impossible
 from bayestwin.comparisons.density.modes import Mode, Surface
 from bayestwin.comparisons.derivation.collapsed import Collapsed
@@ -22,6 +23,8 @@ MOST_DETERMINISTIC = 64
 COUNTING = 120
 # In sd, for differences.
 SMALL_STEP = 1e-3
+# Compiling a density takes about as long as computing this many numbers.
+COMPILING = 1.5e9
 
 
 class Map(Protocol):
@@ -38,7 +41,7 @@ class Map(Protocol):
 
 @dataclass(frozen=True)
 class Evaluated:
-    """The log density at each point, and its `slope` if that came free. Given the point, each
+    """The log density at each point, and its `slope` if that is known. Given the point, each
     number has these `means` and `sds`, and the block is Gaussian to within `misfit`."""
 
     log_density: Array
@@ -46,6 +49,27 @@ class Evaluated:
     means: Array
     sds: Array
     misfit: Array
+
+
+class _Evaluation:
+    """The whole density. It is compiled once the work that this would have saved equals the work
+    of compiling, which can never take over twice as long as the better choice would have."""
+
+    def __init__(self, collapsed: Collapsed) -> None:
+        self._collapsed, self._lost = collapsed, 0.0
+        self.evaluator, self._is_compiled = evaluator_of(collapsed.density), False
+
+    def log_density(self, positions: Array) -> Array:
+        if self._is_compiled or not self.evaluator.has_gradient:
+            return self.with_slope(positions)[0]
+        return self._collapsed.density.log_density(positions)
+
+    def with_slope(self, positions: Array) -> tuple[Array, Array]:
+        is_due = self._lost < COMPILING <= self._lost + len(positions) * self.evaluator.in_python
+        self._lost += len(positions) * self.evaluator.in_python
+        if is_due and (code := compiled_of(self._collapsed.density, self._collapsed.base_points)):
+            self.evaluator, self._is_compiled = code, True
+        return self.evaluator.evaluate(positions)
 
 
 class Target:
@@ -64,12 +88,14 @@ class Target:
             [name in self.density.spans for name in self.names], np.diff(edges)
         )
         self.maps: Sequence[Map] = ()
-        self._compiled: Compiled | None = None
-
-    def compile(self) -> None:
-        """A block needs many evaluations at each point, which are already made together."""
-        if not self.collapsed.size:
-            self._compiled = compiled_of(self.density, self.collapsed.base_points)
+        # A block needs many evaluations at each point, which are already made together.
+        self._whole = None if collapsed.size else _Evaluation(collapsed)
+        # Across a jump the gradient is no help.
+        self._has_gradient = bool(
+            self._whole
+            and self._whole.evaluator.has_gradient
+            and not any(edge.is_jump for edge in collapsed.exploration.edges.abrupt)
+        )
 
     def through(self, *maps: Map) -> "Target":
         """The same posterior, with points that are the v of these maps."""
@@ -99,25 +125,25 @@ class Target:
     @property
     def work(self) -> float:
         """Numbers computed for each point."""
-        each = self.collapsed.work if self.collapsed.size else (self._compiled or self.density).cost
+        each = self._whole.evaluator.cost if self._whole else self.collapsed.work
         each += sum(own.work for own in self.maps)
         return each + COUNTING * len(self.is_free)
 
     @property
     def has_slope(self) -> bool:
-        return bool(self._compiled and self._compiled.has_gradient and not self.maps)
+        return self._has_gradient and not self.maps
 
     @property
     def surface(self) -> Surface:
         """For climbing, on points that are `mapped`."""
-        compiled, log_density = self._compiled, self.through().log_density
-        if compiled and compiled.has_gradient:
-            return Surface(log_density, lambda points: compiled.evaluate(points)[1])
+        whole, log_density = self._whole, self.through().log_density
+        if whole and self._has_gradient:
+            return Surface(log_density, lambda points: whole.with_slope(points)[1])
         return Surface(log_density)
 
     def mapped(self, points: Array) -> tuple[Array, Array]:
         """The model's own coordinates, and the log Jacobian."""
-        self.collapsed.exploration.require_time()
+        require_time()
         log_jacobian = np.zeros(len(points))
         for each in self.maps:
             points, own = each.forward(points)
@@ -152,17 +178,17 @@ class Target:
 
     def log_density(self, points: Array) -> Array:
         x, log_jacobian = self.mapped(points)
-        if self._compiled:
-            return finite_or_impossible(self._compiled.evaluate(x)[0] + log_jacobian)
+        if self._whole:
+            return finite_or_impossible(self._whole.log_density(x) + log_jacobian)
         return finite_or_impossible(self.collapsed.log_density(self._placed(x)) + log_jacobian)
 
     def values(self, points: Array) -> Array:
         """The columns, of which only those that do not depend on the block mean anything."""
         return self._columns(self.positions(points))
 
-    def __call__(self, points: Array) -> Evaluated:
+    def __call__(self, points: Array, with_slope: bool = False) -> Evaluated:
         (x, log_jacobian), slope = self.mapped(points), None
-        if self.collapsed.size:
+        if not self._whole:
             parts = [
                 (nodes.log_density, *self.collapsed.moments(nodes, self.names), nodes.misfit)
                 for nodes in self.collapsed.nodes(self._placed(x))
@@ -170,11 +196,11 @@ class Target:
             log_density, means, sds, misfit = map(np.concatenate, zip(*parts, strict=True))
         else:
             means, misfit = self._columns(x), np.zeros(len(x))
-            sds, compiled = np.zeros(means.shape), self._compiled
-            log_density, slope = (
-                compiled.evaluate(x) if compiled else (self.density.log_density(x), None)
-            )
-            slope = slope if self.has_slope else None
+            sds = np.zeros(means.shape)
+            if with_slope and self.has_slope:
+                log_density, slope = self._whole.with_slope(x)
+            else:
+                log_density = self._whole.log_density(x)
         return Evaluated(
             finite_or_impossible(log_density + log_jacobian), slope, means, sds, misfit
         )

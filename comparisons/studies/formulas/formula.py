@@ -12,6 +12,7 @@ import numpy as np
 
 from bayestwin.analytic.distribution import EPSILON, Array
 from bayestwin.comparisons import stages
+from bayestwin.comparisons.backends.coordinates import jittered
 from bayestwin.comparisons.backends.protocol import Density, Values
 from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.backends.reading import density_of
@@ -148,6 +149,15 @@ class Formula:
         if all(density.structure.prior_kind(name) == "normalised" for name in density.free):
             return True
         return quickly(Exploration(density, np.random.default_rng(0))) is not None
+
+    def ignores_data(self, setting: Setting) -> bool:
+        """Whether the likelihood is the same whatever the variables are."""
+        density = self.density(setting)
+        if density is None or not density.structure.observed:
+            return False
+        points = density.values(jittered(density, COUNT, np.random.default_rng(0)))
+        terms = density.structure.some_terms(points, list(density.structure.observed))
+        return not np.ptp(terms, axis=0).any()
 
     def shown(self, case: Case) -> Case:
         """With the two functions' code, if it can be found."""

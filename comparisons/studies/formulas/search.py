@@ -111,6 +111,13 @@ class Search:
                 return True
         if not outcome or (outcome.verdict != "agree" and not self.formula.has_posterior(setting)):
             return False
+        # A model may accept a sign that makes no sense, such as censoring at a negative time.
+        if (
+            outcome.verdict != "agree"
+            and corner.kind == "signs"
+            and self.formula.ignores_data(setting)
+        ):
+            return False
         self.tried.append((setting, outcome))
         self.kinds_reached.add(corner.kind)
         return True
