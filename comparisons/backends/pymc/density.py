@@ -209,7 +209,7 @@ class PyMCDensity(Density):
             return value, slope[0] if slope else positions[:, :0]
 
         evaluate(np.tile(self.start, (3, 1)))
-        return Evaluator(evaluate, program is not total, total.cost_in_bulk, program.cost_of_calls)
+        return Evaluator(evaluate, program is not total, total.cost_in_bulk, program.cost_in_python)
 
     def compiled(self, tested_at: Array) -> Evaluator | None:
         from bayestwin.comparisons.backends.pymc import calling

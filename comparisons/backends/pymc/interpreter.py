@@ -14,18 +14,21 @@ from typing import Any
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Variable
+from pytensor.scan.op import Scan
 from pytensor.tensor.elemwise import Elemwise
 
 from bayestwin.comparisons.backends.deadline import require_time
 from bayestwin.comparisons.backends.pymc import rules
-from bayestwin.comparisons.backends.pymc.graphs import Bound, is_random, nodes_of
+from bayestwin.comparisons.backends.pymc.graphs import Bound, has_random_loop, is_random, nodes_of
+from bayestwin.comparisons.backends.pymc.log_sums import stabilised
+from bayestwin.comparisons.backends.pymc.loops import Loop, is_plain_loop
 from bayestwin.comparisons.backends.pymc.operations import Thunk, cost_of, thunk_of
 from bayestwin.comparisons.backends.pymc.plan import Step, planned, step_of
 from bayestwin.comparisons.backends.pymc.rules import Flags, spread
 from bayestwin.comparisons.backends.pymc.state import THREADS, interpreted
 
-# Intermediate numbers held at once.
-MEMORY = 2**21
+# Intermediate numbers in one batch. A loop repeats its overhead at every pass, so it gets more.
+MEMORY, LOOP_MEMORY = 2**21, 2**24
 # In a batch of the usual size, each operation's overhead is this many numbers for each point.
 STEP_COST = 5
 # Full batches on several threads take this many times less than the usual cost.
@@ -78,6 +81,7 @@ class Program:
         with interpreted(), np.errstate(all="ignore"):
             self._fold(bound or {})
         self._plan, self._results = planned(self.steps, self.outputs, self.fixed, plain)
+        self._loops = [self._as_loop(step) for step in self._plan if self._can_loop(step)]
         needed = {*self._results, *(x for step in self._plan for x in step.inputs)}
         self._needed = [x in needed for x in self.inputs]
 
@@ -101,12 +105,13 @@ class Program:
 
         with interpreted():
             parts = [] if self.work else [batch(slice(0, 1))]  # It shows what a point costs.
-            size = max(MEMORY // self.work, 1)
+            # Rules are audited until there has been a batch of more than one.
+            size = max((LOOP_MEMORY if self._loops else MEMORY) // self.work, 2)
             slices = [slice(first, first + size) for first in range(len(parts), count, size)]
             if not self._is_audited and slices:
                 parts.append(batch(slices.pop(0)))
             # NumPy lets other threads run while it computes. Python's own code would not.
-            if len(slices) > 1 and THREADS > 1 and not (rng or self._call_cost or self._inner):
+            if len(slices) > 1 and THREADS > 1 and not (rng or self.cost_in_python):
                 with ThreadPoolExecutor(THREADS) as pool:
                     for part in pool.map(batch, slices):
                         require_time()
@@ -118,8 +123,8 @@ class Program:
     @property
     def cost(self) -> int:
         """The time that a point takes, in numbers computed."""
-        inner = sum(program.cost for program in self._inner.values())
-        return self.work + STEP_COST * len(self._plan) + self._call_cost + inner
+        inner = sum(program.cost - program.cost_in_python for program in self._inner.values())
+        return self.work + STEP_COST * len(self._plan) + inner + self.cost_in_python
 
     @property
     def cost_in_bulk(self) -> float:
@@ -127,9 +132,10 @@ class Program:
         return self.cost / IN_BULK
 
     @property
-    def cost_of_calls(self) -> int:
-        """The part of `cost` that is spent point by point."""
-        return self._call_cost + sum(program.cost_of_calls for program in self._inner.values())
+    def cost_in_python(self) -> int:
+        """The part of `cost` that is spent point by point, or in a loop."""
+        inner = sum(program.cost_in_python for program in self._inner.values())
+        return self._call_cost + inner + sum(loop.passes * body.cost for loop, body in self._loops)
 
     def _fold(self, bound: Bound) -> None:
         varying = set(self.inputs)
@@ -147,6 +153,23 @@ class Program:
             arguments = [self.fixed[x] for x in node.inputs]
             results = self._unbatched(step_of(node, node.inputs, self.plain), arguments)
             self.fixed.update(zip(node.outputs, self._perturbed(node, results), strict=True))
+
+    def _can_loop(self, step: Step) -> bool:
+        if self.plain or not isinstance(step.node.op, Scan) or not is_plain_loop(step.node):
+            return False
+        return not has_random_loop(step.node.outputs)
+
+    def _as_loop(self, step: Step) -> tuple[Loop, "Program"]:
+        """Gives the step its rule. Returns that, and the loop's body."""
+        op: Any = step.op
+        with interpreted():
+            body = Program([stabilised(x)[0] for x in op.inner_outputs], op.inner_inputs)
+        step.rule = loop = Loop(
+            step.node,
+            lambda given, flags, size: body._run(given, size, None, flags),
+            len(body.steps),
+        )
+        return loop, body
 
     def _by_shape(
         self, given: Sequence[Any], size: int, rng: np.random.Generator | None

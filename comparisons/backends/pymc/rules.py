@@ -24,6 +24,8 @@ from bayestwin.comparisons.backends.pymc.operations import thunk_of
 # Densities subtract one log Γ from another. Past this size the difference is round-off, which would
 # pass for a peak, so it is taken as unknown.
 CANCELLED = 1e12
+# NumPy is slow along so short a last axis, as a mixture has, unless that is not the last in memory.
+NARROW = 6
 Flags = Sequence[bool]
 # From a node's arguments, which of them are batched, and the number of points: its batched output,
 # a list if it has several, or None if the rule does not cover the case.
@@ -67,9 +69,13 @@ def elementwise(node: Apply) -> Callable[..., np.ndarray]:
     function, dtype = _function_of(node), np.dtype(node.outputs[0].type.dtype)
     is_double = dtype == np.float64
 
-    def result(*arguments: Any, **out: np.ndarray) -> np.ndarray:
+    may_be_narrow = isinstance(function, np.ufunc) and node.outputs[0].ndim > 1
+
+    def result(*arguments: Any, **out: Any) -> np.ndarray:
         # NumPy too would take the logarithm of an int8 in low precision.
         given = [np.asarray(x, dtype) for x in arguments] if is_double else arguments
+        if may_be_narrow and max(np.shape(x)[-1] for x in given) <= NARROW:
+            out["order"] = "F"
         return np.asarray(function(*given, **out), dtype)
 
     if function is np.where:  # Its condition is best left as it is.

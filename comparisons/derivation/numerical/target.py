@@ -24,7 +24,7 @@ COUNTING = 120
 # In sd, for differences.
 SMALL_STEP = 1e-3
 # Compiling a density takes about as long as computing this many numbers.
-COMPILING = 1.5e9
+COMPILING = 6e9
 
 
 class Map(Protocol):
@@ -60,14 +60,15 @@ class _Evaluation:
         self.evaluator, self._is_compiled = evaluator_of(collapsed.density), False
 
     def log_density(self, positions: Array) -> Array:
-        if self._is_compiled or not self.evaluator.has_gradient:
+        if self._is_compiled or self.evaluator.in_python:
             return self.with_slope(positions)[0]
         return self._collapsed.density.log_density(positions)
 
     def with_slope(self, positions: Array) -> tuple[Array, Array]:
-        is_due = self._lost < COMPILING <= self._lost + len(positions) * self.evaluator.in_python
-        self._lost += len(positions) * self.evaluator.in_python
-        if is_due and (code := compiled_of(self._collapsed.density, self._collapsed.base_points)):
+        before, self._lost = self._lost, self._lost + len(positions) * self.evaluator.in_python
+        if before < COMPILING <= self._lost and (
+            code := compiled_of(self._collapsed.density, self._collapsed.base_points)
+        ):
             self.evaluator, self._is_compiled = code, True
         return self.evaluator.evaluate(positions)
 
