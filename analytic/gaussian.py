@@ -72,7 +72,7 @@ class Gaussian:
 
     @property
     def covariance(self) -> Array:
-        return self.factor @ self.factor.T
+        return outer_square(self.factor)
 
     @cached_property
     def variance(self) -> Array:
@@ -169,6 +169,13 @@ class Gaussian:
         lower = np.empty((self.dimension, rank))
         lower[order] = upper[:rank].T * np.sign(np.diag(upper)[:rank])
         return order[:rank], lower * self._scale[:, None]
+
+
+def outer_square(factor: Array) -> Array:
+    """F Fᵀ, by SciPy's BLAS. NumPy has a copy of its own, and the threads of the two slow each
+    other down when small products and factorisations alternate."""
+    upper = linalg.blas.dsyrk(1.0, factor) if factor.size else np.zeros((len(factor),) * 2)
+    return np.asarray(upper + np.triu(upper, 1).T)
 
 
 def pivoted_cholesky(covariance: Array, negligible: float) -> Array:

@@ -12,10 +12,16 @@ from scipy import linalg
 
 from bayestwin.analytic.arguments import finite, fits_in_square, positive, rows, targets
 from bayestwin.analytic.distribution import EPSILON, Array
-from bayestwin.analytic.gaussian import FIXED_IN_COVARIANCE, Gaussian, pivoted_cholesky
+from bayestwin.analytic.gaussian import (
+    FIXED_IN_COVARIANCE,
+    Gaussian,
+    outer_square,
+    pivoted_cholesky,
+)
 from bayestwin.analytic.kernels import Kernel
 from bayestwin.analytic.predictions import LeaveOneOut, Marginals, blocks
 
+SOLVED_TOGETHER = 256
 Mean = float | Callable[[Array], ArrayLike]
 
 
@@ -95,7 +101,7 @@ class GaussianProcess:
         fits_in_square("x", len(new), "use predict_marginals")
         mean, explained = self._condition(new)
         prior = self.kernel(new) + self._white(noisy) * np.eye(len(new))
-        return self._gaussian(mean, prior - explained.T @ explained, prior, explained)
+        return self._gaussian(mean, prior - outer_square(explained.T), prior, explained)
 
     def predict_marginals(self, x: ArrayLike, noisy: bool = False) -> Marginals:
         """The means and sds of `predict`, for any number of points."""
@@ -107,13 +113,20 @@ class GaussianProcess:
         # At a noise-free observation the difference is 0, give or take round-off.
         return Marginals(mean, np.sqrt(np.maximum(variance, 0.0) + self._white(noisy)))
 
+    @cached_property
+    def precisions(self) -> Array:
+        """Pᵢ = [C⁻¹]ᵢᵢ = ‖L⁻¹eᵢ‖². The solution for eᵢ is 0 before place i, so that is left out."""
+        count, parts = len(self.y), []
+        for first in range(0, count, SOLVED_TOGETHER):
+            units = np.eye(count - first, min(SOLVED_TOGETHER, count - first), order="F")
+            columns = linalg.blas.dtrsm(1.0, self.lower[first:, first:], units, lower=1)
+            parts.append(np.einsum("ij,ij->j", columns, columns))
+        return np.concatenate(parts)
+
     def leave_one_out(self) -> LeaveOneOut:
-        """yᵢ | the rest ~ N(yᵢ − [C⁻¹(y − m)]ᵢ/Pᵢ, 1/Pᵢ), where Pᵢ = [C⁻¹]ᵢᵢ = ‖L⁻¹eᵢ‖²."""
-        columns = linalg.solve_triangular(
-            self.lower, np.eye(len(self.y), order="F"), lower=True, overwrite_b=True
-        )
-        precision = np.einsum("ij,ij->j", columns, columns)
-        return LeaveOneOut.scored(self.y, self.y - self.coefficients / precision, 1 / precision)
+        """yᵢ | the rest ~ N(yᵢ − [C⁻¹(y − m)]ᵢ/Pᵢ, 1/Pᵢ), with the `precisions` P."""
+        mean = self.y - self.coefficients / self.precisions
+        return LeaveOneOut.scored(self.y, mean, 1 / self.precisions)
 
     def _condition(self, new: Array) -> tuple[Array, Array]:
         """m* + kᵀC⁻¹(y − m), and V = L⁻¹k, for which VᵀV = kᵀC⁻¹k."""

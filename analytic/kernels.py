@@ -116,11 +116,21 @@ class Stationary(Kernel):
                 f"lengthscale has {np.size(self.lengthscale)} values and x has {inputs} "
                 "column(s): give one value, or one for each column."
             )
-        return np.broadcast_to(self.lengthscale, inputs)
+        return np.full(inputs, self.lengthscale)
 
     def distance(self, a: Array, b: Array) -> Array:
         # Subtracting before scaling keeps the digits of inputs that are far from zero.
+        if a.shape[1] == 1:
+            return np.abs(a - b.T) / self.lengthscales(1)[0]
         return cdist(a, b, "seuclidean", V=self.lengthscales(a.shape[1]) ** 2)
+
+    def derivative(self, a: Array, name: str) -> Array:
+        stretch = self._stretch(a) if name == "lengthscale" else None
+        return super().derivative(a, name) if stretch is None else self.variance * stretch
+
+    def _stretch(self, a: Array) -> Array | None:
+        """−r ∂k/∂r, which is ∂k/∂log ℓ, for s² = 1. None if it has not been worked out."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -132,6 +142,10 @@ class SquaredExponential(Stationary):
     def between(self, a: Array, b: Array) -> Array:
         return self.variance * np.exp(-0.5 * self.distance(a, b) ** 2)
 
+    def _stretch(self, a: Array) -> Array:
+        square = self.distance(a, a) ** 2
+        return square * np.exp(-0.5 * square)
+
 
 @dataclass(frozen=True)
 class Matern12(Stationary):
@@ -141,6 +155,10 @@ class Matern12(Stationary):
 
     def between(self, a: Array, b: Array) -> Array:
         return self.variance * np.exp(-self.distance(a, b))
+
+    def _stretch(self, a: Array) -> Array:
+        r = self.distance(a, a)
+        return r * np.exp(-r)
 
 
 @dataclass(frozen=True)
@@ -153,6 +171,10 @@ class Matern32(Stationary):
         t = np.sqrt(3) * self.distance(a, b)
         return self.variance * (1 + t) * np.exp(-t)
 
+    def _stretch(self, a: Array) -> Array:
+        t = np.sqrt(3) * self.distance(a, a)
+        return t**2 * np.exp(-t)
+
 
 @dataclass(frozen=True)
 class Matern52(Stationary):
@@ -163,6 +185,10 @@ class Matern52(Stationary):
     def between(self, a: Array, b: Array) -> Array:
         t = np.sqrt(5) * self.distance(a, b)
         return self.variance * (1 + t + t**2 / 3) * np.exp(-t)
+
+    def _stretch(self, a: Array) -> Array:
+        t = np.sqrt(5) * self.distance(a, a)
+        return t**2 * (1 + t) / 3 * np.exp(-t)
 
 
 @dataclass(frozen=True)

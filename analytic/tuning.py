@@ -75,9 +75,10 @@ def tune_regression(
         volume = count * np.log(noise) + np.log1p(np.multiply.outer(ratio, spectrum)).sum(axis=-1)
         return -0.5 * (volume + misfit(ratio) / noise)
 
-    def best_noise(ratio: Array) -> Array:
+    def at_ratio(ratio: Any) -> tuple[Array, Array]:
         """With α/σ² held at `ratio`, the best σ² is the mean misfit."""
-        return np.maximum(misfit(ratio) / count, least_noise)
+        noise = np.maximum(misfit(ratio) / count, least_noise)
+        return noise, ratio * noise
 
     # Each case leaves one number to search for; `values` turns it into (σ², α).
     values: Callable[[Any], tuple[Any, Any]]
@@ -94,7 +95,7 @@ def tune_regression(
     elif noise:
         values, span = (lambda t: (noise, t)), (ratios[0] * noise, ratios[1] * power)
     else:
-        values, span = (lambda t: (best_noise(t), t * best_noise(t))), ratios
+        values, span = at_ratio, ratios
 
     t, at_edge = _search(lambda t: log_evidence(*values(t)), *span) if span else (0.0, False)
     chosen_noise, chosen_prior = values(t)
@@ -110,11 +111,14 @@ def tune_regression(
 
 def _search(score: Callable[[Any], Array], low: float, high: float) -> tuple[float, bool]:
     """The best point of ever finer logarithmic scans, and whether `low` or `high` is as good."""
-    at_ends = score(np.array([low, high])).max()
+    shares, at_ends = np.linspace(0, 1, 120), None
     for _ in range(5):
-        grid = low * (high / low) ** np.linspace(0, 1, 120)
-        scores = score(grid)
-        best = int(np.nanargmax(scores))
+        grid = low * (high / low) ** shares
+        scores = np.fmax(score(grid), -np.inf)  # NaN counts as the worst.
+        best, at_ends = (
+            int(scores.argmax()),
+            max(scores[0], scores[-1]) if at_ends is None else at_ends,
+        )
         low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
     return float(grid[best]), bool(at_ends > scores[best] - 1e-6)
 
@@ -170,15 +174,19 @@ def tune_gp(
 
 def evidence_slopes(fit: GaussianProcess, names: Collection[str]) -> Array:
     """∂ log p(y)/∂ log θ = ½ aᵀDa − ½ tr(L⁻¹DL⁻ᵀ), with D = ∂C/∂log θ and a = C⁻¹(y − m)."""
-    a, slopes = fit.coefficients, []
+    a, slopes, white = fit.coefficients, [], fit.noise_variance + fit.jitter
+    # For D = I, the trace is the sum of the leave-one-out precisions.
+    of_white = a @ a - fit.precisions.sum() if {NOISE, "variance"} & set(names) else np.nan
     for name in names:
-        if name == NOISE:  # D = σ²I, and the trace is the sum of the leave-one-out precisions.
-            slopes.append(fit.noise_variance * (a @ a - (fit.leave_one_out().sd ** -2).sum()))
-            continue
-        derivative = fit.kernel.derivative(fit.x, name).T
-        gain = a @ derivative @ a
-        whitened, _ = linalg.lapack.dsygst(derivative, fit.lower, lower=1, overwrite_a=1)
-        slopes.append(gain - np.trace(whitened))
+        if name == NOISE:
+            slopes.append(fit.noise_variance * of_white)
+        elif name == "variance":  # D is C without its white noise.
+            slopes.append(a @ fit.residual - len(a) - white * of_white)
+        else:
+            derivative = fit.kernel.derivative(fit.x, name).T
+            gain = a @ derivative @ a
+            whitened, _ = linalg.lapack.dsygst(derivative, fit.lower, lower=1, overwrite_a=1)
+            slopes.append(gain - np.trace(whitened))
     return np.array(slopes) / 2
 
 

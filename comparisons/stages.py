@@ -40,6 +40,7 @@ from bayestwin.comparisons.findings.draws import (
     NoReference,
     NotAskedFor,
     Settled,
+    SettledAndLarge,
     SettledAtBound,
     SettledConditional,
     SettledUnnormalised,
@@ -59,6 +60,8 @@ from bayestwin.comparisons.settings import (
 # A numerical reference is refined until its error is this share of the resolution. Nor may it be
 # over the first of these in sd, or for a user's few draws, over their own error up to the second.
 REFERENCE_SHARE, COARSEST_REFERENCE, COARSEST_FOR_FEW = 0.1, 0.006, 0.015
+# With more observations than this, NUTS would take minutes to confirm what the density has settled.
+MOST_OBSERVED = 20_000
 
 
 @dataclass(frozen=True)
@@ -361,6 +364,10 @@ def _needless(subject: Subject, entry: Entry) -> Finding | None:
         return obstacle
     if entry.given:
         return SettledConditional()
+    observed = density.structure.observed.values() if density else ()
+    is_asked_for = len(subject.settings.unasked) < 2 or subject.derived_claim or subject.case.extras
+    if sum(map(np.size, observed)) > MOST_OBSERVED and not is_asked_for:
+        return SettledAndLarge()
     return None if entry.distribution.normalised else SettledUnnormalised()
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.capabilities import non_centred
 from bayestwin.comparisons.backends.coordinates import angles_of, discrete_mask
-from bayestwin.comparisons.density.exploration import Exploration
+from bayestwin.comparisons.density.exploration import FEWEST_OF_MANY, Exploration
 from bayestwin.comparisons.derivation import rays, refusals
 from bayestwin.comparisons.derivation.collapsed import Collapsed
 from bayestwin.comparisons.derivation.grid_route import MOST_ON_GRID, GridRoute, too_sharp
@@ -30,7 +30,10 @@ class BlockRoute:
 
     def attempt(self, search: SearchPoints) -> Array:
         collapsed = self._collapsed
-        if len(unfit := collapsed.unfit(search.affordable(collapsed.work))):
+        tested, concave = search.affordable(collapsed.work), collapsed.density.structure.concave
+        if concave.is_gaussian and set(collapsed.block) <= set(concave.names):
+            tested = tested[:FEWEST_OF_MANY]  # They only confirm what the model's formulas prove.
+        if len(unfit := collapsed.unfit(tested)):
             self._held = np.vstack([self._held, unfit[:2]])
             self._start()
             return unfit

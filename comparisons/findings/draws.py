@@ -375,6 +375,11 @@ class SettledWishart(NoDraws):
     CODE, DETAIL = "draws.wishart", f"{SETTLED}, and NUTS for a Wishart takes minutes to compile"
 
 
+class SettledAndLarge(NoDraws):
+    CODE = "draws.many_rows"
+    DETAIL = f"{SETTLED}, and with so much data NUTS runs only if you ask for a resolution"
+
+
 class SettledAtBound(NoDraws):
     CODE, DETAIL = "draws.digits_at_bound", f"{SETTLED}, and NUTS would lose its digits at a bound"
 

@@ -23,8 +23,8 @@ MOST_DETERMINISTIC = 64
 COUNTING = 120
 # In sd, for differences.
 SMALL_STEP = 1e-3
-# Compiling a density takes about as long as computing this many numbers.
-COMPILING = 6e9
+# Compiling a density takes about half as long as computing this many numbers.
+COMPILING = 1.3e10
 
 
 class Map(Protocol):
