@@ -33,10 +33,11 @@ class Branches:
     for each of the `mixtures`, with the log of each component along its last axis. Comparisons that
     can only go one way are left out. Unless it `is_complete`, the model may have other branches.
 
-    Each of the `roundings` has a step wherever its array of `arguments` is a whole number. `marked`
-    are values of a variable that the model singles out, as `k == 7` or a table's knots do. The
-    `joint` comparisons are of many discrete numbers together, and have `joint_margins`. The
-    `unread` branches have more sides than can be visited."""
+    Each of the `roundings` has a step wherever its array of `arguments` is a whole number. Each
+    of the `waves` is a sine or cosine of its array of `phases`. `marked` are values of a
+    variable that the model singles out, as `k == 7` or a table's knots do. The `joint`
+    comparisons are of many discrete numbers together, and have `joint_margins`. The `unread`
+    branches have more sides than can be visited."""
 
     comparisons: Sequence[Branch] = ()
     margins: Callable[[Values], list[Array]] = lambda points: []
@@ -44,6 +45,8 @@ class Branches:
     components: Callable[[Values], list[Array]] = lambda points: []
     roundings: Sequence[Branch] = ()
     arguments: Callable[[Values], list[Array]] = lambda points: []
+    waves: Sequence[Branch] = ()
+    phases: Callable[[Values], list[Array]] = lambda points: []
     marked: Mapping[str, Array] = field(default_factory=dict)
     joint: Sequence[Branch] = ()
     joint_margins: Callable[[Values], list[Array]] = lambda points: []

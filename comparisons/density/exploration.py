@@ -109,7 +109,8 @@ class Exploration:
         one mode, or that all but one or two numbers are Gaussian given those."""
         density, concave = self.density, self.density.structure.concave
         left = int((~mask_of(density, concave.names)).sum())
-        is_simple = (self.is_concave or concave.is_gaussian) and not discrete_mask(density).any()
+        is_simple = self.is_concave or concave.is_gaussian
+        is_simple &= not (discrete_mask(density).any() or density.structure.branches.waves)
         return FEW_PARTICLES.get(left, MANY) if is_simple and concave.names else MANY
 
     def should_confirm(self, is_failure: bool) -> bool:
@@ -212,7 +213,8 @@ class Exploration:
     @cached_property
     def marked(self) -> Marked:
         branches = self.density.structure.branches
-        seen = self.prior if branches.roundings or branches.joint else self.scattered
+        is_needed = branches.roundings or branches.joint or branches.waves
+        seen = self.prior if is_needed else self.scattered
         return find_marked(self.density, self._best_scattered[0], seen, self.rng)
 
     @property

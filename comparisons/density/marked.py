@@ -10,6 +10,7 @@ from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.branches import Branch
 from bayestwin.comparisons.backends.coordinates import discrete_mask, in_batches, is_tied
 from bayestwin.comparisons.backends.protocol import Density
+from bayestwin.comparisons.density.waves import in_each_period
 
 # Each step is a branch. With more than this many in the prior's range, it is not reached.
 MOST_STEPS = 300
@@ -38,6 +39,11 @@ def find_marked(density: Density, base: Array, seen: Array, rng: np.random.Gener
         if (found := _on_each_step(density, number, seen)) is None:
             unreached.append(branch)
         else:
+            steps.append(found)
+    for number, branch in enumerate(branches.waves):
+        if (found := in_each_period(density, number, base, seen)) is None:
+            unreached.append(branch)
+        elif not any(np.array_equal(found, other) for other in steps):
             steps.append(found)
     values = [_at_marked_values(density, base, rng)]
     for number, branch in enumerate(branches.joint):

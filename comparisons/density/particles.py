@@ -50,7 +50,7 @@ def tempered(
     )
     included = included[rng.permutation(len(included))[: count // 4]]
     x = np.vstack([prior_positions(density, count, rng), included, starts_of(density)])
-    prior, likelihood = _split(density, x)
+    prior, likelihood = log_prior_and_rest(density, x)
     possible = np.isfinite(prior + likelihood)
     x, prior, likelihood = x[possible], prior[possible], likelihood[possible]
     power = 0.0
@@ -63,7 +63,7 @@ def tempered(
         x, prior, likelihood = x[rows], prior[rows], likelihood[rows]
         for _ in range(MOVES * (2 if power == 1 else 1)):
             proposed = x + steps(density, x, count, rng)
-            new_prior, new_likelihood = _split(density, proposed)
+            new_prior, new_likelihood = log_prior_and_rest(density, proposed)
             gain = new_prior - prior + power * (new_likelihood - likelihood)
             taken = np.isfinite(gain) & (gain > -rng.exponential(size=count))
             x[taken], prior[taken] = proposed[taken], new_prior[taken]
@@ -73,7 +73,7 @@ def tempered(
     return x
 
 
-def _split(density: Density, positions: Array) -> tuple[Array, Array]:
+def log_prior_and_rest(density: Density, positions: Array) -> tuple[Array, Array]:
     """The log density of each position, as the prior's part and the rest."""
     terms, is_prior = density.terms(density.values(positions)), _prior_terms(density)
     prior = terms[:, is_prior].sum(axis=1) + density.jacobians(positions).sum(axis=1)

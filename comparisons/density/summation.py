@@ -8,7 +8,7 @@ from itertools import product
 from math import prod
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import softmax
 
 from bayestwin.analytic.distribution import Array
 from bayestwin.comparisons.backends.coordinates import discrete_mask, mask_of
@@ -27,11 +27,13 @@ TESTED, ROUND_OFF = 64, 1e-11
 class Summation:
     """The variables of `layout` take each row of `rows` in turn. Without `owners`, the rows are all
     their combinations. With it, the numbers are independent given the other variables: the first
-    row is a base, and each of the others changes only the number that `owners` names."""
+    row is a base, and each of the others changes only the number that `owners` names. For
+    a continuous number the rows are nodes of a quadrature rule, with these `log_weights`."""
 
     layout: Entry
     rows: Array
     owners: np.ndarray | None = None
+    log_weights: Array | float = 0.0
 
     @property
     def names(self) -> list[str]:
@@ -45,10 +47,24 @@ class Summation:
         """The logarithm of these terms' product, summed over the variables, at each point."""
         log_densities = self.log_densities(density, points, terms)
         if self.owners is None:
-            return logsumexp(log_densities, axis=1)
-        changes = log_densities[:, 1:] - log_densities[:, :1]
-        sums = [logsumexp(changes[:, self.owners == i], axis=1) for i in np.unique(self.owners)]
-        return log_densities[:, 0] + np.sum(sums, axis=0)
+            return np.logaddexp.reduce(log_densities, axis=1)
+        return log_densities[:, 0] + self._changes(log_densities)[1].sum(axis=1)
+
+    def shares(self, density: Density, point: Values) -> Array:
+        """Weights on the rows that give an expectation, given the other variables at one point.
+        With `owners`, that holds for a function in which the numbers do not interact."""
+        log_densities = self.log_densities(density, point, density.term_names)
+        if self.owners is None:
+            return softmax(log_densities[0])
+        changes, sums = self._changes(log_densities)
+        shares = np.exp(changes - sums[:, self.owners])[0]
+        return np.append(1 - shares.sum(), shares)
+
+    def _changes(self, log_densities: Array) -> tuple[Array, Array]:
+        """From the base row, and the log sum of each number's."""
+        changes = log_densities[:, 1:] - log_densities[:, :1] + self.log_weights
+        firsts = np.unique(np.asarray(self.owners), return_index=True)[1]
+        return changes, np.logaddexp.reduceat(changes, firsts, axis=1)
 
     def log_densities(self, density: Density, points: Values, terms: Sequence[str]) -> Array:
         """The sum of these terms, as (point, row)."""
@@ -79,14 +95,14 @@ def summation(exploration: Exploration, names: Sequence[str]) -> Summation | Non
     rows = np.repeat(layout.pack(points)[:1], 1 + len(owners), axis=0)
     rows[1 + np.arange(len(owners)), owners] = np.concatenate([own.values for own in ranges])
     separate = Summation(layout, rows, owners)
-    if _is_additive(exploration, separate):
+    if is_additive(exploration, separate):
         return separate
     if prod(sizes) > MOST_EVALUATIONS:
         return None
     return Summation(layout, np.array(list(product(*(own.values for own in ranges)))))
 
 
-def _is_additive(exploration: Exploration, separate: Summation) -> bool:
+def is_additive(exploration: Exploration, separate: Summation) -> bool:
     """Whether changing many numbers at once adds up the effects of changing each alone."""
     density, rng, owners = exploration.density, exploration.rng, separate.owners
     assert owners is not None

@@ -379,3 +379,26 @@ def test_a_spike_that_is_a_few_thousand_last_bits_wide():
     x = 1.1 + 1e-12 * np.sinh(np.linspace(-31, 31, 20_001))
     weights = stats.norm.pdf(x) / stats.norm.pdf(x).sum()
     assert_moment(exact, "x", weights @ x, np.cov(x, aweights=weights, ddof=0) ** 0.5, 1e-9)
+
+
+@pytest.mark.parametrize("rows", slow_if(lambda rows: rows > 30, [30, 365]))
+def test_every_alias_of_an_unknown_frequency(rows):
+    t = np.arange(rows)
+    y = 1.5 * np.sin(2 * np.pi * 0.23 * t + 1) + np.random.default_rng(15).normal(0, 0.3, rows)
+
+    def write():
+        phase, b = 2 * np.pi * pm.HalfNormal("f", 1) * t, pm.Normal("b", 0, 2, shape=2)
+        pm.Normal("y", b[0] * pt.sin(phase) + b[1] * pt.cos(phase), 0.3, observed=y)
+
+    # The likelihood is the same at k ± f for every whole k, and has one narrow peak below ½.
+    near = 0.23 + np.linspace(-0.5, 0.5, 2001) / rows
+    design = np.stack([wave(2 * np.pi * np.outer(near, t)) for wave in (np.sin, np.cos)], axis=2)
+    precision, pull = design.mT @ design / 0.09 + np.eye(2) / 4, design.mT @ y[:, None] / 0.09
+    fit = (pull * np.linalg.solve(precision, pull)).sum((1, 2)) - np.linalg.slogdet(precision)[1]
+    f = np.abs(np.arange(-9, 10)[:, None] + near)
+    weights = (np.exp((fit - fit.max()) / 2) * stats.norm.pdf(f)).ravel()
+    mean, sd = (
+        np.average(f.ravel(), None, weights),
+        np.cov(f.ravel(), aweights=weights, ddof=0) ** 0.5,
+    )
+    assert_moment(bt.derive(model_of(write)), "f", mean, sd, 1e-8)

@@ -1,5 +1,7 @@
 """Hints that fitted the numbers by coincidence, or gave a remedy that did not work."""
 
+import re
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -179,3 +181,11 @@ def test_the_noise_of_a_long_tails_quartiles_is_not_called_a_difference():
         draws = true.sample(4000, np.random.default_rng(seed)).reshape(4, 1000, 2)
         sides = of_draws(draws, "quantiles"), of_distribution("the model", true, "quantiles")
         assert not describe("(u, v)", ["u", "v"], *sides, "quantiles")
+
+
+def test_a_difference_that_lies_only_far_out_is_shown_there():
+    x = np.arange(1.0, 6)
+    with pm.Model() as model:
+        pm.Normal("y", pt.minimum(pm.Normal("g") * x, 9), 1, observed=0.4 * x)
+    text = hints(model, {"g": stats.norm(0.4 * 55 / 56, 56**-0.5)})
+    assert float(re.search(r"by (\S+) more", text)[1]) > 0.01

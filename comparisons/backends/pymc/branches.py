@@ -57,12 +57,14 @@ def branches_of(programs: Programs, real: Sequence[str], ranges: Ranges, point: 
     comparisons: list[tuple[Branch, Variable]] = []
     mixtures: list[tuple[Branch, Variable]] = []
     roundings: list[tuple[Branch, Variable]] = []
+    waves: dict[Variable, Branch] = {}
     joint: list[tuple[Branch, Variable]] = []
     pooled = _pooled(program.steps, [x for x in program.inputs if x not in inputs])
     with interpreted():
         for term, factor in zip(own.term_names, own.factors, strict=True):
             comparisons += reader.comparisons(term, factor, term not in {*own.rvs, *own.data})
             roundings += [(Branch(term, "rounding"), x) for x in reader.rounded(factor)]
+            waves |= dict.fromkeys(reader.phases(factor), Branch(term, "sine or cosine"))
             joint += [(Branch(term, "condition"), x) for x in reader.conditions(factor, pooled)]
             parts = [x for x in own.mixtures[term] if reader.varies(x)]
             mixtures += [(Branch(term, "mixture"), x) for x in parts or reader.bumps(factor)]
@@ -73,6 +75,8 @@ def branches_of(programs: Programs, real: Sequence[str], ranges: Ranges, point: 
         lambda points: programs.at(points, "components", lambda: [x for _, x in mixtures]),
         [branch for branch, _ in roundings],
         lambda points: programs.at(points, "arguments", lambda: [x for _, x in roundings]),
+        list(waves.values()),
+        lambda points: programs.at(points, "phases", lambda: list(waves)),
         _marked(program, own.values),
         [branch for branch, _ in joint],
         lambda points: programs.at(points, "joint margins", lambda: [x for _, x in joint]),
@@ -176,6 +180,10 @@ class _Reader:
     def rounded(self, factor: Variable) -> list[Variable]:
         nodes = (node for node in nodes_of([factor]) if node.outputs[0] in self._stepped)
         return [_rounded(node) for node in nodes if _is_stepped(node)]
+
+    def phases(self, factor: Variable) -> list[Variable]:
+        nodes = (node for node in nodes_of([factor]) if kind_of(node) in ("Sin", "Cos", "Tan"))
+        return [node.inputs[0] for node in nodes if node.inputs[0] in self._varying]
 
     def bumps(self, factor: Variable) -> list[Variable]:
         """The exponent of a bump such as exp(−x²), as the one component of a mixture."""
