@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bayestwin.api.approximating import check_approximation
     from bayestwin.api.checking import assert_agrees, check, check_formula
     from bayestwin.api.deriving import derive
     from bayestwin.api.equivalence import check_equivalent
@@ -23,6 +24,7 @@ __all__ = [
     "Result",
     "assert_agrees",
     "check",
+    "check_approximation",
     "check_equivalent",
     "check_formula",
     "check_sampler",
@@ -40,6 +42,7 @@ _HOMES = {
     "Result": "api.result",
     "assert_agrees": "api.checking",
     "check": "api.checking",
+    "check_approximation": "api.approximating",
     "check_equivalent": "api.equivalence",
     "check_formula": "api.checking",
     "check_sampler": "api.sampling",

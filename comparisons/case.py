@@ -26,6 +26,7 @@ class Case:
     entry in results.json. `tolerance` is the smallest density difference to call a mismatch.
     `inputs` says where each element of a variable lies, such as "year 1940", for the tables.
     If `log_evidence` is a Monte Carlo estimate, `log_evidence_error` is its standard error.
+    With a `method`, the claim is that approximation, and `given` is as for `check_approximation`.
     """
 
     model: Any
@@ -41,3 +42,5 @@ class Case:
     tolerance: float = 0.0
     inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
     log_evidence_error: float = 0.0
+    method: str | None = None
+    given: Claim | None = None

@@ -12,6 +12,7 @@ and uses only those above it.
     consistency/ The model against itself: its gradient, and distributions of the user's own.
     explain/     The opening sentence and the hints. A hint that names the cause of a mismatch is
                  a new file in `causes/`.
+    approximations/  A claim that is not meant to be the posterior, against its own definition.
 
 The layers pass each other `Check`s. Each has a status and a finding, which is a dataclass in
 `findings/`. The verdict follows from the statuses alone, by `checks.decide`. `stages.py` has the
@@ -25,6 +26,7 @@ import zlib
 import numpy as np
 
 from bayestwin.comparisons import stages
+from bayestwin.comparisons.approximations.check import run_approximation
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check, decide
@@ -52,6 +54,8 @@ def run_case(
 ) -> Outcome:
     """Check a case against `draws`, or if there are none and it may `sample`, against a sampler.
     One of many checks of the same formula can make do with less `effort`: fewer points."""
+    if case.method is not None:
+        return run_approximation(name, stages.validated(case, None, None, True), settings)
     # A `Draws` comes from our own sampler, which was run to reach the resolution in `settings`.
     if draws is not None and not isinstance(draws, Draws):
         settings = settings.with_defaults(OWN_DRAWS)

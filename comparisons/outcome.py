@@ -1,7 +1,8 @@
 """Everything that checking one case found."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.case import Case
@@ -23,7 +24,7 @@ class Outcome:
     `crash` is the error that stopped the case, if one did. `meaning` replaces the usual summary.
     `density` is the model's, with its data as they were at the time. The draws are the
     user's own if they were `given`. `derived` is the model's own posterior, if a formula was not
-    it and it was quick to derive."""
+    it and it was quick to derive. A `completion` adds what only a reader needs, and takes time."""
 
     name: str
     settings: Settings
@@ -39,6 +40,11 @@ class Outcome:
     density: Density | None = None
     given: bool = False
     derived: Exact | None = None
+    completion: "Callable[[Outcome], Outcome] | None" = None
+
+    @cached_property
+    def completed(self) -> "Outcome":
+        return self.completion(replace(self, completion=None)) if self.completion else self
 
     @property
     def verdict(self) -> Verdict:

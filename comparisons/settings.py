@@ -51,6 +51,8 @@ EQUIVALENCE = Defaults(0.05, 0.1)
 SAMPLER = Defaults(0.05, 0.1)
 # About 45,000 replicates, within a minute. If time runs out, OWN_DRAWS still earns "agree".
 STEP = Defaults(0.05, 0.1, 50.0)
+# An approximation is defined by equations, which need no draws.
+APPROXIMATION = Defaults(1e-3, 1e-3)
 # Sampling only confirms a fit that is already made, so it is not waited for as long.
 FIT = replace(CHECK, max_seconds=120.0)
 

@@ -98,7 +98,7 @@ def read_claim(
     effort: float = 1.0,
     progress: Progress = silently,
 ) -> Subject:
-    case = _validated(case, source, log_weights, sample)
+    case = validated(case, source, log_weights, sample)
     groups = reading.groups_of(source := reading.opened(source))
     if case.model is None:
         draws = obtain.read(source, None)
@@ -375,7 +375,7 @@ def _doubt(finding: Finding) -> Check:
     return Check.of("draws", "doubt", finding)
 
 
-def _validated(case: Case, source: object, log_weights: object, sample: bool) -> Case:
+def validated(case: Case, source: object, log_weights: object, sample: bool) -> Case:
     if case.model is None and source is None:
         raise ValueError("There is nothing to check the claim against: give a model, or draws.")
     if source is not None and not sample:

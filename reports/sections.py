@@ -58,6 +58,7 @@ class Section:
 def section(
     outcome: Outcome, save_draws: bool = False, figures: str | None = None, diagnostics: bool = True
 ) -> Section:
+    outcome = outcome.completed
     case, gallery = outcome.case or Case(None, {}), Gallery(figures)
     case = replace(case, analytic_source=case.analytic_source or _functions(case))
     sampling, draws = outcome.sampling, outcome.draws
@@ -165,6 +166,8 @@ def _whose(outcome: Outcome, case: Case) -> str:
     """Only our own closed forms are called exact, and not even those after a mismatch."""
     if isinstance(case.claim, Exact):
         return "reference" if case.claim.is_numerical else "derived"
+    if case.method:
+        return "approximate"
     if case.claim is None:  # A sampler's target, which may have been integrated numerically.
         return "target"
     if case.claim and not case.claim_math:

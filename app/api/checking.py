@@ -88,6 +88,8 @@ def check_formula(
     max_seconds: float = FORMULA.max_seconds,
     progress: Progress | None = None,
     tolerance: float = 0.0,
+    method: str | None = None,
+    given_of: Callable[..., Any] | None = None,
 ) -> FormulaResult:
     """Test a derivation in general: at `example`, and at other values of all its arguments.
 
@@ -101,6 +103,9 @@ def check_formula(
         vary: Maps a key to a function that draws its value from a NumPy Generator, or to None to
             hold it still. Other numbers and arrays are varied as the model allows.
         trials: How many settings to check, the example included.
+        method: If the claim is an approximation, which one, as for `check_approximation`. The
+            resolutions then have its defaults.
+        given_of: Takes the example's keys, and returns that check's `given`.
 
     Raises:
         ValueError: If the formula raises or cannot be used, with the setting and the remedy.
@@ -109,7 +114,7 @@ def check_formula(
     settings = settings_for(
         FORMULA, seed, false_alarm_rate, mean_resolution, variance_resolution, max_seconds, sampler
     )
-    formula = Formula(model_of, claim_of, example, tolerance)
+    formula = Formula(model_of, claim_of, example, tolerance, method, given_of)
     with shown(progress) as show:
         outcome, failing = run_formula(formula, vary, trials, settings, show)
     return FormulaResult(outcome, call, None if failing is None else dict(failing))

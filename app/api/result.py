@@ -87,7 +87,7 @@ class Result:
         return self.verdict == "agree"
 
     def __repr__(self) -> str:
-        outcome = self._outcome
+        outcome = self._outcome.completed
         lines = [
             _wrap(f"{self.verdict}{f' ({self.cause})' if self.cause else ''}: ", outcome.summary, 2)
         ]
@@ -119,7 +119,7 @@ class Result:
     def _repr_html_(self) -> str:
         from bayestwin.reports.markup import render
 
-        return str(render("result.html", outcome=self._outcome))
+        return str(render("result.html", outcome=self._outcome.completed))
 
 
 class CheckResult(Result):

@@ -55,6 +55,7 @@ def check(
     A file defines `model` and `claim`, and may define `draws`, `log_evidence`,
     `log_evidence_error` and `tolerance`.
     For a derivation in general it defines `model_of`, `claim_of` and `example`, and maybe `vary`.
+    For an approximation it also defines `method`, and maybe `given`.
     For a step of a sampler it defines `model` and `step`, and maybe `integrated_out`.
     With --model, the files give only `claim`, and marks.csv has a row for each.
     """
@@ -79,7 +80,9 @@ def check(
             key = read_key(model, each, progress)
             job = partial(mark, key, each, figures)
             sections = _apart(job, named, each, time_limit or SECONDS, progress, out)
-            beside = {MARKS: to_csv(verdicts(sections))} | {f: netcdf(key.draws) for f in drawn}
+            beside = {MARKS: to_csv(verdicts(sections))} | {
+                f: netcdf(key.draws) for f in drawn if key.draws
+            }
         else:
             job = partial(check_file, each, save_draws, figures)
             if len(named) > 1 or time_limit:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from bayestwin.comparisons.approximations.check import METHODS
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.settings import FORMULA, STEP, Progress, Settings, silently
@@ -31,7 +32,14 @@ def check_file(
     tolerance = defined.get("tolerance", 0.0)
     if "claim_of" in defined and "claim" not in defined:
         require(file, defined, "model_of", "example")
-        formula = Formula(defined["model_of"], defined["claim_of"], defined["example"], tolerance)
+        formula = Formula(
+            defined["model_of"],
+            defined["claim_of"],
+            defined["example"],
+            tolerance,
+            method_in(defined),
+            defined.get("given_of"),
+        )
         given = defined.get("vary"), defined.get("trials", TRIALS)
         outcome, _ = run_formula(formula, *given, settings.with_defaults(FORMULA), progress)
         assert outcome.case
@@ -79,7 +87,16 @@ def case_of(file: Path, defined: dict[str, Any], model: object, tolerance: float
             analytic_source=[source.read()],
             tolerance=tolerance,
             log_evidence_error=defined.get("log_evidence_error", 0.0),
+            method=method_in(defined),
+            given=defined.get("given") if method_in(defined) in ("variational", "em") else None,
         )
+
+
+def method_in(defined: dict[str, Any]) -> str | None:
+    """The approximation that a file claims. It may use the name for something else, such as an
+    optimiser's method."""
+    method = defined.get("method")
+    return method.lower() if isinstance(method, str) and method.lower() in METHODS else None
 
 
 def execute(file: Path) -> dict[str, Any]:

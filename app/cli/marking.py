@@ -10,7 +10,7 @@ import cloudpickle
 import numpy as np
 from scipy import special, stats
 
-from bayestwin.cli.files import case_of, execute, require
+from bayestwin.cli.files import case_of, execute, method_in, require
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.backends.reading import density_of
@@ -38,13 +38,15 @@ MOST_NAMED = 3
 @dataclass(frozen=True)
 class Key:
     """`model` is pickled, so that all the files meet the same data even if the key simulates them.
-    `asked` are the keys of the key's own claim, each with the numbers that it covers."""
+    `asked` are the keys of the key's own claim, each with the numbers that it covers. If the key
+    asks for an `approximation`, that is its pickled method and `given`, and it has no draws."""
 
     model: bytes
-    draws: Draws
+    draws: Draws | None
     asked: Mapping[str, set[str]]
     shapes: Mapping[str, tuple[int, ...]]
     tolerance: float
+    approximation: bytes | None = None
 
 
 def read_key(file: Path, settings: Settings, progress: Progress) -> Key:
@@ -54,21 +56,24 @@ def read_key(file: Path, settings: Settings, progress: Progress) -> Key:
     with isolated():
         density = density_of(defined["model"])
         parts = _parts(defined.get("claim"), density.shapes)
-        draws = _sample(density, {part.name for part in parts}, settings)
+        method = method_in(defined)
+        draws = None if method else _sample(density, {part.name for part in parts}, settings)
     asked = {part.key: _numbers([part]) for part in parts}
     tolerance = defined.get("tolerance", 0.0)
-    return Key(cloudpickle.dumps(defined["model"]), draws, asked, density.shapes, tolerance)
+    asks = cloudpickle.dumps({"method": method, "given": defined.get("given")}) if method else None
+    return Key(cloudpickle.dumps(defined["model"]), draws, asked, density.shapes, tolerance, asks)
 
 
 def mark(key: Key, settings: Settings, figures: str | None, name: str, file: Path) -> Section:
-    """The file's own model, draws and tolerance count for nothing."""
+    """The file's own model, method, draws and tolerance count for nothing."""
     model, defined = cloudpickle.loads(key.model), execute(file)
     require(file, defined, "claim")
+    defined |= cloudpickle.loads(key.approximation) if key.approximation else {"method": None}
     case, claim = case_of(file, defined, model, key.tolerance), defined["claim"]
     # A function may have to be called for each draw, and the density usually makes that needless.
     functions = isinstance(claim, dict) and any(map(inspect.isfunction, claim.values()))
-    outcome = run_case(name, case, settings, sample=False) if functions else None
-    if not outcome or outcome.verdict == "inconclusive":
+    outcome = run_case(name, case, settings, sample=False) if functions or case.method else None
+    if not outcome or (outcome.verdict == "inconclusive" and not case.method):
         outcome = run_case(name, case, settings, key.draws)
     answered = _numbers(_parts(claim, key.shapes))
     missing = [
@@ -86,14 +91,14 @@ def mark(key: Key, settings: Settings, figures: str | None, name: str, file: Pat
         )
     # The draws are the key's and not the student's, so the summary starts with the density.
     outcome = replace(_with_rounding(outcome, not missing), given=False)
-    return section(outcome, figures=figures, diagnostics=False)
+    return section(replace(outcome, completion=None), figures=figures, diagnostics=False)
 
 
 def _with_rounding(outcome: Outcome, is_complete: bool) -> Outcome:
     """A rounded answer still disagrees, but is told apart from a wrong one."""
     assert outcome.case
     rounded = []
-    if is_complete and outcome.cause == "mismatch":
+    if is_complete and outcome.cause == "mismatch" and not outcome.case.method:
         rounded = rounded_numbers(outcome.entries, outcome.checks, outcome.derived)
     outcome = replace(outcome, case=replace(outcome.case, facts={"rounded": bool(rounded)}))
     if not rounded:

@@ -77,6 +77,11 @@ class GridRoute:
             self._most = min(self._most, BEFORE_REFERENCE)
         self._collapsed, self._precision = collapsed, request.precision if request else PRECISION
         self._peaks, self._has_restarted = collapsed.exploration.starts, False
+        if len(self._peaks) > 2 * MOST_PEAKS:
+            if len(self._peaks) * collapsed.work > work:
+                raise refusals.too_many_nodes(collapsed.rest, collapsed.size)
+            highest = np.argsort(-collapsed.log_density(self._peaks))
+            self._peaks = self._peaks[highest[: 2 * MOST_PEAKS]]
         abrupt = collapsed.exploration.edges.abrupt if collapsed.dimension == 1 else []
         self._seen = np.vstack([self._peaks[:0], *(edge.sides for edge in abrupt)])
         self._needs_panels = bool(collapsed.exploration.edges.abrupt)

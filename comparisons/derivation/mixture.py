@@ -111,6 +111,8 @@ class GridMixture:
         digits = (EPSILON * np.abs(own.mean[varies]) / own.sd[varies]).max(initial=0)
         digits = max(digits, self.grid.blur)
         error = self.floor + OVER_CHANGE * (change + digits) + OVER_LOST * (self.lost + self.misfit)
+        # Each step or period of the model may hold a mode that is too slight to be kept.
+        error += LEAST * len(self.collapsed.exploration.marked.steps) / OVER_LOST
         return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
 
     def with_finer_grids(self) -> Iterator[GridMixture]:

@@ -40,17 +40,9 @@ def explain_evidence(
             *estimate,
         ]
     gap, allowed = claimed - true, min(check.limit or 0, abs(claimed - true) / 100)
-    sentence = (
-        f"Your log evidence is {abs(gap):.4g} too {'high' if gap > 0 else 'low'} "
-        f"({claimed:.8g}, against {true:.8g} in the model)"
-    )
-    if abs(claimed + true) <= allowed:
-        return [Suspect.of(f"{sentence}. It is the opposite of the model's", Slip.SIGN)]
-    if (halves := round(gap / HALF_LOG_2PI)) and abs(gap - halves * HALF_LOG_2PI) <= min(
-        allowed, 1e-4
-    ):
-        slip = Slip.CONSTANT_DROPPED
-        return [Suspect.of(f"{sentence}. That is {abs(halves)} × ½ log 2π", slip)]
+    if isinstance(sentence := by_size(claimed, true, check.limit or 0), Suspect):
+        return [sentence]
+    sentence = sentence.removesuffix(".")
     if not by_density.comparisons and (derived := exact()) and derived.formulas:
         by_density = compare_density(exploration, parse(derived, exploration.variables))
     confirmed = [
@@ -67,6 +59,21 @@ def explain_evidence(
                 which = f"{'twice ' * (times - 1)}{title} ({term:.4g})"
                 return [Suspect.of(f"{sentence}. That is {which}", slip)]
     return [f"{sentence}.", *estimate]
+
+
+def by_size(claimed: float, true: float, limit: float) -> Remark:
+    """How far off it is, with any slip that the two numbers show by themselves."""
+    gap, allowed = claimed - true, min(limit, abs(claimed - true) / 100)
+    sentence = (
+        f"Your log evidence is {abs(gap):.4g} too {'high' if gap > 0 else 'low'} "
+        f"({claimed:.8g}, against {true:.8g} in the model)"
+    )
+    if abs(claimed + true) <= allowed:
+        return Suspect.of(f"{sentence}. It is the opposite of the model's", Slip.SIGN)
+    halves = round(gap / HALF_LOG_2PI)
+    if halves and abs(gap - halves * HALF_LOG_2PI) <= min(allowed, 1e-4):
+        return Suspect.of(f"{sentence}. That is {abs(halves)} × ½ log 2π", Slip.CONSTANT_DROPPED)
+    return f"{sentence}."
 
 
 def _gaussian(

@@ -235,11 +235,10 @@ def _unseen(mismatch: Mismatch) -> str:
                 f"is off by much more than a fraction {np.abs(stretch).max():.1g}."
             )
     if tested and tested.usable.any():
-        excess = np.where(
-            tested.usable & (tested.depth < 10 + tested.rows.shape[1]),
-            -tested.ratio,
-            np.nan,
-        )
+        is_shown = tested.usable & (tested.depth < 10 + tested.rows.shape[1])
+        if not tested.gaps[is_shown].max(initial=0) > (mismatch.comparison.check.limit or 0):
+            is_shown[tested.worst_first[0]] = True  # They differ only further out.
+        excess = np.where(is_shown & tested.usable, -tested.ratio, np.nan)
         if np.isfinite(excess).sum() > 1:
             high, low = (tested.rows[f(excess)] for f in (np.nanargmax, np.nanargmin))
             i = int(

@@ -77,6 +77,14 @@ class Slip(Enum):
     PART_DROPPED = "was it dropped?"
     PART_SIGN = "is its sign wrong?"
 
+    # Of an approximation.
+    OTHER_SCALE = "was it maximised on that scale? A density's mode moves with its scale."
+    SADDLE = "did the search start at a symmetric point, or only solve for a zero gradient?"
+    PLUGGED_IN = "was E[x]² used for E[x²], or log E[x] for E[log x]?"
+    LAPLACE = 'did you mean method="laplace"? The variational Gaussian averages over q instead.'
+    MISCOUNTED = "was a count or a degree of freedom added, or left out?"
+    INDEPENDENT = "did you mean a factor for each number? For that, give stats.norm(means, sds)."
+
     # Between two models.
     REPEATED = "were its data repeated, or broadcast against a column?"
     OTHER_DATA = "which is right?"

@@ -126,7 +126,7 @@ class NumericalRoute:
         for positions in (search.particles, exploration.drawn):
             yield coverage.as_posterior_draws(pilot, positions[-count:], rng)
         branches = density.structure.branches
-        if branches.mixtures or branches.roundings or branches.marked:
+        if branches.mixtures or branches.roundings or branches.waves or branches.marked:
             # No climb reaches a narrow mode beside a wall, or a spike with no curvature.
             peaks = np.vstack(
                 [exploration.starts, exploration.peaks.crossed, exploration.marked.values]

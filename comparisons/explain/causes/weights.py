@@ -4,13 +4,15 @@ The right posterior takes every log prior and log likelihood once. If log q is m
 some other weight on one of them, that weight is the slip.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayestwin.analytic.distribution import Array
+from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.density.reparametrised import JACOBIAN
+from bayestwin.comparisons.explain.constants import ModelConstants
 from bayestwin.comparisons.explain.mismatch import Mismatch
 from bayestwin.comparisons.explain.repairs import Repair
 from bayestwin.comparisons.findings.slips import Slip, Suspect
@@ -99,23 +101,33 @@ def fitted(mismatch: Mismatch) -> Iterator[Repair[Suspect]]:
 
 
 def _terms(mismatch: Mismatch) -> tuple[list[WeightedTerm], list[WeightedTerm]]:
+    return (
+        weighted_terms(mismatch.terms, mismatch.density, mismatch.constants)
+        if mismatch.terms
+        else ([], [])
+    )
+
+
+def weighted_terms(
+    columns: Mapping[str, Array], density: Density, constants: ModelConstants
+) -> tuple[list[WeightedTerm], list[WeightedTerm]]:
     """The terms one by one, and as one prior and one likelihood if that joins any."""
-    singles, groups, constants = [], [], mismatch.constants
-    own = [name for name in mismatch.terms if name != JACOBIAN]
-    if JACOBIAN in mismatch.terms:
+    singles, groups = [], []
+    own = [name for name in columns if name != JACOBIAN]
+    if JACOBIAN in columns:
         title = "the Jacobian of the change of variables"
-        singles.append(WeightedTerm(title, mismatch.terms[JACOBIAN], None, 0))
+        singles.append(WeightedTerm(title, columns[JACOBIAN], None, 0))
     for is_prior, kind, link in ((True, "prior", "on"), (False, "likelihood", "of")):
-        names = [name for name in own if (name in mismatch.density.shapes) == is_prior]
+        names = [name for name in own if (name in density.shapes) == is_prior]
         counts = [
             len(np.atleast_1d(constants.observed.get(name, [0] * (not is_prior)))) for name in names
         ]
         for name, count in zip(names, counts, strict=True):
             title = f"the {kind} {link} {name}" if len(names) > 1 or is_prior else f"the {kind}"
-            singles.append(WeightedTerm(title, mismatch.terms[name], constants.sd.get(name), count))
+            singles.append(WeightedTerm(title, columns[name], constants.sd.get(name), count))
         if len(names) > 1:
             sds = {constants.sd.get(name) for name in names}
-            total = np.sum([mismatch.terms[name] for name in names], axis=0)
+            total = np.sum([columns[name] for name in names], axis=0)
             sd = sds.pop() if len(sds) == 1 else None
             groups.append(WeightedTerm(f"the {kind}", total, sd, sum(counts)))
     return singles, groups

@@ -7,7 +7,6 @@ and random effects that are Gaussian given the rest.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle
 from math import prod
@@ -26,8 +25,7 @@ from bayestwin.comparisons.backends.round_off import NO_DIGITS, sensitivity
 from bayestwin.comparisons.density.choosing import SAFE
 from bayestwin.comparisons.density.exploration import MOST_CLIMBED, Exploration
 from bayestwin.comparisons.density.modes import Mode, climb
-from bayestwin.comparisons.density.summation import Summation, summation
-from bayestwin.comparisons.derivation.collapsed import Collapsed
+from bayestwin.comparisons.derivation.integrating_out import IntegratedOut, integrated_out
 from bayestwin.comparisons.studies.equivalence.naming import Translation
 
 # Whether the shared variables depend on another is tried at this many pairs of points, and
@@ -250,40 +248,19 @@ class Side:
 
     @property
     def has_density(self) -> bool:
-        is_reduced = not self.extra or self._summation or self._collapsed
-        return bool(is_reduced and self.kept and not self.density.structure.point_masses)
+        return bool(self.kept and self._reduced and not self.density.structure.point_masses)
 
     @property
     def cost(self) -> float:
-        if self._collapsed:
-            return self._collapsed.work
-        return self.density.cost * (self._summation.evaluations if self._summation else 1)
+        return (self._reduced or self.density).cost
 
     def log_density(self, positions: Array) -> Array:
         """With the extra variables integrated out."""
-        density, inside = self.density, np.isfinite(positions).all(axis=1)
-        log_densities, positions = np.full(len(positions), -np.inf), positions[inside]
-        if not len(positions):
-            return log_densities
-        if self._collapsed:
-            log_densities[inside] = np.concatenate(
-                [
-                    np.where(
-                        np.isfinite(nodes.log_density) | nodes.forbids, nodes.log_density, np.nan
-                    )
-                    for nodes in self._collapsed.nodes(positions)
-                ]
-            )
-        elif self._summation:
-            summed = self._summation.log_sum(density, density.values(positions), density.term_names)
-            log_densities[inside] = summed + density.jacobians(positions).sum(axis=1)
-        else:
-            log_densities[inside] = density.log_density(positions)
-        return log_densities
+        return (self._reduced or IntegratedOut(self.density)).log_density(positions)
 
     @property
     def perturbed(self) -> LogDensity:
-        return _Perturbed(self, self._collapsed)
+        return (self._reduced or IntegratedOut(self.density)).perturbed
 
     @cached_property
     def placeholders(self) -> dict[str, Array]:
@@ -292,42 +269,6 @@ class Side:
         return {name: points[name] for name in self.extra}
 
     @cached_property
-    def _summation(self) -> Summation | None:
-        is_discrete = self.extra and set(self.extra) <= set(self.density.integers)
-        return summation(self.exploration, self.extra) if is_discrete else None
-
-    @cached_property
-    def _collapsed(self) -> Collapsed | None:
-        if not self.extra or set(self.extra) & set(self.density.integers):
-            return None
-        collapsed = Collapsed(self.exploration, self.posterior[:0], among=self.extra)
-        if set(collapsed.block) != set(self.extra):
-            return None
-        collapsed.recentre(collapsed.base_points[0], collapsed.base_points[: collapsed.trials])
+    def _reduced(self) -> IntegratedOut | None:
         tried = interleaved([self.posterior, self.prior])[:GAUSSIAN_POINTS]
-        return None if len(collapsed.unfit(tried)) else collapsed
-
-
-@dataclass(frozen=True)
-class _Perturbed:
-    """A side's log density, moved by as much as perturbing its model moves the whole density. A
-    Gaussian block is held at its peak for that, and its misfit counts as round-off too."""
-
-    side: Side
-    collapsed: Collapsed | None
-
-    @property
-    def perturbed(self) -> _Perturbed:
-        return self
-
-    def log_density(self, positions: Array) -> Array:
-        density, values = self.side.density, self.side.log_density(positions)
-        known = np.isfinite(values)
-        positions = positions[known]
-        if self.collapsed and known.any():
-            parts = list(self.collapsed.nodes(positions))
-            positions = np.concatenate([nodes.centre for nodes in parts])
-            values[known] += self.collapsed.size * np.concatenate([nodes.misfit for nodes in parts])
-        moved = density.perturbed.log_density(positions) - density.log_density(positions)
-        values[known] += np.nan_to_num(moved)
-        return values
+        return integrated_out(self.exploration, self.extra, tried)

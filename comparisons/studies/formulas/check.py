@@ -11,6 +11,7 @@ from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.checks import Check, Status
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.explain.summary import of_checks
+from bayestwin.comparisons.findings.approximations import OfApproximation
 from bayestwin.comparisons.findings.density import OfEntry
 from bayestwin.comparisons.findings.draws import NoDraws, OfRange, WorstMoment
 from bayestwin.comparisons.findings.health import Unrecorded
@@ -123,13 +124,14 @@ def _in_general(tried: Tried, coverage: Sequence[Check], variation: Variation) -
         exhibits=[_table(variation.example, "tried", _ranges(tried, varied))],
     )
     if overall.verdict != "agree":
-        return overall
+        return replace(overall, meaning="")
     coarsest = max(
         (outcome for _, outcome in tried),
         key=lambda outcome: outcome.sampling.resolution.variance if outcome.sampling else 0,
     )
     every = [check for _, outcome in tried for check in outcome.checks]
-    meaning = f"Each of {len(tried)} settings of {', '.join(varied)} passed. {of_checks(every)}"
+    each = overall.meaning or of_checks(every)
+    meaning = f"Each of {len(tried)} settings of {', '.join(varied)} passed. {each}"
     return replace(overall, meaning=meaning, draws=coarsest.draws, sampling=coarsest.sampling)
 
 
@@ -138,7 +140,7 @@ def _which(check: Check) -> object:
     finding = check.finding
     if isinstance(finding, OfEntry | OfRange):
         return check.topic, finding.entry
-    if isinstance(finding, OfTrace | OfRandom):
+    if isinstance(finding, OfTrace | OfRandom | OfApproximation):
         return check.topic, check.name
     return type(finding) if isinstance(finding, WorstMoment | Unrecorded) else check.topic
 

@@ -48,10 +48,14 @@ MULTIPLES = np.sqrt([1, 3, 7, 13, 19, 29, 37, 47])
 
 @dataclass(frozen=True)
 class Formula:
+    """With a `method`, its claim is that approximation, and `given_of` gives what that is given."""
+
     model_of: Callable[..., Any]
     claim_of: Callable[..., Any]
     example: Setting
     tolerance: float
+    method: str | None = None
+    given_of: Callable[..., Any] | None = None
 
     def arguments(self, setting: Setting) -> dict[str, Any]:
         """A setting as the two functions take it."""
@@ -63,6 +67,7 @@ class Formula:
         if not isinstance(example, Mapping) or not example:
             raise ValueError('example must be a dict of the arguments, such as {"y": [1.2, 0.7]}.')
         functions = {"model_of": self.model_of, "claim_of": self.claim_of}
+        functions |= {"given_of": self.given_of} if self.given_of else {}
         for title, function in functions.items():
             if not callable(function):
                 raise ValueError(f"{title} is a {type(function).__name__}: give a function.")
@@ -92,6 +97,8 @@ class Formula:
         claim, evidence = self._claimed(setting)
         case = Case(density, claim, evidence, tolerance=self.tolerance)
         try:
+            if self.method:
+                return self._approximation(setting, case, settings)
             outcome = _checked(case, settings, explained, may_sample)
             if outcome.cause == "mismatch" and (noise := self._round_off(setting, case, outcome)):
                 if noise[0] > WIDEST:
@@ -103,6 +110,12 @@ class Formula:
         except ValueError as error:
             raise ValueError(f"At {as_text(setting)}: {error}") from error
         return replace(outcome, case=replace(case, model=density.model))
+
+    def _approximation(self, setting: Setting, case: Case, settings: Settings) -> Outcome:
+        given = self.given_of and _call("given_of", self.given_of, self.arguments(setting))
+        case = replace(case, method=self.method, given=given)
+        outcome = run_case("formula", case, settings)
+        return replace(outcome, case=replace(case, model=case.model.model), completion=None)
 
     def _claimed(self, setting: Setting) -> tuple[Any, Any]:
         """The claim and the log evidence, one of which may be None."""
