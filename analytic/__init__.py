@@ -15,6 +15,8 @@ from bayestwin.analytic.kernels import (
     RationalQuadratic,
     SquaredExponential,
 )
+from bayestwin.analytic.laplace import fit_logistic_laplace
+from bayestwin.analytic.mean_field import fit_regression_mean_field
 from bayestwin.analytic.preprocessing import fit_preprocessing
 from bayestwin.analytic.quadrature import integrate_density
 from bayestwin.analytic.regression import fit_regression
@@ -39,8 +41,10 @@ __all__ = [
     "SquaredExponential",
     "StudentT",
     "fit_gp",
+    "fit_logistic_laplace",
     "fit_preprocessing",
     "fit_regression",
+    "fit_regression_mean_field",
     "fit_unknown_noise",
     "gp_prior",
     "integrate_density",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HOME = Path(__file__).parent
-NAMES = sorted(path.stem for path in HOME.glob("*.md"))
+NAMES = sorted((path.stem for path in HOME.glob("*.md")), key=lambda name: int(name.split("-")[0]))
 
 
 @dataclass(frozen=True)
@@ -56,4 +56,4 @@ def choose(asked: Sequence[str]) -> list[str]:
             f"There is no lesson {' or '.join(map(repr, unknown))}. Give the number or the name "
             f"of one of these: {', '.join(NAMES)}."
         )
-    return sorted({known[text] for text in asked}) or list(NAMES)
+    return sorted({known[text] for text in asked}, key=NAMES.index) or list(NAMES)

@@ -154,4 +154,11 @@ EXERCISES = {
             "`rng.gamma` is a scale, so pass one over that sum.",
         )
     ),
+    "mean field": Exercise(
+        (
+            "log q(λ) is the log joint density averaged over q(μ). Which of its terms contain μ?",
+            "The average of (y − μ)² is not (y − E[μ])². What is the difference?",
+            "Add `q_mu.var()` to each of the five squares.",
+        )
+    ),
 }

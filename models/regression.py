@@ -54,3 +54,21 @@ def sweep_model(
         w = pm.Normal("w", 0.0, pm.math.sqrt(alpha), shape=size)
         pm.Normal("y", pm.math.dot(design, w * (columns > np.arange(size))), noise_sd, observed=y)
     return model
+
+
+def unknown_precision_model(
+    x: ArrayLike,
+    y: ArrayLike,
+    basis: Description,
+    *,
+    noise_variance: float,
+    shape: float,
+    rate: float,
+) -> pm.Model:
+    """The weights' prior "precision" is λ ~ Gamma(a, b), w ~ N(0, I/λ), and y ~ N(Φw, σ²I)."""
+    design = design_matrix(basis, x)
+    with pm.Model() as model:
+        precision = pm.Gamma("precision", alpha=shape, beta=rate)
+        w = pm.Normal("w", 0.0, tau=precision, shape=design.shape[1])
+        pm.Normal("y", pm.math.dot(design, w), np.sqrt(noise_variance), observed=y)
+    return model

@@ -33,6 +33,8 @@ def calibrate(
     from bayestwin.jobs.resuming import executor_for, run_jobs
     from bayestwin.reports.sections import section
 
+    if load(case).method:
+        raise ValueError(f"{case} is checked with no sampler, so choose another case to calibrate.")
     asked = options.resolutions(quick, mean_resolution, variance_resolution)
     settings = settings_for(CHECK, seed, false_alarm_rate, *asked, CHECK.max_seconds)
     study = Study(case, partial(load, case), settings, runs, power_runs, prior_runs)

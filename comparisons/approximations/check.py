@@ -151,8 +151,7 @@ def _earlier(case: Case, entry: Entry, variables: Variables, density: Density) -
     if set(entry.names) == set(density.free):
         raise ValueError(
             "The claim names every variable, so EM has no others to take an expectation over. "
-            "Write "
-            'the latent variables into the model, or use method="mode".'
+            'Write the latent variables into the model, or use method="mode".'
         )
     earlier, values = reading.as_whole_variables(
         *reading.numbers_in("given", case.given, variables), density
@@ -254,8 +253,7 @@ def _require_valid(case: Case) -> None:
     if case.given and case.method in ("mode", "laplace"):
         raise ValueError(
             f'method="{case.method}" takes no given=: it integrates the other variables out. To '
-            "hold "
-            "one still, write its value into the model."
+            "hold one still, write its value into the model."
         )
     if case.log_evidence is not None and not METHODS[case.method][1]:
         raise ValueError(f'method="{case.method}" estimates no evidence: leave out log_evidence.')

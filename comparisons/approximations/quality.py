@@ -47,7 +47,8 @@ def sentences(moments: Moments, exact: Exact, evidence: float | None, method: st
         label = max(shared, key=lambda k: abs(moments[k][0] - true[k][0]) / true[k][1])
         shift = abs(moments[label][0] - true[label][0]) / true[label][1]
         text = f"It is within {max(shift, 0.01):.2f} sd of the posterior's means"
-        text += f", and furthest in {label}" * (shift > 0.01 and len(shared) > 1)
+        if shift > 0.01 and len(shared) > 1:
+            text += f", and furthest in {label}"
         ratios = [moments[k][1] / true[k][1] for k in shared if np.isfinite(moments[k][1])]
         if ratios:
             low, high = f"{min(ratios):.2f}", f"{max(ratios):.2f}"

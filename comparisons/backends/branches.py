@@ -34,7 +34,7 @@ class Branches:
     can only go one way are left out. Unless it `is_complete`, the model may have other branches.
 
     Each of the `roundings` has a step wherever its array of `arguments` is a whole number. Each
-    of the `waves` is a sine or cosine of its array of `phases`. `marked` are values of a
+    of the `waves` is a periodic function of its array of `phases`. `marked` are values of a
     variable that the model singles out, as `k == 7` or a table's knots do. The `joint`
     comparisons are of many discrete numbers together, and have `joint_margins`. The `unread`
     branches have more sides than can be visited."""

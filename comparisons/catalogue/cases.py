@@ -32,6 +32,8 @@ CASES = {
     "gp-noisy": "A Gaussian process with noise, on the Olympic marathon",
     "gp-weight-space": "Regression on a basis is a Gaussian process",
     "gp-trend-season": "Mauna Loa CO₂: remove trend and season, fit, and undo it all",
+    "logistic-laplace": "Laplace's approximation for a logistic regression",
+    "olympic-mean-field": "Mean field for a regression with an unknown prior precision",
     "unknown-noise": "Unknown noise: the normal-inverse-gamma posterior",
     "gp-hyperparameters": "Unknown length scale, amplitude and noise, by quadrature",
     "eight-schools": "A hierarchical model, and NUTS's true error in its funnel",

@@ -1,5 +1,5 @@
-"""Positions in every period of a sine or cosine. An unknown frequency can have a mode in any of
-them, and regular data give it many that are equally high."""
+"""Positions in every period of a sine, cosine or tangent. An unknown frequency can have a mode
+in any of them, and regular data give it many that are equally high."""
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from bayestwin.comparisons.backends.coordinates import (
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.density.particles import log_prior_and_rest
 
-# With fewer half periods than the first of these in the prior's range, any search finds them all.
-# With more than the second, they are not reached.
-FEW, MOST = 4, 20_000
+# With more half periods than this in the prior's range, they are not reached.
+MOST = 20_000
+# With so many points of the line in a half period, the density's peaks along it can be seen.
+FINE = 8
 # The phase is followed along a line of up to so many points, within this much work.
 LINE, WORK = 2000, 1e8
 # The line is this many times as long as the range of the prior's draws, until the prior has fallen
@@ -24,8 +25,9 @@ STRETCH, DEPTH = 3, 22
 
 
 def in_each_period(density: Density, number: int, base: Array, seen: Array) -> Array | None:
-    """Two for each period of the wave's fastest element, or None if there are too many. They are
-    like `base` in all that the phase does not depend on. `seen` are positions across the prior."""
+    """Two for each period of the wave's fastest element, and any peaks between them, or None if
+    there are too many. They are like `base` in all that the phase does not depend on. `seen` are
+    positions across the prior."""
 
     def phases(positions: Array) -> Array:
         each = density.structure.branches.phases(density.values(positions))[number]
@@ -35,7 +37,7 @@ def in_each_period(density: Density, number: int, base: Array, seen: Array) -> A
     seen = np.where(discrete_mask(density) | angle_mask(density), base, seen[:count])
     values = in_batches(density, phases)(seen)
     element = np.ptp(values, axis=0).argmax()
-    if np.ptp(values[:, element]) < FEW * np.pi:
+    if STRETCH * np.ptp(values[:, element]) < np.pi:
         return seen[:0]
     phase = in_batches(density, lambda rows: phases(rows)[:, element])
     low, high = seen[values[:, element].argmin()], seen[values[:, element].argmax()]
@@ -47,4 +49,9 @@ def in_each_period(density: Density, number: int, base: Array, seen: Array) -> A
     turned = np.abs(np.diff(phase(middle + places[:, None] * half))).cumsum() / np.pi
     if not len(turned) or not turned[-1] < MOST:
         return None
-    return middle + np.interp(np.arange(turned[-1]), turned, places[1:])[:, None] * half
+    chosen = np.interp(np.arange(turned[-1]), turned, places[1:])
+    if FINE * len(chosen) <= len(places):
+        heights = density.log_density(middle + places[:, None] * half)
+        is_peak = heights[1:-1] > np.maximum(heights[:-2], heights[2:])
+        chosen = np.append(places[1:-1][is_peak], chosen)
+    return middle + chosen[:, None] * half

@@ -120,8 +120,9 @@ def test_the_formula_holds_in_general(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", sorted(set(CASES) - {"logistic-laplace", "olympic-mean-field"}))
 def test_derive_reproduces_the_closed_form(name):
+    """The two cases that are left out claim approximations."""
     case = load(name)
     exact, compared = bt.derive(case.model), 0
     variables = Exploration(exact.density, np.random.default_rng(0)).variables

@@ -3,11 +3,10 @@
 import json
 
 import pytest
+from verdicts import of_formula
 
 from bayestwin.comparisons.backends.pymc.state import interpreted
 from bayestwin.comparisons.catalogue.cases import CASES, load, parameters_of
-from bayestwin.comparisons.checks import decide
-from bayestwin.comparisons.density import density_checks
 
 
 @pytest.mark.slow
@@ -23,7 +22,7 @@ def test_both_twins_and_the_prose_follow_each_value_to_the_ends_of_its_range(nam
             with interpreted():
                 case = load(name, **{key: parameter.read(end)})
             assert words(case) != words(usual), (key, end)
-            assert decide(density_checks(case.model, case.claim, case.log_evidence))[0] == "agree"
+            assert of_formula(case)[0] == "agree"
 
 
 @pytest.mark.slow

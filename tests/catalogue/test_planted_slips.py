@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 from tiers import slow, slow_if
+from verdicts import of_formula
 
 import bayestwin as bt
 from bayestwin import analytic as an
@@ -38,7 +39,7 @@ from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.catalogue.cases import CASES, load
 from bayestwin.comparisons.catalogue.data import PACE, YEAR
 from bayestwin.comparisons.catalogue.olympic_evidence import overfitting
-from bayestwin.comparisons.checks import Check, decide
+from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.density import density_checks
 from bayestwin.comparisons.draws import reading
 from bayestwin.comparisons.draws.session import Session
@@ -142,6 +143,8 @@ SLIPS = {
         reads("theta", lambda t: t * [1, 0.5, 1]),
     ),
     "eight-schools": (Schools.mu, reads("tau", np.sqrt)),
+    "logistic-laplace": (an.fit_logistic_laplace, reads("prior_variance", inverse)),
+    "olympic-mean-field": (an.fit_regression_mean_field, reads("rate", inverse)),
 }
 # Slips that the case's own claim hides. Each fails a further check, whose name starts so.
 FURTHER_SLIPS = [
@@ -236,7 +239,7 @@ def draws_of(name, catalogue_run):
 
 
 def by_density(name, case):
-    return decide(density_checks(honest(name).model, case.claim, case.log_evidence))
+    return of_formula(replace(case, model=honest(name).model))
 
 
 @pytest.mark.parametrize("name", slow_if(lambda name: name == "eight-schools", CASES))

@@ -56,6 +56,11 @@ SHORTCUTS = {
             'lambda state, data, rng: {"beta": rng.gamma(4, 1 / (2 + state["rates"].sum()))}',
         )
     ],
+    "mean field": [
+        ("q_mu.mean()) ** 2)", "q_mu.mean()) ** 2) + q_mu.var()"),
+        ("q_mu.mean()) ** 2)", "q_mu.mean()) ** 2 + q_mu.std())"),
+        ("a + len(y) / 2", "A + 0.5"),
+    ],
     "funnel": [
         ('    pm.Normal("x", 0, pm.math.exp(v / 2), shape=5)', '    pm.Normal("x", shape=5)')
     ],

@@ -104,7 +104,7 @@ def mixture_by_mean_field(rng, slip, scale, offset, rows=30):
         mean = variance * precision * (r * x).sum(axis=0)
         squares = (x - mean) ** 2 + variance * (slip != "variance left out")
         shape = 2 + (counts + (slip == "a degree of freedom")) / 2
-        rate, alpha = b0 + (r * squares).sum(axis=0) / 2, counts + 1.5 * (slip != "prior count")
+        rate, alpha = b0 + (r * squares).sum(axis=0) / 2, counts + 1.5 - (slip == "prior count")
         log_w = np.log(alpha) if slip == "weights not averaged" else special.digamma(alpha)
         logs = log_w + (special.digamma(shape) - np.log(rate) - shape / rate * squares) / 2
         return special.softmax(logs, axis=1), shape, rate, mean, variance, alpha

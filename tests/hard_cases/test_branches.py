@@ -402,3 +402,22 @@ def test_every_alias_of_an_unknown_frequency(rows):
         np.cov(f.ravel(), aweights=weights, ddof=0) ** 0.5,
     )
     assert_moment(bt.derive(model_of(write)), "f", mean, sd, 1e-8)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prior_sd", [1, 2, 3])
+@pytest.mark.parametrize(("wave", "y", "noise"), [("tan", 5, 0.1), ("sin", 0.5, 0.003)])
+def test_a_narrow_mode_in_every_period(wave, y, noise, prior_sd):
+    def write():
+        pm.Normal("y", getattr(pt, wave)(pm.Normal("x", 0, prior_sd)), noise, observed=y)
+
+    # Integrate over the wave's value u, and sum over every x that gives it.
+    u, turns = y + noise * np.linspace(-10, 10, 2001), np.arange(-20, 21)[:, None]
+    x = turns * np.pi + (np.arctan(u) if wave == "tan" else (-1.0) ** turns * np.arcsin(u))
+    slope = 1 + u**2 if wave == "tan" else np.sqrt(1 - u**2)
+    weights = (stats.norm.pdf(u, y, noise) * stats.norm.pdf(x, 0, prior_sd) / slope).ravel()
+    mean, variance = (
+        np.average(x.ravel(), None, weights),
+        np.cov(x.ravel(), aweights=weights, ddof=0),
+    )
+    assert_moment(bt.derive(model_of(write)), "x", mean, variance**0.5, 1e-10)

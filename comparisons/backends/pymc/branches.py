@@ -64,7 +64,7 @@ def branches_of(programs: Programs, real: Sequence[str], ranges: Ranges, point: 
         for term, factor in zip(own.term_names, own.factors, strict=True):
             comparisons += reader.comparisons(term, factor, term not in {*own.rvs, *own.data})
             roundings += [(Branch(term, "rounding"), x) for x in reader.rounded(factor)]
-            waves |= dict.fromkeys(reader.phases(factor), Branch(term, "sine or cosine"))
+            waves |= dict.fromkeys(reader.phases(factor), Branch(term, "periodic function"))
             joint += [(Branch(term, "condition"), x) for x in reader.conditions(factor, pooled)]
             parts = [x for x in own.mixtures[term] if reader.varies(x)]
             mixtures += [(Branch(term, "mixture"), x) for x in parts or reader.bumps(factor)]
