@@ -3,6 +3,7 @@
     python benchmarks/numerical.py coverage [COUNT [FIRST_SEED [SHARE_OF_WORK [PRECISION]]]]
     python benchmarks/numerical.py posteriordb FOLDER
     python benchmarks/numerical.py speed
+    python benchmarks/numerical.py rows
     python benchmarks/numerical.py fits [SEEDS [CHAINS]]
 
 FOLDER has a JSON file for each of the four models, with its `data`, and the `mean` and `sd` of
@@ -12,11 +13,13 @@ Stan's reference draws. Times that are called cold include compiling.
 import sys
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import numpy as np
+import pymc as pm
 from arviz_stats.base import array_stats
 from measure import empty_caches, measure, tell, timed
 
@@ -71,39 +74,49 @@ def one_of_posteriordb(folder, name):
 
 
 def speed():
-    for contender in (
-        ("of_derive", 500, 8),
-        ("of_nutpie", 500, 8),
-        ("of_derive", 5000, 8),
-        ("of_derive", 500, 30),
-    ):
-        print(contender, measure(__file__, *contender), flush=True)
+    """Each time is of a first call in a fresh process with warm caches, and of the same call again
+    on other data. Imports are not counted."""
+    for family in ("logistic", "poisson", "robust"):
+        measure(__file__, "of_regression", family, "nutpie")
+        for task in ("nutpie", "derive"):
+            print(family, task, measure(__file__, "of_regression", family, task), flush=True)
 
 
-def of_derive(rows, weights):
-    tell(_derived(numerical.logistic(int(rows), int(weights)))[1])
-
-
-def of_nutpie(rows, weights):
-    """A standard error of 0.01 sd takes an ESS of 10,000. A bound of 0.01 sd on all the means,
-    which holds 99.9% of the time as derive's does, takes 15 times as many."""
-    import nutpie
-
-    began = time.process_time()
-    compiled = nutpie.compile_pymc_model(numerical.logistic(int(rows), int(weights)))
-    found = {"compiling CPU s": time.process_time() - began}
-
-    def run(draws):
-        began = time.process_time()
-        seconds, trace = timed(
-            lambda: nutpie.sample(compiled, draws=draws, chains=4, seed=0, progress_bar=False)
+def of_regression(family, task):
+    """Checks are timed after nutpie, whose draws they need."""
+    derive, check, found = bt.derive, bt.check, {}
+    for seed, call in enumerate(("first", "second")):
+        model = numerical.regression(family, seed)
+        if task == "derive":
+            found[call] = timed(partial(derive, model))[0]
+            continue
+        options = {"nuts_sampler": "nutpie", "compute_convergence_checks": False, "cores": 2}
+        found[call], trace = timed(
+            partial(
+                pm.sample, 2500, chains=4, model=model, random_seed=0, progressbar=False, **options
+            )
         )
-        used, w = time.process_time() - began, trace.posterior["w"].values
-        size = array_stats.ess(w, chain_axis=0, draw_axis=1, method="mean").min()
-        return {"s": seconds, "CPU s": used, "ESS": size}
+        found[f"{call} check"], result = timed(partial(check, model, draws=trace))
+        result.assert_agrees()
+    tell(found)
 
-    each = 2000 / run(2000)["ESS"]
-    tell(found | {"standard error": run(int(1e4 * each)), "bound": run(int(1.47e5 * each))})
+
+def rows():
+    """A conjugate check with its defaults, at ten times the rows and ten times those."""
+    for count in (10**4, 10**4, 10**5, 10**6):
+        print(count, measure(__file__, "of_rows", count), flush=True)
+
+
+def of_rows(count):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(int(count), 3))
+    y = x @ [1, 2, 3] + rng.normal(size=len(x))
+    with pm.Model() as model:
+        pm.Normal("y", x @ pm.Normal("w", 0, 10, shape=3), 1, observed=y)
+    claim = {"w": bt.analytic.fit_regression(x, y, noise_variance=1, prior_variance=100).posterior}
+    seconds, result = timed(partial(bt.check, model, claim))
+    result.assert_agrees()
+    tell({"seconds": seconds})
 
 
 def _derived(model):

@@ -1,16 +1,17 @@
 """This version against another, side by side, and how the cost grows with the count of variables.
 
     pip install --no-deps --target OTHER path/to/another/checkout
-    python benchmarks/releases.py OTHER [check] [derive] [scalars] [run]
+    python benchmarks/releases.py OTHER [check] [derive] [scalars] [run] [posteriordb=FOLDER]
 
-Each task runs in a fresh process. `run` starts from empty caches, and the others are timed after a
-first process has filled them.
+Each task runs in a fresh process. `run` and `posteriordb` start from empty caches, and the others
+are timed after a first process has filled them.
 """
 
 import json
 import os
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from measure import empty_caches, measure, tell, timed
@@ -42,6 +43,20 @@ def contend(task):
     tell({"seconds": seconds})
 
 
+def of_posteriordb(folder, name):
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+    from bayestwin import derive
+    from generator.numerical import from_posteriordb
+
+    model = from_posteriordb(Path(folder), name)[0]
+    tell({"seconds": timed(lambda: derive(model))[0]})
+
+
+def cold(env, *arguments):
+    with empty_caches() as empty:
+        return measure(*arguments, env=empty | {"PYTHONPATH": env.get("PYTHONPATH", "")})
+
+
 def warm(task, env, repeats):
     """The least of `repeats` times, after one run that is not counted."""
     runs = [measure(__file__, "contend", task, env=env) for _ in range(1 + repeats)]
@@ -50,9 +65,8 @@ def warm(task, env, repeats):
 
 def cold_run(env):
     """Seconds for the whole catalogue, and what its results.json holds."""
-    with empty_caches() as empty, tempfile.TemporaryDirectory() as out:
-        env = empty | {"PYTHONPATH": env.get("PYTHONPATH", "")}
-        run = measure("-m", "bayestwin", "run", "--seed", 0, "--out", out, env=env)
+    with tempfile.TemporaryDirectory() as out:
+        run = cold(env, "-m", "bayestwin", "run", "--seed", 0, "--out", out)
         return run["process"], json.loads((Path(out) / "results.json").read_text())["cases"]
 
 
@@ -69,15 +83,20 @@ def main(other, tasks):
     if "run" in tasks:
         (this, ours), (before, theirs) = map(cold_run, versions.values())
         print(f"run: {this:.0f} s against {before:.0f} s, a ratio of {this / before:.2f}")
-        for one, two in zip(ours, theirs, strict=True):
-            same = one["estimates"] == two["estimates"]
-            print(
-                one["name"], one["verdict"], two["verdict"], "same" if same else "other estimates"
+        print(*(Counter(case["verdict"] for case in cases) for cases in (ours, theirs)))
+    for folder in (task.partition("=")[2] for task in tasks if task.startswith("posteriordb=")):
+        for name in ("garch11", "hmm_example", "low_dim_gauss_mix"):
+            this, before = (
+                cold(env, __file__, "of_posteriordb", folder, name)["seconds"]
+                for env in versions.values()
             )
+            print(f"{name}: {this:.1f} s against {before:.1f} s, a ratio of {this / before:.2f}")
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "contend":
         contend(sys.argv[2])
+    elif sys.argv[1] == "of_posteriordb":
+        of_posteriordb(*sys.argv[2:])
     else:
         main(sys.argv[1], sys.argv[2:] or ["check", "derive", "scalars", "run"])

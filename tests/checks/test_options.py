@@ -93,3 +93,15 @@ def test_a_fit_is_checked_to_the_resolution_that_is_asked_for():
     table = pd.DataFrame({"year": YEAR, "pace": PACE})
     fit = bt.fit(table, "year", "pace", "linear", mean_resolution=0.01, variance_resolution=0.2)
     assert fit.resolution.mean <= 0.01
+
+
+@pytest.mark.slow
+def test_the_density_settles_a_model_with_many_rows():
+    y = np.random.default_rng(0).normal(3, 1, 30_000)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu"), 1, observed=y)
+    right, wrong = ({"mu": stats.norm(y.mean(), k / len(y) ** 0.5)} for k in (1, 1.001))
+    result = bt.check(model, right)
+    assert (result.verdict, result.draws) == ("agree", None)
+    assert bt.check(model, wrong).verdict == "disagree"
+    assert bt.check(model, right, mean_resolution=0.1, variance_resolution=0.2).draws is not None

@@ -18,6 +18,23 @@ def logistic(rows=500, weights=8, seed=0):
     return model
 
 
+def regression(family, seed=0):
+    """A "logistic", "poisson" or "robust" one, with 500 rows and 8 weights."""
+    if family == "logistic":
+        return logistic(seed=seed)
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(500, 8))
+    true = x @ rng.normal(0, 0.4, 8)
+    with pm.Model() as model:
+        mean = x @ pm.Normal("w", 0, 2.5, shape=8)
+        if family == "poisson":
+            pm.Poisson("y", pm.math.exp(mean), observed=rng.poisson(np.exp(true)))
+        else:
+            y = true + rng.standard_t(4, 500)
+            pm.StudentT("y", nu=4, mu=mean, sigma=pm.HalfNormal("scale", 2), observed=y)
+    return model
+
+
 def negative_binomial(seed=0):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(150, 3))
