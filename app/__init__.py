@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bayestwin.api.approximating import check_approximation
     from bayestwin.api.checking import assert_agrees, check, check_formula
-    from bayestwin.api.deriving import derive
+    from bayestwin.api.deriving import Exact, derive
     from bayestwin.api.equivalence import check_equivalent
     from bayestwin.api.reporting import report
     from bayestwin.api.result import Result
@@ -15,10 +15,11 @@ if TYPE_CHECKING:
     from bayestwin.comparisons.backends.function import from_function
     from bayestwin.comparisons.backends.reading import from_numpyro
     from bayestwin.comparisons.backends.stan.density import from_stan
-    from bayestwin.comparisons.derivation.exact import Exact
+    from bayestwin.comparisons.case import Case
     from bayestwin.fitting.fit import Fit, fit
 
 __all__ = [
+    "Case",
     "Exact",
     "Fit",
     "Result",
@@ -37,7 +38,8 @@ __all__ = [
     "report",
 ]
 _HOMES = {
-    "Exact": "comparisons.derivation.exact",
+    "Case": "comparisons.case",
+    "Exact": "api.deriving",
     "Fit": "fitting.fit",
     "Result": "api.result",
     "assert_agrees": "api.checking",
@@ -58,12 +60,12 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Import PyMC only when it is needed: `analytic` and `--help` do without it."""
-    if name == "analytic":
-        return import_module("bayestwin.analytic")
+    if name in ("analytic", "cases"):
+        return import_module(f"bayestwin.{name}")
     if name in _HOMES:
         return getattr(import_module(f"bayestwin.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'bayestwin' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "analytic"]
+    return [*__all__, "analytic", "cases"]

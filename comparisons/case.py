@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.exhibits import Exhibit
+from bayestwin.comparisons.exhibits import Exhibit, require_exhibits
 
 if TYPE_CHECKING:
     from bayestwin.comparisons.draws.session import Session
@@ -15,18 +15,31 @@ if TYPE_CHECKING:
 Claim = Mapping[Any, Any]
 
 
+class PlainText(str):
+    """A statement to show as it is typed, and not as Markdown."""
+
+
 @dataclass(frozen=True)
 class Case:
-    """The PyMC `model`, and the `claim` and `log_evidence` that the closed form makes for it.
-    With no claim, the posterior derived from the model stands in.
+    """One model written twice, with what a report says about it.
 
-    The mathematics is LaTeX, one displayed line each. The sources are the functions, classes or
-    modules that the report prints side by side. `extras` runs after sampling, and yields the
-    case's further checks and its exhibits in the order to show them. `facts` joins the case's
-    entry in results.json. `tolerance` is the smallest density difference to call a mismatch.
-    `inputs` says where each element of a variable lies, such as "year 1940", for the tables.
-    If `log_evidence` is a Monte Carlo estimate, `log_evidence_error` is its standard error.
-    With a `method`, the claim is that approximation, and `given` is as for `check_approximation`.
+    Args:
+        model: A PyMC model, or one from `from_function`.
+        claim: As for `check`. If it is None, the posterior derived from the model stands in.
+        log_evidence: A claimed log p(y).
+        statement: Prose in Markdown, with mathematics between dollar signs.
+        model_math: The model in LaTeX, one displayed line each.
+        claim_math: The claim, in the same way.
+        analytic_source: The functions, classes or modules of the closed form, to print.
+        model_source: Those of the model, to print beside them.
+        extras: Takes a `Session` after sampling, and yields further checks, figures and tables.
+        facts: Further keys for the case's record in results.json.
+        tolerance: As for `check`.
+        inputs: Where each element of a variable lies, such as "year 1940", for the tables.
+        log_evidence_error: As for `check`.
+        method: If the claim is an approximation, which one, as for `check_approximation`.
+        given: As for `check_approximation`.
+        exhibits: Figures and tables that need no draws.
     """
 
     model: Any
@@ -44,3 +57,15 @@ class Case:
     log_evidence_error: float = 0.0
     method: str | None = None
     given: Claim | None = None
+    exhibits: Sequence[Exhibit] = ()
+
+    def __post_init__(self) -> None:
+        """One line, function or figure may be given without a list round it."""
+        for name in ("model_math", "claim_math", "analytic_source", "model_source", "exhibits"):
+            if not isinstance(value := getattr(self, name), list | tuple):
+                object.__setattr__(self, name, [value])
+        if not all(
+            isinstance(x, str) for x in (self.statement, *self.model_math, *self.claim_math)
+        ):
+            raise ValueError("A case's statement and mathematics are text: give strings.")
+        require_exhibits(self.exhibits)

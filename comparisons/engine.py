@@ -18,10 +18,11 @@ The layers pass each other `Check`s. Each has a status and a finding, which is a
 `findings/`. The verdict follows from the statuses alone, by `checks.decide`. `stages.py` has the
 functions that are called below.
 
-A new statistical model for the lectures changes none of this: see docs/adding-a-model.md.
+A new statistical model for the lectures changes none of this: see docs/contributing.md.
 """
 
 import zlib
+from dataclasses import replace
 
 import numpy as np
 
@@ -54,8 +55,30 @@ def run_case(
 ) -> Outcome:
     """Check a case against `draws`, or if there are none and it may `sample`, against a sampler.
     One of many checks of the same formula can make do with less `effort`: fewer points."""
-    if case.method is not None:
-        return run_approximation(name, stages.validated(case, None, None, True), settings)
+    if case.method is None:
+        outcome = _run(name, case, settings, draws, progress, log_weights, sample, effort)
+    elif draws is None:
+        outcome = run_approximation(name, stages.validated(case, None, None, True), settings)
+    else:
+        raise ValueError("An approximation is checked without draws: leave out draws=.")
+    if case.extras and not outcome.draws:
+        skipped = Check(
+            "the case's extras", "draws", "skipped", "they need draws, and none were made"
+        )
+        return replace(outcome, checks=[*outcome.checks, skipped])
+    return outcome
+
+
+def _run(
+    name: str,
+    case: Case,
+    settings: Settings,
+    draws: object,
+    progress: Progress,
+    log_weights: object,
+    sample: bool,
+    effort: float,
+) -> Outcome:
     # A `Draws` comes from our own sampler, which was run to reach the resolution in `settings`.
     if draws is not None and not isinstance(draws, Draws):
         settings = settings.with_defaults(OWN_DRAWS)

@@ -1,6 +1,6 @@
 """Pictures and tables as plain data: a case says what to show, and `reports` draws it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -23,6 +23,8 @@ class Line:
 
 @dataclass(frozen=True)
 class Band:
+    """The region between two curves."""
+
     x: ArrayLike
     low: ArrayLike
     high: ArrayLike
@@ -43,6 +45,8 @@ class Points:
 
 @dataclass(frozen=True)
 class Histogram:
+    """The values' histogram, scaled as a density."""
+
     values: ArrayLike
     role: Role = "sampled"
     label: str = ""
@@ -100,6 +104,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of numbers or text, under the names of their columns."""
+
     caption: str
     columns: Sequence[str]
     rows: Sequence[Sequence[Any]]
@@ -129,4 +135,21 @@ class Listings:
     parts: Sequence[Listing]
 
 
-Exhibit = Picture | Table | Note | Listings
+@dataclass(frozen=True)
+class Drawing:
+    """A Matplotlib figure of your own. The caption is also the alt text."""
+
+    caption: str
+    figure: Any
+
+
+Exhibit = Picture | Drawing | Table | Note | Listings
+
+
+def require_exhibits(items: Iterable[object]) -> None:
+    for item in items:
+        if not isinstance(item, Exhibit):
+            raise ValueError(
+                f"A case cannot show a {type(item).__name__}. Give a Picture, a Table or a Note "
+                "from bayestwin.cases, or Drawing(caption, figure) for a Matplotlib figure."
+            )

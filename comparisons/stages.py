@@ -31,7 +31,7 @@ from bayestwin.comparisons.draws.obtain import SamplerRun
 from bayestwin.comparisons.draws.sampler import nuts_obstacle
 from bayestwin.comparisons.draws.session import Session
 from bayestwin.comparisons.draws.trace import Groups, Trace, trace_checks
-from bayestwin.comparisons.exhibits import Exhibit
+from bayestwin.comparisons.exhibits import Exhibit, require_exhibits
 from bayestwin.comparisons.explain.derived import right_answer
 from bayestwin.comparisons.explain.hints import explain
 from bayestwin.comparisons.findings.density import NoModel
@@ -272,6 +272,7 @@ def explained(
         rate = EXTRAS_SHARE * settings.false_alarm_rate
         session = Session(run.draws, rng, rate, exploration.density, settings.sampler)
         further += subject.case.extras(session)
+        require_exhibits(item for item in further if not isinstance(item, Check))
     return Outcome(
         name,
         settings,

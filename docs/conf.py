@@ -43,7 +43,7 @@ html_sidebars = {"index": [], "tutorial": [], "bugs": [], "changelog": []}
 def require_public_names(app: Sphinx, env: BuildEnvironment) -> None:
     """Warn of a public name that the reference lacks. `make docs` fails on any warning."""
     described = env.domains["py"].objects
-    for module in (bayestwin, bayestwin.analytic):
+    for module in (bayestwin, bayestwin.analytic, bayestwin.cases):
         for name in module.__all__:
             if f"{module.__name__}.{name}" not in described:
                 getLogger(__name__).warning(f"{module.__name__}.{name} is missing from api.md")

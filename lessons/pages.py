@@ -6,13 +6,11 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import nbformat
-from markdown_it import MarkdownIt
 from markupsafe import Markup
-from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from bayestwin.lessons.course import NAMES, Cell, cells_of, conclusion_of, solutions_of, title_of
 from bayestwin.lessons.running import LessonRun, Output
-from bayestwin.reports.markup import highlight, mathml, render
+from bayestwin.reports.markup import highlight, markdown, render
 
 INDEX, SOLUTIONS_INDEX, EXPLORER = "index.html", "solutions/index.html", "explorer.html"
 SETUP = (
@@ -80,16 +78,9 @@ def _entry(name: str, solutions: bool) -> dict[str, Any]:
 
 def _part(output: Output) -> dict[str, Any]:
     cell = output.cell
-    html = _prose(cell.text) if cell.kind == "prose" else highlight(cell.text)
+    html = markdown(cell.text) if cell.kind == "prose" else highlight(cell.text)
     shown = Markup(output.shown)
     return {"kind": cell.kind, "html": html, "printed": output.printed, "shown": shown}
-
-
-def _prose(text: str) -> Markup:
-    markdown = MarkdownIt().use(
-        dollarmath_plugin, renderer=lambda latex, options: mathml(latex, options["display_mode"])
-    )
-    return Markup(markdown.render(text))
 
 
 def _notebook_of(name: str, solutions: bool) -> bytes:

@@ -75,6 +75,14 @@ def against_draws(
     if given := [entry for entry in sampling.tested if entry.given]:
         failing = {entry.title for entry in sampling.failing}
         yield _conditionals(sorted(given, key=lambda entry: entry.title not in failing), draws)
+        few = draws.thinned(5000)
+        panels = [
+            Panel(
+                entry.labels[0], "density", [Histogram(_values(entry, few)[:, 0], label="sampled")]
+            )
+            for entry in given[:MOST_PANELS]
+        ]
+        yield Picture("The draws of what each conditional is about.", panels)
 
 
 def without_draws(entries: Sequence[Entry], derived: Exact | None, whose: str) -> Iterator[Exhibit]:
@@ -91,6 +99,14 @@ def without_draws(entries: Sequence[Entry], derived: Exact | None, whose: str) -
         rows += [[entry.labels[i], mean[i], covariance[i, i] ** 0.5] for i in some]
     caption = "What is claimed." + shown_of(len(rows), sum(len(entry.labels) for entry in plain))
     yield Table(caption, ["variable", f"{whose} mean", f"{whose} sd"], rows)
+
+
+def claimed_alone(entries: Sequence[Entry], whose: str) -> Iterator[Picture]:
+    """A few marginals of a claim that has nothing to set beside it."""
+    plain = [entry for entry in entries if not entry.given and entry.distribution.normalised]
+    if chosen := _chosen(_varying(plain), {}):
+        panels = [_marginal(each, None, None, whose) for each in chosen]
+        yield Picture(f"{_the(whose).capitalize()} distribution.", panels)
 
 
 def spread_out(count: int, most: int) -> list[int]:
@@ -149,11 +165,7 @@ def _densities(
     entries: Sequence[Entry], draws: Draws | None, derived: Exact | None, gaps: Gaps, whose: str
 ) -> Iterator[Picture]:
     """A few marginals, and with draws the most correlated pair."""
-    varying: dict[str, Coordinate] = {}
-    for entry in entries:
-        for i in np.flatnonzero(np.diag(entry.distribution.moments[1]) != 0).tolist():
-            varying.setdefault(entry.labels[i], Coordinate(entry, i))
-    chosen = _chosen(list(varying.values()), gaps)
+    chosen = _chosen(varying := _varying(entries), gaps)
     true = [_derived_marginal(each, derived) for each in chosen]
     if not (chosen and (draws or any(true))):
         return
@@ -170,6 +182,14 @@ def _densities(
         panels.append(pair)
         caption += " The ellipses are at 1, 2 and 3 sd, for the most correlated pair."
     yield Picture(caption, panels)
+
+
+def _varying(entries: Sequence[Entry]) -> list[Coordinate]:
+    varying: dict[str, Coordinate] = {}
+    for entry in entries:
+        for i in np.flatnonzero(np.diag(entry.distribution.moments[1]) != 0).tolist():
+            varying.setdefault(entry.labels[i], Coordinate(entry, i))
+    return list(varying.values())
 
 
 def _chosen(varying: Sequence[Coordinate], gaps: Gaps) -> list[Coordinate]:

@@ -51,6 +51,10 @@ def label(outcome: Outcome) -> Label:
     return Label(outcome.verdict, kind)
 
 
+def is_a_test(outcome: Outcome) -> bool:
+    return label(outcome).state not in ("derived", "finished")
+
+
 def density_bound(outcome: Outcome) -> float | None:
     """How closely the claim matches the model's log density, if that settled all of it."""
     checks = [check for check in outcome.checks if check.topic is OfEntry]

@@ -57,32 +57,55 @@ def draw(panel: Panel, wide: bool = False) -> Figure:
     """One panel as a figure of its own, so that a page can wrap panels on a narrow screen."""
     with mpl.rc_context(STYLE):
         figure, axes = blank(wide)
-        for layer in panel.layers:
-            _add(axes, layer)
-        axes.set(xlabel=plain(panel.x_label, 46), ylabel=plain(panel.y_label, 36))
-        axes.set_title(plain(panel.title, 46), y=1.0)
-        for name, logarithmic, limits in (
-            ("x", panel.log_x, panel.x_limits),
-            ("y", panel.log_y, panel.y_limits),
-        ):
-            axis = getattr(axes, f"{name}axis")
-            if logarithmic:
-                axes.set(**{f"{name}scale": "log"})
-                axis.set_minor_locator(ticker.NullLocator())  # Their labels would collide.
-                if (decades := np.ptp(np.log10(limits or axis.get_view_interval()))) <= 2:
-                    subs = (1, 3) if decades > 1.2 else (1, 2, 5)
-                    axis.set_major_locator(ticker.LogLocator(subs=subs))
-                    axis.set_major_formatter("{x:,.10g}")
-            elif isinstance(axis.get_major_locator(), dates.AutoDateLocator):
-                axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
-            else:
-                axis.set_major_locator(ticker.MaxNLocator(8 if wide else 5, steps=[1, 2, 5, 10]))
-            if limits:
-                axes.set(**{f"{name}lim": limits})
-        if not isinstance(axes.xaxis.get_major_locator(), dates.AutoDateLocator):
-            _thin_labels(figure, axes)
+        _fill(figure, axes, panel, wide)
         legend_below(figure, *axes.get_legend_handles_labels())
     return figure
+
+
+def draw_together(panels: Sequence[Panel]) -> Figure:
+    """Panels in one figure, up to three in a row."""
+    with mpl.rc_context(STYLE):
+        columns, rows = min(len(panels), 3), -(-len(panels) // 3)
+        figure = Figure(figsize=(1.4 + 3 * columns, 3.2 * rows), layout="constrained")
+        entries: dict[str, Any] = {}
+        for i, panel in enumerate(panels, 1):
+            _fill(figure, axes := figure.add_subplot(rows, columns, i), panel, False)
+            entries |= zip(*reversed(axes.get_legend_handles_labels()), strict=True)
+        if entries:
+            figure.legend(
+                entries.values(),
+                entries,
+                loc="outside lower center",
+                ncols=min(len(entries), columns + 1),
+            )
+    return figure
+
+
+def _fill(figure: Figure, axes: Axes, panel: Panel, wide: bool) -> None:
+    for layer in panel.layers:
+        _add(axes, layer)
+    axes.set(xlabel=plain(panel.x_label, 46), ylabel=plain(panel.y_label, 36))
+    axes.set_title(plain(panel.title, 46), y=1.0)
+    for name, logarithmic, limits in (
+        ("x", panel.log_x, panel.x_limits),
+        ("y", panel.log_y, panel.y_limits),
+    ):
+        axis = getattr(axes, f"{name}axis")
+        if logarithmic:
+            axes.set(**{f"{name}scale": "log"})
+            axis.set_minor_locator(ticker.NullLocator())  # Their labels would collide.
+            if (decades := np.ptp(np.log10(limits or axis.get_view_interval()))) <= 2:
+                subs = (1, 3) if decades > 1.2 else (1, 2, 5)
+                axis.set_major_locator(ticker.LogLocator(subs=subs))
+                axis.set_major_formatter("{x:,.10g}")
+        elif isinstance(axis.get_major_locator(), dates.AutoDateLocator):
+            axis.set_major_formatter(dates.ConciseDateFormatter(axis.get_major_locator()))
+        else:
+            axis.set_major_locator(ticker.MaxNLocator(8 if wide else 5, steps=[1, 2, 5, 10]))
+        if limits:
+            axes.set(**{f"{name}lim": limits})
+    if not isinstance(axes.xaxis.get_major_locator(), dates.AutoDateLocator):
+        _thin_labels(figure, axes)
 
 
 def _thin_labels(figure: Figure, axes: Axes) -> None:

@@ -59,13 +59,13 @@ def exhibits(found: Equivalence, sources: Sequence[Listing]) -> Iterator[Exhibit
             second.mean[i],
             first.sd[i],
             second.sd[i],
-            f"{shifts[0, i]:+.3f} ± {shifts[1, i]:.3f}",
+            f"{shifts[0, i]:+z.3f} ± {shifts[1, i]:.3f}".removesuffix(" ± 0.000"),
         ]
         for i in order[:MOST_ROWS]
     ]
     yield Table(
         "Means and sds. The shift is the second mean less the first, in the first model's sds, "
-        f"with its standard error.{counted(MOST_ROWS)}",
+        f"with any standard error that would show.{counted(MOST_ROWS)}",
         ["variable", "first mean", "second mean", "first sd", "second sd", "shift (sd)"],
         rows,
     )

@@ -29,6 +29,8 @@ def heat_map(sampling: MomentTest, whose: str, places: Places) -> Plot:
         "standard errors, after a change of coordinates that turns a right claim into standard "
         "normals. "
     )
+    if sampling.has_wrong_mean:
+        caption += "A mean is off, so this covariance is about the draws' own means. "
     if past:
         i, j = _worst(cells)
         subject = f"variance of {names[i]}" if i == j else f"pair {names[i]} and {names[j]}"

@@ -1,20 +1,26 @@
 """Templates, and what goes into them as markup: mathematics, code, prose and links."""
 
+import html
 import inspect
 import re
 import textwrap
+import warnings
 from functools import cache
 from numbers import Integral, Real
 from typing import Any
 from urllib.parse import quote
+from xml.etree import ElementTree
 
 import pygments
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from latex2mathml.converter import convert
+from latex2mathml.converter import convert_to_element
+from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
+from mdit_py_plugins.dollarmath import dollarmath_plugin
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
+from bayestwin.comparisons.case import PlainText
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.reports.columns import NARROWEST_TEXT, printed_parts, text_columns
 
@@ -26,17 +32,62 @@ def render(template: str, **context: object) -> Markup:
     return Markup(_environment().get_template(template).render(context))
 
 
+def markdown(text: str, top: int = 1) -> Markup:
+    """With mathematics between dollar signs. HTML stays text, and nothing is fetched. A first-level
+    heading is given the level `top`."""
+    if isinstance(text, PlainText):
+        return Markup("<p>{}</p>").format(prose(text))
+    tokens = _markdown().parse(text)
+    for token in (token for token in tokens if token.type.startswith("heading_")):
+        token.tag = f"h{min(int(token.tag[1]) + top - 1, 6)}"
+    return Markup(_markdown().renderer.render(tokens, _markdown().options, {}))
+
+
+def markdown_line(text: str) -> Markup:
+    return Markup(_markdown().renderInline(text))
+
+
+@cache
+def _markdown() -> MarkdownIt:
+    reader = MarkdownIt(options_update={"html": False}).enable("table").disable("image")
+    return reader.use(
+        dollarmath_plugin,
+        allow_labels=False,
+        allow_space=False,
+        allow_digits=False,
+        double_inline=True,
+        renderer=lambda latex, options: mathml(latex, options["display_mode"]),
+    )
+
+
 def mathml(latex: str, display: bool = True) -> Markup:
     """A displayed line may break at a \\quad, and scrolls if a part is still too wide."""
     # latex2mathml sets \sim as a letter, and leaves no space after \log.
     spaced = re.sub(r"\\sim(?![a-z])", r"\\;∼\\;", latex)
     spaced = re.sub(r"\\log(?= [a-z\\])", r"\\log\\,", spaced)
-    if not display:
-        return Markup(convert(spaced, display="inline"))
     parts = re.split(r"\\q?quad\b", spaced)
-    whole = parts if all(map(_is_balanced, parts)) else [spaced]
-    shown = "".join(convert(part, display="block") for part in whole if part.strip())
-    return Markup(f'<div class="scroll"><div class="formula">{shown}</div></div>')
+    whole = parts if display and all(map(_is_balanced, parts)) else [spaced]
+    try:
+        shown = "".join(_typeset(part, display) for part in whole if part.strip())
+    except Exception:  # latex2mathml's errors have no common class.
+        warnings.warn(f"This could not be typeset, and is shown as typed: {latex}", stacklevel=2)
+        shown = Markup('<code>{}</code> <span class="soft">(not typeset)</span>').format(latex)
+    return Markup(
+        f'<div class="scroll"><div class="formula">{shown}</div></div>' if display else shown
+    )
+
+
+def _typeset(latex: str, display: bool) -> str:
+    """latex2mathml's own output would let HTML through from inside \\text."""
+    root = convert_to_element(latex, display="block" if display else "inline")
+    for element in root.iter():
+        if re.match(r"\\[A-Za-z]", element.text or ""):
+            raise ValueError(f"{element.text} is an unknown command.")
+        element.text = element.text and html.unescape(element.text)
+        element.attrib = {
+            k: html.unescape(x) for k, x in element.items() if k not in ("href", "style")
+        }
+    return ElementTree.tostring(root, "unicode")
 
 
 def _is_balanced(latex: str) -> bool:
@@ -61,7 +112,12 @@ def _indent(line: str) -> int:
 
 def source(thing: Any) -> Markup:
     """The code of a function, class or module; or code that is given as text."""
-    return highlight(thing if isinstance(thing, str) else textwrap.dedent(inspect.getsource(thing)))
+    if isinstance(thing, str):
+        return highlight(thing)
+    try:
+        return highlight(textwrap.dedent(inspect.getsource(thing)))
+    except (OSError, TypeError):
+        return highlight(f"# Python has no source for {getattr(thing, '__name__', 'this')}.")
 
 
 def prose(text: str) -> Markup:
@@ -108,6 +164,8 @@ def _environment() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters.update(
+        markdown=markdown,
+        markdown_line=markdown_line,
         mathml=mathml,
         source=source,
         highlight=highlight,

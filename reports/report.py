@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from bayestwin.comparisons.catalogue.cases import CASES
 from bayestwin.comparisons.checks import worst
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.settings import Settings
@@ -42,9 +41,10 @@ def write_report(
     files: Mapping[str, bytes] | None = None,
     title: str | None = None,
 ) -> Path:
+    verdict = worst(section.verdict for section in sections)
     results = {
         "format": FORMAT,
-        "verdict": worst(section.verdict for section in sections),
+        "verdict": verdict if any(section.record["verdict"] for section in sections) else None,
         "seed": settings.seed,
         "versions": versions(),
         "command": command,
@@ -73,11 +73,11 @@ def write_report(
         "report.html",
         heading=title or ("Marks" if is_marked and len(sections) > 1 else _heading(sections)),
         has_title=bool(title),
-        label=results["verdict"] if len(sections) > 1 else sections[0].label,
+        label=verdict if len(sections) > 1 else sections[0].label,
         opening=conclusions.opening(sections, "answers" if is_marked else "cases"),
         sections=linked,
         results=results,
-        about=CASES,
+        verdict=verdict,
         false_alarm_rate=sum(section.record["false_alarm_rate"] for section in tested),
         beside=["results.json", *(n for n in beside if not n.startswith(("figures/", "tables/")))],
         has_exports=any(section.figures for section in sections),
@@ -104,12 +104,22 @@ def _with_links(section: Section, anchor: str, paths: Sequence[str]) -> Section:
 
 
 def verdicts(sections: Sequence[Section]) -> Table:
-    """Each case's verdict and first hint. What stopped a case that crashed serves as its hint."""
+    """Each case's verdict and first hint, and then an answer's mark for each part. What stopped a
+    case that crashed serves as its hint."""
+    parts = list(dict.fromkeys(part for s in sections for part in s.record.get("marks", ())))
     rows = [
-        (s.name, s.verdict, s.cause or "", s.record["error"] or next(iter(s.hints), ""))
+        (
+            s.name,
+            s.verdict,
+            s.cause or "",
+            s.record["error"] or next(iter(s.hints), ""),
+            *(s.record.get("marks", {}).get(part, "inconclusive") for part in parts),
+        )
         for s in sections
     ]
-    return Table("The verdicts", ["name", "verdict", "cause", "hint"], rows)
+    return Table(
+        "The verdicts", ["name", "verdict", "cause", "hint", *(f"part: {x}" for x in parts)], rows
+    )
 
 
 def versions() -> dict[str, str]:

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pymc as pm
@@ -13,21 +14,19 @@ from markupsafe import Markup
 from bayestwin.comparisons.backends.pymc.description import description
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Cause, Verdict, findings_in
-from bayestwin.comparisons.derivation.exact import Exact
 from bayestwin.comparisons.draws.chains import Draws
-from bayestwin.comparisons.draws.estimates import estimates
 from bayestwin.comparisons.exhibits import Table
 from bayestwin.comparisons.findings.draws import OfLength
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.resolution import Resolution
 from bayestwin.comparisons.settings import Settings
-from bayestwin.reports import comparison, conclusions
+from bayestwin.reports import conclusions, contents
 from bayestwin.reports.diagnostics import diagnose
 from bayestwin.reports.export import slug
 from bayestwin.reports.gallery import Gallery
 from bayestwin.reports.heat_map import heat_map
 from bayestwin.reports.markup import render
-from bayestwin.reports.places import places_of, with_places
+from bayestwin.reports.places import places_of
 from bayestwin.reports.publish import draws_file
 
 
@@ -64,7 +63,7 @@ def section(
     sampling, draws = outcome.sampling, outcome.draws
     record: dict[str, Any] = {
         "name": outcome.name,
-        "verdict": outcome.verdict,
+        "verdict": outcome.verdict if conclusions.is_a_test(outcome) else None,
         "cause": outcome.cause,
         "summary": outcome.summary,
         "hints": list(outcome.hints),
@@ -77,21 +76,17 @@ def section(
         ],
         **case.facts,
     }
-    whose, places = _whose(outcome, case), places_of(outcome)
-    exhibits, covariance, diagnosed = list(outcome.exhibits), None, None
+    places, covariance, diagnosed = places_of(outcome), None, None
     if sampling:
         record["draws"] = sampling.tally.count
         record["resolution"] = asdict(sampling.resolution)
+    rows = contents.rows_of(outcome)
     if sampling and draws:
-        rows = [estimates(entry, draws) for entry in sampling.entries]
         record["estimates"] = [asdict(row) for own in rows for row in own]
-        exhibits += comparison.against_draws(sampling, rows, draws, outcome.derived, whose)
         if len(sampling.labels) > 1:
-            covariance = heat_map(sampling, whose, places)
+            covariance = heat_map(sampling, contents.whose(outcome), places)
         if diagnostics:
             diagnosed = diagnose(sampling.tested, draws, places)
-    else:
-        exhibits[:0] = comparison.without_draws(outcome.entries, outcome.derived, whose)
     if save_draws and draws:
         gallery.files[draws_file(outcome.name)] = netcdf(draws)
     if outcome.checks:
@@ -103,8 +98,10 @@ def section(
         case=case,
         required=next((each.asked for each in findings_in(outcome.checks, OfLength)), None),
         advice=conclusions.advice(outcome),
-        model=case.model is not None and not case.model_math and described(case.model),
-        exhibits=[with_places(item, places) for item in exhibits],
+        model=case.model is not None
+        and not (case.model_math and case.model_source)
+        and described(case.model),
+        exhibits=contents.exhibits_of(outcome, rows),
         heat_map=covariance,
         diagnostics=diagnosed,
         gallery=gallery,
@@ -140,8 +137,10 @@ def with_parts(whole: Section, parts: Sequence[Section]) -> Section:
     return replace(whole, html=html, record=record, files=files)
 
 
-def crashed(name: str, settings: Settings, error: str) -> Section:
-    return section(Outcome(name, settings, crash=error))
+def crashed(name: str, settings: Settings, error: str, file: Path | None = None) -> Section:
+    """With the text of the `file` that failed, if there is one."""
+    code = [file.read_text("utf-8-sig", "replace")] if file and file.is_file() else []
+    return section(Outcome(name, settings, Case(None, {}, analytic_source=code), crash=error))
 
 
 def described(model: object) -> str:
@@ -160,16 +159,3 @@ def _functions(case: Case) -> list[str]:
         with suppress(OSError, TypeError):
             sources.append(textwrap.dedent(inspect.getsource(part)))
     return list(dict.fromkeys(sources))
-
-
-def _whose(outcome: Outcome, case: Case) -> str:
-    """Only our own closed forms are called exact, and not even those after a mismatch."""
-    if isinstance(case.claim, Exact):
-        return "reference" if case.claim.is_numerical else "derived"
-    if case.method:
-        return "approximate"
-    if case.claim is None:  # A sampler's target, which may have been integrated numerically.
-        return "target"
-    if case.claim and not case.claim_math:
-        return "your"
-    return "claimed" if outcome.cause == "mismatch" else "exact"

@@ -33,7 +33,8 @@ def check(
     """Test whether `claim` is the posterior of `model`, by its log density and by draws.
 
     Args:
-        model: A PyMC model, or one from `from_function`. It may be None if `draws` is given.
+        model: A PyMC model, or one from `from_function`. It may be None if `draws` is given. A
+            `Case` is checked with all that it holds.
         claim: Maps a variable's name, a part such as "x[19]", or a tuple of those, to a SciPy
             distribution, one from `bayestwin.analytic`, a function of other variables that gives
             one, or a log density. Separate entries claim marginals only. If it is None, the
@@ -67,6 +68,10 @@ def check(
     case = Case(
         model, claim, log_evidence, tolerance=tolerance, log_evidence_error=log_evidence_error
     )
+    if isinstance(model, Case):
+        if claim is not None or log_evidence is not None or log_evidence_error or tolerance:
+            raise ValueError("A Case holds its own claim, evidence and tolerance: give them there.")
+        case = model
     with shown(progress) as show:
         return CheckResult(
             run_case("check", case, settings, draws, show, log_weights, sample), call

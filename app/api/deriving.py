@@ -3,17 +3,45 @@
 from __future__ import annotations
 
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayestwin.api.progress import shown
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.backends.reading import density_of
+from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.density.exploration import Exploration
-from bayestwin.comparisons.derivation.exact import Exact
+from bayestwin.comparisons.derivation import exact as derivation
 from bayestwin.comparisons.derivation.numerical.integral import ReferenceRequest
+from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.settings import CHECK, PRECISION, Progress, Settings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Exact(derivation.Exact):
+    """A posterior that was derived from a model. Print it for a summary."""
+
+    _settings = Settings()
+
+    def plot(self) -> Figure:
+        """The marginal posteriors."""
+        from bayestwin.reports import notebook
+
+        return notebook.plot(self._outcome)
+
+    def _repr_html_(self) -> str:
+        from bayestwin.reports import notebook
+
+        return notebook.html(self._outcome)
+
+    @property
+    def _outcome(self) -> Outcome:
+        from bayestwin.reports.derived import as_outcome
+
+        return as_outcome("derive", Case(self.density.model, None), self, self._settings)
 
 
 def derive(
@@ -48,5 +76,6 @@ def derive(
         exact = Exact(
             exploration, request=ReferenceRequest(precision, show), seconds=settings.max_seconds
         )
+        exact._settings = settings
         _ = exact.prior  # It reads the model, which may change later.
         return exact

@@ -163,6 +163,7 @@ def as_outcome(
         [with_stan_indices(text, in_stan) for text in as_sentences(remarks)],
         _Deferred(exhibits),
         meaning=words.summary(found.checks, names, found.offset, not in_stan),
+        density=densities[0],
     )
 
 

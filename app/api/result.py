@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,10 @@ from bayestwin.comparisons.findings.trace import NotChecked
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.resolution import Resolution
 
-HEADINGS = {"fail": "Failed", "doubt": "In doubt", "skipped": "Skipped", "pass": "Passed"}
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+HEADINGS = {"fail": "Failed", "doubt": "In doubt", "skipped": "Skipped"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +63,12 @@ class Result:
         return (
             pd.DataFrame(map(Check.as_record, self.checks)).drop(columns="cause").set_index("name")
         )
+
+    def plot(self) -> Figure:
+        """The figure that explains the verdict."""
+        from bayestwin.reports import notebook
+
+        return notebook.plot(self._outcome)
 
     def save(self, out: str | PathLike[str], *, save_draws: bool = False) -> Path:
         """Write index.html and results.json into the folder `out`, and return the page's path."""
@@ -117,9 +126,9 @@ class Result:
         return HEADINGS
 
     def _repr_html_(self) -> str:
-        from bayestwin.reports.markup import render
+        from bayestwin.reports import notebook
 
-        return str(render("result.html", outcome=self._outcome.completed))
+        return notebook.html(self._outcome)
 
 
 class CheckResult(Result):

@@ -130,8 +130,9 @@ def _apart(
     done: dict[str, Section] = {}
     try:
         for name, result in each_alone(tasks, WORKERS, seconds, preload="bayestwin.cli.marking"):
-            has_crashed = isinstance(result, Exception)
-            done[name] = crashed(name, settings, str(result)) if has_crashed else result  # type: ignore[assignment]
+            if isinstance(result, BaseException):
+                result = crashed(name, settings, str(result), named[name])
+            done[name] = result
             progress(f"{len(done)} of {len(named)} done: {name}")
     except KeyboardInterrupt:
         if done:

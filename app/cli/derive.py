@@ -24,7 +24,8 @@ def derive(
     require_report_room(out, figures=figures)
 
     from bayestwin.api.deriving import derive as derive_posterior
-    from bayestwin.cli.files import case_of, execute, require
+    from bayestwin.cli.files import case_of
+    from bayestwin.comparisons.catalogue.user_files import execute, require
     from bayestwin.reports.derived import as_outcome
     from bayestwin.reports.sections import section
 

@@ -79,9 +79,9 @@ def _defined_in(file: Path, data: Any) -> dict[str, Any]:
 
     import numpy as np
 
-    from bayestwin.cli.files import execute, require
     from bayestwin.comparisons.backends.reading import from_numpyro
     from bayestwin.comparisons.backends.stan.density import from_stan
+    from bayestwin.comparisons.catalogue.user_files import execute, require
 
     if file.suffix == ".stan":
         return {"model": from_stan(file, data)}

@@ -1,17 +1,15 @@
-"""A user's Python file: executing it, and checking what it defines."""
+"""Checking what a user's Python file defines."""
 
+import inspect
 import math
-import runpy
-import sys
 import tokenize
-import traceback
-from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bayestwin.comparisons.approximations.check import METHODS
 from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.catalogue.user_files import execute, require
 from bayestwin.comparisons.engine import run_case
 from bayestwin.comparisons.settings import FORMULA, STEP, Progress, Settings, silently
 from bayestwin.comparisons.studies.formulas.check import TRIALS, run_formula
@@ -83,7 +81,7 @@ def case_of(file: Path, defined: dict[str, Any], model: object, tolerance: float
             model,
             defined.get("claim"),
             defined.get("log_evidence"),
-            statement=(defined.get("__doc__") or "").strip(),
+            statement=inspect.cleandoc(defined.get("__doc__") or ""),
             analytic_source=[source.read()],
             tolerance=tolerance,
             log_evidence_error=defined.get("log_evidence_error", 0.0),
@@ -97,29 +95,3 @@ def method_in(defined: dict[str, Any]) -> str | None:
     optimiser's method."""
     method = defined.get("method")
     return method.lower() if isinstance(method, str) and method.lower() in METHODS else None
-
-
-def execute(file: Path) -> dict[str, Any]:
-    """What the file defines. It can import its neighbours, which afterwards shadow no library."""
-    folder = str(file.resolve().parent)
-    sys.path.insert(0, folder)
-    try:
-        with chdir("."):  # The file may change the working folder, which is then put back.
-            return runpy.run_path(str(file))
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(file)]
-        where = f" at line {lines[-1]}" if lines else ""
-        raise ValueError(f"{file} failed{where}: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path[:] = [*(path for path in sys.path if path != folder), folder]
-
-
-def require(file: Path, defined: dict[str, Any], *names: str) -> None:
-    for name in names:
-        if name in defined and defined[name] is None:
-            raise ValueError(f"In {file}, `{name}` is None. Assign it a value there.")
-        if name not in defined:
-            raise ValueError(
-                f"{file} does not define `{name}`. Assign it at the top level of the file."
-            )

@@ -10,14 +10,15 @@ import cloudpickle
 import numpy as np
 from scipy import special, stats
 
-from bayestwin.cli.files import case_of, execute, method_in, require
+from bayestwin.cli import parts
+from bayestwin.cli.files import case_of, method_in
 from bayestwin.comparisons.backends.protocol import Density
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.backends.reading import density_of
 from bayestwin.comparisons.backends.sampling import CHAINS
+from bayestwin.comparisons.catalogue.user_files import execute, require
 from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.claims.entry import Entry, Part
-from bayestwin.comparisons.claims.parsing import Variables, parse, parts_of
+from bayestwin.comparisons.claims.parsing import Variables, parse
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.obtain import SMALL, recorded, tested, variables_in
 from bayestwin.comparisons.draws.planning import AHEAD, further_draws
@@ -38,12 +39,13 @@ MOST_NAMED = 3
 @dataclass(frozen=True)
 class Key:
     """`model` is pickled, so that all the files meet the same data even if the key simulates them.
-    `asked` are the keys of the key's own claim, each with the numbers that it covers. If the key
+    `asked` are the entries of the key's own claim, and it may ask for the evidence too. If the key
     asks for an `approximation`, that is its pickled method and `given`, and it has no draws."""
 
     model: bytes
     draws: Draws | None
-    asked: Mapping[str, set[str]]
+    asked: Sequence[parts.Question]
+    asks_evidence: bool
     shapes: Mapping[str, tuple[int, ...]]
     tolerance: float
     approximation: bytes | None = None
@@ -55,13 +57,21 @@ def read_key(file: Path, settings: Settings, progress: Progress) -> Key:
     progress(f"sampling {file}")
     with isolated():
         density = density_of(defined["model"])
-        parts = _parts(defined.get("claim"), density.shapes)
+        asked = parts.questions_in(defined.get("claim"), Variables(density.shapes))
+        names = {label.partition("[")[0] for each in asked for label in each.numbers}
         method = method_in(defined)
-        draws = None if method else _sample(density, {part.name for part in parts}, settings)
-    asked = {part.key: _numbers([part]) for part in parts}
+        draws = None if method else _sample(density, names & set(density.shapes), settings)
     tolerance = defined.get("tolerance", 0.0)
     asks = cloudpickle.dumps({"method": method, "given": defined.get("given")}) if method else None
-    return Key(cloudpickle.dumps(defined["model"]), draws, asked, density.shapes, tolerance, asks)
+    return Key(
+        cloudpickle.dumps(defined["model"]),
+        draws,
+        asked,
+        defined.get("log_evidence") is not None,
+        density.shapes,
+        tolerance,
+        asks,
+    )
 
 
 def mark(key: Key, settings: Settings, figures: str | None, name: str, file: Path) -> Section:
@@ -75,12 +85,13 @@ def mark(key: Key, settings: Settings, figures: str | None, name: str, file: Pat
     outcome = run_case(name, case, settings, sample=False) if functions or case.method else None
     if not outcome or (outcome.verdict == "inconclusive" and not case.method):
         outcome = run_case(name, case, settings, key.draws)
-    answered = _numbers(_parts(claim, key.shapes))
-    missing = [
-        title if answered.isdisjoint(numbers) else ", ".join(sorted(numbers - answered)[:5])
-        for title, numbers in key.asked.items()
-        if numbers - answered
-    ]
+    lacking = {x.title: parts.left_out(x, claim, Variables(key.shapes), outcome) for x in key.asked}
+    marks = {x.title: parts.mark_of(x, outcome) for x in key.asked}
+    if key.asks_evidence:
+        lacking[parts.EVIDENCE] = "the log evidence" if case.log_evidence is None else ""
+        marks[parts.EVIDENCE] = parts.mark_of_evidence(outcome)
+    marks |= {title: parts.MISSING for title, text in lacking.items() if text}
+    missing = [text for text in lacking.values() if text]
     if missing:
         detail = f"it says nothing of {', '.join(missing)}, which the key claims"
         meaning = "The answer is right as far as it goes, but it is not complete."
@@ -90,32 +101,29 @@ def mark(key: Key, settings: Settings, figures: str | None, name: str, file: Pat
             meaning=meaning if outcome.verdict == "agree" else "",
         )
     # The draws are the key's and not the student's, so the summary starts with the density.
-    outcome = replace(_with_rounding(outcome, not missing), given=False)
+    outcome = replace(_with_rounding(outcome, marks), given=False)
     return section(replace(outcome, completion=None), figures=figures, diagnostics=False)
 
 
-def _with_rounding(outcome: Outcome, is_complete: bool) -> Outcome:
+def _with_rounding(outcome: Outcome, marks: Mapping[str, str]) -> Outcome:
     """A rounded answer still disagrees, but is told apart from a wrong one."""
     assert outcome.case
     rounded = []
-    if is_complete and outcome.cause == "mismatch" and not outcome.case.method:
+    if (
+        parts.MISSING not in marks.values()
+        and outcome.cause == "mismatch"
+        and not outcome.case.method
+    ):
         rounded = rounded_numbers(outcome.entries, outcome.checks, outcome.derived)
-    outcome = replace(outcome, case=replace(outcome.case, facts={"rounded": bool(rounded)}))
+    outcome = replace(
+        outcome, case=replace(outcome.case, facts={"rounded": bool(rounded), "marks": marks})
+    )
     if not rounded:
         return outcome
     more = len(rounded) - MOST_NAMED
     named = "; ".join(map(str, rounded[:MOST_NAMED])) + f"; and {more} more" * (more > 0)
     meaning = "The answer is right apart from rounding."
     return replace(outcome, meaning=meaning, remarks=[f"Rounded: {named}."])
-
-
-def _parts(claim: object, shapes: Mapping[str, tuple[int, ...]]) -> list[Part]:
-    keys = claim if isinstance(claim, Mapping) else ()
-    return [part for key in keys for part in parts_of(key, Variables(shapes))]
-
-
-def _numbers(parts: Sequence[Part]) -> set[str]:
-    return set(Entry(parts, None).labels)  # type: ignore[arg-type]
 
 
 def _sample(density: Density, asked: set[str], settings: Settings) -> Draws:

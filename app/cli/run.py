@@ -9,21 +9,34 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bayestwin.cli import options, terminal
-from bayestwin.comparisons.catalogue.cases import CASES, load, require_known, share_out
+from bayestwin.comparisons.catalogue.cases import (
+    CASES,
+    Values,
+    load,
+    name_of,
+    share_out,
+    sources_in,
+)
 from bayestwin.comparisons.settings import CHECK, Progress, Settings, settings_for, silently
 from bayestwin.jobs.workers import WORKERS, Processes
-from bayestwin.reports.publish import require_report_room
+from bayestwin.reports.publish import draws_file, require_report_room
 
 if TYPE_CHECKING:
     from bayestwin.reports.sections import Section
 
 
 def run(
-    cases: Annotated[list[str] | None, typer.Argument(help="All of them, if left out.")] = None,
+    cases: Annotated[
+        list[str] | None,
+        typer.Argument(
+            help="Built-in cases, .py files or folders. By default, every built-in case."
+        ),
+    ] = None,
     changes: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Change a number that `list CASE` shows."),
     ] = None,
+    title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
     out: options.Out = Path("report"),
     seed: options.Seed = Settings.seed,
     sampler: options.Sampler = options.SamplerName.nutpie,
@@ -35,17 +48,18 @@ def run(
     save_draws: options.SaveDraws = False,
     figures: options.Figures = None,
 ) -> None:
-    """Check the lectures' closed forms against their PyMC twins, and write a report."""
-    names = list(dict.fromkeys(cases or CASES))
-    for name in names:
-        require_known(name)
+    """Check closed forms against their PyMC twins, and write one report.
+
+    A file of your own defines `build()`, which returns a `bt.Case`. There is no sandbox.
+    """
+    sources = sources_in(cases or list(CASES))
     asked = options.resolutions(quick, mean_resolution, variance_resolution)
     settings = settings_for(CHECK, seed, false_alarm_rate, *asked, max_seconds, sampler.value)
-    require_report_room(out, [f"{name}.nc" for name in names if save_draws], figures)
-    values = share_out(names, _pairs(changes or []))
+    require_report_room(out, [draws_file(name_of(x)) for x in sources if save_draws], figures)
+    values = share_out(sources, _pairs(changes or []))
     with terminal.progress() as progress:
         sections = run_cases(values, settings, save_draws, figures, progress)
-    terminal.finish(out, sections, settings)
+    terminal.finish(out, sections, settings, title=title)
 
 
 def _pairs(changes: list[str]) -> dict[str, str]:
@@ -60,7 +74,7 @@ def _pairs(changes: list[str]) -> dict[str, str]:
 
 
 def run_cases(
-    values: Mapping[str, Mapping[str, float]],
+    values: Mapping[str, Values],
     settings: Settings,
     save_draws: bool,
     figures: str | None,
@@ -94,14 +108,14 @@ def run_cases(
             except ChildProcessError:
                 from bayestwin.reports.sections import crashed
 
-                done[jobs[job]] = crashed(jobs[job], each, "its process was killed")
+                done[jobs[job]] = crashed(name_of(jobs[job]), each, "its process was killed")
             progress(f"{len(done)} of {len(names)} done: {jobs[job]}")
     return [done[name] for name in names]
 
 
 def run_one(
-    name: str,
-    values: Mapping[str, float],
+    source: str,
+    values: Values,
     settings: Settings,
     save_draws: bool,
     figures: str | None,
@@ -111,11 +125,13 @@ def run_one(
     from bayestwin.comparisons.engine import run_case
     from bayestwin.reports.sections import crashed, section
 
+    name = name_of(source)
     try:
         with interpreted():
-            case = load(name, **values)
+            case = load(source, **values)
         outcome = run_case(name, case, settings, progress=progress)
         progress("drawing")
         return section(outcome, save_draws, figures)
     except Exception as error:
-        return crashed(name, settings, f"{type(error).__name__}: {error}")
+        kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
+        return crashed(name, settings, f"{kind}{error}", None if source in CASES else Path(source))

@@ -62,13 +62,14 @@ def finish(
     files: Mapping[str, bytes] | None = None,
     table: bool = True,
     conclude: bool = False,
+    title: str | None = None,
 ) -> NoReturn:
     """Write the report, print the verdicts, and exit with the status that they call for. The
     summary of a case that agrees is printed only if asked to `conclude`."""
     from bayestwin.comparisons.checks import worst
     from bayestwin.reports.report import write_report
 
-    page = write_report(out, sections, settings, command_line(), files)
+    page = write_report(out, sections, settings, command_line(), files, title)
     if table:
         console().print(verdicts := _verdicts(sections))
         if legend := [LEGEND[c.header] for c in verdicts.columns if c.header in LEGEND]:  # type: ignore[index]

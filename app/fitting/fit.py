@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from bayestwin.analytic.arguments import whole
 from bayestwin.api.progress import shown
 from bayestwin.api.result import CheckResult, call_of
-from bayestwin.comparisons.case import Case
+from bayestwin.comparisons.case import Case, PlainText
 from bayestwin.comparisons.checks import Check, identity
 from bayestwin.comparisons.exhibits import Note
 from bayestwin.comparisons.outcome import Outcome
@@ -191,7 +191,7 @@ def _result(
     assert outcome.case
     outcome = replace(
         outcome,
-        case=replace(outcome.case, statement=statement, facts=facts),
+        case=replace(outcome.case, statement=PlainText(statement), facts=facts),
         exhibits=[
             *assessment.exhibits(data, fitted, assessed, points.numbers, pictures, table),
             *outcome.exhibits,

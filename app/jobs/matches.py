@@ -79,7 +79,7 @@ def require_usable(samplers: list[str], targets: list[str]) -> None:
 
 @cache
 def _sampler(name: str, source: str) -> Any:
-    from bayestwin.cli.files import execute
+    from bayestwin.comparisons.catalogue.user_files import execute
 
     if name in CONTENDERS:
         return contender(name)
@@ -91,8 +91,8 @@ def _sampler(name: str, source: str) -> Any:
 
 @cache
 def _problem(name: str, source: str) -> Any:
-    from bayestwin.cli.files import execute, require
     from bayestwin.comparisons.backends.pymc.state import isolated
+    from bayestwin.comparisons.catalogue.user_files import execute, require
     from bayestwin.comparisons.studies.samplers.targets import problems_of
 
     given: Any = name

@@ -24,9 +24,15 @@ PACKAGES = ("", ".analytic", ".comparisons", ".lessons", ".models", ".reports")
 
 
 def run_jobs(
-    jobs: Sequence[Job], executor: Executor, out: Path, progress: Progress
+    jobs: Sequence[Job],
+    executor: Executor,
+    out: Path,
+    progress: Progress,
+    code: Sequence[bytes] = (),
 ) -> list[Record]:
-    recipes = [(job.name, job.settings, job.kind, job.index, job.errors) for job in jobs]
+    """`code` is that of the user's own files, which the jobs depend on."""
+    digests = [hashlib.sha256(each).hexdigest() for each in code]
+    recipes = [(*digests, job.name, job.settings, job.kind, job.index, job.errors) for job in jobs]
     return resumed(replicate, jobs, recipes, executor, out, progress, "fits")
 
 

@@ -170,7 +170,10 @@ def _earlier(case: Case, entry: Entry, variables: Variables, density: Density) -
 
 
 def _without_predictions(density: Density, case: Case) -> Density:
-    """Variables that nothing depends on, and that the user has not named, integrate to 1."""
+    """Variables that nothing depends on, and that the user has not named, integrate to 1.
+    In EM they are missing data, and so change the step."""
+    if case.method == "em":
+        return density
     keys = [key for each in (case.claim, case.given) if isinstance(each, Mapping) for key in each]
     named = [part.name for key in keys for part in parts_of(key, Variables(density.shapes))]
     spare = density.structure.integrable(named) if named else []

@@ -139,16 +139,16 @@ def _at_maximum(claim: Claim) -> tuple[Judged, Summit | None]:
     def is_removed(change: Array) -> bool:
         return bool(np.linalg.norm(here.slope + change) <= allowed)
 
-    # A term that is level at the maximum by itself would, left out, make every point a maximum.
-    pulls = _named(objective, top.slopes) if top else {}
-    columns = _named(objective, here.slopes)
-    columns = {
-        k: x for k, x in columns.items() if k in pulls and np.linalg.norm(pulls[k]) > allowed
-    }
+    def is_cause(change: Array) -> bool:
+        """Terms that are level at the maximum would, left out, make every point a maximum."""
+        at_claim, at_top = np.split(change, [len(here.slope)])
+        return is_removed(at_claim) and bool(np.linalg.norm(at_top) > allowed)
+
+    columns = _named(objective, np.hstack([here.slopes, top.slopes])) if top else {}
     causes = tested_causes(
         [
             *_other_scales(claim, here, is_removed),
-            *hints.of_terms(columns, claim.density, is_removed),
+            *hints.of_terms(columns, claim.density, is_cause),
         ]
     )
     if not causes and top and claim.is_iterated:

@@ -107,8 +107,15 @@ class MomentTest:
     @property
     def deviations(self) -> Array:
         """Every statistic's distance from the claim, in its own standard errors."""
+        return self._deviations(self.tally.observed)
+
+    @property
+    def has_wrong_mean(self) -> bool:
+        return bool((np.abs(self.deviations[self.tally.part["mean"]]) > self.limit).any())
+
+    def _deviations(self, observed: Array) -> Array:
         tally = self.tally
-        gap = tally.observed - tally.expected
+        gap = observed - tally.expected
         size = np.maximum(np.abs(gap) - OVER_ERROR * self._error, 0)
         deviations = np.sign(gap) * size / tally.error
         if self._is_short:
@@ -131,10 +138,16 @@ class MomentTest:
 
     @property
     def covariance_deviations(self) -> Array:
-        """The deviations of the second moments as a matrix, with NaN where nothing is claimed."""
-        deviations, (rows, columns) = self.deviations, self.tally.pairs
-        matrix = np.where(np.eye(len(self.labels)), deviations[self.tally.part["square"]], np.nan)
-        matrix[rows, columns] = matrix[columns, rows] = deviations[self.tally.part["product"]]
+        """The deviations of the second moments as a matrix, with NaN where nothing is claimed. If a
+        mean is off, they are taken about the draws' own means, so that it is not blamed on them."""
+        part, (rows, columns) = self.tally.part, self.tally.pairs
+        deviations, means = self.deviations, self.tally.observed[part["mean"]]
+        if self.has_wrong_mean:
+            shares = np.zeros(len(deviations))
+            shares[part["square"]], shares[part["product"]] = means**2, means[rows] * means[columns]
+            deviations = self._deviations(self.tally.observed - shares)
+        matrix = np.where(np.eye(len(self.labels)), deviations[part["square"]], np.nan)
+        matrix[rows, columns] = matrix[columns, rows] = deviations[part["product"]]
         return matrix
 
     @property

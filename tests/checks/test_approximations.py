@@ -4,6 +4,7 @@ import csv
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from scipy import special, stats
 from tiers import slow, slow_if
@@ -246,3 +247,22 @@ def test_a_file_is_checked_and_answers_are_marked_by_the_keys_method(cli, tmp_pa
     cli("check", "right.py", "wrong.py", "--model", "key.py", "--out", "marks")
     with (tmp_path / "marks" / "marks.csv").open(encoding="utf-8-sig") as file:
         assert [row["verdict"] for row in csv.DictReader(file)] == ["agree", "disagree"]
+
+
+@pytest.mark.slow
+def test_em_counts_missing_rows_as_latent():
+    with pm.Model() as model:
+        pm.Normal("missing", mu := pm.Flat("mu"), shape=2)
+        pm.Normal("y", mu, observed=Y)
+    for new, verdict in (((Y.sum() + 2 * 3) / 7, "agree"), (Y.mean(), "disagree")):
+        assert bt.check_approximation(model, {"mu": new}, "em", {"mu": 3.0}).verdict == verdict
+
+
+@pytest.mark.slow
+def test_terms_that_are_level_together_are_not_said_to_be_dropped():
+    with pm.Model() as model:
+        p = pm.Uniform("p")
+        pm.Normal("y", pt.stack([pm.Bernoulli(f"z{i}", p) for i in range(5)]), observed=Y)
+    shares = special.expit(special.logit(0.7) + Y - 0.5)
+    result = bt.check_approximation(model, {"p": shares.sum() / 6}, "em", {"p": 0.7})
+    assert (result.verdict, "dropped" in str(result)) == ("disagree", False)

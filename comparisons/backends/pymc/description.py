@@ -157,6 +157,8 @@ class _Writer:
             return self._text(node.inputs[1])
         if "Subtensor" in kind:
             return None if "Inc" in kind else self._indexed(node)
+        if (precision := _precision_in(node)) is not None:
+            return Text(f"1 / sqrt({self._text(precision).text})", PRODUCT)
         if kind in OPERATORS:
             sign, binding = OPERATORS[kind]
             first, *rest = map(self._text, node.inputs)
@@ -193,6 +195,20 @@ class _Writer:
 
     def _listed(self, inputs: Sequence[Variable]) -> str:
         return ", ".join(self._text(x).text for x in inputs)
+
+
+def _precision_in(node: Apply) -> Variable | None:
+    """The τ of abs(τ) ** -0.5 * sign(τ), which is how PyMC turns a precision into an sd."""
+    if [graphs.kind_of(x) for x in (node, *(x.owner for x in node.inputs))] != [
+        "Mul",
+        "Pow",
+        "Sign",
+    ]:
+        return None
+    (size, power), (precision,) = (x.owner.inputs for x in node.inputs)
+    is_size = graphs.kind_of(size.owner) == "Abs" and size.owner.inputs[0] is precision
+    is_fixed = not any(graphs.is_random(each) for each in graphs.nodes_of([power]))
+    return precision if is_size and is_fixed and _constant(power).text == "-0.5" else None
 
 
 def _is_elementwise(node: Apply) -> bool:
