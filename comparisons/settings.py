@@ -60,7 +60,8 @@ FIT = replace(CHECK, max_seconds=120.0)
 @dataclass(frozen=True)
 class Settings:
     """`bayestwin.check` says what each option means. `unasked` names the resolutions that are only
-    defaults, because the user gave no value."""
+    defaults, because the user gave no value. `hurried` names those that are coarse only to save
+    draws."""
 
     seed: int = 0
     false_alarm_rate: float = 0.001
@@ -69,10 +70,20 @@ class Settings:
     sampler: str = "nutpie"
     max_seconds: float = CHECK.max_seconds
     unasked: tuple[str, ...] = ()
+    hurried: tuple[str, ...] = ()
 
     def with_defaults(self, defaults: Defaults) -> Settings:
         """A resolution that was asked for is kept."""
         return replace(self, **{name: getattr(defaults, name) for name in self.unasked})
+
+    def quickened(self) -> Settings:
+        """For --quick, which asks for each resolution that was not given."""
+        return replace(self.with_defaults(QUICK), unasked=(), hurried=self.unasked)
+
+    def for_approximation(self) -> Settings:
+        """It needs no draws, so there are none to save."""
+        unhurried = replace(self, unasked=self.unasked + self.hurried, hurried=())
+        return unhurried.with_defaults(APPROXIMATION)
 
     @property
     def is_coarsest(self) -> bool:

@@ -261,7 +261,7 @@ def _beside(exact: float, sampled: float, error: float) -> list[str]:
         shown = [f"{value:.{places}f}" for value in (exact, sampled, error)]
     else:
         shown = [f"{exact:.6g}", f"{sampled:.6g}", f"{error:.2g}"]
-    beside, off = f"{shown[1]} ± {shown[2]}", f"{(sampled - exact) / error:+.1f}"
+    beside, off = f"{shown[1]} ± {shown[2]}", f"{(sampled - exact) / error:+z.1f}"
     return [shown[0], beside, off] if np.isfinite(exact) else ["–", beside, "–"]
 
 

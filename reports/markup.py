@@ -65,6 +65,10 @@ def mathml(latex: str, display: bool = True) -> Markup:
     # latex2mathml sets \sim as a letter, and leaves no space after \log.
     spaced = re.sub(r"\\sim(?![a-z])", r"\\;∼\\;", latex)
     spaced = re.sub(r"\\log(?= [a-z\\])", r"\\log\\,", spaced)
+    # It does not know the environment `aligned`.
+    spaced = spaced.replace(r"\begin{aligned}", r"\begin{array}{rl}").replace(
+        r"\end{aligned}", r"\end{array}"
+    )
     parts = re.split(r"\\q?quad\b", spaced)
     whole = parts if display and all(map(_is_balanced, parts)) else [spaced]
     try:

@@ -59,8 +59,9 @@ def check(
     For a step of a sampler it defines `model` and `step`, and maybe `integrated_out`.
     With --model, the files give only `claim`, and marks.csv has a row for each.
     """
-    asked = options.resolutions(quick, mean_resolution, variance_resolution)
+    asked = mean_resolution, variance_resolution
     settings = settings_for(CHECK, seed, false_alarm_rate, *asked, max_seconds, sampler.value)
+    settings = settings.quickened() if quick else settings
     if time_limit is not None and not time_limit > 0:
         raise ValueError(f"--time-limit is {time_limit:g}: give a positive number of seconds.")
     named = _named(files, model)

@@ -53,8 +53,9 @@ def run(
     A file of your own defines `build()`, which returns a `bt.Case`. There is no sandbox.
     """
     sources = sources_in(cases or list(CASES))
-    asked = options.resolutions(quick, mean_resolution, variance_resolution)
+    asked = mean_resolution, variance_resolution
     settings = settings_for(CHECK, seed, false_alarm_rate, *asked, max_seconds, sampler.value)
+    settings = settings.quickened() if quick else settings
     require_report_room(out, [draws_file(name_of(x)) for x in sources if save_draws], figures)
     values = share_out(sources, _pairs(changes or []))
     with terminal.progress() as progress:

@@ -25,7 +25,7 @@ from bayestwin.comparisons.explain.evidence import by_size
 from bayestwin.comparisons.findings.approximations import NotIntegrated, OwnEvidence, TooMuchWork
 from bayestwin.comparisons.findings.slips import Slip, Suspect
 from bayestwin.comparisons.outcome import Outcome
-from bayestwin.comparisons.settings import APPROXIMATION, Settings
+from bayestwin.comparisons.settings import Settings
 from bayestwin.comparisons.words import as_bound, listed, percent
 
 # What each method's claim is called, and what it means by a log evidence.
@@ -44,7 +44,7 @@ WIDEST_EVIDENCE = 0.02
 @np.errstate(all="ignore")
 def run_approximation(name: str, case: Case, settings: Settings) -> Outcome:
     _require_valid(case)
-    settings, rng = settings.with_defaults(APPROXIMATION), np.random.default_rng(settings.seed)
+    settings, rng = settings.for_approximation(), np.random.default_rng(settings.seed)
     with isolated():
         density = _without_predictions(density_of(case.model), case)
         try:

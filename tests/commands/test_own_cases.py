@@ -186,3 +186,13 @@ def test_each_part_has_its_own_mark(cli, tmp_path):
             ["inconclusive", "agree", "agree", "missing"],
             ["inconclusive", "missing", "agree", "agree"],
         ]
+
+
+def test_an_aligned_derivation_has_a_row_for_each_line():
+    assert markdown(r"$$\begin{aligned} a &= b \\ &= c \end{aligned}$$").count("<mtr") == 2
+
+
+@pytest.mark.slow
+def test_a_quick_run_does_not_loosen_an_approximation(cli, tmp_path):
+    folder = write(tmp_path / "own", a=MODE)
+    assert cli("run", folder, "--quick", "--set", "slip=0.05").returncode == 1
