@@ -53,6 +53,13 @@ MOST_POINTS = 4000
 LETTERS_AN_INCH, DIGITS_AN_INCH = 15, 12.5
 
 
+class NotebookFigure(Figure):
+    """A notebook shows it as a picture, even if pyplot has not been used there."""
+
+    def _repr_png_(self) -> bytes:
+        return saved(self, "png", 100)
+
+
 def draw(panel: Panel, wide: bool = False) -> Figure:
     """One panel as a figure of its own, so that a page can wrap panels on a narrow screen."""
     with mpl.rc_context(STYLE):
@@ -66,7 +73,7 @@ def draw_together(panels: Sequence[Panel]) -> Figure:
     """Panels in one figure, up to three in a row."""
     with mpl.rc_context(STYLE):
         columns, rows = min(len(panels), 3), -(-len(panels) // 3)
-        figure = Figure(figsize=(1.4 + 3 * columns, 3.2 * rows), layout="constrained")
+        figure = NotebookFigure(figsize=(1.4 + 3 * columns, 3.2 * rows), layout="constrained")
         entries: dict[str, Any] = {}
         for i, panel in enumerate(panels, 1):
             _fill(figure, axes := figure.add_subplot(rows, columns, i), panel, False)

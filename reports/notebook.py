@@ -11,7 +11,7 @@ from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.exhibits import Exhibit, Picture, Table
 from bayestwin.comparisons.outcome import Outcome
 from bayestwin.reports import comparison, conclusions, contents
-from bayestwin.reports.drawing import COLOURS, STYLE, data_uri, draw_together, plain
+from bayestwin.reports.drawing import COLOURS, STYLE, NotebookFigure, data_uri, draw_together, plain
 from bayestwin.reports.markup import as_text, render
 
 MOST_PANELS, MOST_ROWS, MOST_BARS = 6, 8, 10
@@ -22,13 +22,21 @@ def plot(outcome: Outcome) -> Figure:
     return _figure(outcome, _exhibits(outcome))[0]
 
 
-def html(outcome: Outcome) -> str:
+def html(outcome: Outcome, part: Outcome | None = None) -> str:
+    """The figure is that of the `part`, if one is given."""
     outcome = outcome.completed
     exhibits = _exhibits(outcome)
-    figure, caption = _figure(outcome, exhibits)
+    figure, caption = _figure(part, _exhibits(part)) if part else _figure(outcome, exhibits)
+    caption = f"{part.name}: {caption}" if part else caption
     if table := next((item for item in exhibits if isinstance(item, Table)), None):
         shown = comparison.shown_of(min(len(table.rows), MOST_ROWS), len(table.rows), "rows")
-        table = as_text(Table(shown.strip(), table.columns, table.rows[:MOST_ROWS]))
+        table = as_text(
+            Table(
+                table.caption.partition(". ")[0].removesuffix(".") + f".{shown}",
+                table.columns,
+                table.rows[:MOST_ROWS],
+            )
+        )
     label, image = conclusions.label(outcome), data_uri(figure)
     return str(
         render(
@@ -65,7 +73,7 @@ def _bars(checks: Sequence[Check]) -> Figure:
     ratios = [abs(c.value / c.limit) if c.value is not None and c.limit else 0 for c in checks]
     colours = ["#b03a00" if check.status == "fail" else COLOURS["exact"] for check in checks]
     with mpl.rc_context(STYLE):
-        figure = Figure(figsize=(6.2, 1.1 + 0.35 * len(checks)), layout="constrained")
+        figure = NotebookFigure(figsize=(6.2, 1.1 + 0.35 * len(checks)), layout="constrained")
         axes = figure.add_subplot(xscale="log", xlabel="measured / limit", xlim=(1e-3, 1e3))
         axes.barh(range(len(checks)), np.nan_to_num(ratios).clip(max=1e3), 0.6, color=colours)
         axes.set_yticks(range(len(checks)), [plain(f"{c.name}: {c.status}", 45) for c in checks])

@@ -68,7 +68,7 @@ class Result:
         """The figure that explains the verdict."""
         from bayestwin.reports import notebook
 
-        return notebook.plot(self._outcome)
+        return notebook.plot(self._pictured_part or self._outcome)
 
     def save(self, out: str | PathLike[str], *, save_draws: bool = False) -> Path:
         """Write index.html and results.json into the folder `out`, and return the page's path."""
@@ -83,6 +83,11 @@ class Result:
         __tracebackhide__ = True
         if self.verdict != "agree":
             raise AssertionError(str(self))
+
+    @property
+    def _pictured_part(self) -> Outcome | None:
+        """If the verdict is made from those of several parts, the one that explains it."""
+        return None
 
     def _figures(self) -> list[str]:
         """Lines of numbers to print under the hints."""
@@ -128,7 +133,7 @@ class Result:
     def _repr_html_(self) -> str:
         from bayestwin.reports import notebook
 
-        return notebook.html(self._outcome)
+        return notebook.html(self._outcome, self._pictured_part)
 
 
 class CheckResult(Result):

@@ -12,6 +12,7 @@ from bayestwin.api.progress import shown
 from bayestwin.api.result import CheckResult, Result, call_of
 from bayestwin.comparisons.backends.pymc.state import isolated
 from bayestwin.comparisons.distance import distance
+from bayestwin.comparisons.outcome import Outcome
 from bayestwin.comparisons.resolution import Resolution
 from bayestwin.comparisons.settings import SAMPLER, Progress, Settings, settings_for
 from bayestwin.comparisons.studies.samplers.calls import SamplerFunction
@@ -32,6 +33,10 @@ class SamplerResult(Result):
     """A result with one check for each target. `targets` has each one's own result."""
 
     targets: Mapping[str, TargetResult]
+
+    @property
+    def _pictured_part(self) -> Outcome | None:
+        return next((x._outcome for x in self.targets.values() if x.verdict == self.verdict), None)
 
     @property
     def _headings(self) -> Mapping[str, str]:

@@ -60,7 +60,7 @@ def sentences(moments: Moments, exact: Exact, evidence: float | None, method: st
     if method == "variational":
         yield f"The bound is {max(gap, 0):.3f} below the log evidence, which is KL(q ‖ posterior)."
     else:
-        yield f"Its estimate of the log evidence is {abs(gap):.3f} too {'low' if gap > 0 else 'high'}."
+        yield f"It puts the log evidence {abs(gap):.3f} too {'low' if gap > 0 else 'high'}."
 
 
 def picture(moments: Moments, exact: Exact) -> Picture | None:

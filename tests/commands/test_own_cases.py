@@ -141,6 +141,7 @@ def test_a_wrong_conditional_is_drawn_beside_the_models():
     peaks = [line.get_ydata().max() for line in result.plot().axes[0].lines]
     assert peaks == pytest.approx(stats.norm.pdf(0, 0, [0.5, 0.5**0.5]), rel=0.01)
     assert "<img" in result._repr_html_()
+    assert result.plot()._repr_png_().startswith(b"\x89PNG")
 
 
 @pytest.mark.slow
