@@ -95,7 +95,7 @@ def describe(
     differences, right, sharp = [], [], blur < VAGUE
 
     gap = wrapped(this.centre - other.centre) if style == "angles" else this.centre - other.centre
-    i = int(np.abs(gap / theirs).argmax())
+    i = int(np.abs(gap / theirs).astype("float32").argmax())  # Round-off breaks no tie.
     if (shift := abs(gap[i]) / theirs[i]) > blur[0]:
         size = f"{abs(gap[i]) if style == 'angles' else shift:.3g} {unit} too {_side(gap[i])}"
         ratio = this.centre[i] / other.centre[i]

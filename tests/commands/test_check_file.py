@@ -106,7 +106,7 @@ def test_marking_a_class(cli, browse, tmp_path):
     cases = {
         c["name"]: c for c in json.loads((tmp_path / "report/results.json").read_bytes())["cases"]
     }
-    assert marks["b/answer"][1:] == ("mismatch", cases["b/answer"]["hints"][0])
+    assert marks["b/answer"][1:] == ("mismatch", cases["b/answer"]["hints"][0], "disagree")
     assert "line 1: ZeroDivisionError" in marks["'=raises"][2]
     assert "does not define `claim`" in marks["empty"][2]
     assert "says nothing of p" in cases["evades"]["checks"][0]["detail"]

@@ -148,7 +148,10 @@ def adapted(
     if target.has_slope and best.efficiency > GOOD_WITH_SLOPE:
         # The control variates cancel most where the normals have the posterior's own moments.
         matched = _stepped(best.proposal, best.points, best.weights)
-        return weighted(target, _covering(matched, modes), count, rng)
+        # New points may show that the last ones had missed a heavy tail.
+        best = weighted(target, _covering(matched, modes), count, rng)
+        if best.efficiency > POOR:
+            return best
     if count < counts[0] and best.efficiency:
         count = counts[0]
         best = as_mixture(best, False)
