@@ -12,7 +12,10 @@ from manual import ROOT, Output, code_of, pages_in, programs_in, reads_as, run_c
 from released import RELEASES, differences, outputs_of
 
 # The changelog's upgrade steps, as edits to the released programs that need them.
-UPGRADES = {("0.1.0", "docs/fit.md"): ("predict=[2.5, 11]", "predict=[2.5, 11], integrate=False")}
+UPGRADES = {
+    ("0.1.0", "docs/fit.md"): ("predict=[2.5, 11]", "predict=[2.5, 11], integrate=False"),
+    ("0.2.0", "docs/derive.md"): ("bt.derive(logistic)", "bt.derive(logistic, precision=1e-4)"),
+}
 
 
 def programs():
