@@ -34,7 +34,7 @@ ESTIMATED = re.compile(
 )
 NUMBER = r"-?\d(?:[\d.,]*\d)?(?:e[-+]\d+)?"
 # A finding in a printed result starts a line with one of these, and may wrap over several.
-FINDING = re.compile(r"(?m)^(?=\S|  - |  [A-Z]\w+:|  Skipped |  In doubt:)")
+FINDING = re.compile(r"(?m)^(?=\S|  - |  [A-Z]\w+:|  Skipped |  In doubt:|  Second run:)")
 MORE = "  ...\n"
 
 
