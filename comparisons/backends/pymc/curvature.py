@@ -86,6 +86,9 @@ class Curvatures:
                 return CONVEX
             case "Log":
                 return self._of_log.get(inputs[0], UNKNOWN)
+            case "Log1p" if kind_of(inputs[0].owner) == "Neg":
+                (p,) = inputs[0].owner.inputs  # 1 − p is the sigmoid of minus the same.
+                return self._of_log.get(p, UNKNOWN) if kind_of(p.owner) == "Sigmoid" else UNKNOWN
             case _ if kind in GROWING:
                 return first & CONVEX
             case "GT" | "GE" | "LT" | "LE" if not self._ranges.can_cross(*inputs):
