@@ -26,10 +26,14 @@ class Basis:
 
 @dataclass(frozen=True)
 class PolynomialBasis(Basis):
-    """1, z, …, z^degree, where z maps [low, high] to [−1, 1]. By default z = x.
+    """The columns 1, z, z² and so on, where z is x mapped to [−1, 1]. By default z = x.
 
-    With several inputs, `low` and `high` may give one value for each, and the columns are
-    1, z₁, z₂, …, z₁², z₂², … with no cross terms.
+    With several inputs, they are 1, z₁, z₂, …, z₁², z₂², … with no cross terms.
+
+    Args:
+        degree: The highest power.
+        low: The x that maps to −1, or one for each input.
+        high: The x that maps to 1, or one for each input.
     """
 
     kind = "polynomial"
@@ -56,7 +60,11 @@ class PolynomialBasis(Basis):
 
     @np.errstate(all="ignore")  # High powers of large inputs are past the range of a double.
     def raw_powers(self, inputs: int = 1) -> Array:
-        """T, such that weights w on this basis are the weights Tw on 1, x, …, x^degree."""
+        """T, such that weights w on this basis are the weights Tw on 1, x, …, x^degree.
+
+        Args:
+            inputs: How many inputs there are.
+        """
         low, high = np.broadcast_to(self.low, inputs), np.broadcast_to(self.high, inputs)
         i, j = np.triu_indices(self.degree + 1)
         matrix = np.zeros((1 + self.degree * inputs,) * 2)
@@ -68,7 +76,12 @@ class PolynomialBasis(Basis):
 
 @dataclass(frozen=True)
 class RadialBasis(Basis):
-    """φⱼ(x) = exp(−‖x − cⱼ‖² / 2ℓ²), with the `centres` cⱼ and the `width` ℓ."""
+    """The columns φⱼ(x) = exp(−‖x − cⱼ‖² / 2ℓ²).
+
+    Args:
+        centres: The cⱼ.
+        width: ℓ.
+    """
 
     kind = "radial"
     centres: ArrayLike
@@ -85,7 +98,12 @@ class RadialBasis(Basis):
 
 @dataclass(frozen=True)
 class FourierBasis(Basis):
-    """1, then sin(2πkx/p) and cos(2πkx/p) for k = 1, …, `harmonics`, with the `period` p."""
+    """The columns 1, then sin(2πkx/p) and cos(2πkx/p) for k = 1, 2 and so on.
+
+    Args:
+        harmonics: The highest k.
+        period: p.
+    """
 
     kind = "fourier"
     harmonics: int

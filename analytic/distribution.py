@@ -27,27 +27,44 @@ class Distribution(Protocol):
     """A distribution over vectors. Points are the rows of an (n, dimension) array."""
 
     @property
-    def dimension(self) -> int: ...
+    def dimension(self) -> int:
+        """How many numbers a point has."""
 
     @property
     def error(self) -> float:
         """A bound on its numerical error, from round-off or quadrature, in standard deviations."""
 
     def logpdf(self, points: Array) -> Array:
-        """The normalised joint log density."""
+        """The normalised joint log density.
+
+        Args:
+            points: An (n, dimension) array.
+        """
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
-        """Independent draws."""
+        """Independent draws.
+
+        Args:
+            count: How many.
+            rng: A NumPy Generator.
+        """
 
     def scores(self, points: Array) -> Array:
         """Map points to coordinates that are each N(0, 1) if the points follow this distribution.
 
         The coordinates are uncorrelated, unless the distribution has an attribute
         `score_correlation`: their correlation matrix, with NaN where it makes no statement.
+
+        Args:
+            points: An (n, dimension) array.
         """
 
     def marginal(self, index: int) -> Any:
-        """The distribution of one coordinate."""
+        """The distribution of one coordinate.
+
+        Args:
+            index: Which, counting from 0.
+        """
 
 
 def normal_scores(below: Array, above: Array) -> Array:

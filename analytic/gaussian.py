@@ -20,12 +20,15 @@ FIXED_IN_FACTOR = 1e-9
 
 
 class Gaussian:
-    """N(mean, covariance), where the covariance may be singular.
+    """N(mean, covariance), where the covariance may be singular. It is a `Distribution`.
 
-    Give the `covariance`, or a `factor` F of any width with covariance = F Fᵀ. `error` bounds the
-    numerical error already in them, in standard deviations, or is a function that works that out
-    when it is needed. `fixed` is the fraction of a coordinate's sd below which a factor resolves
-    nothing.
+    Args:
+        mean: A vector.
+        covariance: A matrix. Give either this or `factor`.
+        factor: A matrix F of any width, with covariance = F Fᵀ.
+        error: A bound on the numerical error already in them, in standard deviations, or a function
+            that works that out when it is needed.
+        fixed: The fraction of a coordinate's sd below which a factor resolves nothing.
     """
 
     def __init__(
@@ -72,14 +75,17 @@ class Gaussian:
 
     @property
     def covariance(self) -> Array:
+        """The covariance matrix."""
         return outer_square(self.factor)
 
     @cached_property
     def variance(self) -> Array:
+        """Each coordinate's variance."""
         return np.einsum("ij,ij->i", self.factor, self.factor)
 
     @cached_property
     def sd(self) -> Array:
+        """Each coordinate's standard deviation."""
         return np.sqrt(self.variance)
 
     @property
@@ -88,7 +94,12 @@ class Gaussian:
         return self.covariance + np.outer(self.mean, self.mean)
 
     def linear(self, matrix: ArrayLike, offset: ArrayLike = 0.0) -> Gaussian:
-        """The distribution of Ax + b, which is N(Aμ + b, ACAᵀ)."""
+        """The distribution of Ax + b.
+
+        Args:
+            matrix: A.
+            offset: b.
+        """
         a = np.atleast_2d(np.asarray(matrix, dtype=float))
         if a.shape[1] != self.dimension:
             raise ValueError(f"matrix has shape {a.shape}: give it {self.dimension} column(s).")
@@ -110,7 +121,11 @@ class Gaussian:
         return Gaussian(self.mean + other.mean, factor=factor, error=self.error + other.error)
 
     def with_noise(self, variance: float) -> Gaussian:
-        """Add independent noise to every coordinate: N(μ, C + σ²I)."""
+        """Add independent noise to every coordinate: N(μ, C + σ²I).
+
+        Args:
+            variance: The noise's.
+        """
         fits_in_square("A joint noisy prediction", self.dimension, "use predict_marginals")
         size = self.dimension
         return self + Gaussian(np.zeros(size), factor=np.sqrt(variance) * np.eye(size))
@@ -128,6 +143,7 @@ class Gaussian:
 
     @property
     def rank(self) -> int:
+        """The number of directions in which it varies."""
         return len(self.free)
 
     @property

@@ -38,11 +38,17 @@ def fit_gp(
     mean: Mean = 0.0,
     jitter: float = 0.0,
 ) -> GaussianProcess:
-    """Condition f on y at up to 5,000 inputs. `noise_variance` is σ², and may be 0.
+    """Condition f on y at up to 5,000 inputs. The result has a `log_evidence`, `predict`,
+    `predict_marginals` and `leave_one_out`.
 
-    The prior `mean` m is a number, or a function from a matrix of inputs to one value a row.
-    `jitter` is a white-noise variance in f itself, at the data and at every predicted point.
-    None is ever added unless it is asked for.
+    Args:
+        x: The inputs: a vector, or a matrix with a row for each point.
+        y: The observations.
+        kernel: The prior covariance k.
+        noise_variance: σ², which may be 0.
+        mean: The prior mean m: a number, or a function from a matrix of inputs to one value a row.
+        jitter: A white-noise variance in f itself, at the data and at every predicted point. None
+            is ever added unless it is asked for.
     """
     inputs = rows("x", x)
     observed = targets(y, "x", inputs)
@@ -59,7 +65,13 @@ def fit_gp(
 
 
 def gp_prior(x: ArrayLike, kernel: Kernel, *, mean: Mean = 0.0) -> Gaussian:
-    """f(x) ~ N(m(x), k(x, x)), before any data."""
+    """The Gaussian f(x) ~ N(m(x), k(x, x)), before any data.
+
+    Args:
+        x: The inputs: a vector, or a matrix with a row for each point.
+        kernel: k.
+        mean: m, as for `fit_gp`.
+    """
     inputs = rows("x", x)
     fits_in_square("x", len(inputs), "use fewer points")
     return Gaussian(_mean_at(mean, inputs), kernel(inputs))

@@ -22,7 +22,8 @@ from bayestwin.analytic.distribution import Array
 
 @dataclass(frozen=True)
 class Kernel:
-    """Call a kernel on two sets of inputs, or on one, for the matrix of covariances."""
+    """The base of the kernels, which can be added and multiplied. Call one on two sets of inputs,
+    or on one, for the matrix of covariances."""
 
     kind: ClassVar[str]
 
@@ -44,11 +45,20 @@ class Kernel:
         return Product.of(self, other)
 
     def between(self, a: Array, b: Array) -> Array:
-        """k(aᵢ, bⱼ), for inputs in rows."""
+        """The matrix of k(aᵢ, bⱼ).
+
+        Args:
+            a: Inputs, one in each row.
+            b: Other inputs.
+        """
         raise NotImplementedError
 
     def diagonal(self, a: Array) -> Array:
-        """k(aᵢ, aᵢ), without the rest of the matrix."""
+        """k(aᵢ, aᵢ), without the rest of the matrix.
+
+        Args:
+            a: Inputs, one in each row.
+        """
         parts = np.array_split(a, 1 + len(a) // 64)
         return np.concatenate([np.diag(self.between(part, part)) for part in parts])
 
@@ -68,7 +78,11 @@ class Kernel:
         return named
 
     def with_parameters(self, values: Mapping[str, float]) -> Kernel:
-        """A copy with some of its `parameters` changed."""
+        """A copy with some of its `parameters` changed.
+
+        Args:
+            values: The new values, by name.
+        """
         if unknown := set(values) - set(self.parameters):
             raise ValueError(
                 f"The kernel has no parameter {min(unknown)!r}. "
@@ -77,7 +91,12 @@ class Kernel:
         return self._with({**self.parameters, **values})
 
     def derivative(self, a: Array, name: str) -> Array:
-        """∂k(aᵢ, aⱼ)/∂log θ for the parameter θ of that name, by a central difference."""
+        """∂k(aᵢ, aⱼ)/∂log θ, by a central difference.
+
+        Args:
+            a: Inputs, one in each row.
+            name: That of θ, among the `parameters`.
+        """
         if name == "variance":  # k is proportional to it.
             return self.between(a, a)
         step = 1e-6
@@ -135,7 +154,12 @@ class Stationary(Kernel):
 
 @dataclass(frozen=True)
 class SquaredExponential(Stationary):
-    """s² exp(−r²/2)."""
+    """The kernel s² exp(−r²/2), of very smooth functions. Here r = ‖(x − x′)/ℓ‖.
+
+    Args:
+        variance: s², the prior variance of the function.
+        lengthscale: ℓ, as one number or one for each input.
+    """
 
     kind = "squared-exponential"
 
@@ -149,7 +173,12 @@ class SquaredExponential(Stationary):
 
 @dataclass(frozen=True)
 class Matern12(Stationary):
-    """s² exp(−r)."""
+    """The kernel s² exp(−r), of rough functions. Here r = ‖(x − x′)/ℓ‖.
+
+    Args:
+        variance: s², the prior variance of the function.
+        lengthscale: ℓ, as one number or one for each input.
+    """
 
     kind = "matern12"
 
@@ -163,7 +192,12 @@ class Matern12(Stationary):
 
 @dataclass(frozen=True)
 class Matern32(Stationary):
-    """s² (1 + √3 r) exp(−√3 r)."""
+    """The kernel s² (1 + √3 r) exp(−√3 r), of functions with one derivative. Here r = ‖(x − x′)/ℓ‖.
+
+    Args:
+        variance: s², the prior variance of the function.
+        lengthscale: ℓ, as one number or one for each input.
+    """
 
     kind = "matern32"
 
@@ -178,7 +212,13 @@ class Matern32(Stationary):
 
 @dataclass(frozen=True)
 class Matern52(Stationary):
-    """s² (1 + √5 r + 5r²/3) exp(−√5 r)."""
+    """The kernel s² (1 + √5 r + 5r²/3) exp(−√5 r), of functions with two derivatives. Here r = ‖(x
+    − x′)/ℓ‖.
+
+    Args:
+        variance: s², the prior variance of the function.
+        lengthscale: ℓ, as one number or one for each input.
+    """
 
     kind = "matern52"
 
@@ -193,7 +233,13 @@ class Matern52(Stationary):
 
 @dataclass(frozen=True)
 class RationalQuadratic(Stationary):
-    """s² (1 + r²/2a)^−a, where a is the `shape`."""
+    """The kernel s² (1 + r²/2a)^−a, a mixture of length scales. Here r = ‖(x − x′)/ℓ‖.
+
+    Args:
+        variance: s², the prior variance of the function.
+        lengthscale: ℓ, as one number or one for each input.
+        shape: a. A smaller one mixes a wider range of length scales.
+    """
 
     kind = "rational-quadratic"
     shape: float = 1.0
@@ -205,7 +251,13 @@ class RationalQuadratic(Stationary):
 
 @dataclass(frozen=True)
 class Periodic(Stationary):
-    """s² exp(−2 sin²(π(x − x′)/p)/ℓ²), with the `period` p. The exponent sums over inputs."""
+    """The kernel s² exp(−2 sin²(π(x − x′)/p)/ℓ²). The exponent sums over inputs.
+
+    Args:
+        variance: s², the prior variance of the function.
+        lengthscale: ℓ, which has no units.
+        period: p, in the units of x.
+    """
 
     kind = "periodic"
     period: float = 1.0
@@ -220,7 +272,11 @@ class Periodic(Stationary):
 
 @dataclass(frozen=True)
 class Linear(Kernel):
-    """s² xᵀx′: a line through the origin, whose slope has variance s²."""
+    """The kernel s² xᵀx′, of lines through the origin.
+
+    Args:
+        variance: s², the prior variance of the slope.
+    """
 
     kind = "linear"
     variance: float = 1.0
@@ -231,7 +287,12 @@ class Linear(Kernel):
 
 @dataclass(frozen=True)
 class BasisKernel(Kernel):
-    """α φ(x)ᵀφ(x′): regression on the `basis` φ, whose weights have the prior `variance` α."""
+    """The kernel α φ(x)ᵀφ(x′), of a regression on a basis.
+
+    Args:
+        basis: φ.
+        variance: α, the prior variance of each weight.
+    """
 
     kind = "basis"
     basis: Basis

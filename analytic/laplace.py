@@ -26,7 +26,15 @@ class Laplace(NamedTuple):
 
 
 def fit_logistic_laplace(design: ArrayLike, y: ArrayLike, *, prior_variance: float) -> Laplace:
-    """The mode solves Φᵀ(y − p) = w/α, and the precision there is ΦᵀRΦ + I/α, with R = p(1 − p)."""
+    """Laplace's `posterior` and `log_evidence` for a logistic regression.
+
+    The mode solves Φᵀ(y − p) = w/α, and the precision there is ΦᵀRΦ + I/α, with R = p(1 − p).
+
+    Args:
+        design: Φ, with one row for each y.
+        y: The observations, each 0 or 1.
+        prior_variance: α, for w ~ N(0, αI).
+    """
     phi = rows("design", design)
     observed, alpha = targets(y, "design", phi), positive("prior_variance", prior_variance)
     if not np.isin(observed, (0, 1)).all():

@@ -30,7 +30,17 @@ class MeanField(NamedTuple):
 def fit_regression_mean_field(
     design: ArrayLike, y: ArrayLike, *, noise_variance: float, shape: float, rate: float
 ) -> MeanField:
-    """q(w) is the usual posterior at λ = E[λ], and q(λ) = Gamma(a + d/2, b + E[wᵀw]/2)."""
+    """The mean-field factors `weights` and `precision` of a regression, and their `bound`.
+
+    q(w) is the usual posterior at λ = E[λ], and q(λ) = Gamma(a + d/2, b + E[wᵀw]/2).
+
+    Args:
+        design: Φ, with one row for each y.
+        y: The observations.
+        noise_variance: σ².
+        shape: a, for the weights' prior precision λ ~ Gamma(a, b).
+        rate: b.
+    """
     a, b = positive("shape", shape), positive("rate", rate)
     expected = a / b
     for _ in range(MOST_UPDATES):

@@ -93,9 +93,14 @@ def fit_preprocessing(
     period: float | None = None,
     harmonics: int = 6,
 ) -> Preprocessing:
-    """Fit a polynomial trend and, given a `period`, a season of up to `harmonics` waves.
+    """Fit a polynomial trend and a season by least squares, to `apply` and later `undo`.
 
-    x may be spaced in any way. Waves that its spacing cannot tell apart are left out.
+    Args:
+        x: The inputs, spaced in any way.
+        y: The observations.
+        trend_degree: The polynomial's.
+        period: The season's, or None for no season.
+        harmonics: The most waves. Those that the spacing of x cannot tell apart are left out.
     """
     inputs = rows("x", x)
     observed = targets(y, "x", inputs)

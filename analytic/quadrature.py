@@ -235,11 +235,16 @@ class Quadrature:
 def integrate_density(
     log_density: LogDensity, low: ArrayLike, high: ArrayLike, *, nodes: int = 65
 ) -> Quadrature:
-    """Normalise a smooth density, given as its log at each row of an array.
+    """Normalise a smooth density on a grid, which closes in on the mass. A peak too narrow to see
+    on the way is missed.
 
-    It is 0 outside the box with corners `low` and `high`, and may have mass right up to them. The
-    grid closes in on the mass; a peak too narrow to see on the way is missed. It starts with
-    `nodes` a side, and doubles until its `error` is small or it would pass 10 million points.
+    Args:
+        log_density: Gives the log density at each row of an array.
+        low: The lowest corner of a box. The density is 0 outside it, and may have mass right up to
+            its faces.
+        high: The highest corner.
+        nodes: How many a side to start with. They double until the `error` is small, or there would
+            be over 10 million points.
     """
     lows, highs = np.atleast_1d(finite("low", low)), np.atleast_1d(finite("high", high))
     if lows.shape != highs.shape or lows.size > 3 or (lows >= highs).any():

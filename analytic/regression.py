@@ -30,10 +30,16 @@ def fit_regression(
     prior_variance: float | None = None,
     prior: Gaussian | None = None,
 ) -> Regression:
-    """Condition w on y. `design` is Φ, with one row for each y, and `noise_variance` is σ².
+    """Condition w on y. The result has a `posterior`, a `log_evidence`, `predict`,
+    `predict_marginals`, `leave_one_out` and `update`.
 
-    Give either `prior_variance` α, for w ~ N(0, αI), or any Gaussian as the `prior`.
-    With α = inf the prior is flat, and the posterior mean is the least-squares fit.
+    Args:
+        design: Φ, with one row for each y.
+        y: The observations.
+        noise_variance: σ².
+        prior_variance: α, for w ~ N(0, αI). With infinity the prior is flat, and the posterior mean
+            is the least-squares fit.
+        prior: Any Gaussian, in place of `prior_variance`.
     """
     phi = rows("design", design)
     observed = targets(y, "design", phi)

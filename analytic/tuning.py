@@ -49,9 +49,15 @@ def tune_regression(
     noise_variance: float | None = None,
     prior_variance: float | None = None,
 ) -> TunedRegression:
-    """Fit with w ~ N(0, αI), choosing whichever of σ² and α is left out.
+    """Fit a regression, choosing by the evidence whichever of σ² and α is left out.
 
     The rows are read once, and the search is relative to the size of y, so its units do not matter.
+
+    Args:
+        design: Φ, with one row for each y.
+        y: The observations.
+        noise_variance: σ².
+        prior_variance: α, for w ~ N(0, αI).
     """
     phi = rows("design", design)
     observed = targets(y, "design", phi)
@@ -133,10 +139,18 @@ def tune_gp(
     mean: Mean = 0.0,
     jitter: float = 0.0,
 ) -> TunedGP:
-    """Fit a GP, choosing the kernel's `parameters` but for those `fixed`, and σ² if left out.
+    """Fit a GP, choosing its hyperparameters by the evidence. The climb is local, from a few length
+    scales and noises.
 
-    The kernel's own values start the search, which stays within a factor of a million of them:
-    give them the right order of size. The climb is local, from a few length scales and noises.
+    Args:
+        x: As for `fit_gp`.
+        y: As for `fit_gp`.
+        kernel: Its own values start the search, which stays within a factor of a million of them,
+            so give them the right order of size.
+        noise_variance: σ². If it is left out, it is chosen too.
+        fixed: The names of those of the kernel's `parameters` that are held fixed.
+        mean: As for `fit_gp`.
+        jitter: As for `fit_gp`.
     """
     inputs = rows("x", x)
     observed = targets(y, "x", inputs)

@@ -23,9 +23,16 @@ def fit_unknown_noise(
     noise_shape: float,
     noise_scale: float,
 ) -> UnknownNoise:
-    """Condition (w, σ²) on y. The ratio is v = α/σ², the shape is a and the scale is b.
+    """Condition (w, σ²) on y. The result has a `posterior`, a `log_evidence` and `predict`.
 
     Given σ², this is regression with known noise, whose covariance is σ² times that at σ² = 1.
+
+    Args:
+        design: Φ, with one row for each y.
+        y: The observations.
+        prior_variance_ratio: v = α/σ², for w ~ N(0, αI).
+        noise_shape: a, for σ² ~ InverseGamma(a, b).
+        noise_scale: b.
     """
     ratio = positive("prior_variance_ratio", prior_variance_ratio)
     a, b = positive("noise_shape", noise_shape), positive("noise_scale", noise_scale)
@@ -58,9 +65,13 @@ class UnknownNoise:
 
 @dataclass(frozen=True)
 class NormalInverseGamma:
-    """(w, σ²), in that order: σ² ~ InverseGamma(shape, scale), and w | σ² ~ N(μ, σ²V).
+    """The `Distribution` of (w, σ²), in that order, with an inverse gamma σ² and w | σ² ~ N(μ,
+    σ²V).
 
-    `unit` is N(μ, V).
+    Args:
+        unit: N(μ, V).
+        shape: The inverse gamma's.
+        scale: The inverse gamma's.
     """
 
     unit: Gaussian
@@ -82,6 +93,7 @@ class NormalInverseGamma:
 
     @property
     def noise_variance(self) -> Any:
+        """The marginal of σ², as a SciPy distribution."""
         return stats.invgamma(self.shape, scale=self.scale)
 
     @property
@@ -118,7 +130,12 @@ class NormalInverseGamma:
 
 @dataclass(frozen=True)
 class StudentT:
-    """The multivariate t. Its location and scale matrix are the mean and covariance of `core`."""
+    """The multivariate t, as a `Distribution`.
+
+    Args:
+        core: The Gaussian whose mean and covariance are the location and the scale matrix.
+        degrees_of_freedom: ν.
+    """
 
     core: Gaussian
     degrees_of_freedom: float

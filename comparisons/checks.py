@@ -137,7 +137,14 @@ def findings_in(checks: Iterable[Check], kind: type[F], status: Status | None = 
 
 
 def identity(name: str, left: ArrayLike, right: ArrayLike, *, condition: float = 1.0) -> Check:
-    """Two routes to the same numbers, equal up to the round-off that `condition` amplifies."""
+    """Check that two routes give the same numbers, up to round-off.
+
+    Args:
+        name: The check's.
+        left: The numbers by one route.
+        right: Those by the other.
+        condition: The factor by which the routes may amplify round-off.
+    """
     a, b = np.broadcast_arrays(np.asarray(left, dtype=float), np.asarray(right, dtype=float))
     gap = float(np.abs(a - b).max() / (max(np.abs(a).max(), np.abs(b).max()) or 1.0))
     limit = 100 * float(np.finfo(float).eps) * condition
@@ -154,7 +161,16 @@ def within_error(
     kind: Kind = "draws",
     exact_error: float = 0.0,
 ) -> Check:
-    """An exact number against its Monte Carlo estimate."""
+    """Check an exact number against its Monte Carlo estimate.
+
+    Args:
+        name: The check's.
+        exact: The number.
+        estimate: As `Session.mean_of` gives it.
+        false_alarm_rate: The chance of a failure when the number is right.
+        kind: "draws", or "evidence" if it is one.
+        exact_error: A bound on the number's own error.
+    """
     limit = float(stats.t.isf(false_alarm_rate / 2, estimate.degrees_of_freedom))
     # Draws that never vary give no error bar, and so no verdict.
     gap = max(abs(estimate.value - exact) - exact_error, 0.0) / (estimate.error or np.nan)

@@ -12,7 +12,15 @@ Role = Literal["exact", "sampled", "data", "other", "accent"]
 
 @dataclass(frozen=True)
 class Line:
-    """One curve, or a faint family of them if `y` has one curve in each row."""
+    """One curve, or a faint family of them.
+
+    Args:
+        x: The positions along the axis.
+        y: The heights, or a row of them for each curve.
+        role: Its colour: "exact", "sampled", "data", "other" or "accent".
+        label: Its entry in the legend.
+        dashed: Whether to draw it dashed.
+    """
 
     x: ArrayLike
     y: ArrayLike
@@ -23,7 +31,15 @@ class Line:
 
 @dataclass(frozen=True)
 class Band:
-    """The region between two curves."""
+    """The region between two curves.
+
+    Args:
+        x: The positions along the axis.
+        low: The lower curve.
+        high: The upper curve.
+        role: Its colour, as for `Line`.
+        label: Its entry in the legend.
+    """
 
     x: ArrayLike
     low: ArrayLike
@@ -34,7 +50,15 @@ class Band:
 
 @dataclass(frozen=True)
 class Points:
-    """A scatter; `error` is the half-height of each point's error bar."""
+    """A scatter.
+
+    Args:
+        x: The positions along the axis.
+        y: The heights.
+        role: Its colour, as for `Line`.
+        label: Its entry in the legend.
+        error: The half-height of each point's error bar.
+    """
 
     x: ArrayLike
     y: ArrayLike
@@ -45,7 +69,13 @@ class Points:
 
 @dataclass(frozen=True)
 class Histogram:
-    """The values' histogram, scaled as a density."""
+    """A histogram, scaled as a density.
+
+    Args:
+        values: The numbers to count.
+        role: Its colour, as for `Line`.
+        label: Its entry in the legend.
+    """
 
     values: ArrayLike
     role: Role = "sampled"
@@ -54,7 +84,14 @@ class Histogram:
 
 @dataclass(frozen=True)
 class Ellipses:
-    """The 1, 2 and 3 sd contours of a Gaussian in the plane."""
+    """The 1, 2 and 3 sd contours of a Gaussian in the plane.
+
+    Args:
+        mean: Two numbers.
+        covariance: A 2 × 2 matrix.
+        role: Its colour, as for `Line`.
+        label: Its entry in the legend.
+    """
 
     mean: ArrayLike
     covariance: ArrayLike
@@ -82,7 +119,18 @@ Layer = Line | Band | Points | Histogram | Ellipses | Series
 
 @dataclass(frozen=True)
 class Panel:
-    """One pair of axes. All text is shown as typed; x values may be `datetime64`."""
+    """One pair of axes. All text is shown as typed; x values may be `datetime64`.
+
+    Args:
+        x_label: The name of the x axis.
+        y_label: The name of the y axis.
+        layers: The lines, bands and so on, from the back to the front.
+        title: Goes above the axes.
+        x_limits: The ends of the x axis.
+        y_limits: The ends of the y axis.
+        log_x: Whether the x axis is logarithmic.
+        log_y: Whether the y axis is.
+    """
 
     x_label: str
     y_label: str
@@ -96,7 +144,12 @@ class Panel:
 
 @dataclass(frozen=True)
 class Picture:
-    """Panels side by side. The caption is also the alt text."""
+    """Panels side by side.
+
+    Args:
+        caption: Goes under it, and is also its alt text.
+        panels: Each `Panel`.
+    """
 
     caption: str
     panels: Sequence[Panel]
@@ -104,7 +157,13 @@ class Picture:
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of numbers or text, under the names of their columns."""
+    """Rows of numbers or text.
+
+    Args:
+        caption: Goes under it.
+        columns: Their names.
+        rows: A sequence of cells for each. The first cell names the row.
+    """
 
     caption: str
     columns: Sequence[str]
@@ -113,7 +172,12 @@ class Table:
 
 @dataclass(frozen=True)
 class Note:
-    """A paragraph, under a heading if it starts a new subject."""
+    """A paragraph.
+
+    Args:
+        text: Its words.
+        heading: Goes above it, if it starts a new subject.
+    """
 
     text: str
     heading: str = ""
@@ -137,7 +201,12 @@ class Listings:
 
 @dataclass(frozen=True)
 class Drawing:
-    """A Matplotlib figure of your own. The caption is also the alt text."""
+    """A figure of your own.
+
+    Args:
+        caption: Goes under it, and is also its alt text.
+        figure: A Matplotlib Figure.
+    """
 
     caption: str
     figure: Any

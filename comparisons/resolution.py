@@ -19,8 +19,14 @@ SCALES: dict[Scale, str] = {
 
 @dataclass(frozen=True)
 class Resolution:
-    """The smallest errors that the draws were sure to show: of a mean, in standard deviations; of
-    one variance, and of all together, as fractions. They are on one of the `SCALES`."""
+    """The smallest errors that the draws were sure to show.
+
+    Attributes:
+        mean: Of a mean, in standard deviations.
+        variance: Of one variance, as a fraction.
+        pooled_variance: Of all the variances together, as a fraction.
+        scale: On what those hold, such as the variables' own or normal scores.
+    """
 
     mean: float
     variance: float

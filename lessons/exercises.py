@@ -1,49 +1,21 @@
-"""Each exercise's hints, from a nudge to nearly the answer, and any rule that its wording sets.
+"""Each exercise's hints, from a nudge to nearly the answer, and the rules that its wording sets.
 
 They are kept out of the lessons, so that a notebook does not show a hint before it is asked for.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
+from bayestwin.comparisons.settings import QUICK
+from bayestwin.lessons import rules, set_models
+from bayestwin.lessons.rules import Rule, claims, rules_out, same_model
 
-# A run's resolution falls as the square root of its length, so one that reaches this is twice as
-# long as the 6% that "run length" asks for would need.
-TWICE_AS_LONG = 0.06 / np.sqrt(2)
-# "narrow ridge" allows four chains of length 3,000.
-MOST_DRAWS = 4 * 3000
-# In "funnel", x / exp(v / 2) has sd 1. This is over ten standard errors of its estimate.
-SD_TOLERANCE = 0.05
+COARSELY = rules_out(QUICK.mean_resolution, QUICK.variance_resolution)
 
 
 @dataclass(frozen=True)
 class Exercise:
-    """`broken_rule` takes a result that agrees, and says why it does not count, if it does not."""
-
     hints: tuple[str, ...]
-    broken_rule: Callable[[Any], str | None] = lambda result: None
-
-
-def _too_long(result: Any) -> str | None:
-    if result.resolution.variance >= TWICE_AS_LONG:
-        return None
-    return "The check agrees, but this run is more than twice as long as it needs to be."
-
-
-def _too_many_draws(result: Any) -> str | None:
-    sizes = result.draws.posterior.sizes
-    if sizes["chain"] * sizes["draw"] <= MOST_DRAWS:
-        return None
-    return "The check agrees, but the exercise allows only four chains of length 3,000."
-
-
-def _funnel_changed(result: Any) -> str | None:
-    draws = result.draws.posterior
-    if "x" in draws and abs((draws["x"] / np.exp(draws["v"] / 2)).std() - 1) < SD_TOLERANCE:
-        return None
-    return "The draws of v agree, but the model must still have an x whose sd is exp(v / 2)."
+    rules: tuple[Rule, ...] = ()
 
 
 EXERCISES = {
@@ -52,7 +24,8 @@ EXERCISES = {
             "Expand the prior's term, −(c − 1)² / 2α. Which power of c has a new coefficient?",
             "The term in c² is as before, so the variance is right. The term in c gains 1/α.",
             "Add the prior's mean, divided by its variance, inside the brackets of `mean`.",
-        )
+        ),
+        (claims("c"), same_model(set_models.shifted_prior)),
     ),
     "run length": Exercise(
         (
@@ -61,18 +34,19 @@ EXERCISES = {
             "N, using the ESS of the squares for the variances.",
             "Take the larger of the two values of N, and divide it among the four chains.",
         ),
-        _too_long,
+        (same_model(set_models.run_length), rules_out(0.03, 0.06), rules.not_too_long),
     ),
     "narrow ridge": Exercise(
         (
-            "A step must be no longer than the ridge is wide, and the path, size × steps, about as "
-            "long as the ridge. The square roots of the eigenvalues of `far.covariance` give both.",
-            "A mass matrix makes the ridge round, but `scale` was learned for the old ridge. Learn "
-            "a new one from a short run of NUTS on `far_target`, with a size of 0.01.",
-            "Pass the Cholesky factor of that run's covariance as `scale`, and choose size × steps "
-            "near π/2, which is a quarter of an orbit.",
+            "Make the ridge round, as in the section on the mass matrix. The `scale` there was "
+            "learned for the old ridge, so learn a new one from `far_target`. This ridge is "
+            "narrower, and the warm-up needs a size of 0.01.",
+            "Run `nuts` for 100 draws a chain. Pass the Cholesky factor of their covariance to "
+            "`hmc` as `scale`.",
+            "On a round target an orbit takes a time of 2π, and a quarter of one reaches an "
+            "independent point. Choose size × steps near π/2, with a size below 1.",
         ),
-        _too_many_draws,
+        (rules.few_draws, COARSELY),
     ),
     "accept step": Exercise(
         (
@@ -89,44 +63,51 @@ EXERCISES = {
             "distribution of Φw plus noise?",
             "Its mean is zero. Its covariance has a row for each race: α Φ Φᵀ + σ² I.",
             "Call `stats.multivariate_normal.logpdf(PACE, cov=...)`, with α = 4 and σ² = 0.04.",
-        )
+        ),
+        (rules.has_evidence, same_model(set_models.evidence)),
     ),
     "units": Exercise(
         (
             "List what was divided by `scale` on the way in, and what is multiplied on the "
             "way out.",
             "If f = a z, what is the covariance of f in terms of that of z?",
-        )
+        ),
+        (claims("f_new"), same_model(set_models.units)),
     ),
     "coin": Exercise(
         (
             "Write the likelihood as powers of p and of 1 − p.",
             "The density of Beta(a, b) has the powers a − 1 and b − 1.",
-        )
+        ),
+        (claims("p"), same_model(set_models.coin)),
     ),
     "counts": Exercise(
         (
             "The algebra is right. Compare `claim.mean()` with the mean of the counts.",
             "PyMC's `beta` is a rate. How is SciPy's `scale` related to a rate?",
-        )
+        ),
+        (claims("intensity"), same_model(set_models.counts)),
     ),
     "line": Exercise(
         (
             "A wider prior should matter less. Does it, in this formula?",
             "It is precisions that add. What is the precision of a prior whose sd is 3?",
-        )
+        ),
+        (claims("w"), same_model(set_models.line)),
     ),
     "next point": Exercise(
         (
             "With endless data, this variance would fall to zero. Could you then predict exactly?",
             "`y_next` is the line plus independent noise, and their variances add.",
-        )
+        ),
+        (claims("y_next"), same_model(set_models.next_point)),
     ),
     "unequal errors": Exercise(
         (
             "Suppose that one measurement has a huge error. How much should it move the mean?",
             "`y.mean()` counts all measurements alike. Weight each by its precision, 1 / error².",
-        )
+        ),
+        (claims("mu"), same_model(set_models.unequal_errors)),
     ),
     "funnel": Exercise(
         (
@@ -134,7 +115,7 @@ EXERCISES = {
             "Let the sampler see a standard normal z of shape 5, whose scale does not depend on v.",
             'Make "x" a `pm.Deterministic`: z times the sd that x has now.',
         ),
-        _funnel_changed,
+        (same_model(set_models.funnel), COARSELY),
     ),
     "conditional": Exercise(
         (
@@ -142,7 +123,8 @@ EXERCISES = {
             "Write out the Gamma(3, β) density of one rate in full. Its factor in front is a "
             "constant for that rate, but is it a constant for β?",
             "Each rate multiplies the density of β by β³ exp(−β r). Collect the powers of β.",
-        )
+        ),
+        (claims("beta"), same_model(set_models.machines)),
     ),
     "steps": Exercise(
         (
@@ -152,13 +134,15 @@ EXERCISES = {
             "new ones each time. `times` is fixed.",
             "A rate's shape gains its count, and β gains its time. The second argument of "
             "`rng.gamma` is a scale, so pass one over that sum.",
-        )
+        ),
+        (rules.updates("rates", "beta"), same_model(set_models.machines)),
     ),
     "mean field": Exercise(
         (
             "log q(λ) is the log joint density averaged over q(μ). Which of its terms contain μ?",
             "The average of (y − μ)² is not (y − E[μ])². What is the difference?",
             "Add `q_mu.var()` to each of the five squares.",
-        )
+        ),
+        (claims("mu", "lam"), same_model(set_models.mean_field)),
     ),
 }

@@ -14,8 +14,8 @@ from bayestwin.reports.markup import highlight, markdown, render
 
 INDEX, SOLUTIONS_INDEX, EXPLORER = "index.html", "solutions/index.html", "explorer.html"
 SETUP = (
-    "*This notebook needs bayestwin and Python 3.11 or later. To install it, run `pip install .` "
-    "in the folder of its source.*"
+    "*This notebook needs bayestwin and Python 3.11 or later. To install it, activate a virtual "
+    "environment, and run `pip install .` in the folder of its source.*"
 )
 
 

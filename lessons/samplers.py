@@ -16,13 +16,26 @@ Target = Callable[[Array], tuple[float, Array]]
 
 
 class State(NamedTuple):
+    """Where a chain is.
+
+    Attributes:
+        x: The point.
+        log_density: The target's, there.
+        gradient: That of the log density.
+    """
+
     x: Array
     log_density: float
     gradient: Array
 
 
 class Run(NamedTuple):
-    """`draws` is (chain, draw, coordinate). `evaluations` counts calls of the target."""
+    """Finished chains.
+
+    Attributes:
+        draws: A (chain, draw, coordinate) array.
+        evaluations: How often the target was called.
+    """
 
     draws: Array
     evaluations: int
@@ -34,6 +47,11 @@ class Run(NamedTuple):
 
 
 def gaussian_target(gaussian: Gaussian) -> Target:
+    """The target that has a Gaussian's density.
+
+    Args:
+        gaussian: One from `bayestwin.analytic`.
+    """
     whiten = gaussian.whiten(np.eye(gaussian.dimension))
 
     def target(x: Array) -> tuple[float, Array]:
@@ -53,7 +71,17 @@ def run(
     seed: int = 0,
     **tuning: Any,
 ) -> Run:
-    """Chains of `step(..., **tuning)`, from one `start` or one each. Nothing is dropped."""
+    """Make chains. Nothing is dropped as warm-up.
+
+    Args:
+        step: One of the samplers.
+        target: Gives the log density and its gradient at a point.
+        start: One point, or one for each chain.
+        draws: The length of each chain.
+        chains: How many, if they share a start.
+        seed: The same seed gives the same draws.
+        **tuning: The sampler's own keywords, such as `size`.
+    """
     rng, calls = np.random.default_rng(seed), 0
 
     def at(x: Array) -> State:
@@ -78,13 +106,27 @@ Evaluate = Callable[[Array], State]
 
 
 def metropolis(at: Evaluate, now: State, rng: Generator, size: float) -> State:
-    """Propose a random jump, and accept it with the ratio of the densities."""
+    """Propose a random jump, and accept it with the ratio of the densities.
+
+    Args:
+        at: Gives the `State` at a point.
+        now: The chain's state.
+        rng: A NumPy Generator.
+        size: The sd of a jump.
+    """
     new = at(now.x + size * rng.standard_normal(len(now.x)))
     return new if np.log(rng.random()) < new.log_density - now.log_density else now
 
 
 def langevin(at: Evaluate, now: State, rng: Generator, size: float) -> State:
-    """Drift uphill and add noise. With no accept step, this is biased at any size above 0."""
+    """Drift uphill and add noise. With no accept step, this is biased at any size above 0.
+
+    Args:
+        at: Gives the `State` at a point.
+        now: The chain's state.
+        rng: A NumPy Generator.
+        size: The sd of the noise.
+    """
     return at(now.x + size**2 / 2 * now.gradient + size * rng.standard_normal(len(now.x)))
 
 
@@ -93,7 +135,13 @@ def hmc(
 ) -> State:
     """Give the point a random momentum, follow it for some steps, and accept by its energy.
 
-    `scale` is a square root of the inverse mass matrix.
+    Args:
+        at: Gives the `State` at a point.
+        now: The chain's state.
+        rng: A NumPy Generator.
+        size: The length of one step.
+        steps: How many to take.
+        scale: A square root of the inverse mass matrix.
     """
     scale = np.eye(len(now.x)) if scale is None else scale
     push = rng.standard_normal(len(now.x))
@@ -107,7 +155,15 @@ def nuts(
     at: Evaluate, now: State, rng: Generator, size: float, scale: Array | None = None
 ) -> State:
     """HMC that doubles its path until the ends turn towards each other (Hoffman and Gelman, 2014),
-    and then picks a point of the path in proportion to exp(−energy)."""
+    and then picks a point of the path in proportion to exp(−energy).
+
+    Args:
+        at: Gives the `State` at a point.
+        now: The chain's state.
+        rng: A NumPy Generator.
+        size: The length of one step.
+        scale: A square root of the inverse mass matrix.
+    """
     scale = np.eye(len(now.x)) if scale is None else scale
     path = [(now, rng.standard_normal(len(now.x)))]
     while len(path) < 1024 and not _turned(path):

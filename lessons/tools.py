@@ -47,7 +47,13 @@ COARSE = {
 
 
 def sample(model: Any, draws: int, seed: int = 0) -> dict[str, Array]:
-    """Four chains of NUTS, as a (chain, draw, ...) array for each variable and for "diverging"."""
+    """Four chains of NUTS, as a (chain, draw, ...) array for each variable and for "diverging".
+
+    Args:
+        model: A PyMC model.
+        draws: The length of each chain.
+        seed: The same seed gives the same draws.
+    """
     with isolated():
         density, rng = density_of(model), np.random.default_rng(seed)
         drawn = first_run(density, draws, rng)
@@ -55,7 +61,14 @@ def sample(model: Any, draws: int, seed: int = 0) -> dict[str, Array]:
 
 
 def panels(count: int, x_label: str, y_label: str, **options: Any) -> tuple[Figure, Any]:
-    """Labelled axes side by side, in the course's style."""
+    """Labelled axes side by side, in the course's style.
+
+    Args:
+        count: How many.
+        x_label: The name of each x axis.
+        y_label: The name of each y axis.
+        **options: For Matplotlib's `subplots`.
+    """
     with plt.rc_context(STYLE):
         size = (3.8 + 1.9 * count, 3.3)
         figure, axes = plt.subplots(1, count, figsize=size, layout="constrained", **options)
@@ -64,7 +77,12 @@ def panels(count: int, x_label: str, y_label: str, **options: Any) -> tuple[Figu
 
 
 def contours(axes: Axes, gaussian: Gaussian) -> None:
-    """The exact 1, 2 and 3 sd contours of a Gaussian in the plane."""
+    """The exact 1, 2 and 3 sd contours of a Gaussian in the plane.
+
+    Args:
+        axes: Where to draw them.
+        gaussian: One from `bayestwin.analytic`.
+    """
     angle = np.linspace(0, 2 * np.pi, 100)
     ring = gaussian.cholesky @ [np.cos(angle), np.sin(angle)]
     for radius in (1, 2, 3):
@@ -77,7 +95,12 @@ def contours(axes: Axes, gaussian: Gaussian) -> None:
 
 
 def show(figure: Figure, caption: str) -> Markup:
-    """As the last line of a cell, this displays a figure. The caption is also its alt text."""
+    """As the last line of a cell, this displays a figure.
+
+    Args:
+        figure: A Matplotlib Figure.
+        caption: Goes under it, and is also its alt text.
+    """
     entries = {
         label: handle
         for axes in figure.axes
@@ -117,16 +140,19 @@ class Mark:
 def mark(result: Any, hints: int = 0, *, exercise: str | None = None) -> Mark:
     """Say whether an exercise is solved. The result's own display would give the answer away.
 
-    `hints` is how many hints to show. They are those of the course's `exercise` of that name, or
-    if none is named, the check's own.
+    Args:
+        result: That of the check of an attempt.
+        hints: How many hints to show.
+        exercise: The name of one of the course's, for its hints and rules. If none is named, the
+            hints are the check's own.
     """
     if exercise is not None and exercise not in EXERCISES:
         raise ValueError(f"There is no exercise {exercise!r}: choose from {', '.join(EXERCISES)}.")
     task = EXERCISES[exercise] if exercise else Exercise(tuple(result.hints))
     if result.verdict != "agree":
         reason = f"The check's verdict is `{result.verdict}`."
-    elif broken := task.broken_rule(result):
-        reason = broken
+    elif broken := next(filter(None, (rule(result._outcome) for rule in task.rules)), None):
+        reason = f"The check agrees, but {broken}."
     else:
         return Mark(result.verdict, True, [result._outcome.summary])
     given = [f"Hint {i}: {hint}" for i, hint in enumerate(task.hints[: max(hints, 0)], 1)]

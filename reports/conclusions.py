@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from bayestwin.comparisons.checks import worst
 from bayestwin.comparisons.findings.density import OfBridge, OfEntry, WasDerived
 from bayestwin.comparisons.findings.health import SamplerChosen
 from bayestwin.comparisons.findings.trace import OfTrace
@@ -30,9 +31,12 @@ class Label:
         return f"{self.state}: {self.kind}" if self.kind else self.state
 
 
+# A fit whose computation is right, but whose model does not suit the data.
+MISFIT = Label("misfit", "computation agrees")
 # What is said of one case with each label, and of several.
 PREDICATES = {
     Label("agree"): ("agrees", "agree"),
+    MISFIT: ("agrees but has signs of misfit", "agree but have signs of misfit"),
     Label("disagree"): ("disagrees", "disagree"),
     Label("disagree", "rounded"): ("is right apart from rounding", "are right apart from rounding"),
     Label("inconclusive"): ("is inconclusive", "are inconclusive"),
@@ -47,8 +51,18 @@ def label(outcome: Outcome) -> Label:
         return Label("finished" if outcome.verdict == "agree" else "unfinished")
     if "derived" in facts:
         return Label("derived")
+    if facts.get("misfit") and outcome.verdict == "agree":
+        return MISFIT
     kind = "crashed" if outcome.crash else "rounded" if facts.get("rounded") else outcome.cause
     return Label(outcome.verdict, kind)
+
+
+def overall(sections: Sequence[Section]) -> Label:
+    """The badge of a whole page."""
+    labels, verdict = [s.label for s in sections], worst(s.verdict for s in sections)
+    if len(labels) == 1:
+        return labels[0]
+    return MISFIT if verdict == "agree" and MISFIT in labels else Label(verdict)
 
 
 def is_a_test(outcome: Outcome) -> bool:

@@ -73,7 +73,7 @@ def write_report(
         "report.html",
         heading=title or ("Marks" if is_marked and len(sections) > 1 else _heading(sections)),
         has_title=bool(title),
-        label=verdict if len(sections) > 1 else sections[0].label,
+        label=conclusions.overall(sections),
         opening=conclusions.opening(sections, "answers" if is_marked else "cases"),
         sections=linked,
         results=results,

@@ -111,6 +111,14 @@ def check_formula(
         method: If the claim is an approximation, which one, as for `check_approximation`. The
             resolutions then have its defaults.
         given_of: Takes the example's keys, and returns that check's `given`.
+        seed: As for `check`.
+        false_alarm_rate: As for `check`.
+        mean_resolution: As for `check`.
+        variance_resolution: As for `check`.
+        sampler: As for `check`.
+        max_seconds: As for `check`.
+        progress: As for `check`.
+        tolerance: As for `check`.
 
     Raises:
         ValueError: If the formula raises or cannot be used, with the setting and the remedy.
@@ -128,7 +136,13 @@ def check_formula(
 def assert_agrees(
     model: Any, claim: Mapping[Any, Any] | None = None, **options: Any
 ) -> CheckResult:
-    """Run `check` with the same arguments, and raise AssertionError unless it says "agree"."""
+    """Run `check`, and raise AssertionError unless it says "agree".
+
+    Args:
+        model: As for `check`.
+        claim: As for `check`.
+        **options: Any of the keywords of `check`.
+    """
     __tracebackhide__ = True
     result = check(model, claim, **options)
     result.assert_agrees()

@@ -102,6 +102,14 @@ def check_equivalent(
         mapping: Where names or scales differ, a function from a dict of the first model's values
             to a dict of some of the second's. For new names alone, a dict from old to new will do.
         sample: If False, run no sampler.
+        seed: As for `check`.
+        false_alarm_rate: As for `check`.
+        mean_resolution: As for `check`.
+        variance_resolution: As for `check`.
+        sampler: As for `check`.
+        max_seconds: As for `check`.
+        progress: As for `check`.
+        tolerance: As for `check`.
 
     Raises:
         ValueError: If the models share no variable or give one different shapes, or if `mapping`

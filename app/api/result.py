@@ -56,6 +56,7 @@ class Result:
 
     @property
     def checks(self) -> Sequence[Check]:
+        """Each test that ran or was skipped, with its `name`, `status` and `detail`."""
         return self._outcome.checks
 
     def to_frame(self) -> pd.DataFrame:
@@ -71,7 +72,12 @@ class Result:
         return notebook.plot(self._pictured_part or self._outcome)
 
     def save(self, out: str | PathLike[str], *, save_draws: bool = False) -> Path:
-        """Write index.html and results.json into the folder `out`, and return the page's path."""
+        """Write index.html and results.json, and return the page's path.
+
+        Args:
+            out: The folder.
+            save_draws: Whether to write the draws too, as NetCDF.
+        """
         from bayestwin.reports.report import write_report
         from bayestwin.reports.sections import section
 
@@ -174,7 +180,11 @@ class CheckResult(Result):
 
 @dataclass(frozen=True, repr=False)
 class FormulaResult(CheckResult):
-    """`counterexample` holds arguments at which the formula fails, or is None."""
+    """A result on a formula in general.
+
+    Attributes:
+        counterexample: Arguments at which the formula fails, or None.
+    """
 
     counterexample: dict[str, Any] | None = None
 

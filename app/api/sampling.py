@@ -30,7 +30,11 @@ class TargetResult(CheckResult):
 
 @dataclass(frozen=True, repr=False)
 class SamplerResult(Result):
-    """A result with one check for each target. `targets` has each one's own result."""
+    """A result with one check for each target.
+
+    Attributes:
+        targets: Each target's own result, by name.
+    """
 
     targets: Mapping[str, TargetResult]
 
@@ -57,7 +61,12 @@ class SamplerResult(Result):
         return self._stacked(TargetResult.distance)
 
     def save(self, out: str | PathLike[str], *, save_draws: bool = False) -> Path:
-        """Write index.html and results.json into the folder `out`, and return the page's path."""
+        """Write a report with a part for each target, and return the page's path.
+
+        Args:
+            out: The folder.
+            save_draws: Whether to write the draws too, as NetCDF.
+        """
         from bayestwin.reports.report import write_report
         from bayestwin.reports.sections import section, with_parts
 

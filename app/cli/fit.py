@@ -108,6 +108,10 @@ def fit(
     sheet: Annotated[
         str | None, _in(READING, "A workbook's sheet, by name or position from 1.")
     ] = None,
+    rows: Annotated[
+        str | None,
+        _in(READING, "Read only these rows of the file, such as 61-96 or 61-.", "FIRST-LAST"),
+    ] = None,
     exact_only: Annotated[
         bool,
         typer.Option(
@@ -146,7 +150,7 @@ def fit(
         fit = fit_table(**passed, progress=progress)  # type: ignore[arg-type]
         progress("drawing")
         sections = [section(fit._outcome, save_draws, figures)]
-    terminal.say("\n".join([*fit.notes, ""]))
+    terminal.say("\n".join([*fit._notes_to_print(), ""]))
     terminal.finish(out, sections, fit._outcome.settings, fit._files())
 
 

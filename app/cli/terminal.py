@@ -23,7 +23,13 @@ if TYPE_CHECKING:
 
 EXIT_STATUS = {"agree": 0, "disagree": 1, "inconclusive": 3}
 FAILED = 2
-COLOURS = {"agree": "green", "disagree": "red", "inconclusive": "yellow", "crashed": "red"}
+COLOURS = {
+    "agree": "green",
+    "disagree": "red",
+    "inconclusive": "yellow",
+    "crashed": "red",
+    "misfit": "yellow",
+}
 EVIDENCE = ("density", "draws", "rules out: mean", "variance")
 LEGEND = {
     "density": "density: the log densities match to within this, apart from a constant.",
@@ -94,6 +100,7 @@ def _verdicts(sections: Sequence[Section]) -> Table:
     headings = [heading for heading in EVIDENCE if any(heading in row for row in rows)]
     table = Table("case", "verdict", *headings, box=None, pad_edge=False)
     table.columns[0].overflow = "fold"
+    table.columns[1].no_wrap = True
     for column in table.columns[2:]:
         column.justify = "right"
     for section, row in zip(sections, rows, strict=True):

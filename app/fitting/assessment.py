@@ -64,7 +64,7 @@ def assess(
     said = f"Signs of misfit: {'; '.join(sign.text for sign in signs)}. {misfit.advice(signs)}"
     intervals = _intervals(data, fitted, x_new, suits=not signs)
     none = NO_SIGN + " So few rows could show little." * (len(data.y) < misfit.FEWEST_ROWS)
-    return Assessment(found, signs, f"{intervals} {said if signs else none}")
+    return Assessment(found, signs, f"{said} {intervals}" if signs else f"{intervals} {none}")
 
 
 def _intervals(data: Observations, fitted: Fitted, x_new: Array, suits: bool) -> str:

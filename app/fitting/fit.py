@@ -25,6 +25,7 @@ from bayestwin.fitting.fitted import Fitted, Observations
 from bayestwin.tables import dates, reading
 from bayestwin.tables.layout import Column
 from bayestwin.tables.reading import Dialect
+from bayestwin.tables.rows import chosen
 
 REGRESSION = ("degree", "prior_variance", "x_range")
 PROCESS = ("kernel", "variance", "lengthscale", "period", "shape", "trend", "season")
@@ -36,8 +37,17 @@ THREADED_ROWS = 2000
 
 @dataclass(frozen=True, repr=False)
 class Fit(CheckResult):
-    """A `Result` with the fit itself. Its verdict is on the computation; `notes` say what was
-    chosen, and whether the model suits the data. `exact` has the log evidence and the values."""
+    """A `Result` with the fit itself. Its verdict is on the computation, and not on whether the
+    model suits the data.
+
+    Attributes:
+        predictions: A row for each point, with its mean, sds and 95% intervals.
+        rows: How many rows of the table were used.
+        exact: The log evidence, and the values that were given, chosen or integrated out.
+        notes: Sentences on what was read and chosen. The last says whether the model suits the
+            data.
+        coefficients: The intercept, slopes and powers, in the data's own units.
+    """
 
     predictions: pd.DataFrame
     rows: int
@@ -46,7 +56,13 @@ class Fit(CheckResult):
     coefficients: pd.DataFrame
 
     def __repr__(self) -> str:
-        return "\n".join([*self.notes, super().__repr__()])
+        return "\n".join([*self._notes_to_print(), super().__repr__()])
+
+    def _notes_to_print(self) -> list[str]:
+        """Signs of misfit come first."""
+        *choices, suitability = self.notes
+        assert self._outcome.case
+        return [suitability, *choices] if self._outcome.case.facts["misfit"] else [*self.notes]
 
     def _files(self) -> dict[str, bytes]:
         return {predictions.FILE: predictions.to_csv(self.predictions)}
@@ -78,6 +94,7 @@ def fit(
     missing: str | float | Sequence[str | float] | None = None,
     keep: float | str | Sequence[float | str] | None = None,
     sheet: str | int | None = None,
+    rows: str | Sequence[int | None] | None = None,
     exact_only: bool = False,
     seed: int = Settings.seed,
     false_alarm_rate: float = Settings.false_alarm_rate,
@@ -87,14 +104,52 @@ def fit(
     max_seconds: float = FIT.max_seconds,
     progress: Progress | None = None,
 ) -> Fit:
-    """Fit `model` ("linear", "polynomial" or "gp") to a DataFrame or a file, and check it by NUTS.
+    """Fit a curve to a table, and check the computation against its twin and NUTS.
 
-    Columns go by name, or by position from 1. Values that are given are in the data's units, and
-    those left out are integrated out. With `integrate=False` they are chosen by the evidence and
-    then taken as known, as in the lectures. A fit with every value given takes its trend and season
-    as known too, unless `integrate=True`. `predict` is a list of points, a DataFrame or a file. The
-    arguments are those of `bayestwin fit`, whose `--help` describes each, and those from `seed` on
-    are `check`'s.
+    Values that you give are used as given, in the data's units. Those that you leave out are
+    integrated out.
+
+    Args:
+        data: A DataFrame, or the path of a text table or an xlsx workbook.
+        x: The input's column, by name or by position from 1, or a list of them.
+        y: The column to predict.
+        model: "linear", "polynomial" or "gp".
+        degree: The polynomial's. By default the probable degrees are averaged over.
+        prior_variance: Of each weight of a regression. Infinity makes the prior flat.
+        noise_variance: In the units of y, squared.
+        x_range: The low and high values that a regression maps to −1 and 1.
+        kernel: A name, or several joined by + and by an asterisk. The default is "matern32".
+        variance: The kernel's, in the units of y, squared.
+        lengthscale: The kernel's, in the units of x, or in years for dates.
+        period: The periodic kernel's, written as for `season`.
+        shape: The rational-quadratic kernel's.
+        trend: The degree of a polynomial that is added to a Gaussian process's mean.
+        season: The period of a cycle that is added to that mean, in the units of x. For dates it
+            is "year", "7 days" or the like, or a number of time steps.
+        integrate: If False, the values left out are chosen by the evidence and then taken as
+            known, as in the lectures. If True, a trend and season are integrated out even when
+            every other value is given.
+        log: Whether to fit the log of y. The predictions are still in the units of y.
+        predict: The points to predict at: a list, a DataFrame or a file. The default is a grid.
+        encoding: Of a text file, such as "cp1252".
+        decimal: The decimal mark, "." or ",", if the file does not settle it.
+        date_format: Such as "%d/%m/%Y", if the file does not settle it.
+        missing: What stands for a missing value, or "NAME=VALUE" for one column, or a list.
+        keep: Numbers that look like codes for a missing value, but were observed.
+        sheet: A workbook's sheet, by name or by position from 1.
+        rows: The first and last row to read, as (61, 96) or "61-96". They count from the top of
+            the file, which is row 1. Either may be left out.
+        exact_only: Skip the twin and NUTS. The verdict is then "inconclusive".
+        seed: As for `check`.
+        false_alarm_rate: As for `check`.
+        mean_resolution: As for `check`.
+        variance_resolution: As for `check`.
+        sampler: As for `check`.
+        max_seconds: As for `check`.
+        progress: As for `check`.
+
+    Raises:
+        ValueError: If the table or an option cannot be used. The message gives the remedy.
     """
     call = call_of(fit, locals())
     given = {k: v for k, v in locals().items() if k in REGRESSION + PROCESS and v is not None}
@@ -114,7 +169,7 @@ def fit(
 
     with shown(progress) as show:
         show("reading")
-        table = reading.load(data, [*wanted, y], dialect, sheet)
+        table = reading.load(data, [*wanted, y], dialect, sheet, chosen(rows))
         columns = reading.take(table, [*wanted, y], [True] * len(wanted) + [False], dialect)
         reading.require_no_codes(columns, dialect)
         inputs = replace(columns, values=columns.values[:-1])
@@ -186,31 +241,37 @@ def _result(
         "outlier_rows": data.row_numbers[assessed.residuals.outliers[:1000]],
         "misfit": [sign.code for sign in assessed.signs],
     }
+    evidence = (
+        f"Log evidence{f' of {data.y_name} itself' * data.log}: {log_evidence:.8g}."
+        if np.isfinite(log_evidence)
+        else "A flat prior has no evidence."
+    )
+    fitted = replace(fitted, choices=[*fitted.choices, evidence])
     pictures = predictions.exhibits(predicted, data, points.numbers)
     table = coefficients.exhibit(data, terms, "kernel" in exact)
     assert outcome.case
     outcome = replace(
         outcome,
         case=replace(outcome.case, statement=PlainText(statement), facts=facts),
+        checks=[_named_apart(check, data, fitted) for check in outcome.checks],
         exhibits=[
             *assessment.exhibits(data, fitted, assessed, points.numbers, pictures, table),
             *outcome.exhibits,
             *[_what_is_checked(data, fitted)] * bool(outcome.draws),
         ],
     )
-    evidence = (
-        f"Log evidence{f' of {data.y_name} itself' * data.log}: {log_evidence:.8g}."
-        if np.isfinite(log_evidence)
-        else "A flat prior has no evidence."
-    )
-    notes = [
-        statement,
-        *coefficients.note(data, terms),
-        *fitted.choices,
-        evidence,
-        assessed.summary,
-    ]
+    notes = [statement, *coefficients.note(data, terms), *fitted.choices, assessed.summary]
     return Fit(outcome, call, predicted, len(data.y), exact, notes, terms)
+
+
+def _named_apart(check: Check, data: Observations, fitted: Fitted) -> Check:
+    """The evidence that the model's density confirms may be only a step towards the fit's own."""
+    parts = [f"of {data.y_label}"] * data.log
+    parts += ["with the hyperparameters at their medians"] * bool(fitted.values.get("integrated"))
+    if check.kind != "evidence" or not parts:
+        return check
+    which = f"This is not the fit's own evidence, but that {', '.join(parts)}"
+    return replace(check, detail=f"{which}: {check.detail}")
 
 
 def _what_is_checked(data: Observations, fitted: Fitted) -> Note:
@@ -316,10 +377,10 @@ def _read_note(columns: reading.Columns, points: reading.Columns) -> str:
         form = f" were read as {columns.date_format}, and" if columns.date_format else ""
         note += f" Dates{form} are measured in years."
     for column in columns.values[:-1]:
-        if dates.could_be_serial(column):
+        if kind := dates.could_be(column):
             note += (
-                f" {column.name!r} was read as plain numbers: if they are a spreadsheet's dates,"
-                " format them as dates."
+                f" {column.name!r} was read as plain numbers: if they are {kind}, write or format"
+                " them as dates."
             )
     return note + columns.remark
 

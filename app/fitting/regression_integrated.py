@@ -110,7 +110,9 @@ def integrated_regression(
         values["degree_probabilities"] = [shares.get(d, 0.0) for d in fits]
     allowed_for = ["the coefficients", *(f"the {name.replace('_', ' ')}" for name in priors)]
     return Fitted(
-        asked.title(degree),
+        asked.title(degree)
+        if len(shares) == 1
+        else f"An average of polynomials of degrees {min(shares)} to {max(shares)}",
         predict,
         coefficients,
         left_out._replace(mean=left_out.mean + model.mean),

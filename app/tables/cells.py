@@ -27,8 +27,7 @@ NUMBER = {
 LIKELY_POINT = "likely a point"
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE = re.compile(
-    rf"(?i)(\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{4}}[-/]\d\d?|\d\d?[-/]\d{{4}}|\d{{4}}[-"
-    rf" ]?Q[1-4]"
+    r"(?i)(\d{1,4}[-/._]\d{1,2}[-/._]\d{1,4}|\d{4}[-/_M]\d\d?|\d\d?[-/_]\d{4}|\d{4}[- ]?Q[1-4]"
     rf"|(\d\d?[- .]+)?{MONTH}([- ]+\d\d?,?)?[- ]+\d{{2,4}})([T, ]+\d\d?:\d\d.*)?"
 )
 
@@ -67,6 +66,10 @@ def tidy(column: pd.Series, missing: Sequence[str | float] = ()) -> pd.Series:
     """Strip text, and make every spelling of a missing value NaN, with those in `missing`."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return column
+    if column.dtype.kind == "f" and column.dtype.itemsize < 8:
+        # In single precision -99.99 is held as -99.98999786. Its text is what was meant.
+        narrow = column.to_numpy(f"f{column.dtype.itemsize}", na_value=np.nan)
+        column = pd.Series(narrow.astype(str).astype(float), column.index, name=column.name)
     spellings = [str(each).strip().lower() for each in missing]
     if codes := as_numbers(missing):
         column = column.mask(pd.to_numeric(column, errors="coerce").isin(codes))  # -99 is -99.0.

@@ -33,7 +33,19 @@ FORMATS = (
     "%b %Y",
     "%B %Y",
     "%m/%Y",
+    "%m_%Y",
+    "%d_%m_%Y",
+    "%m_%d_%Y",
 )
+YEAR, MONTH = r"(?:1[89]|2[01])\d\d", r"(?:0[1-9]|1[0-2])"
+# Dates that would pass for plain numbers. A spreadsheet saves October 2020, or 2020.10, as 2020.1.
+AS_NUMBERS = {
+    ISO: rf"{YEAR}{MONTH}[0-3]\d",
+    "%Y%m": rf"{YEAR}{MONTH}",
+    "%Y.%m": rf"{YEAR}\.(?:{MONTH}|1)",
+}
+# Numbers that may be a year and a count within it: what each counts, its digits, and its highest.
+COUNTS = (("quarter", 1, 4), ("week", 2, 53), ("day", 3, 366))
 
 
 def are_dates(column: pd.Series, date_format: str | None) -> bool:
@@ -42,32 +54,53 @@ def are_dates(column: pd.Series, date_format: str | None) -> bool:
         return True
     # A given format applies to any column that it can read, and to one that holds no numbers.
     if date_format and (
-        _read(pd.Series(first, dtype=str), date_format).notna().any()
+        _read(_text(column.head(50)), date_format).notna().any()
         or not any(is_value(str(cell)) for cell in first)
     ):
         return True
-    if all(re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d", str(cell)) for cell in first):
+    if _form_as_numbers(column):
         return True
     return sum(bool(DATE.fullmatch(str(cell))) for cell in first) > len(first) / 2
 
 
-def could_be_serial(column: pd.Series) -> bool:
-    """Whether these could be days since 1900, as a spreadsheet counts them, from 1954 to 2050."""
-    return column.dtype.kind == "f" and bool((column.between(2e4, 5.5e4) & (column % 1 == 0)).all())
+def _form_as_numbers(column: pd.Series) -> str | None:
+    """The one of `AS_NUMBERS` that every cell has. Years with a small fraction are taken for
+    months only if they show that they are, with several months in more than one year."""
+    for form, pattern in AS_NUMBERS.items():
+        if all(_text(part).str.fullmatch(pattern).all() for part in (column.head(1), column)):
+            years, months = (_text(column).str[part] for part in (slice(4), slice(4, None)))
+            if form != "%Y.%m" or (years.nunique() > 1 and months.nunique() > 3):
+                return form
+    return None
+
+
+def could_be(column: pd.Series) -> str | None:
+    """What kind of date these plain numbers might be, if any."""
+    if column.dtype.kind != "f" or (column % 1).any():
+        return None
+    if column.between(2e4, 5.5e4).all() and not (column // 10).between(1900, 2100).all():
+        return "a spreadsheet's dates"  # It counts days from 1900, so these are 1954 to 2050.
+    for name, digits, highest in COUNTS:
+        year, count = divmod(column, 10**digits)
+        if year.between(1900, 2100).all() and count.between(1, highest).all():
+            return f"a year and its {name}"
+    return None
+
+
+def _text(column: pd.Series) -> pd.Series:
+    """A column of whole numbers becomes floats once it has a gap."""
+    text = column.map(str)
+    return text.str.removesuffix(".0") if text.str.fullmatch(r"\d+\.0").all() else text
 
 
 def parse(column: pd.Series, date_format: str | None) -> tuple[pd.Series, str | None]:
     """The dates, in UTC if they had a zone, and the one format that fits them all."""
     if isinstance(column.iloc[0], pd.Period):
         column = column.map(lambda cell: getattr(cell, "start_time", cell))
-    if isinstance(column.iloc[0], date):
-        text, date_format = column.map(str), None
-    else:
-        text = column.map(str)
-    readings = {
-        form: _read(text, form)
-        for form in ([date_format] if date_format else _formats(text.iloc[0]))
-    }
+    text = _text(column)
+    given = None if isinstance(column.iloc[0], date) else date_format
+    forms = [only] if (only := given or _form_as_numbers(column)) else _formats(text.iloc[0])
+    readings = {form: _read(text, form) for form in forms}
     form = min(readings, key=lambda form: readings[form].isna().sum())
     dates = readings[form]
     if dates.isna().any():
@@ -84,7 +117,7 @@ def parse(column: pd.Series, date_format: str | None) -> tuple[pd.Series, str | 
                 f" {row} is {dates[row].date()} or {rival[row].date()}. Give --date-format '{form}'"
                 f" or --date-format '{other}'."
             )
-    if "%y" in form and not date_format and dates.max() > pd.Timestamp.now():
+    if "%y" in form and not given and dates.max() > pd.Timestamp.now():
         raise ValueError(
             f"Column {column.name!r} has two-digit years, and {text[dates.idxmax()]!r} would be in"
             f" {dates.max().year}. Write four digits, or give --date-format '{form}' if that is"
@@ -135,6 +168,8 @@ def _formats(first: str) -> list[str]:
         return [QUARTERS]
     if re.match(r"\d{4}([-/.]\d|\d{4}$)", first):
         return [ISO]
+    if parts := re.fullmatch(r"(?i)\d{4}([_M])\d\d?(_\d\d?)?", first):
+        return [f"%Y{parts[1]}%m{'_%d' * bool(parts[2])}"]
     with warnings.catch_warnings(action="ignore"):
         guesses = [guess_datetime_format(first, dayfirst=order) for order in (False, True)]
     # "May" is both a month's name and its abbreviation. Nobody writes month.day.year.
@@ -146,5 +181,7 @@ def _read(text: pd.Series, form: str) -> pd.Series:
     if form == QUARTERS:
         parts = text.str.extract(r"(?i)^(\d{4})[- ]?Q([1-4])$")
         text, form = parts[0] + parts[1].map({"1": "-01", "2": "-04", "3": "-07", "4": "-10"}), ISO
+    if form == "%Y.%m" and text.str.contains(".0", regex=False).any():
+        text = text.str.ljust(len("2020.10"), "0")
     text = text.mask(text.isin(["today", "now"]))  # Whatever the format, pandas would read these.
     return pd.to_datetime(text, format=form, errors="coerce", utc=True).dt.tz_localize(None)

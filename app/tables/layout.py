@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
-from math import isclose
 from pathlib import Path
 
 import pandas as pd
 
 from bayestwin.tables import cells
+from bayestwin.tables.rows import ADVICE, EVERY_ROW
 from bayestwin.tables.workbook import is_workbook, read_workbook
 
 Column = str | int
@@ -24,7 +24,6 @@ COMMENT = re.compile(r'(?m)^[ \t]*"?#(?!N/A|[A-Z/0]+[!?]).*$')
 # A quoted cell may hold line breaks, and a # after one of them starts no comment.
 COMMENT_OR_CELL = re.compile(rf'{COMMENT.pattern}|(?P<cell>(?<![^\n,;\t| ])"[^"]*(?:""[^"]*)*")')
 YEAR = re.compile(r"(1[89]|2[01])\d\d(\.0)?")
-SUMMARY = re.compile(r"(?i)((grand |sub-?)?totals?|sum|mean|average):?")
 SPACES = " "
 # A cell under a column's name that gives its unit: one in brackets, or one of the commonest.
 UNIT = re.compile(
@@ -41,13 +40,14 @@ MOST_SUBHEADINGS, MOST_WORDS = 3, 6
 @dataclass(frozen=True)
 class Sheet:
     """`frame` is indexed by row number. `decimal` is the mark in use, or None if nothing says.
-    `commented` counts the comment lines among the data."""
+    `commented` counts the comment lines among the data. Only the `rows` chosen were read."""
 
     frame: pd.DataFrame
     names: Sequence[str] | None
     decimal: str | None = "."
     commented: int = 0
     remark: str = ""
+    rows: range = EVERY_ROW
 
     def columns(self, wanted: Sequence[Column]) -> list[pd.Series]:
         """Integers are positions. But if one can only be a name, as a DataFrame's column 0 can,
@@ -81,22 +81,29 @@ class Sheet:
                 if names
                 else f"The table has no header, so give a position from 1 to {width}"
             )
-            raise ValueError(f"There is no column {wanted!r}. {present}.{self.remark}")
+            raise ValueError(f"There is no column {wanted!r}. {present}.{self.remark}{ADVICE}")
         (i,) = matches
         return self.frame.iloc[:, i].rename(names[i] if names and names[i] else f"column {i + 1}")
 
 
-def sheet_of(frame: pd.DataFrame) -> Sheet:
+def sheet_of(frame: pd.DataFrame, chosen: range = EVERY_ROW) -> Sheet:
     if frame.index.name is not None and frame.index.name not in frame.columns:
         frame = frame.assign(**{str(frame.index.name): frame.index})
-    return Sheet(
-        frame.set_axis(range(1, len(frame) + 1)), [str(name).strip() for name in frame.columns]
-    )
+    names = [str(name).strip() for name in frame.columns]
+    frame = frame.set_axis(range(1, len(frame) + 1))
+    _require_rows("The DataFrame", len(frame), chosen)
+    return Sheet(frame.loc[chosen.start : chosen[-1]], names, rows=chosen)
 
 
 def read_sheet(
-    path: Path, wanted: Sequence[Column], encoding: str, sheet: str | int | None
+    path: Path,
+    wanted: Sequence[Column],
+    encoding: str,
+    sheet: str | int | None,
+    chosen: range = EVERY_ROW,
 ) -> Sheet:
+    """If the `chosen` rows have no header, the nearest one above them with the wanted names
+    serves."""
     if not path.is_file():
         raise ValueError(f"There is no file {path}: check the path.")
     if path.stat().st_size > MOST_BYTES:
@@ -104,14 +111,15 @@ def read_sheet(
             f"{path} is over {MOST_BYTES // 10**6} MB: keep only the rows and columns to fit."
         )
     names = {_key(column) for column in wanted if not _is_position(column)}
-    comments: list[Row] = []
     written: list[Row] = []
     separator, remark = None, ""
     if is_workbook(path):
-        grid, remark = read_workbook(path, sheet, MOST_LINES)
+        grid, remark = read_workbook(path, sheet, min(MOST_LINES, chosen[-1]))
+        _require_rows(str(path), len(grid), chosen)
+        aside = [_trimmed(row) for row in grid[: chosen.start - 1].to_numpy()]
     else:
-        grid, written, comments, separator = _text(path, encoding, names)
-    grid = grid.set_axis(range(1, len(grid) + 1)).dropna(how="all")
+        grid, written, aside, separator = _text(path, encoding, names, chosen)
+    grid = grid.set_axis(range(1, len(grid) + 1)).loc[chosen.start :].dropna(how="all")
     every_row = ((line, _trimmed(row)) for line, *row in grid.itertuples(name=None))
     uncommented = ((line, row) for line, row in every_row if row and not COMMENT.match(row[0]))
     top = dict(islice(uncommented, SAMPLE))
@@ -119,7 +127,7 @@ def read_sheet(
         raise ValueError(f"{path} is empty: it has no rows of data.{remark}")
     # A number that is too large for a position can only be a name.
     names |= {_key(c) for c in wanted if _is_position(c) and int(c) > grid.shape[1]}
-    header, start = _header(top, comments, names)
+    header, start = _header(top, aside, names)
     if header and (under := _subheadings(top, start)):
         start = under[-1] + 1
         remark += "".join(f" Row {line} was read as part of the header." for line in under)
@@ -147,14 +155,20 @@ def read_sheet(
     decimal = cells.decimal_mark([cell for row in rows for cell in row]) if separator else "."
     decimal = decimal or (None if separator == ";" else cells.LIKELY_POINT)
     titles = header and [*header, *[""] * (width - len(header))]
-    return Sheet(body.reindex(columns=range(width)), titles, decimal, commented, remark)
+    return Sheet(body.reindex(columns=range(width)), titles, decimal, commented, remark, chosen)
+
+
+def _require_rows(source: str, count: int, chosen: range) -> None:
+    if chosen.start > max(count, 1):
+        raise ValueError(f"{source} ends at row {count:,}: give --rows a first row before that.")
 
 
 def _text(
-    path: Path, encoding: str, names: set[str]
+    path: Path, encoding: str, names: set[str], chosen: range
 ) -> tuple[pd.DataFrame, list[Row], list[Row], str]:
     """Every line as a row of text; the first rows as written, with any empty cells at their ends;
-    the comment lines split in the same way, with and without their #; and the separator."""
+    the lines that are set aside but may hold the header, which are the comments and those above
+    the `chosen` rows; and the separator."""
     try:
         text = path.read_text(encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
@@ -166,15 +180,21 @@ def _text(
         raise ValueError(
             f"{path} is not {encoding} text: try --encoding utf-16-le, or save it as CSV."
         )
+    comments = [each[0] for each in COMMENT_OR_CELL.finditer(text[:100_000]) if not each["cell"]]
+    above: list[str] = []
+    if chosen != EVERY_ROW:
+        every = _as_lines(text.rstrip("\n"))
+        _require_rows(str(path), len(every), chosen)
+        above = every[: chosen.start - 1]
+        text = "\n" * len(above) + "\n".join(every[len(above) : chosen[-1]])
     if text.count("\n") > MOST_LINES:
         raise ValueError(
             f"{path} has {text.count(chr(10)):,} lines, and the limit is 1,000,000 rows: fit a"
             " sample."
         )
-    comments = [each[0] for each in COMMENT_OR_CELL.finditer(text[:100_000]) if not each["cell"]]
     text = COMMENT_OR_CELL.sub(lambda each: each["cell"] or "#", text) if "#" in text else text
-    head = COMMENT_OR_CELL.sub(lambda each: each[0].replace("\n", " "), text[:1_000_000])
-    lines = [line for line in head.split("\n") if line.strip() not in ("", "#")][:SAMPLE]
+    head = _as_lines(text.lstrip("\n")[:1_000_000])
+    lines = [line for line in head if line.strip() not in ("", "#")][:SAMPLE]
     if not lines:
         raise ValueError(f"{path} is empty: it has no rows of data.")
     separator = _separator(lines, names)
@@ -192,14 +212,20 @@ def _text(
         )
     except pd.errors.ParserError as error:
         raise ValueError(
-            f"{path} has uneven rows or an open quotation mark: {error}".strip()
+            f"{path} has uneven rows or an open quotation mark: {str(error).strip()}.{ADVICE}"
         ) from error
     grid = grid.drop(columns=[i for i in grid.columns[widest:] if grid[i].isna().all()])
     # A header may be commented out, or its first name may start with #, as in "# of cases".
     readings = [(line.strip(), line.strip().removeprefix("#").strip(" ")) for line in comments]
-    remarks = _split([line for both in readings for line in both], separator)
+    above = [line for line in above if all(name in _key(line) for name in names) and names]
+    aside = _split([*(line for both in readings for line in both), *above], separator)
     written = [[cell.strip() for cell in row] for row in _split(lines, separator)]
-    return grid, written, [_trimmed(row) for row in remarks], separator
+    return grid, written, [_trimmed(row) for row in aside], separator
+
+
+def _as_lines(text: str) -> list[str]:
+    """One for each row, although a quoted cell may hold line breaks."""
+    return COMMENT_OR_CELL.sub(lambda each: each[0].replace("\n", " "), text).split("\n")
 
 
 def _separator(lines: Sequence[str], names: set[str]) -> str:
@@ -224,9 +250,7 @@ def _separator(lines: Sequence[str], names: set[str]) -> str:
     return max(scores, key=lambda separator: scores[separator], default="\t")
 
 
-def _header(
-    top: dict[int, Row], comments: Sequence[Row], names: set[str]
-) -> tuple[Row | None, int]:
+def _header(top: dict[int, Row], aside: Sequence[Row], names: set[str]) -> tuple[Row | None, int]:
     """The column names, and the line at which the data start."""
     width = _usual_width(
         [row for row in top.values() if any(map(cells.is_value, row))] or [*top.values()]
@@ -265,8 +289,8 @@ def _header(
         for line, row in top.items()
         if line < start and all(cells.is_value(c) or not c for c in row)
     ]
-    commented = [row for row in comments if names and names <= set(map(_key, row))]
-    return (commented[-1] if commented else None), min([start, *partial])
+    named = [row for row in aside if names and names <= set(map(_key, row))]
+    return (named[-1] if named else None), min([start, *partial])
 
 
 def _row_of_names(top: dict[int, Row], above: Sequence[int], width: int) -> int:
@@ -389,26 +413,7 @@ def _require_even(body: pd.DataFrame, width: int, separator: str) -> None:
         if len(fields) != width and is_data:
             raise ValueError(
                 f"Row {line} has {len(fields)} fields, where the table has {width}: {fields}. "
-                "Quote any value that holds the separator, and write NA for a missing one."
-            )
-
-
-def require_no_total(sheet: Sheet, columns: Sequence[pd.Series]) -> None:
-    """A row of totals below the data would pass for one more observation, and dominate the fit."""
-    for row in columns[0].index[-3:]:
-        labelled = any(
-            SUMMARY.fullmatch(str(cell).strip()) and (sheet.frame.iloc[:, i] == cell).sum() == 1
-            for i, cell in enumerate(sheet.frame.loc[row])
-        )
-        above = [column.loc[:row].iloc[:-1] for column in columns]
-        summed = len(above[0]) >= 5 and all(
-            column.dtype.kind == "f" and abs(rest.sum()) > 0 and isclose(column[row], rest.sum())
-            for column, rest in zip(columns, above, strict=True)
-        )
-        if labelled or summed:
-            raise ValueError(
-                f"Row {row} looks like a total or an average of the rows above it. Delete it or, "
-                "if it is an observation, move it further up."
+                f"Quote any value that holds the separator, and write NA for a missing one.{ADVICE}"
             )
 
 

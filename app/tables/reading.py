@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bayestwin.tables import cells, codes, dates
-from bayestwin.tables.layout import Column, Sheet, read_sheet, require_no_total, sheet_of
-from bayestwin.tables.workbook import is_workbook
+from bayestwin.tables import cells, codes, dates, rows
+from bayestwin.tables.layout import Column, Sheet, read_sheet, sheet_of
+from bayestwin.tables.workbook import is_workbook, require_calculated
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,15 @@ def load(
     wanted: Sequence[Column],
     dialect: Dialect,
     sheet: str | int | None = None,
+    chosen: range = rows.EVERY_ROW,
 ) -> Sheet:
     if not isinstance(source, pd.DataFrame | str | PathLike):
         raise ValueError(f"data is a {type(source).__name__}: give a DataFrame or a file's path.")
     if sheet is not None and (isinstance(source, pd.DataFrame) or not is_workbook(Path(source))):
         raise ValueError(f"sheet is {sheet!r}, but only an xlsx workbook has sheets: leave it out.")
     if isinstance(source, pd.DataFrame):
-        return sheet_of(source)
-    return read_sheet(Path(source), wanted, dialect.encoding, sheet)
+        return sheet_of(source, chosen)
+    return read_sheet(Path(source), wanted, dialect.encoding, sheet, chosen)
 
 
 def take(
@@ -81,14 +82,17 @@ def take(
             f" are {', '.join(map(str, filled))}."
         )
         empty = any(column.isna().all() for column in chosen)
-        raise ValueError(f"No row has a value for {names}: check the columns.{spacers * empty}")
-    values, date_format = [], None
-    for column, datable in zip((column[complete] for column in raw), may_be_dates, strict=True):
-        if datable and dates.are_dates(column, dialect.date_format):
-            parsed, date_format = dates.parse(column, dialect.date_format)
-            values.append(parsed)
-        else:
-            values.append(cells.numbers(column, dialect.decimal, sheet.decimal))
+        raise ValueError(
+            f"No row has a value for {names}: check the columns.{spacers * empty}{rows.ADVICE}"
+        )
+    kept = [column[complete] for column in raw]
+    for column in kept:
+        require_calculated(column)
+    try:
+        values, date_format = _parsed(kept, may_be_dates, dialect, sheet.decimal)
+    except ValueError:
+        rows.require_one_header(kept, sheet.rows)
+        raise
     # A code may be written in the file's own way, as −99,99 is, and so is known only once read.
     numeric = [i for i, column in enumerate(values) if column.dtype.kind == "f"]
     coded = np.zeros(len(values[0]), dtype=bool)
@@ -98,10 +102,24 @@ def take(
         raise ValueError("Every row has a value that --missing names: check those values.")
     values = [column[~coded] for column in values]
     if len(values) > 1:
-        require_no_total(sheet, values)
+        rows.require_no_total(sheet.frame, values, sheet.rows)
     marked = sum(cells.count_marked(raw[i].loc[values[i].index]) for i in numeric)
     dropped = len(complete) - len(values[0])
     return Columns(values, dropped, date_format, sheet.commented, sheet.remark, marked)
+
+
+def _parsed(
+    columns: Sequence[pd.Series], may_be_dates: Sequence[bool], dialect: Dialect, mark: str | None
+) -> tuple[list[pd.Series], str | None]:
+    """Each column as dates or as numbers, and the form of any dates."""
+    values, date_format = [], None
+    for column, datable in zip(columns, may_be_dates, strict=True):
+        if datable and dates.are_dates(column, dialect.date_format):
+            parsed, date_format = dates.parse(column, dialect.date_format)
+            values.append(parsed)
+        else:
+            values.append(cells.numbers(column, dialect.decimal, mark))
+    return values, date_format
 
 
 def require_no_codes(columns: Columns, dialect: Dialect) -> None:

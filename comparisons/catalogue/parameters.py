@@ -9,7 +9,13 @@ from typing import Annotated, Any, get_args
 
 @dataclass(frozen=True)
 class Range:
-    """What an argument of `build` means, and the values for which the case's prose holds."""
+    """Describes an argument of `build`.
+
+    Args:
+        meaning: What it is, in a few words.
+        low: The lowest value for which the case's prose holds.
+        high: The highest.
+    """
 
     meaning: str
     low: float

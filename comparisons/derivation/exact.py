@@ -149,7 +149,11 @@ class Exact(Mapping[Any, Any]):
 
     def distribution(self, name: str) -> Any:
         """A frozen SciPy distribution if it is in a named family. Otherwise an object with the same
-        methods, or for an array a list with one for each number."""
+        methods, or for an array a list with one for each number.
+
+        Args:
+            name: The variable.
+        """
         if name not in self.density.shapes:
             raise ValueError(
                 f"{name!r} is not a variable: choose from {', '.join(self.density.shapes)}."
@@ -169,7 +173,12 @@ class Exact(Mapping[Any, Any]):
         return each
 
     def sample(self, count: int, seed: Any = 0) -> dict[str, Array]:
-        """Independent draws of every variable, one in each row."""
+        """Independent draws of every variable, one in each row.
+
+        Args:
+            count: How many.
+            seed: A number or a NumPy Generator.
+        """
         rng, density = np.random.default_rng(seed), self.density
         with isolated(), np.errstate(all="ignore"):
             drawn = self._posterior.sample(count, rng)

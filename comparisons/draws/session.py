@@ -22,8 +22,13 @@ Data = Mapping[str, Any] | None
 
 @dataclass(frozen=True)
 class Session:
-    """`false_alarm_rate` is for all the case's further Monte Carlo checks together. Where a method
-    takes `data`, those values stand in for the model's `pm.Data` variables of the same names."""
+    """What a case's `extras` get, once the model has been sampled.
+
+    Attributes:
+        draws: Those of the run.
+        rng: A NumPy Generator, from the run's seed.
+        false_alarm_rate: For all the case's further Monte Carlo checks together.
+    """
 
     draws: Draws
     rng: np.random.Generator
@@ -33,32 +38,63 @@ class Session:
 
     def pooled(self, name: str) -> Array:
         """A variable's draws, with the chains joined. A Deterministic of more than 256 numbers
-        that no claim covers is not recorded, and is computed here for 4,000 draws."""
+        that no claim covers is not recorded, and is computed here for 4,000 draws.
+
+        Args:
+            name: The variable.
+        """
         if name in self.draws.posterior:
             return self.draws.pooled(name)
         return self.density.computed(self.draws.thinned(1000).rows(self.density.free), [name])[name]
 
     def mean_of(self, values: Array) -> Estimate:
-        """The mean of a (chain, draw) array, with its Monte Carlo error."""
+        """A mean, with its Monte Carlo error.
+
+        Args:
+            values: A (chain, draw) array.
+        """
         return moments.mean_of(values)
 
     def refit(self, data: Data, draws: int) -> Draws:
-        """So many new draws a chain, without compiling again."""
+        """New draws, without compiling again.
+
+        Args:
+            data: Values that stand in for the model's `pm.Data` variables of the same names.
+            draws: How many a chain.
+        """
         density, names = with_data(self.density, data), list(self.draws.posterior)
         return Sampler(density, names, self.sampler, self.rng, count=draws).pilot
 
     def density_checks(
         self, claim: object, log_evidence: float | None, data: Data = None
     ) -> list[Check]:
+        """Test a claim against the model's log density.
+
+        Args:
+            claim: As for `check`.
+            log_evidence: As for `check`.
+            data: As for `refit`.
+        """
         exploration = Exploration(with_data(self.density, data), self.rng, effort=REPEATED_EFFORT)
         return checks_of(exploration, claim, log_evidence)
 
     def bridge(self, draws: Draws, data: Data = None) -> Estimate:
-        """The log evidence, estimated from draws."""
+        """The log evidence, estimated from draws.
+
+        Args:
+            draws: From the posterior.
+            data: As for `refit`.
+        """
         return bridge(with_data(self.density, data), draws, self.rng)
 
     def log_likelihood(self, draws: Draws, name: str, data: Data = None) -> Array:
-        """Each observation's log likelihood, as (chain, draw, observation)."""
+        """Each observation's log likelihood, as (chain, draw, observation).
+
+        Args:
+            draws: From the posterior.
+            name: The observed variable.
+            data: As for `refit`.
+        """
         terms = with_data(self.density, data).structure.pointwise(
             draws.rows(self.density.free), name
         )

@@ -121,8 +121,8 @@ def _by_density(checks: Sequence[Check]) -> str:
         f"{as_bound(max(c.limit or 0 for c in checks))}"
     )
     if settings := [each.settings for each in findings if each.settings]:
-        some = "at least " * (len(settings) > 1)
-        return f"{text}, at {some}{min(settings):,} values of what it is conditional on."
+        more = " or more" * (len(settings) > 1)
+        return f"{text}, at {min(settings):,}{more} values of what it is conditional on."
     masses = [each.mass for each in findings if each.mass is not None]
     if len(masses) < len(findings) or not any(masses):
         return f"{text}."

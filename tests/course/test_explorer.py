@@ -119,3 +119,10 @@ def test_a_small_window_a_held_key_and_the_opening_sentence(explorer, browse):
     assert f"in {sum(size <= 2 for size in honest)} of their 18 estimates" in opening
     assert f"as many as {max(biased):.0f}." in opening
     assert max(honest) < 4 < max(biased)
+
+
+def test_on_a_phone_the_charts_are_in_view_at_once(explorer, browse):
+    page = browse(explorer, 390).page
+    for chart in ("#plane", "#errors"):
+        box = page.locator(chart).bounding_box()
+        assert box["y"] + box["height"] < page.viewport_size["height"]

@@ -231,7 +231,30 @@ def test_the_page_lists_a_whole_forecast_and_says_what_is_in_logs(tmp_path):
 
 def test_what_could_be_a_spreadsheets_dates_is_mentioned():
     assert "plain numbers" in exactly(DECADES.assign(x=DECADES.x + 42_000)).notes[0]
+    weeks = simulated(6, np.sin, 0.1).assign(x=[202050, 202051, 202052, 202101, 202102, 202103])
+    assert "a year and its week" in exactly(weeks).notes[0]
     assert "plain numbers" not in exactly(DECADES).notes[0]
+
+
+@pytest.mark.slow
+def test_misfit_leads_and_the_page_has_the_fits_own_numbers(cli, browse, tmp_path):
+    table = simulated(60, lambda x: 9 + np.sin(9 * x) * (x > 2), 0.05)
+    table.to_csv(tmp_path / "waves.csv", index=False)
+    done = cli("fit", "waves.csv", "--x", "x", "--y", "y", "--log", "--quick")
+    assert (done.returncode, done.stdout[:15]) == (0, "Signs of misfit")
+    assert "misfit (computation agrees)" in done.stdout
+    seen = browse(tmp_path / "report" / "index.html", 390)
+    assert (seen.faults, seen.page.locator(".agree").count()) == ([], 0)
+    assert seen.page.inner_text(".finding").startswith("Signs of misfit")
+    own = exactly(table, log=True).exact["log_evidence"]
+    assert f"Log evidence of y itself: {own:.8g}." in seen.page.inner_text("main")
+    assert "not the fit's own evidence, but that of log y" in seen.page.inner_text("main")
+
+
+def test_an_average_over_degrees_is_not_called_one_degree():
+    table = simulated(12, np.sin, 0.1)
+    assert exactly(table, "polynomial").notes[0].startswith("An average of polynomials of degrees")
+    assert exactly(table, "polynomial", degree=3).notes[0].startswith("A polynomial of degree 3")
 
 
 @pytest.mark.slow

@@ -1,12 +1,13 @@
 """A table as people save it reads as the clean one does, or says why it cannot."""
 
+import re
 from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from bayestwin.tables import dates, reading
+from bayestwin.tables import dates, reading, rows
 from bayestwin.tables.reading import Dialect
 
 CLEAN = np.array([[1.5, 1200.25], [2.0, -3.5], [4.0, 7.0]])
@@ -66,7 +67,7 @@ def test_early_rows_are_not_lost_to_a_row_of_words_or_a_hash(read):
     found = read("who,x,y\na,1.5,1200.25\nb,NA,NA\n#3,9,9\nd,2,-3.5\ne,4,7\n# end\n", [2, 3])
     np.testing.assert_array_equal(found.numbers, CLEAN)
     assert (found.dropped, found.commented) == (1, 1)
-    with pytest.raises(ValueError, match="Row 3 of column 'x' has 'none taken'"):
+    with pytest.raises(ValueError, match=r"Row 3 .*'none taken'.*correct or delete that row"):
         read("who,x,y\na,1,2\nb,none taken,lost\nc,2,3\n", [2, 3])
 
 
@@ -341,3 +342,106 @@ def test_integers_are_all_names_or_all_positions():
     sheet = reading.load(pd.DataFrame([[10, 11, 12]]), [], Dialect())
     assert [column.iloc[0] for column in sheet.columns([0, 2])] == [10, 12]
     assert [column.iloc[0] for column in sheet.columns([1, 2])] == [10, 11]
+
+
+TWO_TABLES = "x,y\n1.5,1200.25\n2,-3.5\n4,7\n\n{}\n5,1\n6,2\n8,4\n"
+DESCRIBED = """Dataset: Test.dat
+Model:   2 Parameters (B0,B1)
+
+   Parameter   Estimate   Standard Deviation
+      B0       -0.2623       0.2328
+      B1        1.0021       0.429E-03
+
+Source      Degrees   Sums       Squares    F
+Regression     1      4255954.1  4255954.1  5436385.5
+Residual      34      26.6173    0.7828
+
+      x          y
+    1.5    1200.25
+      2       -3.5
+      4          7
+"""
+
+
+def rows_of(source, given, wanted=NAMES):
+    sheet = reading.load(source, wanted, Dialect(), None, rows.chosen(given))
+    return reading.take(sheet, wanted, [True, False], Dialect())
+
+
+@pytest.mark.parametrize("second", ["x,y", "X,Y", "dose,yield", "x,1960"])
+def test_a_second_header_is_refused_with_the_rows_of_each_table(read, second):
+    with pytest.raises(ValueError, match=r"Row 6 .* second header.*--rows 1-5 or --rows 6-\."):
+        read(TWO_TABLES.format(second))
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+def test_rows_choose_one_table_and_keep_their_numbers(tmp_path, kind):
+    path, text = tmp_path / f"two.{kind}", TWO_TABLES.format("x,y")
+    path.write_text(text)
+    if kind == "xlsx":
+        cells = pd.DataFrame([(line or ",").split(",") for line in text.splitlines()])
+        cells.to_excel(path, header=False, index=False)
+    np.testing.assert_array_equal(rows_of(path, "1-5").numbers, CLEAN)
+    for given in ("6-", "7-9", (7, None)):  # Without its header, the one above serves.
+        assert rows_of(path, given).values[1].to_dict() == {7: 1, 8: 2, 9: 4}
+    with pytest.raises(ValueError, match="ends at row 9"):
+        rows_of(path, "10-")
+
+
+def test_rows_pass_over_a_description_and_count_a_data_frames_own(tmp_path):
+    (path := tmp_path / "described.dat").write_text(DESCRIBED)
+    for given, wanted in (("13-15", [1, 2]), ("12-", NAMES), ("13-", NAMES)):
+        np.testing.assert_array_equal(rows_of(path, given, wanted).numbers, CLEAN)
+    with pytest.raises(ValueError, match="--rows"):
+        rows_of(path, None, [1, 2])
+    frame = pd.DataFrame(CLEAN, columns=NAMES)
+    np.testing.assert_array_equal(rows_of(frame, (2, 3)).numbers, CLEAN[1:])
+
+
+@pytest.mark.parametrize("given", ["5", "0-3", "7-2", "a-b", (1, 2, 3), 4])
+def test_rows_that_are_no_range(given):
+    with pytest.raises(ValueError, match="give the first and the last"):
+        rows.chosen(given)
+
+
+@pytest.mark.parametrize("form", ["%Y%m", "%Y_%m", "%YM%m", "%Y.%m", "%m_%Y", "%Y_%m_%d"])
+def test_months_that_look_like_numbers_are_dates(read, form):
+    months = pd.date_range("2020", periods=18, freq="MS")
+    text = "x,y\n" + "".join(f"{month:{form}},{i}\n" for i, month in enumerate(months))
+    assert list(read(text).values[0]) == list(months)
+
+
+@pytest.mark.parametrize("form", ["%Y%m", "%Y.%m", "%Y%m%d"])
+def test_such_months_as_floats_with_a_gap(form):
+    months = pd.date_range("2020", periods=18, freq="MS")
+    frame = pd.DataFrame({"x": [*map(float, months.strftime(form)), np.nan], "y": range(19)})
+    assert list(rows_of(frame, None).values[0]) == list(months)
+
+
+@pytest.mark.parametrize("x", [[2001.04, 2002.04, 2003.04], [200001, 200050, 200113]])
+def test_numbers_that_are_not_months(x):
+    assert list(rows_of(pd.DataFrame({"x": x, "y": [1, 2, 4]}), None).values[0]) == x
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]"])
+def test_a_code_in_single_precision(dtype):
+    frame = pd.DataFrame({"x": range(5), "y": [1.1, -99.99, 2.2, -99.99, 3.3]}).astype(dtype)
+    dialect = Dialect(missing=[-99.99])
+    found = reading.take(reading.load(frame, NAMES, dialect), NAMES, [True, False], dialect)
+    assert (list(found.values[1]), found.dropped) == ([1.1, 2.2, 3.3], 2)
+
+
+def test_formulas_count_only_once_they_are_calculated(tmp_path):
+    path = tmp_path / "formulas.xlsx"
+    table = {"x": [1, 2, 3, 4], "y": [2, 4, "=A4*2", '=""'], "z": [5, 6, 7, 9]}
+    pd.DataFrame(table).to_excel(path, index=False)
+    with pytest.raises(ValueError, match="Row 4 of column 'y' has a formula that was never"):
+        rows_of(path, None)
+    assert rows_of(path, None, ["x", "z"]).dropped == 0
+
+    with ZipFile(path) as book, ZipFile(saved := tmp_path / "saved.xlsx", "w") as copy:
+        for name in book.namelist():
+            text = book.read(name).decode().replace('r="B5"', 'r="B5" t="str"')
+            copy.writestr(name, re.sub(r"(A4\*2</f>)<v.*?</c>", r"\1<v>6</v></c>", text))
+    found = rows_of(saved, None)
+    assert (list(found.values[1]), found.dropped) == ([2, 4, 6], 1)

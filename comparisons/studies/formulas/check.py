@@ -82,7 +82,7 @@ def _counterexample(search: Search) -> tuple[Outcome, Setting]:
     if corner := search.failed_corner:
         remarks.insert(0, f"The slip showed once `{corner.about}` had {KINDS[corner.kind]}.")
     elif condition:
-        tested = f"with that, it passed all {CONFIRMING + 1} settings tried"
+        tested = f"with that imposed, the failing setting and {CONFIRMING} new ones passed"
         remarks.insert(0, f"Your formula is right only when {condition}: {tested}.")
     elif names := differing(smallest, variation):
         changed = listed([f"`{name}`" for name in names])
@@ -147,7 +147,10 @@ def _which(check: Check) -> object:
 
 def _coverage(search: Search) -> Iterator[Check]:
     tried, refused, variation = search.tried, search.refused, search.variation
-    detail = f"{len(tried)} were checked, and {refused} skipped because the model refused them"
+    until = " up to the first failure" * search.has_failed
+    detail = (
+        f"{len(tried)} were checked{until}, and {refused} skipped because the model refused them"
+    )
     varied = _varied(tried, variation)
     if search.has_failed or (search.is_complete and varied):
         yield Check("settings", "identity", "pass", detail, float(refused))
