@@ -5,7 +5,7 @@ SOURCE := analytic app comparisons lessons models reports
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
 PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: report docs test test-slow lint types FORCE
+.PHONY: report docs measure test test-slow lint types FORCE
 
 report: $(VENV)/.installed
 	$(BIN)/bayestwin run $(CASES) --out report
@@ -14,6 +14,10 @@ report: $(VENV)/.installed
 docs: $(VENV)/.writer
 	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees docs build/manual
 	@echo "The manual is in build/manual/index.html"
+
+# About an hour, on a machine that is otherwise idle. `make measure STUDIES=speed` runs just one.
+measure: $(VENV)/.developer
+	PYTHONPATH=benchmarks:tests OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/page.py $(STUDIES)
 
 test: $(VENV)/.developer
 	$(PYTEST) -m 'not slow'

@@ -58,7 +58,9 @@ def targets(y: ArrayLike, inputs_name: str, inputs: Array) -> Array:
 
 def positive(name: str, value: Any, *, zero: bool = False, infinity: bool = False) -> float:
     """One finite number above 0; `zero` and `infinity` let in those limits."""
-    is_number = np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"
+    is_number = isinstance(value, float) or (
+        np.ndim(value) == 0 and np.asarray(value).dtype.kind in "iuf"
+    )
     if is_number and (0 < value < np.inf or (zero and value == 0) or (infinity and value > 0)):
         return float(value)
     wanted = "that is 0 or more" if zero else "above 0"

@@ -191,7 +191,9 @@ def outer_square(factor: Array) -> Array:
     """F Fᵀ, by SciPy's BLAS. NumPy has a copy of its own, and the threads of the two slow each
     other down when small products and factorisations alternate."""
     upper = linalg.blas.dsyrk(1.0, factor) if factor.size else np.zeros((len(factor),) * 2)
-    return np.asarray(upper + np.triu(upper, 1).T)
+    whole = upper + upper.T  # Below its diagonal, `upper` is 0.
+    np.fill_diagonal(whole, upper.diagonal())
+    return np.asarray(whole)
 
 
 def pivoted_cholesky(covariance: Array, negligible: float) -> Array:
@@ -199,7 +201,7 @@ def pivoted_cholesky(covariance: Array, negligible: float) -> Array:
     if np.diag(covariance).max() <= negligible:
         return np.zeros((len(covariance), 1))
     packed, order, rank, _ = linalg.lapack.dpstrf(covariance, lower=1, tol=negligible)
-    return np.tril(packed)[np.argsort(order), :rank]
+    return np.tril(packed[:, :rank])[np.argsort(order)]
 
 
 def _square_root(covariance: Array) -> tuple[Array, Array]:

@@ -50,18 +50,29 @@ def fit_gp(
         jitter: A white-noise variance in f itself, at the data and at every predicted point. None
             is ever added unless it is asked for.
     """
+    if not isinstance(kernel, Kernel):
+        raise ValueError(f"kernel is {kernel!r}: give a kernel, such as Matern32(1.0, 2.0).")
+    return fitter(x, y, mean, jitter)(kernel, noise_variance)
+
+
+def fitter(
+    x: ArrayLike, y: ArrayLike, mean: Mean, jitter: float
+) -> Callable[[Kernel, float], GaussianProcess]:
+    """Reads the data once, for fits with many kernels and noise variances."""
     inputs = rows("x", x)
     observed = targets(y, "x", inputs)
     fits_in_square("x", len(inputs), "use fewer rows, or regression on a basis")
-    noise_variance = positive("noise_variance", noise_variance, zero=True)
     jitter = positive("jitter", jitter, zero=True)
-    if not isinstance(kernel, Kernel):
-        raise ValueError(f"kernel is {kernel!r}: give a kernel, such as Matern32(1.0, 2.0).")
-    if noise_variance == 0:
-        require_one_value_each(inputs, observed)
     residual = observed - _mean_at(mean, inputs)
-    lower = factorise(kernel, inputs, noise_variance + jitter)
-    return GaussianProcess(inputs, observed, kernel, noise_variance, mean, jitter, residual, lower)
+
+    def fit(kernel: Kernel, noise_variance: float) -> GaussianProcess:
+        noise = positive("noise_variance", noise_variance, zero=True)
+        if noise == 0:
+            require_one_value_each(inputs, observed)
+        lower = factorise(kernel, inputs, noise + jitter)
+        return GaussianProcess(inputs, observed, kernel, noise, mean, jitter, residual, lower)
+
+    return fit
 
 
 def gp_prior(x: ArrayLike, kernel: Kernel, *, mean: Mean = 0.0) -> Gaussian:
@@ -99,7 +110,7 @@ class GaussianProcess:
     @cached_property
     def coefficients(self) -> Array:
         """C⁻¹(y − m)."""
-        return linalg.cho_solve((self.lower, True), self.residual, check_finite=False)
+        return np.asarray(linalg.lapack.dpotrs(self.lower, self.residual, lower=1)[0])
 
     @property
     def log_evidence(self) -> float:
@@ -112,7 +123,8 @@ class GaussianProcess:
         new = rows("x", x, self.x.shape[1])
         fits_in_square("x", len(new), "use predict_marginals")
         mean, explained = self._condition(new)
-        prior = self.kernel(new) + self._white(noisy) * np.eye(len(new))
+        prior = self.kernel(new)
+        prior[np.diag_indices(len(new))] += self._white(noisy)
         return self._gaussian(mean, prior - outer_square(explained.T), prior, explained)
 
     def predict_marginals(self, x: ArrayLike, noisy: bool = False) -> Marginals:
@@ -198,8 +210,8 @@ def factorise(kernel: Kernel, x: Array, white: float) -> Array:
     covariance = np.zeros((len(x), len(x)), order="F")
     for block in blocks(len(x), len(x)):
         covariance[block.start :, block] = kernel.between(x[block], x[block.start :]).T
-    covariance[np.diag_indices(len(x))] += white
-    variance = np.diag(covariance).copy()
+    variance = covariance.diagonal() + white
+    np.fill_diagonal(covariance, variance)
     lower, failed = linalg.lapack.dpotrf(covariance, lower=1, overwrite_a=1)
     # A pivot at the level of round-off is as singular as a negative one.
     if failed or not (np.diag(lower) ** 2 > len(x) * EPSILON * variance).all():

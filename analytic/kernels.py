@@ -68,7 +68,7 @@ class Kernel:
 
     @property
     def parameters(self) -> dict[str, float]:
-        """Each hyperparameter by name: "variance", "lengthscale[1]", or "0.period" in a sum."""
+        """Each hyperparameter, by a name like "variance", "lengthscale[1]" or "0.period"."""
         named: dict[str, float] = {}
         for name, value in self._numbers().items():
             if isinstance(value, tuple):
@@ -83,12 +83,12 @@ class Kernel:
         Args:
             values: The new values, by name.
         """
-        if unknown := set(values) - set(self.parameters):
+        own = self.parameters
+        if unknown := values.keys() - own.keys():
             raise ValueError(
-                f"The kernel has no parameter {min(unknown)!r}. "
-                f"Choose from: {', '.join(self.parameters)}."
+                f"The kernel has no parameter {min(unknown)!r}. Choose from: {', '.join(own)}."
             )
-        return self._with({**self.parameters, **values})
+        return self._with({**own, **values})
 
     def derivative(self, a: Array, name: str) -> Array:
         """∂k(aᵢ, aⱼ)/∂log θ, by a central difference.
@@ -130,7 +130,7 @@ class Stationary(Kernel):
         return np.full(len(a), self.variance)
 
     def lengthscales(self, inputs: int) -> Array:
-        if np.size(self.lengthscale) not in (1, inputs):
+        if isinstance(self.lengthscale, tuple) and len(self.lengthscale) not in (1, inputs):
             raise ValueError(
                 f"lengthscale has {np.size(self.lengthscale)} values and x has {inputs} "
                 "column(s): give one value, or one for each column."

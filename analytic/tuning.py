@@ -12,7 +12,7 @@ from scipy import linalg, optimize
 
 from bayestwin.analytic.arguments import fits_in_square, positive, rows, targets
 from bayestwin.analytic.distribution import Array
-from bayestwin.analytic.gp import GaussianProcess, Mean, SingularKernelError, fit_gp
+from bayestwin.analytic.gp import GaussianProcess, Mean, SingularKernelError, fitter
 from bayestwin.analytic.integrated import NOISE
 from bayestwin.analytic.kernels import Kernel
 from bayestwin.analytic.regression import Regression, compress, isotropic_prior
@@ -161,29 +161,31 @@ def tune_gp(
     if noise_variance is None:
         start[NOISE] = 0.1 * (float(np.var(observed)) or float(kernel.diagonal(inputs).mean()))
 
-    def fit(steps: Array, kept: NDArray[np.intp]) -> GaussianProcess:
-        """`steps` are the logs of the values over their starting values."""
-        values = {name: start[name] * np.exp(t) for name, t in zip(start, steps, strict=True)}
-        noise = values.pop(NOISE, noise_variance)
-        tried = kernel.with_parameters(values)
-        return fit_gp(
-            inputs[kept], observed[kept], tried, noise_variance=noise, mean=mean, jitter=jitter
-        )
+    def on(kept: NDArray[np.intp] | slice) -> Callable[[Array], GaussianProcess]:
+        """The fit to those rows, given the logs of the values over their starting values."""
+        fit = fitter(inputs[kept], observed[kept], mean, jitter)
 
-    everything = np.arange(len(observed))
+        def at(steps: Array) -> GaussianProcess:
+            values = {name: start[name] * np.exp(t) for name, t in zip(start, steps, strict=True)}
+            noise = values.pop(NOISE, noise_variance)
+            return fit(kernel.with_parameters(values), noise)
+
+        return at
+
+    whole = on(slice(None))
     if not start:
-        return TunedGP(fit(np.zeros(0), everything), (), True)
-    scouts = np.sort(np.random.default_rng(0).permutation(everything)[:SCOUTING_ROWS])
+        return TunedGP(whole(np.zeros(0)), (), True)
+    scouting = on(np.sort(np.random.default_rng(0).permutation(len(observed))[:SCOUTING_ROWS]))
     is_length = np.array(["lengthscale" in name for name in start])
     is_noise = np.array([name == NOISE for name in start])
     starts = np.unique([a * is_length + b * is_noise for a, b in START_SHIFTS], axis=0)
-    climbs = [_climb(lambda t: fit(t, scouts), list(start), steps, 40, 1e-6) for steps in starts]
+    climbs = [_climb(scouting, list(start), steps, 40, 1e-6) for steps in starts]
     winner = min(climbs, key=lambda climb: climb.fun).x
     # The more a step costs, the more it must gain: 0.01 in the log evidence at 5,000 rows.
     least_gain = max(1e-10, 2e-6 * (len(observed) / 5000) ** 2)
-    best = _climb(lambda t: fit(t, everything), list(start), winner, 300, least_gain)
+    best = _climb(whole, list(start), winner, 300, least_gain)
     at_limit = tuple(name for name, t in zip(start, best.x, strict=True) if abs(t) > REACH - 1e-3)
-    return TunedGP(fit(best.x, everything), at_limit, bool(best.success))
+    return TunedGP(whole(best.x), at_limit, bool(best.success))
 
 
 def evidence_slopes(fit: GaussianProcess, names: Collection[str]) -> Array:
@@ -212,17 +214,18 @@ def _climb(
     least_gain: float,
 ) -> optimize.OptimizeResult:
     """L-BFGS on the log evidence, for `most` fits or until a row gains under `least_gain`."""
-    worst = -np.inf
+    worst, spread = -np.inf, 0.0
 
     def loss(steps: Array) -> tuple[float, Array]:
-        nonlocal worst
+        nonlocal worst, spread
         try:
             tried = fit(steps)
         except SingularKernelError:
             # Worse than anything seen, so that the line search backs away; inf would end it.
             return (worst + 1 if worst > -np.inf else np.inf), np.zeros(len(steps))
         # Per row and in units of y's spread, so that the stopping rule is the same at any scale.
-        value = -tried.log_evidence / len(tried.y) - np.log(tried.residual.std() or 1.0)
+        spread = spread or tried.residual.std() or 1.0
+        value = -tried.log_evidence / len(tried.y) - np.log(spread)
         worst = max(worst, value)
         return value, -evidence_slopes(tried, names) / len(tried.y)
 

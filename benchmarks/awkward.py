@@ -1,66 +1,56 @@
-"""`derive`, right claims and planted slips, on generated models of the kinds that are hard to
-search.
+"""`derive`, right claims and planted slips, on models of the kinds that are hard to search."""
 
-    python benchmarks/awkward.py [--first SEED] [--count N] [--workers N]
+from itertools import chain
 
-It prints every problem on which something went amiss, and then the counts for each kind.
-"""
-
-import argparse
-import sys
-import time
-from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from measure import amiss, counted, each
 
 import bayestwin as bt
 from generator.awkward import problem, true_error, verdict
 
+SEEDS = range(100_000, 100_170)
+
 
 def derived(model, answer):
+    """What became of it, and what to say if that is amiss."""
     try:
         exact = bt.derive(model)
     except ValueError as error:
-        if answer.rows is None:
-            return "improper: refused", ""
-        return "proper: refused", str(error)
+        return ("Improper, and refused", "") if answer.rows is None else ("Refused", error)
     if answer.rows is None:
-        return "improper: ACCEPTED", str(exact)
+        return "Improper, but accepted", exact
     if (error := true_error(exact, answer)) > exact.error:
-        return "proper: BEYOND ITS ERROR", f"{error:.1e} against {exact.error:.1e}"
-    return "proper: within its error", ""
+        return "Beyond it", f"{error:.1e} against {exact.error:.1e}"
+    return "Within its stated error", ""
 
 
 def one(seed):
-    began, (kind, name, model, answer) = time.monotonic(), problem(seed)
-    findings = [] if answer.rows == {} else [derived(model, answer)]
-    for role, arguments in [("right", answer.right), *(("slip", each) for each in answer.slips)]:
+    kind, name, model, answer = problem(seed)
+    derivations, verdicts = [], []
+    if answer.rows != {}:
+        finding, said = derived(model, answer)
+        derivations.append((kind.capitalize(), finding))
+        if finding not in ("Within its stated error", "Improper, and refused"):
+            amiss(seed, name, finding, said)
+    claims = [("Right", answer.right), *(("With a slip", slip) for slip in answer.slips)]
+    for role, arguments in claims:
         if arguments:
             result = verdict(model, arguments, seed)
-            is_expected = result.verdict == ("agree" if role == "right" else "disagree")
-            findings.append((f"{role}: {result.verdict}", "" if is_expected else str(result)))
-    return seed, kind, name, findings, time.monotonic() - began
+            verdicts.append((role, result.verdict))
+            if result.verdict != ("agree" if role == "Right" else "disagree"):
+                amiss(seed, name, role, result)
+    return derivations, verdicts
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--first", type=int, default=100_000)
-    parser.add_argument("--count", type=int, default=629)
-    parser.add_argument("--workers", type=int, default=2)
-    given, counts, seconds = parser.parse_args(), Counter(), Counter()
-    with ProcessPoolExecutor(given.workers) as pool:
-        for seed, kind, name, findings, took in pool.map(
-            one, range(given.first, given.first + given.count)
-        ):
-            seconds[name] += took
-            for finding, said in findings:
-                counts.update([(finding, kind), (finding, "all")])
-                if said:
-                    print(seed, name, finding, " ".join(said.split())[:300], flush=True)
-    print(
-        *(f"{finding} | {kind} | {count}" for (finding, kind), count in sorted(counts.items())),
-        sep="\n",
+def tables():
+    derivations, verdicts = map(chain.from_iterable, zip(*each(one, SEEDS), strict=True))
+    table = counted(derivations, ["Within its stated error", "Beyond it", "Refused"])
+    yield "awkward derivations", table.rename_axis("Derived posterior")
+    table = counted(verdicts, ["agree", "inconclusive", "disagree"])
+    yield "awkward claims", table.rename_axis("Claim")
+    right, wrong = table.loc["Right"], table.loc["With a slip"]
+    yield (
+        "awkward headline",
+        f"On models with several modes, hard bounds or vague priors, {right['agree']} of"
+        f" {right.sum()} right formulas got `agree`, and {wrong['agree']} of {wrong.sum()} wrong"
+        " ones did.",
     )
-    print("Seconds:", ", ".join(f"{name} {took:.0f}" for name, took in seconds.most_common()))

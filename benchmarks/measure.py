@@ -1,4 +1,4 @@
-"""Time and peak memory of a fresh process, with all that it starts. It needs Linux."""
+"""What the studies share: two workers, and the time and memory of a process. It needs Linux."""
 
 import json
 import os
@@ -7,10 +7,36 @@ import sys
 import tempfile
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from multiprocessing import get_context
+from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import psutil
+
+ROOT = Path(__file__).parents[1]
+WORKERS = 2
+
+
+def each(function, items):
+    """The results in order, from new processes."""
+    with ProcessPoolExecutor(WORKERS, get_context("spawn")) as pool:
+        return list(pool.map(function, items))
+
+
+def amiss(*parts):
+    """Describe a problem that did not go as it should, so that it can be looked into."""
+    print(" ".join(" | ".join(map(str, parts)).split())[:400], file=sys.stderr, flush=True)
+
+
+def counted(pairs, columns):
+    """A table of how often each (row, column) occurs. A column that was not expected is added."""
+    rows, found = zip(*pairs, strict=True)
+    table = pd.crosstab(np.array(rows), np.array(found))
+    columns = list(dict.fromkeys([*columns, *found]))
+    return table.reindex(index=list(dict.fromkeys(rows)), columns=columns, fill_value=0)
 
 
 def measure(*arguments, env=None, statuses=(0,)):
@@ -50,6 +76,14 @@ def _watch(process, finished):
 
 def tell(found):
     print("told", json.dumps(found))
+
+
+def in_new_process(function, *arguments, env=None):
+    """`measure` a call of a study's function, whose result is added to the figures."""
+    module, name = function.__module__, function.__name__
+    module = Path(sys.argv[0]).stem if module == "__main__" else module
+    code = f"import {module}, measure; measure.tell({module}.{name}(*{arguments!r}))"
+    return measure("-c", code, env=env)
 
 
 @contextmanager

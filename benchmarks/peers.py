@@ -1,22 +1,13 @@
-"""The closed forms against scikit-learn's, and calibration against simuk's.
-
-python benchmarks/peers.py
-"""
+"""The closed forms against scikit-learn's."""
 
 import timeit
 
 import numpy as np
 import pandas as pd
-import simuk
-from measure import timed
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.linear_model import BayesianRidge
-from speed import problem
 
 from bayestwin import analytic
-from bayestwin.comparisons.case import Case
-from bayestwin.comparisons.settings import Settings
-from bayestwin.comparisons.studies.calibration.replicates import Job, replicate
 
 
 def data(rows):
@@ -69,30 +60,20 @@ def tuned_process(rows):
     )
 
 
-def calibration(ours=200, theirs=20):
-    """Seconds a fit of 4 × 1,000 draws to data from the prior. Both include their compiling."""
-    jobs = [Job("olympic", lambda: Case(*problem()), Settings(), "prior", i) for i in range(ours)]
-    study = simuk.SBC(problem()[0], num_simulations=theirs, seed=0, progress_bar=False)
-    their_seconds = timed(study.run_simulations)[0]
-    return timed(lambda: list(map(replicate, jobs)))[0] / ours, their_seconds / theirs
+TASKS = {
+    "Regression of degree 10: tune, and predict": (regression, (30, 10_000, 1_000_000)),
+    "GP: the evidence, and the sd at 200 points": (process, (30, 1000, 5000)),
+    "The same, with the whole covariance": (joint_process, (30, 1000)),
+    "GP: tune three values": (tuned_process, (30, 1000)),
+}
 
 
-def main():
-    sizes = {
-        regression: (30, 10_000, 1_000_000),
-        process: (30, 1000, 5000),
-        joint_process: (30, 1000),
-        tuned_process: (30, 1000),
-    }
-    rows = {
-        (task.__name__, count): [min(timeit.repeat(f, number=1, repeat=5)) for f in task(count)]
-        for task, counts in sizes.items()
-        for count in counts
-    }
-    rows["calibration", 27] = calibration()
-    table = pd.DataFrame(rows, ["bayestwin", "peer"]).T
-    print(table.assign(ratio=table.peer / table.bayestwin).round(4))
-
-
-if __name__ == "__main__":
-    main()
+def tables():
+    rows = []
+    for title, (task, counts) in TASKS.items():
+        for count in counts:
+            repeat = 30 if count < 1000 else 3
+            ours, theirs = (min(timeit.repeat(f, number=1, repeat=repeat)) for f in task(count))
+            rows.append((title, count, theirs / ours))
+    columns = ["Task", "Rows", "scikit-learn's time, over ours"]
+    yield "scikit-learn", pd.DataFrame(rows, columns=columns).set_index("Task")

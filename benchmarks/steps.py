@@ -1,21 +1,14 @@
-"""False alarms, power and time of `check_step`, on five published samplers.
+"""False alarms and power of `check_step`, on five published samplers.
 
-    python benchmarks/steps.py [RUNS_OF_EACH_RIGHT_SAMPLER] [RUNS_OF_EACH_SLIP]
-
-Slips are checked as a user would, with every default. The many runs of the right samplers share one
-pilot and use the coarsest resolution that earns "agree". That is the fewest replicates, at which
-the normal approximation is at its worst.
+Slips are checked as a user would, with every default. The runs of a right sampler share one pilot
+and use the coarsest resolution that earns "agree". That is the fewest replicates, at which the
+normal approximation is at its worst.
 """
 
-import sys
-import time
-from pathlib import Path
-
-import numpy as np
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
 import gibbs
+import numpy as np
+import pandas as pd
+from measure import each
 
 import bayestwin as bt
 from bayestwin.comparisons.backends.pymc.state import isolated
@@ -27,46 +20,45 @@ from bayestwin.comparisons.studies.steps.functions import Functions
 from bayestwin.comparisons.studies.steps.prior import Prior
 from bayestwin.comparisons.studies.steps.trial import Plan, Trial
 
+RIGHT_RUNS, SLIP_RUNS = 40, 4
+SLIPS = {
+    "lasso": ("Bayesian lasso", "The weights left out of the variance's shape"),
+    "probit": ("Probit regression", "The prior left out of the precision"),
+    "pumps": ("Pump failures", "The prior's rate left out"),
+    "spike_and_slab": ("Spike and slab", "The prior odds left out"),
+    "lda": ("Collapsed LDA", "A count not decremented"),
+}
 
-def false_alarms(sampler, runs):
-    """How many runs failed, and how many called for a second stage."""
-    model, updates, integrated_out = sampler()
-    plan = Plan(SWEEPS, Settings.false_alarm_rate, Resolution(0.25, 0.5, 0.5), np.inf)
-    alarms = second_stages = 0
+
+def false_alarms(name):
+    model, updates, integrated_out = gibbs.SAMPLERS[name]()
+    plan, alarms = Plan(SWEEPS, Settings.false_alarm_rate, Resolution(0.25, 0.5, 0.5), np.inf), 0
     with isolated(), np.errstate(all="ignore"):
         prior = Prior(model, integrated_out, np.random.default_rng(0))
         step = Step("", gibbs.sweep(updates), integrated_out, prior)
         functions = Functions(prior, integrated_out)
-        for seed in range(1, runs + 1):
+        for seed in range(1, RIGHT_RUNS + 1):
             _, stages = Trial(step, functions, plan, np.random.default_rng(seed), str).run()
-            second_stages += bool(stages)
             alarms += any(stage.z.max() > plan.limit for stage in stages)
-    return f"{alarms} of {runs}", second_stages
+    return alarms
 
 
-def verdicts(sampler, slip, runs, wanted):
-    """How many runs gave this verdict, and the processor time of the slowest."""
-    model, updates, integrated_out = sampler(slip)
-    count, slowest = 0, 0.0
-    for seed in range(runs):
-        began = time.process_time()
-        result = bt.check_step(model, gibbs.sweep(updates), integrated_out, seed=seed)
-        count += result.verdict == wanted
-        slowest = max(slowest, time.process_time() - began)
-    return f"{count} of {runs}", f"{slowest:.1f} s"
+def caught(name):
+    model, updates, integrated_out = gibbs.SAMPLERS[name](True)
+    return sum(
+        bt.check_step(model, gibbs.sweep(updates), integrated_out, seed=seed).verdict == "disagree"
+        for seed in range(SLIP_RUNS)
+    )
 
 
-def main(right_runs=1000, slip_runs=100):
-    print("| Sampler | False alarms | Second runs | Slip caught | Slowest | Agrees | Time |")
-    print("|---|---|---|---|---|---|---|")
-    for name, sampler in gibbs.SAMPLERS.items():
-        cells = [
-            *false_alarms(sampler, right_runs),
-            *verdicts(sampler, True, slip_runs, "disagree"),
-            *verdicts(sampler, False, 1, "agree"),
-        ]
-        print(f"| {name} | {' | '.join(map(str, cells))} |", flush=True)
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+def tables():
+    titles, slips = zip(*SLIPS.values(), strict=True)
+    alarms, catches = each(false_alarms, SLIPS), each(caught, SLIPS)
+    columns = {f"False alarms in {RIGHT_RUNS}": alarms, "The slip": slips}
+    columns[f"Caught in {SLIP_RUNS}"] = catches
+    yield "steps", pd.DataFrame(columns, pd.Index(titles, name="Sampler"))
+    yield (
+        "steps headline",
+        f"`check_step` raised {sum(alarms)} false alarms in {RIGHT_RUNS * len(SLIPS)} runs of five"
+        f" right samplers, and caught a slip in {sum(catches)} of {SLIP_RUNS * len(SLIPS)}.",
+    )

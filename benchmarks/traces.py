@@ -1,21 +1,17 @@
 """False alarms on right traces that have all their groups.
 
-    python benchmarks/traces.py [COUNT [FALSE_ALARM_RATE]]
-
 The draws are exact, and the groups are computed in SciPy. Every other trace is in single precision.
 """
-
-import sys
-from collections import Counter
 
 import numpy as np
 import pymc as pm
 import xarray as xr
+from measure import each
 from scipy import stats
 
 import bayestwin as bt
 
-SHAPE = (4, 1000)
+SHAPE, COUNT, RATE = (4, 1000), 500, 0.05
 
 
 def counts(rng):
@@ -26,9 +22,9 @@ def counts(rng):
         pm.Poisson("y", rate, observed=y)
     posterior = stats.gamma(2 + y.sum(), scale=1 / (0.1 + len(y)))
     rate = posterior.rvs(SHAPE, rng)
-    each = stats.poisson(rate[..., None] + 0 * y)
+    given = stats.poisson(rate[..., None] + 0 * y)
     draws = {"rate": rate, "busy": rate > y.mean()}
-    return model, {"rate": posterior}, draws, y, each.logpmf(y), each.rvs(random_state=rng)
+    return model, {"rate": posterior}, draws, y, given.logpmf(y), given.rvs(random_state=rng)
 
 
 def line(rng):
@@ -41,8 +37,8 @@ def line(rng):
     solved = np.linalg.solve(precision, np.column_stack([design.T @ y, np.eye(2)]))
     posterior = stats.multivariate_normal(solved[:, 0], solved[:, 1:])
     w = posterior.rvs(SHAPE, rng)
-    each, draws = stats.norm(w @ design.T), {"w": w, "mean": w @ design.T}
-    return model, {"w": posterior}, draws, y, each.logpdf(y), each.rvs(random_state=rng)
+    given, draws = stats.norm(w @ design.T), {"w": w, "mean": w @ design.T}
+    return model, {"w": posterior}, draws, y, given.logpdf(y), given.rvs(random_state=rng)
 
 
 def shares(rng):
@@ -63,30 +59,25 @@ def group(variables, leading, is_single):
     return xr.Dataset({name: labelled(name, x) for name, x in variables.items()})
 
 
-def main(count=500, rate=0.05):
-    verdicts, failed = Counter(), Counter()
-    for seed in range(int(count)):
-        model, claim, draws, y, likelihood, predicted = (counts, line, shares)[seed % 3](
-            np.random.default_rng(seed)
-        )
-        parts = {
-            "posterior": draws,
-            "log_likelihood": {"y": likelihood},
-            "posterior_predictive": {"y": predicted},
-        }
-        trace = {name: group(own, ["chain", "draw"], seed % 2) for name, own in parts.items()}
-        trace["observed_data"] = group({"y": y}, [], seed % 2)
-        result = bt.check(
-            model,
-            claim,
-            draws=xr.DataTree.from_dict(trace),
-            seed=seed,
-            false_alarm_rate=float(rate),
-        )
-        verdicts[result.verdict] += 1
-        failed.update(check.name for check in result.checks if check.status == "fail")
-    print(f"At a rate of {rate}: {dict(verdicts)}. Checks that failed: {dict(failed)}")
+def one(seed):
+    build = (counts, line, shares)[seed % 3]
+    model, claim, draws, y, likelihood, predicted = build(np.random.default_rng(seed))
+    parts = {
+        "posterior": draws,
+        "log_likelihood": {"y": likelihood},
+        "posterior_predictive": {"y": predicted},
+    }
+    trace = {name: group(own, ["chain", "draw"], seed % 2) for name, own in parts.items()}
+    trace["observed_data"] = group({"y": y}, [], seed % 2)
+    trace = xr.DataTree.from_dict(trace)
+    return bt.check(model, claim, draws=trace, seed=seed, false_alarm_rate=RATE).verdict
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def tables():
+    verdicts = each(one, range(COUNT))
+    yield (
+        "traces",
+        f"Of {COUNT} traces, {verdicts.count('disagree')} got `disagree` and"
+        f" {verdicts.count('inconclusive')} `inconclusive`. The false-alarm rate was set to {RATE},"
+        f" which allows {COUNT * RATE:.0f} alarms.",
+    )

@@ -1,17 +1,14 @@
-"""False alarms and power on five posteriors, and false alarms on AR(1) chains.
+"""False alarms and power on four posteriors, and false alarms on AR(1) chains."""
 
-    python benchmarks/verdict.py [DIR]
-
-It takes about a quarter of an hour of processor time. Fits are kept in DIR, so it can be resumed.
-"""
-
-import sys
+import tempfile
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+from measure import WORKERS, each
 from scipy import signal, stats
 
 from bayestwin.analytic import fit_regression
@@ -21,7 +18,7 @@ from bayestwin.comparisons.catalogue.data import PACE, YEAR, olympic_basis, olym
 from bayestwin.comparisons.claims.parsing import Variables, parse
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.whitened import MomentTest
-from bayestwin.comparisons.settings import Settings
+from bayestwin.comparisons.settings import Settings, silently
 from bayestwin.comparisons.studies.calibration.study import NOMINAL, TESTS, Study
 from bayestwin.jobs.resuming import executor_for, run_jobs
 from bayestwin.models.regression import regression_model
@@ -40,12 +37,12 @@ def skewed():
 
 
 STUDIES = [
-    Study("intercept (1)", partial(load, "intercept"), Settings(), 500, 50, 0, curves=False),
-    Study("Gamma(2, 3) (1)", skewed, Settings(), 200, 6, 0, curves=False),
-    Study("Olympic degree 4 (5)", partial(olympic, 4), Settings(), 300, 14, 0),
-    Study("Olympic degree 26 (27)", partial(olympic, 26), Settings(), 20, 2, 0, curves=False),
-    Study("noise-free GP (40)", partial(load, "gp-noise-free"), Settings(), 20, 2, 0, False),
+    Study("NUTS: a normal", partial(load, "intercept"), Settings(), 400, 30, 0, curves=False),
+    Study("NUTS: a skewed gamma", skewed, Settings(), 200, 6, 0, curves=False),
+    Study("NUTS: 5 weights", partial(olympic, 4), Settings(), 300, 12, 0, curves=False),
+    Study("NUTS: a GP at 40 points", partial(load, "gp-noise-free"), Settings(), 20, 2, 0, False),
 ]
+CORRELATIONS = (-0.5, 0.0, 0.9)
 
 
 def autoregressive(correlation, runs=2000, shape=(4, 1000, 5)):
@@ -62,25 +59,35 @@ def autoregressive(correlation, runs=2000, shape=(4, 1000, 5)):
     return [runs, *(int((np.array(found) < nominal).sum()) for nominal in NOMINAL)]
 
 
-def main(out):
-    alarms, power = {}, {}
-    with executor_for(None, 2) as executor:
+def tables():
+    alarms, failed, full = {}, Counter(), 0
+    with executor_for(None, WORKERS) as executor, tempfile.TemporaryDirectory() as folder:
         for study in STUDIES:
-            results = run_jobs(study.jobs(), executor, out, partial(print, file=sys.stderr))
+            results = run_jobs(study.jobs(), executor, Path(folder), silently)
             facts = study.conclude(results).case.facts["calibration"]
-            counts, found = facts["false_alarms"], facts["power"]
+            counts, power = facts["false_alarms"], facts["power"]
             alarms[study.name] = [counts[0]["runs"], *(count["alarms"] for count in counts)]
-            title = f"{study.name}: {found['runs']} full runs, {found['agreed']} agreed"
-            rows = {(e["kind"], str(e["size"] or "stated")): e["counts"] for e in found["caught"]}
-            power[title] = {("none", ""): found["false_alarms"], **dict(sorted(rows.items()))}
-        alarms["all NUTS runs"] = np.sum(list(alarms.values()), axis=0)
-        correlations = (-0.5, 0.0, 0.9)
-        names = [f"AR(1), {correlation}" for correlation in correlations]
-        alarms |= dict(zip(names, executor.map(autoregressive, correlations), strict=True))
-    print(pd.DataFrame(alarms, ["runs", *(f"alarms at {rate}" for rate in NOMINAL)]).T)
-    for title, rows in power.items():
-        print(f"\n{title}\n{pd.DataFrame(rows, TESTS).T.to_string()}")
+            full += power["runs"]
+            failed["none", None] += power["false_alarms"]
+            for error in power["caught"]:
+                failed[error["kind"], error["size"]] += error["counts"]
+    runs, _, at_default = np.sum(list(alarms.values()), axis=0)
+    names = [f"AR(1), with a lag-one correlation of {lag:g}" for lag in CORRELATIONS]
+    alarms |= dict(zip(names, each(autoregressive, CORRELATIONS), strict=True))
+    columns = ["Runs", *(f"Alarms at a rate of {rate:.1%}" for rate in NOMINAL)]
+    yield "false alarms", pd.DataFrame(alarms, columns).T.rename_axis("Draws")
 
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "calibration"))
+    errors = {
+        "No error": ("none", None),
+        "A mean off by 0.02 sd": ("mean", 0.02),
+        "A variance off by 5%": ("variance", 0.05),
+    }
+    table = pd.DataFrame({title: failed[key] for title, key in errors.items()}, TESTS)
+    yield "power", table.rename_axis(f"Runs that failed, of {full}")
+    _, mean, variance = table.loc["bayestwin"]
+    yield (
+        "alarms headline",
+        f"Right draws raised {at_default} false alarms in {runs:,} runs of NUTS, at the default"
+        f" rate of 1 in 1,000. Of {full} runs, a mean off by 0.02 standard deviations was caught in"
+        f" {mean}, and a variance off by 5% in {variance}.",
+    )

@@ -70,6 +70,8 @@ def require_description(
     parameters = set(inspect.signature(thing).parameters) if is_called else set()
     if not text.strip():
         getLogger(__name__).warning(f"{name} has no description")
+    elif ":type:" in text:
+        getLogger(__name__).warning(f"The first line of {name} has a colon, and is read as a type")
     elif missing := parameters - described - {"self"}:
         getLogger(__name__).warning(f"{name} does not describe {', '.join(sorted(missing))}")
 

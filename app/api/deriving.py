@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,12 @@ class Exact(derivation.Exact):
 
         return notebook.html(self._outcome)
 
+    @cached_property
+    def _rows(self) -> dict[str, tuple[list[float], float]]:
+        """The quantiles are worked out when they are first asked for, with a limit of their own."""
+        with self._in_time():
+            return super()._rows
+
     @property
     def _outcome(self) -> Outcome:
         from bayestwin.reports.derived import as_outcome
@@ -60,7 +67,7 @@ def derive(
         model: A PyMC model, or one from `from_function`.
         progress: As for `check`.
         seed: For the searches and any Monte Carlo integral. The same seed gives the same numbers.
-        max_seconds: When to give up.
+        max_seconds: When to give up. The quantiles get as long again, once they are asked for.
         precision: The error that a numerical reference aims for, in sd: at once for the moments,
             and for the quantiles and the evidence when they are first asked for.
 

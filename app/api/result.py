@@ -45,8 +45,8 @@ class Result:
 
     @property
     def cause(self) -> Cause | None:
-        """For "disagree": "model" (against itself), "mismatch" (formula against model), "sampler"
-        or "unknown"."""
+        """Why it is "disagree", or None. It is "model" (against itself), "mismatch" (formula
+        against model), "sampler" or "unknown"."""
         return self._outcome.cause
 
     @property

@@ -84,8 +84,7 @@ class Exact(Mapping[Any, Any]):
 
     @property
     def moment_error(self) -> float:
-        """As `error`, for the means and sds of the variables in `solved`, and the log
-        evidence."""
+        """As `error`, for just the means, the sds and the log evidence."""
         return max(self.mean_and_sd_error, self._posterior.evidence_error)
 
     @property

@@ -9,6 +9,7 @@ from numpy.polynomial import polynomial
 from scipy import optimize, special, stats
 
 from bayestwin.analytic.distribution import EPSILON, Array, Marginal
+from bayestwin.comparisons.backends.deadline import require_time
 from bayestwin.comparisons.claims.marginals import TABLE_ERROR, TabulatedMarginal
 from bayestwin.comparisons.derivation.grid import NODES, ORDER, WEIGHTS, Grid
 from bayestwin.comparisons.derivation.mixture import OVER_CHANGE, SMOOTH, WORST, GridMixture
@@ -211,6 +212,7 @@ def marginal(mixture: GridMixture, name: str, index: int) -> Marginal | None:
 
 
 def _cumulative(grid: Grid, column: int, choice: int = 0) -> Cumulative | None:
+    require_time()
     used = grid.weights > 1e-16
     weights, means, sds = grid.weights[used], grid.means[used, column], grid.sds[used, column]
     if not np.isfinite(means + sds).all():

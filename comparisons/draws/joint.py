@@ -120,31 +120,35 @@ def _columns(density: Density, names: Sequence[str], points: dict[str, Array]) -
 
 def _scores(values: Array, reference: Array) -> Array:
     """Tied values share the middle of their ranks."""
-    ranks = [
-        np.searchsorted(known, own, "left") + np.searchsorted(known, own, "right")
-        for known, own in zip(np.sort(reference, axis=0).T, values.T, strict=True)
-    ]
-    scores = special.ndtri(np.transpose(ranks) / (2 * len(reference)))
-    return scores.clip(-FURTHEST, FURTHEST)
+    ranks = np.empty(values.shape, order="F")
+    for known, own, rank in zip(reference.T, values.T, ranks.T, strict=True):
+        # A search is several times as fast for values that are in order.
+        known, order = np.sort(known), np.argsort(own)
+        rank[order] = sum(np.searchsorted(known, own[order], side) for side in ("left", "right"))
+    return special.ndtri(ranks / (2 * len(reference))).clip(-FURTHEST, FURTHEST)
 
 
 def _products(scores: Array, reference: Array, statistics: Sequence[Statistic]) -> Array:
     centre = reference.mean(axis=0)
     sizes = np.abs(scores - centre) - np.abs(reference - centre).mean(axis=0)
-    layers = np.stack([np.column_stack([np.ones(len(x)), x]) for x in (scores - centre, sizes)], 1)
-    layer, first, second = np.array([(s.of_sizes, s.first, s.second) for s in statistics], int).T
-    return layers[:, layer, first] * layers[:, layer, second]
+    layers = [[1.0, *x.T] for x in (scores - centre, sizes)]
+    products = np.empty((len(scores), len(statistics)), order="F")
+    for s, column in zip(statistics, products.T, strict=True):
+        np.multiply(layers[s.of_sizes][s.first], layers[s.of_sizes][s.second], out=column)
+    return products
 
 
 def _errors(given: Array, wanted: Array, scores: Array) -> tuple[Array, int]:
     """The standard error of each difference, and its degrees of freedom. A set that has missed a
     rare value understates its own variance, so neither is taken below that of both together."""
     rows, series = given.reshape(-1, given.shape[2]), scores.reshape(*given.shape[:2], -1)
-    both = np.vstack([rows, wanted]).var(axis=0)
+    share, of_wanted = len(rows) / (len(rows) + len(wanted)), wanted.var(axis=0)
+    between = share * (1 - share) * (rows.mean(axis=0) - wanted.mean(axis=0)) ** 2
+    both = share * rows.var(axis=0) + (1 - share) * of_wanted + between
     tau, batches = max(*mixing_times(series), 1), batch_means(given)
     own = np.maximum(batches.var(axis=0, ddof=1) / len(batches), tau * both / len(rows))
-    variance = own * between_chain_inflation(series, tau) + np.maximum(
-        wanted.var(axis=0), both
-    ) / len(wanted)
+    variance = own * between_chain_inflation(series, tau) + np.maximum(of_wanted, both) / len(
+        wanted
+    )
     # A value too rare to be in either set leaves no trace in the variances.
     return np.sqrt(variance + (FURTHEST / min(len(rows), len(wanted))) ** 2), len(batches) - 1

@@ -278,3 +278,12 @@ def test_the_command(cli, browse, root, tmp_path):
     done = cli("derive", "wide.py")
     assert (done.returncode, "no exact route: w" in done.stderr) == (2, True)
     assert "Beta" in (tmp_path / "report" / "index.html").read_text("utf-8")
+
+
+def test_the_limit_on_time_holds_for_quantiles_that_are_asked_for_later():
+    with pm.Model() as model:
+        pm.StudentT("y", 3, mu=pm.Normal("mu"), observed=[0.3, 2.0])
+    exact = bt.derive(model)
+    exact._seconds = 0
+    with pytest.raises(ValueError, match="stopped at max_seconds"):
+        exact.summary()

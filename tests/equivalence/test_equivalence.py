@@ -383,7 +383,7 @@ def test_the_command_reports_both_sources_and_both_posteriors(cli, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [1, 11])
 def test_generated_pairs(seed):
-    """Two with repairs that no other test needs. benchmarks/equivalence.py has hundreds."""
+    """Two with repairs that no other test needs. benchmarks/equivalence.py has many more."""
     pair = pairs.generate(seed)
     result = bt.check_equivalent(pair.first, pair.second, sample=False)
     assert (result.cause or result.verdict) == ("mismatch" if pair.slip else "agree"), result

@@ -81,7 +81,7 @@ def test_past_the_limit_it_refuses_and_a_failed_check_does_not_wait():
 
 @pytest.mark.slow
 def test_against_plain_quadrature():
-    """benchmarks/numerical.py has the other families, and the models from posteriordb."""
+    """benchmarks/derived.py has the other families."""
     star = stars.star("squares", 3000)
     exact = briefly(star.model)
     assert "numerical reference" in exact.route

@@ -28,7 +28,7 @@ from bayestwin.comparisons.backends.pymc.rules import Flags, spread
 from bayestwin.comparisons.backends.pymc.state import THREADS, interpreted
 
 # Intermediate numbers in one batch. A loop repeats its overhead at every pass, so it gets more.
-MEMORY, LOOP_MEMORY = 2**21, 2**24
+MEMORY, LOOP_MEMORY = 2**23, 2**24
 # In a batch of the usual size, each operation's overhead is this many numbers for each point.
 STEP_COST = 5
 # Full batches on several threads take this many times less than the usual cost.
