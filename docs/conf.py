@@ -39,7 +39,7 @@ html_static_path = ["_static"]
 html_css_files = ["manual.css"]
 html_js_files = ["search.js", "tables.js"]
 # Printed results have no button, and a command is copied without its prompt.
-copybutton_selector = "div[class^='highlight-']:not(.highlight-text) pre"
+copybutton_selector = "div:not(.highlight-text) > div.highlight > pre"
 copybutton_exclude = ".linenos, .gp"
 html_theme_options = {
     "logo": {"text": project},

@@ -16,6 +16,7 @@ from bayestwin.analytic.normals import Normals
 from bayestwin.comparisons.exhibits import Exhibit, Note, Table
 from bayestwin.fitting.fitted import TAILS, Fitted, Observations
 from bayestwin.tables import dates, reading
+from bayestwin.tables.cells import is_value
 from bayestwin.tables.layout import Column, Sheet
 from bayestwin.tables.reading import Columns, Dialect
 
@@ -63,6 +64,8 @@ def is_file_name(given: Any) -> bool:
 
 
 def _listed(given: Any, names: list[str]) -> Sheet:
+    if isinstance(given, str) and all(map(is_value, given.split(","))):
+        given = given.split(",")
     cells = np.array(list(given) if np.ndim(given) else [given], dtype=object)
     if not cells.size or cells.size % len(names) or cells.shape[1:] not in ((), (len(names),)):
         raise ValueError(

@@ -38,12 +38,19 @@ FORMATS = (
     "%m_%d_%Y",
 )
 YEAR, MONTH = r"(?:1[89]|2[01])\d\d", r"(?:0[1-9]|1[0-2])"
-# Dates that would pass for plain numbers. A spreadsheet saves October 2020, or 2020.10, as 2020.1.
+DATE_IN_DIGITS, HOUR = rf"{YEAR}{MONTH}[0-3]\d", r"(?:[01]\d|2[0-3])"
+# Dates that would pass for plain numbers. As numbers, 2020.10 and 1.2020 lose their last 0.
 AS_NUMBERS = {
-    ISO: rf"{YEAR}{MONTH}[0-3]\d",
     "%Y%m": rf"{YEAR}{MONTH}",
+    "%Y%m%d": DATE_IN_DIGITS,
+    "%Y%m%d%H": rf"{DATE_IN_DIGITS}{HOUR}",
+    "%Y%m%d%H%M": rf"{DATE_IN_DIGITS}{HOUR}[0-5]\d",
+    "%Y%m%d%H%M%S": rf"{DATE_IN_DIGITS}{HOUR}[0-5]\d[0-5]\d",
     "%Y.%m": rf"{YEAR}\.(?:{MONTH}|1)",
+    "%m.%Y": r"(?:0?[1-9]|1[0-2])\.(?:19\d{0,2}|20\d{0,2}|2)",
 }
+# A column is of one of those forms if this share is. The other cells are then named as faults.
+MOST = 0.9
 # Numbers that may be a year and a count within it: what each counts, its digits, and its highest.
 COUNTS = (("quarter", 1, 4), ("week", 2, 53), ("day", 3, 366))
 
@@ -64,20 +71,44 @@ def are_dates(column: pd.Series, date_format: str | None) -> bool:
 
 
 def _form_as_numbers(column: pd.Series) -> str | None:
-    """The one of `AS_NUMBERS` that every cell has. Years with a small fraction are taken for
-    months only if they show that they are, with several months in more than one year."""
+    """The one of `AS_NUMBERS` that the cells have. Numbers with a fraction are taken for dates only
+    if they show that they are, with several months in more than one year."""
+    first = _text(column.head(50))
     for form, pattern in AS_NUMBERS.items():
-        if all(_text(part).str.fullmatch(pattern).all() for part in (column.head(1), column)):
-            years, months = (_text(column).str[part] for part in (slice(4), slice(4, None)))
-            if form != "%Y.%m" or (years.nunique() > 1 and months.nunique() > 3):
+        if first.str.fullmatch(pattern).mean() < MOST:
+            continue
+        if (text := _text(column)).str.fullmatch(pattern).mean() >= MOST:
+            read = _read(text, form).dt
+            if "." not in form or (read.year.nunique() > 1 and read.month.nunique() > 3):
                 return form
     return None
 
 
+def _require_months(dates: pd.Series, text: pd.Series, form: str) -> None:
+    """The number after a year may be a quarter, or the end of a season such as 2001-02."""
+    year, month = dates.dt.year, dates.dt.month
+    if year.nunique() < 2 or not text.str.fullmatch(r"\d{4}[-/_.]?\d\d?").all():
+        return
+    if set(month) == {1, 2, 3, 4}:
+        other, remedy = "quarters", "write them as 2020Q1"
+    elif (month == (year + 1) % 100).all():
+        other, remedy = "the years in which seasons end", "keep only the first year"
+    else:
+        return
+    raise ValueError(
+        f"In column {text.name!r}, the numbers after the years could be months or {other}, as in"
+        f" {text.iloc[0]!r}. If they are months, give --date-format '{form}'. If not, {remedy}."
+    )
+
+
 def could_be(column: pd.Series) -> str | None:
     """What kind of date these plain numbers might be, if any."""
-    if column.dtype.kind != "f" or (column % 1).any():
+    if column.dtype.kind != "f":
         return None
+    if (column % 1).any():
+        column = (100 * column).round(6)  # So that 2020.07 is tried as 202007.
+        if (column % 1).any() or not column.between(190_000, 210_100).all():
+            return None
     if column.between(2e4, 5.5e4).all() and not (column // 10).between(1900, 2100).all():
         return "a spreadsheet's dates"  # It counts days from 1900, so these are 1954 to 2050.
     for name, digits, highest in COUNTS:
@@ -117,6 +148,8 @@ def parse(column: pd.Series, date_format: str | None) -> tuple[pd.Series, str | 
                 f" {row} is {dates[row].date()} or {rival[row].date()}. Give --date-format '{form}'"
                 f" or --date-format '{other}'."
             )
+    if not given:
+        _require_months(dates, text, form)
     if "%y" in form and not given and dates.max() > pd.Timestamp.now():
         raise ValueError(
             f"Column {column.name!r} has two-digit years, and {text[dates.idxmax()]!r} would be in"
@@ -177,11 +210,21 @@ def _formats(first: str) -> list[str]:
     return [form for form in dict.fromkeys([*forms, *FORMATS]) if not form.startswith("%m.%d")]
 
 
+def _with_lost_zeros(text: pd.Series, form: str) -> pd.Series:
+    """A date that was held as a number has no 0 at its start, or at the end of its fraction."""
+    if form == "%m.%Y":
+        return text.str.replace(r"(?<=\.)\d+$", lambda year: year[0].ljust(4, "0"), regex=True)
+    if form == "%Y.%m":
+        is_unpadded = text.str.contains(r"\.[2-9]$").any()
+        return text if is_unpadded else text.str.replace(r"\.1$", ".10", regex=True)
+    return text.str.zfill(len(pd.Timestamp(0).strftime(form)))
+
+
 def _read(text: pd.Series, form: str) -> pd.Series:
     if form == QUARTERS:
         parts = text.str.extract(r"(?i)^(\d{4})[- ]?Q([1-4])$")
         text, form = parts[0] + parts[1].map({"1": "-01", "2": "-04", "3": "-07", "4": "-10"}), ISO
-    if form == "%Y.%m" and text.str.contains(".0", regex=False).any():
-        text = text.str.ljust(len("2020.10"), "0")
+    if form in AS_NUMBERS or re.fullmatch(r"(%[dmyY])+", form):
+        text = _with_lost_zeros(text, form)
     text = text.mask(text.isin(["today", "now"]))  # Whatever the format, pandas would read these.
     return pd.to_datetime(text, format=form, errors="coerce", utc=True).dt.tz_localize(None)

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from bayestwin.tables import cells
-from bayestwin.tables.rows import ADVICE, EVERY_ROW
+from bayestwin.tables.rows import ADVICE, EVERY_ROW, second_header
 from bayestwin.tables.workbook import is_workbook, read_workbook
 
 Column = str | int
@@ -102,8 +102,7 @@ def read_sheet(
     sheet: str | int | None,
     chosen: range = EVERY_ROW,
 ) -> Sheet:
-    """If the `chosen` rows have no header, the nearest one above them with the wanted names
-    serves."""
+    """If the `chosen` rows have no header, the nearest one above them serves."""
     if not path.is_file():
         raise ValueError(f"There is no file {path}: check the path.")
     if path.stat().st_size > MOST_BYTES:
@@ -116,7 +115,7 @@ def read_sheet(
     if is_workbook(path):
         grid, remark = read_workbook(path, sheet, min(MOST_LINES, chosen[-1]))
         _require_rows(str(path), len(grid), chosen)
-        aside = [_trimmed(row) for row in grid[: chosen.start - 1].to_numpy()]
+        aside = _nearest_header(map(_trimmed, grid[: chosen.start - 1].to_numpy()[::-1]), names)
     else:
         grid, written, aside, separator = _text(path, encoding, names, chosen)
     grid = grid.set_axis(range(1, len(grid) + 1)).loc[chosen.start :].dropna(how="all")
@@ -134,6 +133,10 @@ def read_sheet(
     rows = [row for line, row in top.items() if line >= start]
     if not rows:
         raise ValueError(f"{path} has a header but no rows of data.{remark}")
+    if header:
+        _require_one_header(header, {n: row for n, row in top.items() if n >= start}, chosen)
+        if separator == SPACES and header[0].endswith(":") and len(header) > _usual_width(rows):
+            header = header[1:]  # It starts with a label, such as "Data:".
     body = grid.loc[start:]
     skipped = body[0].astype(str).str.match(COMMENT) if not separator else body[0] == "#"
     body = body[~skipped]
@@ -167,7 +170,7 @@ def _text(
     path: Path, encoding: str, names: set[str], chosen: range
 ) -> tuple[pd.DataFrame, list[Row], list[Row], str]:
     """Every line as a row of text; the first rows as written, with any empty cells at their ends;
-    the lines that are set aside but may hold the header, which are the comments and those above
+    the lines that are set aside but may hold the header, which are the comments and one above
     the `chosen` rows; and the separator."""
     try:
         text = path.read_text(encoding).removeprefix("\ufeff")
@@ -217,10 +220,26 @@ def _text(
     grid = grid.drop(columns=[i for i in grid.columns[widest:] if grid[i].isna().all()])
     # A header may be commented out, or its first name may start with #, as in "# of cases".
     readings = [(line.strip(), line.strip().removeprefix("#").strip(" ")) for line in comments]
-    above = [line for line in above if all(name in _key(line) for name in names) and names]
-    aside = _split([*(line for both in readings for line in both), *above], separator)
+    aside = [_trimmed(row) for row in _split([x for both in readings for x in both], separator)]
+    upwards = (_trimmed(*_split([line], separator)) for line in reversed(above))
     written = [[cell.strip() for cell in row] for row in _split(lines, separator)]
-    return grid, written, [_trimmed(row) for row in aside], separator
+    return grid, written, aside + _nearest_header(upwards, names), separator
+
+
+def _nearest_header(upwards: Iterable[Row], names: set[str]) -> list[Row]:
+    """The first of these rows that has the wanted names, or several words and no value."""
+    for row in upwards if names else ():
+        if names <= set(map(_key, row)) or (len(row) > 1 and not any(map(cells.is_value, row))):
+            return [row]
+    return []
+
+
+def _require_one_header(header: Row, body: dict[int, Row], chosen: range) -> None:
+    """A second table with other columns would be taken for the shape of the first."""
+    names = set(map(_key, header)) - {""}
+    for line, row in body.items():
+        if len(names & set(map(_key, row))) > 1 and not any(map(cells.is_value, row)):
+            raise second_header(line, row, chosen, is_same=row == header)
 
 
 def _as_lines(text: str) -> list[str]:

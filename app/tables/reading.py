@@ -105,7 +105,8 @@ def take(
         rows.require_no_total(sheet.frame, values, sheet.rows)
     marked = sum(cells.count_marked(raw[i].loc[values[i].index]) for i in numeric)
     dropped = len(complete) - len(values[0])
-    return Columns(values, dropped, date_format, sheet.commented, sheet.remark, marked)
+    remark = sheet.remark + rows.blocks(sheet.frame, values[0].index)
+    return Columns(values, dropped, date_format, sheet.commented, remark, marked)
 
 
 def _parsed(

@@ -5,12 +5,15 @@ import sys
 from collections.abc import Sequence
 from math import isclose
 
+import numpy as np
 import pandas as pd
 
 from bayestwin.tables import cells
 
 SUMMARY = re.compile(r"(?i)((grand |sub-?)?totals?|sum|mean|average):?")
 EVERY_ROW = range(1, sys.maxsize)
+# Breaks that come more often than this, as in a file with double spacing, divide no tables.
+SHORTEST_BLOCK = 4
 ADVICE = " If the file holds more than this table, choose the table with --rows FIRST-LAST."
 
 
@@ -41,17 +44,43 @@ def require_one_header(columns: Sequence[pd.Series], numbers: range) -> None:
         is_repeated = any(word == name for word, name in zip(words, names, strict=True))
         are_names = all(word and word[0].isalpha() for word in words) and len(set(words)) > 1
         if (is_repeated or are_names) and table.index[0] < row < table.index[-1]:
-            last = "" if numbers.stop == EVERY_ROW.stop else numbers[-1]
-            raise ValueError(
-                f"Row {row} looks like a second header: {texts}. Choose one table, with --rows"
-                f" {numbers.start}-{row - 1} or --rows {row}-{last}. If it is all one table,"
-                " correct or delete that row."
-            )
+            raise second_header(row, texts, numbers, is_same=words == names)
+
+
+def second_header(row: int, texts: Sequence[str], numbers: range, is_same: bool) -> ValueError:
+    """The second table need not bring a header that `is_same` as the first."""
+    return ValueError(
+        f"Row {row} looks like a second header: {texts}. Choose one table, with --rows"
+        f" {numbers.start}-{row - 1} or --rows {_from(row + is_same, numbers)}. If it is all one"
+        " table, correct or delete that row."
+    )
+
+
+def blocks(frame: pd.DataFrame, used: pd.Index) -> str:
+    """A remark if empty rows, comments or titles divide the `used` rows into a few long runs."""
+    among = frame.loc[used[0] : used[-1]]
+    is_title = (among.notna().sum(axis=1) == 1) & among.iloc[:, 0].notna()
+    titles = [
+        row for row, cell in among.iloc[:, 0][is_title].items() if not cells.is_value(str(cell))
+    ]
+    numbers = among.index.drop(titles)
+    starts = numbers[1:][np.diff(numbers) > 1]
+    if not 0 < len(starts) < len(used) / SHORTEST_BLOCK:
+        return ""
+    return (
+        f" The table has a break before row {starts[0]}: if another table starts there, choose one"
+        " with --rows."
+    )
+
+
+def _from(first: int, numbers: range) -> str:
+    return f"{first}-{'' if numbers.stop == EVERY_ROW.stop else numbers[-1]}"
 
 
 def require_no_total(frame: pd.DataFrame, columns: Sequence[pd.Series], numbers: range) -> None:
-    """A row of totals below the data would pass for one more observation, and dominate the fit."""
-    for row in columns[0].index[-3:]:
+    """A row of totals would pass for one more observation, and dominate the fit."""
+    first, last = columns[0].index[[0, -1]]
+    for row in (*columns[0].index[-3:], first):
         labelled = any(
             SUMMARY.fullmatch(str(cell).strip()) and (frame.iloc[:, i] == cell).sum() == 1
             for i, cell in enumerate(frame.loc[row])
@@ -62,9 +91,9 @@ def require_no_total(frame: pd.DataFrame, columns: Sequence[pd.Series], numbers:
             for column, rest in zip(columns, above, strict=True)
         )
         if labelled or summed:
-            is_last = row == columns[0].index[-1]
-            remedy = f"Give --rows {numbers.start}-{row - 1}" if is_last else "Delete it"
+            without = {first: _from(row + 1, numbers), last: f"{numbers.start}-{row - 1}"}
+            remedy = f"Give --rows {without[row]}" if row in without else "Delete it"
             raise ValueError(
-                f"Row {row} looks like a total or an average of the rows above it. {remedy} or, "
-                "if it is an observation, move it further up."
+                f"Row {row} looks like a total or an average of the other rows. {remedy} or, if it"
+                " is an observation, move it to the middle."
             )

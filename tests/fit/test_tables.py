@@ -356,7 +356,7 @@ Source      Degrees   Sums       Squares    F
 Regression     1      4255954.1  4255954.1  5436385.5
 Residual      34      26.6173    0.7828
 
-      x          y
+Data: x          y
     1.5    1200.25
       2       -3.5
       4          7
@@ -368,9 +368,9 @@ def rows_of(source, given, wanted=NAMES):
     return reading.take(sheet, wanted, [True, False], Dialect())
 
 
-@pytest.mark.parametrize("second", ["x,y", "X,Y", "dose,yield", "x,1960"])
+@pytest.mark.parametrize("second", ["x,y", "X,Y", "dose,yield", "x,1960", "x,z,y"])
 def test_a_second_header_is_refused_with_the_rows_of_each_table(read, second):
-    with pytest.raises(ValueError, match=r"Row 6 .* second header.*--rows 1-5 or --rows 6-\."):
+    with pytest.raises(ValueError, match=r"Row 6 .* second header.*--rows 1-5 or --rows [67]-\."):
         read(TWO_TABLES.format(second))
 
 
@@ -392,6 +392,7 @@ def test_rows_pass_over_a_description_and_count_a_data_frames_own(tmp_path):
     (path := tmp_path / "described.dat").write_text(DESCRIBED)
     for given, wanted in (("13-15", [1, 2]), ("12-", NAMES), ("13-", NAMES)):
         np.testing.assert_array_equal(rows_of(path, given, wanted).numbers, CLEAN)
+    path.write_text(DESCRIBED.replace("Data: x          y", "Data follow."))
     with pytest.raises(ValueError, match="--rows"):
         rows_of(path, None, [1, 2])
     frame = pd.DataFrame(CLEAN, columns=NAMES)
@@ -404,14 +405,16 @@ def test_rows_that_are_no_range(given):
         rows.chosen(given)
 
 
-@pytest.mark.parametrize("form", ["%Y%m", "%Y_%m", "%YM%m", "%Y.%m", "%m_%Y", "%Y_%m_%d"])
+@pytest.mark.parametrize(
+    "form", ["%Y%m", "%Y_%m", "%YM%m", "%Y.%m", "%m_%Y", "%m.%Y", "%Y_%m_%d", "%Y%m%d%H"]
+)
 def test_months_that_look_like_numbers_are_dates(read, form):
     months = pd.date_range("2020", periods=18, freq="MS")
     text = "x,y\n" + "".join(f"{month:{form}},{i}\n" for i, month in enumerate(months))
     assert list(read(text).values[0]) == list(months)
 
 
-@pytest.mark.parametrize("form", ["%Y%m", "%Y.%m", "%Y%m%d"])
+@pytest.mark.parametrize("form", ["%Y%m", "%Y.%m", "%m.%Y", "%Y%m%d"])
 def test_such_months_as_floats_with_a_gap(form):
     months = pd.date_range("2020", periods=18, freq="MS")
     frame = pd.DataFrame({"x": [*map(float, months.strftime(form)), np.nan], "y": range(19)})
@@ -445,3 +448,36 @@ def test_formulas_count_only_once_they_are_calculated(tmp_path):
             copy.writestr(name, re.sub(r"(A4\*2</f>)<v.*?</c>", r"\1<v>6</v></c>", text))
     found = rows_of(saved, None)
     assert (list(found.values[1]), found.dropped) == ([2, 4, 6], 1)
+
+
+def test_the_header_of_another_table_is_not_borrowed(tmp_path):
+    (path := tmp_path / "two.csv").write_text(TWO_TABLES.format("dose,yield"))
+    with pytest.raises(ValueError, match="There is no column 'x'"):
+        rows_of(path, "7-")
+
+
+def test_a_break_among_the_rows_is_mentioned(read):
+    block = "".join(f"{i},{i * i}\n" for i in range(6))
+    for between in ("\n", "Run B\n", "# Run B\n"):
+        assert "break before row 9" in read(f"x,y\n{block}{between}{block}").remark
+    assert read(f"x,y\n{block}7,\n,3\n{block}").remark == ""
+    assert read("x,y\n" + block.replace("\n", "\n\n")).remark == ""
+
+
+@pytest.mark.parametrize(
+    ("x", "message"),
+    [
+        ([f"{y}0{q}" for y in (2019, 2020) for q in (1, 2, 3, 4)], "could be months or quarters"),
+        (["2001_02", "2002_03", "2003_04"], "months or the years in which seasons end"),
+        ([f"2020{month:02}" for month in range(1, 14)], "Row 13 .* not a date of the form %Y%m"),
+    ],
+)
+def test_what_may_not_be_months_is_refused(x, message):
+    with pytest.raises(ValueError, match=message):
+        rows_of(pd.DataFrame({"x": x, "y": range(len(x))}), None)
+
+
+def test_a_date_that_has_lost_a_zero():
+    days, _ = dates.parse(pd.Series([1012020, 2012020, 20012020]), "%d%m%Y")
+    assert list(days.dt.strftime("%d %b")) == ["01 Jan", "02 Jan", "20 Jan"]
+    assert dates.parse(pd.Series([2021.10]), "%Y.%m")[0][0].month == 10
