@@ -29,6 +29,7 @@ add_module_names = False
 toc_object_entries_show_parents = "hide"
 
 html_theme = "pydata_sphinx_theme"
+html_context = {"default_mode": "auto"}
 html_title = "bayestwin manual"
 html_use_index = html_domain_indices = False
 html_show_copyright = False
