@@ -214,21 +214,25 @@ def _climb(
     least_gain: float,
 ) -> optimize.OptimizeResult:
     """L-BFGS on the log evidence, for `most` fits or until a row gains under `least_gain`."""
-    worst, spread = -np.inf, 0.0
+    seen: dict[bytes, float] = {}
+    spread = 0.0
 
     def loss(steps: Array) -> tuple[float, Array]:
-        nonlocal worst, spread
+        nonlocal spread
         try:
             tried = fit(steps)
         except SingularKernelError:
             # Worse than anything seen, so that the line search backs away; inf would end it.
-            return (worst + 1 if worst > -np.inf else np.inf), np.zeros(len(steps))
+            return max(seen.values(), default=np.inf) + 1, np.zeros(len(steps))
         # Per row and in units of y's spread, so that the stopping rule is the same at any scale.
         spread = spread or tried.residual.std() or 1.0
         value = -tried.log_evidence / len(tried.y) - np.log(spread)
-        worst = max(worst, value)
+        seen[steps.tobytes()] = value
         return value, -evidence_slopes(tried, names) / len(tried.y)
 
     bounds = [(-REACH, REACH)] * len(steps)
     options = {"maxfun": most, "gtol": 1e-6, "ftol": least_gain}
-    return optimize.minimize(loss, steps, jac=True, bounds=bounds, options=options)
+    found = optimize.minimize(loss, steps, jac=True, bounds=bounds, options=options)
+    # After a line search that fails, SciPy gives the last good point with the last value tried.
+    found.fun = seen.get(found.x.tobytes(), np.inf)
+    return found
