@@ -77,9 +77,8 @@ def compress(design: Array, y: Array) -> Array:
 
 def _triangle(matrix: Array) -> Array:
     """R of the QR factorisation. On a tall matrix, this is several times faster than NumPy's."""
-    size = min(matrix.shape)
-    packed, _, _ = linalg.lapack.dgeqrt(min(size, 32), matrix)
-    return np.triu(packed[:size])
+    packed, *_ = linalg.lapack.dgeqrf(matrix, lwork=32 * matrix.shape[1])
+    return np.triu(packed[: min(matrix.shape)])
 
 
 class Square(NamedTuple):
@@ -222,7 +221,10 @@ class Regression:
             return u
         (phi, y), (root, _, _, origin, axes) = self.batches[0], self.square
         w = origin + axes @ u.astype(np.longdouble)
-        pull = sum((y[block] - phi[block] @ w) @ phi[block] for block in blocks(*phi.shape))
+        pull = np.zeros_like(w)
+        for block in blocks(*phi.shape):
+            part = phi[block].astype(np.longdouble)
+            pull += np.dot(y[block] - np.dot(part, w), part)  # In this precision, @ is slower.
         gradient = axes.T @ pull / self.noise_variance - (0.0 if self.prior is None else u)
         return u + linalg.cho_solve((root, False), gradient.astype(float))
 

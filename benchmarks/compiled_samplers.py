@@ -14,7 +14,7 @@ CHAINS, WARM_UP = 4, 500
 
 
 def run(chain, target, draws, rng, **options):
-    native = problem_named(target.name).functions.native
+    native = problem_named(target.name).functions.logp.native
     starts = target.start + rng.normal(size=(CHAINS, target.dimension))
     found = np.empty((CHAINS, WARM_UP + draws, target.dimension))
     for x, out in zip(starts, found, strict=True):
@@ -97,7 +97,7 @@ def slicing(f, p, x, out, rng, width, placed, step_out):
 
 def no_jacobian(target, draws, rng):
     """Without PyMC's Jacobian, a beta or a Dirichlet has each of its parameters less by 1."""
-    native = problem_named(target.name).functions.native
+    native = problem_named(target.name).functions.logp.native
     lost = target.name in ("bounded", "simplex")
     return run(
         lambda f, _, *rest, **options: metropolis(f, native.numbers - lost, *rest, **options),

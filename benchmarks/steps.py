@@ -39,7 +39,7 @@ def false_alarms(name):
         functions = Functions(prior, integrated_out)
         for seed in range(1, RIGHT_RUNS + 1):
             _, stages = Trial(step, functions, plan, np.random.default_rng(seed), str).run()
-            alarms += any(stage.z.max() > plan.limit for stage in stages)
+            alarms += any(plan.retested(stage).recurs for stage in stages)
     return alarms
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from numpy.random import Generator
+
 from bayestwin.comparisons.checks import Check
 from bayestwin.comparisons.exhibits import Exhibit, require_exhibits
 
@@ -40,6 +42,8 @@ class Case:
         method: If the claim is an approximation, which one, as for `check_approximation`.
         given: As for `check_approximation`.
         exhibits: Figures and tables that need no draws.
+        checks: Yields further checks that need no draws. It takes a NumPy Generator and a
+            false-alarm rate, for any that simulate.
     """
 
     model: Any
@@ -58,6 +62,7 @@ class Case:
     method: str | None = None
     given: Claim | None = None
     exhibits: Sequence[Exhibit] = ()
+    checks: Callable[[Generator, float], Iterable[Check]] | None = None
 
     def __post_init__(self) -> None:
         """One line, function or figure may be given without a list round it."""

@@ -61,12 +61,24 @@ def run_case(
         outcome = run_approximation(name, stages.validated(case, None, None, True), settings)
     else:
         raise ValueError("An approximation is checked without draws: leave out draws=.")
+    return _with_own_checks(outcome, case, settings)
+
+
+def _with_own_checks(outcome: Outcome, case: Case, settings: Settings) -> Outcome:
+    """Adds the case's `checks`, and lists its `extras` if they could not be run."""
+    own: list[Check] = []
+    if case.checks:
+        with isolated():
+            rng = np.random.default_rng(settings.seed)
+            own += case.checks(rng, stages.further_rate(case, settings))
+        if not all(isinstance(check, Check) for check in own):
+            raise ValueError("A case's `checks` yield only checks: give figures as `exhibits`.")
     if case.extras and not outcome.draws:
-        skipped = Check(
-            "the case's extras", "draws", "skipped", "they need draws, and none were made"
-        )
-        return replace(outcome, checks=[*outcome.checks, skipped])
-    return outcome
+        why = "they need draws, and none were made"
+        own.append(Check("the case's extras", "draws", "skipped", why))
+    whole = replace(outcome, checks=[*outcome.checks, *own])
+    # What was said of the earlier verdict does not hold for another.
+    return whole if whole.verdict == outcome.verdict else replace(whole, meaning="")
 
 
 def _run(

@@ -269,7 +269,7 @@ def explained(
     if derived := subject.exact() if plain else None:
         further.append(right_answer(derived))
     if subject.case.extras and exploration and run.draws:
-        rate = EXTRAS_SHARE * settings.false_alarm_rate
+        rate = further_rate(subject.case, settings)
         session = Session(run.draws, rng, rate, exploration.density, settings.sampler)
         further += subject.case.extras(session)
         require_exhibits(item for item in further if not isinstance(item, Check))
@@ -287,6 +287,11 @@ def explained(
         derived=derived,
         given=run.given,
     )
+
+
+def further_rate(case: Case, settings: Settings) -> float:
+    """The false-alarm rate of a case's `extras`, and that of its `checks`."""
+    return EXTRAS_SHARE * settings.false_alarm_rate / (2 if case.extras and case.checks else 1)
 
 
 def of_branches(subject: Subject, by_density: DensityResult) -> list[Check]:
@@ -366,7 +371,8 @@ def _needless(subject: Subject, entry: Entry) -> Finding | None:
     if entry.given:
         return SettledConditional()
     observed = density.structure.observed.values() if density else ()
-    is_asked_for = len(subject.settings.unasked) < 2 or subject.derived_claim or subject.case.extras
+    has_resolution = len(subject.settings.unasked + subject.settings.hurried) < 2
+    is_asked_for = has_resolution or subject.derived_claim or subject.case.extras
     if sum(map(np.size, observed)) > MOST_OBSERVED and not is_asked_for:
         return SettledAndLarge()
     return None if entry.distribution.normalised else SettledUnnormalised()

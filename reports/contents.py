@@ -19,16 +19,17 @@ def rows_of(outcome: Outcome) -> list[list[Row]]:
 
 def exhibits_of(outcome: Outcome, rows: Sequence[Sequence[Row]]) -> list[Exhibit]:
     """In the order of a page: the case's own come first, and then the comparison."""
-    own, word = outcome.case.exhibits if outcome.case else (), whose(outcome)
-    slices = conditionals.beside_the_model(outcome, word)
+    case, word = outcome.case or Case(None, {}), whose(outcome)
+    compared: list[Exhibit] = [*conditionals.beside_the_model(outcome, word)]
     if outcome.sampling and outcome.draws:
-        compared = comparison.against_draws(
+        compared += comparison.against_draws(
             outcome.sampling, rows, outcome.draws, outcome.derived, word
         )
-        every = [*own, *outcome.exhibits, *slices, *compared]
     else:
-        claimed = comparison.without_draws(outcome.entries, outcome.derived, word)
-        every = [*own, *slices, *claimed, *outcome.exhibits]
+        compared += comparison.without_draws(outcome.entries, outcome.derived, word)
+    # An approximation is shown before its quality is.
+    rest = [*compared, *outcome.exhibits] if case.method else [*outcome.exhibits, *compared]
+    every = [*case.exhibits, *rest]
     places = places_of(outcome)
     return [with_places(item, places) for item in every]
 

@@ -48,7 +48,7 @@ def html(outcome: Outcome, part: Outcome | None = None) -> str:
 def _exhibits(outcome: Outcome) -> list[Exhibit]:
     """A case's own figures are not about the verdict, so they are left out."""
     if case := outcome.case:
-        own = () if case.extras and "rows" not in case.facts else outcome.exhibits
+        own = () if case.extras else outcome.exhibits
         outcome = replace(outcome, case=replace(case, exhibits=()), exhibits=own)
     with np.errstate(all="ignore"):
         exhibits = contents.exhibits_of(outcome, contents.rows_of(outcome))

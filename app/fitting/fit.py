@@ -257,7 +257,7 @@ def _result(
         exhibits=[
             *assessment.exhibits(data, fitted, assessed, points.numbers, pictures, table),
             *outcome.exhibits,
-            *[_what_is_checked(data, fitted)] * bool(outcome.draws),
+            *[_what_is_checked(data, fitted)] * (outcome.case.model is not None),
         ],
     )
     notes = [statement, *coefficients.note(data, terms), *fitted.choices, assessed.summary]
@@ -281,7 +281,7 @@ def _what_is_checked(data: Observations, fitted: Fitted) -> Note:
     )
     if fitted.values.get("integrated"):
         text += (
-            " NUTS samples with the hyperparameters held at their posterior medians, so the sds"
+            " The hyperparameters are held at their posterior medians there, so any sds"
             " below leave out the uncertainty in those. The twin's density confirms their"
             " posterior, and the twin integrates over them again to confirm the predictions above."
         )

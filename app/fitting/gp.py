@@ -159,7 +159,7 @@ def _plug_in(data: Observations, asked: GPRequest, steps: Preprocessing) -> Fitt
             claim_math=PREDICTIVE,
             analytic_source=[GaussianProcess.predict, Preprocessing.undo_gaussian],
             model_source=[gp_model, joint_log_density],
-            extras=lambda _: checks,
+            checks=lambda *_: checks,
             inputs=places(data, x_new),
         )
 

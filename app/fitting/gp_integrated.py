@@ -13,7 +13,6 @@ from bayestwin.analytic.preprocessing import Preprocessing
 from bayestwin.analytic.trend_process import Conditioned, TrendProcess
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.draws.session import Session
 from bayestwin.fitting import integrated
 from bayestwin.fitting.fitted import Fitted, Observations, choice, places
 from bayestwin.fitting.gp_request import (
@@ -95,7 +94,7 @@ def integrated_process(data: Observations, asked: GPRequest, steps: Preprocessin
         twin = ProcessTwin(data.x, data.y, x_new, asked.formula, given, terms)
         unknown = {name: setting[name] for name in twin.priors}
 
-        def extras(session: Session) -> Iterator[Check]:
+        def checks(rng: np.random.Generator, rate: float) -> Iterator[Check]:
             parts = [Part(fit, twin, powers, offset)]
             every_row, the_rest = twin.at(unknown), twin.at(unknown, first_row=1)
             assert every_row and the_rest
@@ -105,9 +104,7 @@ def integrated_process(data: Observations, asked: GPRequest, steps: Preprocessin
                 latent, noisy = fit.predict(x_new)
                 said = {"function": latent, "new observation": noisy, "coefficients": coefficients}
                 count = affordable(INTEGRATING_WORK, rows, 8 * (1 + len(unknown)), 400)
-                yield from integrated_again(
-                    parts, said, count, session.rng, session.false_alarm_rate
-                )
+                yield from integrated_again(parts, said, count, rng, rate)
 
         claim = typical.joint(x_new)
         return Case(
@@ -118,7 +115,7 @@ def integrated_process(data: Observations, asked: GPRequest, steps: Preprocessin
             claim_math=[*PREDICTIVE, integrated.MIXTURE],
             analytic_source=[TrendProcess.given, Conditioned._condition, Integrated.predict],
             model_source=[ProcessTwin.model, ProcessTwin.at],
-            extras=extras,
+            checks=checks,
             inputs=places(data, x_new),
         )
 

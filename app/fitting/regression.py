@@ -153,7 +153,7 @@ def _plug_in(
         own_mean = 0.0 if "prior_variance" in typed else float(np.mean(data.y))
         fits = {**tried, own_basis["degree"]: Tried.of(tuned)}
         latent = weights.linear(basis(x_new), mean)
-        extras = [
+        checks = [
             delivered(predict, x_new, latent, values["noise_variance"]),
             audit.coefficients(coefficients, own_basis, weights, own_mean),
             *_audit(data, own_basis, own_mean, typed, fits, left_out),
@@ -169,7 +169,7 @@ def _plug_in(
             claim_math=[POSTERIOR],
             analytic_source=[complete_the_square, Regression.predict_marginals],
             model_source=[regression_model],
-            extras=lambda _: extras,
+            checks=lambda *_: checks,
             inputs=places(data, x_new),
         )
 

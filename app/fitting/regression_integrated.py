@@ -14,7 +14,6 @@ from bayestwin.analytic.regression import Regression, complete_the_square, isotr
 from bayestwin.analytic.spectral import SpectralRegression
 from bayestwin.comparisons.case import Case
 from bayestwin.comparisons.checks import Check
-from bayestwin.comparisons.draws.session import Session
 from bayestwin.fitting import degree as degrees
 from bayestwin.fitting import integrated
 from bayestwin.fitting.fitted import Fitted, Observations, choice, places
@@ -78,7 +77,7 @@ def integrated_regression(
         assert isinstance(twin, RegressionTwin)
         unknown = {name: setting[name] for name in twin.priors}
 
-        def extras(session: Session) -> Iterator[Check]:
+        def checks(rng: np.random.Generator, rate: float) -> Iterator[Check]:
             rest = RegressionEvidence(data.x[1:], data.y[1:], twin.basis, twin.mean)
             without_first = rest(size, **unknown, **twin.given)
             yield audit.left_out(left_out.log_density[0], twin.at(unknown).evidence, without_first)
@@ -86,9 +85,7 @@ def integrated_regression(
             yield from at_settings([*parts, *left_aside], x_new, COMPARED)
             latent, noisy = predict(x_new)
             said = {"function": latent, "new observation": noisy, "coefficients": coefficients}
-            yield from integrated_again(
-                parts, said, INTEGRATED_AGAIN, session.rng, session.false_alarm_rate
-            )
+            yield from integrated_again(parts, said, INTEGRATED_AGAIN, rng, rate)
 
         return Case(
             twin.model(unknown),
@@ -98,7 +95,7 @@ def integrated_regression(
             claim_math=[POSTERIOR, integrated.MIXTURE],
             analytic_source=[complete_the_square, SpectralRegression, Integrated.predict],
             model_source=[regression_model, RegressionTwin],
-            extras=extras,
+            checks=checks,
             inputs=places(data, x_new),
         )
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cache
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -272,8 +271,8 @@ def fitted(model, **options):
 
     def without_sampling(name, case, settings, **_):
         checks = density_checks(case.model, case.claim, case.log_evidence)
-        session = SimpleNamespace(rng=np.random.default_rng(0), false_alarm_rate=FURTHER_RATE)
-        return Outcome(name, settings, case, [*checks, *case.extras(session)])
+        further = case.checks(np.random.default_rng(0), FURTHER_RATE)
+        return Outcome(name, settings, case, [*checks, *further])
 
     with patch("bayestwin.comparisons.engine.run_case", without_sampling):
         return bt.fit(pd.DataFrame({"year": YEAR, "pace": PACE}), "year", "pace", model, **options)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import bayestwin as bt
-from bayestwin.cases import Drawing, Table
+from bayestwin.cases import Drawing, Table, identity
 from bayestwin.comparisons.catalogue import intercept
 from bayestwin.comparisons.catalogue.cases import load, share_out, sources_in
 from bayestwin.reports.markup import markdown
@@ -104,6 +104,19 @@ def test_a_case_is_checked_and_reported_with_all_that_it_holds(tmp_path):
         bt.check(case, case.claim)
     with pytest.raises(ValueError, match="Drawing"):
         bt.Case(case.model, case.claim, exhibits=figure)
+
+
+@pytest.mark.parametrize(("claim", "method"), [(stats.norm(2, 2**0.5), None), (2.0, "mode")])
+def test_checks_that_need_no_draws_run_without_any(claim, method):
+    def checked(*own):
+        case = bt.Case(normal(), {"x": claim}, method=method, checks=lambda rng, rate: own)
+        return bt.check(case, sample=False)
+
+    assert checked(identity("halves", 0.5 + 0.5, 1.0)).verdict == "agree"
+    wrong = checked(identity("halves", 0.5 + 0.5, 1.1))
+    assert (wrong.verdict, "halves" in str(wrong)) == ("disagree", True)
+    with pytest.raises(ValueError, match="give figures as `exhibits`"):
+        checked(Table("My table.", ["a"], [[1]]))
 
 
 @pytest.mark.parametrize(

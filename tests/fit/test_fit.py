@@ -7,6 +7,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from tiers import slow
 
 import bayestwin as bt
+from bayestwin.analytic.regression import Regression
 from bayestwin.comparisons.catalogue.data import PACE, YEAR
 
 OLYMPIC = pd.DataFrame({"year": YEAR, "pace": PACE})
@@ -181,6 +182,24 @@ def test_bad_options_exit_with_one_message(cli, olympic, tmp_path, options, mess
     assert "Traceback" not in done.stderr
     assert message in done.stderr
     assert not (tmp_path / "report").exists()
+
+
+@pytest.mark.parametrize("integrate", [True, False])
+def test_many_rows_are_checked_by_the_twin_without_sampling(integrate, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1990, 2020, 25_000)
+    table = pd.DataFrame({"x": x, "y": 0.3 * x + rng.normal(size=len(x))})
+    result = bt.fit(table, "x", "y", integrate=integrate)
+    assert (result.verdict, result.draws) == ("agree", None)
+
+    # Only a further check looks at these, so the slip shows that those still run.
+    honest = Regression.leave_one_out
+    monkeypatch.setattr(
+        Regression,
+        "leave_one_out",
+        lambda fit: (found := honest(fit))._replace(log_density=found.log_density + 0.01),
+    )
+    assert bt.fit(table, "x", "y", integrate=integrate).verdict == "disagree"
 
 
 def test_constant_columns_and_too_many_rows_are_refused():

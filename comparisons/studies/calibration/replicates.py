@@ -45,7 +45,7 @@ class StudiedCase:
 
     def __init__(self, build: Callable[[], Case]) -> None:
         with interpreted():
-            case = replace(build(), log_evidence=None, extras=None)
+            case = replace(build(), log_evidence=None, extras=None, checks=None)
         with isolated():
             self.read = read_claim(case, Settings(), None, None, True, np.random.default_rng(0))
         assert self.read.exploration
