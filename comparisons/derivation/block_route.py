@@ -61,11 +61,15 @@ class BlockRoute:
 
     def _leave_the_grid(self) -> bool:
         """Changes to a numerical reference, if it can. Returns whether it did."""
-        collapsed, is_grid = self._collapsed, isinstance(self._integration, GridRoute)
-        if not (self._request and is_grid) or discrete_mask(collapsed.density).any():
-            return False
-        self._integration = NumericalRoute(collapsed, self._work, self._request)
-        return True
+        reference = self._reference() if isinstance(self._integration, GridRoute) else None
+        self._integration = reference or self._integration
+        return reference is not None
+
+    def _reference(self) -> Route | None:
+        """The route that can stand in for a grid, if one can."""
+        if not self._request or discrete_mask(self._collapsed.density).any():
+            return None
+        return NumericalRoute(self._collapsed, self._work, self._request)
 
     def result(self) -> Posterior:
         return self._posterior
@@ -75,7 +79,12 @@ class BlockRoute:
         if self._request and (collapsed.dimension > MOST_ON_GRID or too_sharp(collapsed)):
             self._integration = NumericalRoute(collapsed, self._work, self._request)
         else:
-            self._integration = GridRoute(collapsed, self._work, self._request)
+            try:
+                self._integration = GridRoute(collapsed, self._work, self._request)
+            except refusals.GridFailed:
+                if not (reference := self._reference()):
+                    raise
+                self._integration = reference
         if angles := angles_of(collapsed.density):
             raise refusals.angles(angles)
 

@@ -94,6 +94,23 @@ def test_against_plain_quadrature():
 
 
 @pytest.mark.slow
+def test_too_many_rows_for_a_grid_get_a_numerical_reference(rng):
+    """Under uniform priors on the chances, each group's posterior is a beta."""
+    group = np.arange(10_000) % 3
+    y = rng.random(len(group)) < np.array([0.2, 0.5, 0.7])[group]
+    with pm.Model() as model:
+        w = pm.Logistic("w", shape=3)
+        pm.Bernoulli("y", logit_p=np.eye(3)[group] @ w, observed=y)
+    exact = bt.derive(model)
+    assert "numerical reference" in exact.route
+    heads, tails = 1 + np.bincount(group, y), 1 + np.bincount(group, ~y)
+    sd = np.sqrt(special.polygamma(1, heads) + special.polygamma(1, tails))
+    true = np.array([special.digamma(heads) - special.digamma(tails), sd]).T
+    gaps = np.abs(exact.summary()[["mean", "sd"]].to_numpy() - true) / sd[:, None]
+    assert gaps.max() <= exact.moment_error
+
+
+@pytest.mark.slow
 def test_a_wall_and_a_step_do_not_mislead_the_control_variates():
     with pm.Model() as model:
         w = pm.Logistic("w", shape=4)

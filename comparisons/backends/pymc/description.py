@@ -260,7 +260,8 @@ def _constant(x: Variable) -> Text:
         return Text(str(value))
     if values.size and (values == values.flat[0]).all():
         return Text(_number(values.flat[0]), SIGN if values.flat[0] < 0 else ATOM)
-    if values.ndim == 2 and np.array_equal(values, values[0, 0] * np.eye(len(values))):
+    is_square = values.ndim == 2 and values.shape[0] == values.shape[1]
+    if is_square and np.array_equal(values, values[0, 0] * np.eye(len(values))):
         scale = values[0, 0]
         return Text("I") if scale == 1 else Text(f"{_number(scale)} * I", PRODUCT)
     if values.size <= MOST_NUMBERS:
