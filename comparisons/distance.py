@@ -19,6 +19,7 @@ from bayestwin.comparisons.draws.bridge import bridge
 from bayestwin.comparisons.draws.chains import Draws
 from bayestwin.comparisons.draws.estimates import estimates
 from bayestwin.comparisons.draws.moments import batch_means, mean_of
+from bayestwin.comparisons.draws.obtain import names_in, recorded
 from bayestwin.comparisons.outcome import Outcome
 
 # Draws a chain at which densities are evaluated, and the most numbers whose covariance is used.
@@ -63,7 +64,9 @@ def _reference(outcome: Outcome, exact: Exact | None, rng: np.random.Generator) 
     if not exact:
         reason = doubts[0].sentence if doubts else "Call check again without sample=False."
         raise ValueError(f"A distance needs sound draws of the posterior. {reason}")
-    sampled = exact.sample(CHAINS * 5 * LENGTH, rng)
+    sampled = exact.sample(
+        CHAINS * 5 * LENGTH, rng, recorded(exact.density, names_in(outcome.entries))
+    )
     return Draws({name: x.reshape(CHAINS, -1, *x.shape[1:]) for name, x in sampled.items()})
 
 

@@ -16,6 +16,7 @@ from bayestwin.comparisons.exhibits import (
     Table,
 )
 from bayestwin.comparisons.studies.equivalence.check import Equivalence
+from bayestwin.comparisons.words import listed
 from bayestwin.reports.sections import described
 
 MOST_ROWS, MOST_PANELS = 12, 6
@@ -28,10 +29,12 @@ def listing(title: str, density: Density) -> Listing:
 
 def exhibits(found: Equivalence, sources: Sequence[Listing]) -> Iterator[Exhibit]:
     yield Listings(sources)
+    own = found.posteriors[0]
+    large = [name for name in own.sizes if name not in own.names]
+    too_large = f"There are too many numbers in {listed(large)} to show." if large else ""
     if not found.moments:
-        yield Note(
-            "They are not shown: no draws were made, and they could not be derived.", HEADING
-        )
+        lacking = "They are not shown: no draws were made, and they could not be derived."
+        yield Note(lacking if own.names else too_large, HEADING)
         return
     first, second = found.moments
     methods = [each.method for each in found.posteriors]
@@ -40,7 +43,7 @@ def exhibits(found: Equivalence, sources: Sequence[Listing]) -> Iterator[Exhibit
         text += (
             f" The chains of the {found.unhealthy[0]} model did not mix, so its figures are rough."
         )
-    yield Note(text, HEADING)
+    yield Note(f"{text} {too_large}".strip(), HEADING)
     shifts, ratios = found.distances
     varying = np.flatnonzero(np.isfinite(shifts[0]))
     # Where the models differ, the numbers that differ most are shown.

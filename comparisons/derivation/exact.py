@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from math import prod
@@ -171,19 +171,26 @@ class Exact(Mapping[Any, Any]):
             raise ValueError(f"{name} has no exact marginal here: use the draws from sample().")
         return each
 
-    def sample(self, count: int, seed: Any = 0) -> dict[str, Array]:
-        """Independent draws of every variable, one in each row.
+    def sample(
+        self, count: int, seed: Any = 0, names: Sequence[str] | None = None
+    ) -> dict[str, Array]:
+        """Independent draws, one in each row.
 
         Args:
             count: How many.
             seed: A number or a NumPy Generator.
+            names: The variables to give. The default is all, with every `Deterministic`.
         """
         rng, density = np.random.default_rng(seed), self.density
+        names = [names] if isinstance(names, str) else list(names or density.shapes)
+        if unknown := [name for name in names if name not in density.shapes]:
+            own = ", ".join(density.shapes)
+            raise ValueError(f"The model has no variable {unknown[0]!r}. Choose from: {own}.")
         with isolated(), np.errstate(all="ignore"):
             drawn = self._posterior.sample(count, rng)
             points = density.values(np.tile(density.start, (count, 1))) | dict(drawn)
             points = simulate(density, points, [name for name in points if name not in drawn], rng)
-            return density.computed(points, list(density.shapes))
+            return density.computed(points, names)
 
     def __getitem__(self, key: object) -> Any:
         return self._claim[key]

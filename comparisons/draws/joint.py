@@ -55,7 +55,7 @@ def against_derived(
     affordable = min(WORK / exact.cost_of_a_draw, MOST_HELD / len(statistics))
     count = int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS))
     draws = draws.thinned(max(count // draws.shape[0], 8))
-    reference = exact.sample(min(count, 4 * int(np.prod(draws.shape))), rng)
+    reference = exact.sample(min(count, 4 * int(np.prod(draws.shape))), rng, density.free)
     theirs, ours = (_columns(density, names, each) for each in (draws.rows(names), reference))
     if not (np.isfinite(theirs[:, -1]).all() and np.isfinite(ours[:, -1]).all()):
         theirs[:, -1] = ours[:, -1] = 0  # Another check says what an impossible draw means.

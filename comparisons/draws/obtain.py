@@ -64,7 +64,7 @@ def from_user(
     settings: Settings,
     known_layout: bool = False,
 ) -> SamplerRun:
-    claimed, checks = _names(entries), []
+    claimed, checks = names_in(entries), []
     if not (density or claimed):
         return SamplerRun(None, given=True)
     draws = (
@@ -96,7 +96,7 @@ def from_sampler(
 ) -> SamplerRun:
     """If `for_repair`, the claim is known to be wrong, and the draws may serve for the next one.
     A claim that was derived is not compared with derived draws, so `may_derive` is False for it."""
-    claimed = _names(entries)
+    claimed = names_in(entries)
     progress("compiling")
     try:
         names, seconds = recorded(density, claimed), settings.max_seconds
@@ -123,7 +123,7 @@ def recorded(density: Density, claimed: Sequence[str]) -> list[str]:
     ]
 
 
-def _names(entries: Sequence[Entry]) -> list[str]:
+def names_in(entries: Sequence[Entry]) -> list[str]:
     return list(dict.fromkeys(name for entry in entries for name in (*entry.names, *entry.given)))
 
 

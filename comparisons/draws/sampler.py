@@ -173,7 +173,9 @@ def _exact_draws(density: Density, rng: np.random.Generator) -> Iterator[Method]
         return
 
     def run(request: RunRequest) -> Chains:
-        positions = density.positions(exact.sample(CHAINS * request.draws, request.seed))
+        positions = density.positions(
+            exact.sample(CHAINS * request.draws, request.seed, density.free)
+        )
         return Chains(positions.reshape(CHAINS, request.draws, -1), {})
 
     yield Method(f"exact draws, by {exact.route}", run, False)

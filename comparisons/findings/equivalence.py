@@ -372,10 +372,10 @@ class RepeatedTerm(Diagnosis):
     def remark(self) -> Remark:
         what = f"the prior of {self.term}" if self.is_prior else f"the term {self.term}"
         observation = (
-            f"The {self.model} model counts {what} {self.times:,} times as often as the "
-            f"{OTHER[self.model]} does"
+            f"The {self.model} model counts {what} {self.times:,} times as "
+            f"{'heavily' if self.is_prior else 'often'} as the {OTHER[self.model]} does"
         )
-        return Suspect.of(observation, Slip.REPEATED)
+        return Suspect.of(observation, Slip.REPEATED_PRIOR if self.is_prior else Slip.REPEATED)
 
 
 @dataclass(frozen=True)

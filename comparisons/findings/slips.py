@@ -87,6 +87,7 @@ class Slip(Enum):
 
     # Between two models.
     REPEATED = "were its data repeated, or broadcast against a column?"
+    REPEATED_PRIOR = "does it have another scale, or is it stated more than once?"
     OTHER_DATA = "which is right?"
     UNUSED_VARIABLE = "was a term with {name} left out?"
     VARIANCE_AS_SD_IN = "was a variance given as an sd in the {model} model?"

@@ -210,6 +210,25 @@ def test_a_variables_transform_makes_no_difference():
     assert bt.check_equivalent(first, second, sample=False).offset == pytest.approx(0, abs=1e-9)
 
 
+def test_a_mean_for_each_of_many_rows_is_compared_but_not_tabulated():
+    x = np.linspace(-1, 1, 6000)
+
+    def line(sd):
+        mean = pm.Deterministic("mean", pm.Normal("w", 0, sd) * x)
+        pm.Normal("y", mean, 30, observed=2 * x)
+
+    result = bt.check_equivalent(model(line, 3), model(line, 1))
+    assert result.verdict == "disagree"
+    assert "9 times as heavily" in result.hints[0]
+    _, note, table, _ = result._outcome.exhibits
+    assert "too many numbers in mean" in note.text
+    assert [row[0] for row in table.rows] == ["w"]
+    exact = bt.derive(model(line, 1))
+    assert list(exact.sample(3, names="w")) == ["w"]
+    with pytest.raises(ValueError, match="no variable 'v'"):
+        exact.sample(3, names=["v"])
+
+
 def test_a_missing_jacobian_is_put_down_to_the_right_model_and_both_are_tabulated():
     def without_jacobian():
         x = pm.Deterministic("x", pt.exp(pm.Flat("log_x")))

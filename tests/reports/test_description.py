@@ -25,6 +25,12 @@ def test_a_regression_is_written_out_with_named_parameters():
     ]
 
 
+def test_a_tall_matrix_is_described_by_its_shape():
+    with pm.Model() as model:
+        pm.Deterministic("mean", np.arange(2e6).reshape(-1, 2) @ pm.Normal("w", shape=2))
+    assert described(model).splitlines()[-1] == "mean = ⟨1000000 × 2 numbers⟩ @ w"
+
+
 def test_distributions_that_are_built_from_others_show_those():
     with pm.Model() as model:
         mu = pm.Normal("mu", shape=2, transform=pm.distributions.transforms.ordered)

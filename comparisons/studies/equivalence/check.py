@@ -65,7 +65,7 @@ class Equivalence:
     def moments(self) -> list[Moments] | None:
         """Of both posteriors, which are derived or sampled now if the verdict did not need them."""
         with isolated(), np.errstate(all="ignore"), suppress(Undefined):
-            if all(each.is_available for each in self.posteriors):
+            if all(each.names and each.is_available for each in self.posteriors):
                 return [each.moments() for each in self.posteriors]
         return None
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
@@ -34,6 +35,8 @@ from bayestwin.comparisons.studies.equivalence.sides import Side
 # A derivation may take a few seconds. Its draws are used if each costs less than this, in numbers
 # computed, which is about what NUTS pays for an effective draw.
 DERIVING_WORK, COSTLIEST_DRAW = 5 * QUICK, 1e6
+# No draws are kept of a variable with more numbers than this, such as a mean for each row.
+MOST_DRAWN = 5000
 
 
 class Undefined(ValueError):
@@ -62,6 +65,17 @@ class Posterior:
         self.side, self._settings, self._may_sample, self._rng = side, settings, may_sample, rng
         self.obstacle: Finding = SamplingForbidden()
         self._rounds: list[Draws] = []
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """How many numbers each shared variable has."""
+        shown = self.side.shown(self.side.posterior[:1])
+        return {name: prod(x.shape[1:]) for name, x in shown.items()}
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The shared variables that its draws have."""
+        return [name for name, size in self.sizes.items() if size <= MOST_DRAWN]
 
     @cached_property
     def exploration(self) -> Exploration:
@@ -114,24 +128,24 @@ class Posterior:
         if self.sampler:
             return self._shown(self.sampler(count))
         assert self.exact
-        points = self.exact.sample(CHAINS * count, self._rng)
+        points = self.exact.sample(CHAINS * count, self._rng, self.exact.density.free)
         return self._shown(
             Draws({k: x.reshape(CHAINS, count, *x.shape[1:]) for k, x in points.items()})
         )
 
     @cached_property
     def labels(self) -> list[str]:
-        return [x for k in self.side.names for x in labels(k, self.pilot.posterior[k].shape[2:])]
+        return [x for k in self.names for x in labels(k, self.pilot.posterior[k].shape[2:])]
 
-    def exact_moments(self) -> Array:
-        """The mean and sd of each shared number, as two rows, with NaN for any that is not
+    def exact_moments(self, names: Sequence[str]) -> Array:
+        """The mean and sd of each of their numbers, as two rows, with NaN for any that is not
         known."""
         side, parts = self.side, []
-        for name, x in side.shown(side.posterior[:1]).items():
+        for name in names:
             own = side.own_name(name)
             known = self.exact.moments(own) if self.exact and own else None
             parts.append(
-                np.full((2, x.size), np.nan)
+                np.full((2, self.sizes[name]), np.nan)
                 if known is None
                 else side.aligned(name, np.array(known))
             )
@@ -139,13 +153,13 @@ class Posterior:
 
     def moments(self) -> Moments:
         """Derived where that is known, and otherwise from the longest round of draws."""
-        numbers = max([self.pilot, *self._rounds], key=lambda d: d.shape[1]).flat(self.side.names)
+        numbers = max([self.pilot, *self._rounds], key=lambda d: d.shape[1]).flat(self.names)
         mean, sd = numbers.mean(axis=(0, 1)), numbers.std(axis=(0, 1))
         errors = [
             batches.std(axis=0, ddof=1) / len(batches) ** 0.5
             for batches in map(batch_means, (numbers, (numbers - mean) ** 2 / (2 * sd + 1e-300)))
         ]
-        exact = self.exact_moments()
+        exact = self.exact_moments(self.names)
         known, error = np.isfinite(exact).all(axis=0), self.exact.moment_error if self.exact else 0
         columns = np.where(known, [*exact, error * exact[1], error * exact[1]], [mean, sd, *errors])
         return Moments(self.labels, *columns, np.concatenate(numbers[:, :PILOT]))  # type: ignore[call-arg]
@@ -158,16 +172,16 @@ class Posterior:
         rounds = self._rounds or [self.pilot]
         longest = max(rounds, key=lambda draws: draws.shape[1])
         draws = replace(longest, stats=join([Draws({}, each.stats) for each in rounds]).stats)
-        of_means, of_squares = mixing_times(longest.flat(self.side.names))
+        of_means, of_squares = mixing_times(longest.flat(self.names))
         count = CHAINS * longest.shape[1]
-        health = examine(draws, self.side.names, (count / of_means, count / of_squares))
+        health = examine(draws, self.names, (count / of_means, count / of_squares))
         missed = missed_mode(self.exploration, self.sampler.pilot)
         checks = [*health.checks, self.sampler.check, *filter(None, [missed])]
         own = [of_model(check, self.side.title) for check in checks]
         return own, health.trusted and not missed, health.worth_continuing and not missed
 
     def _shown(self, draws: Draws) -> Draws:
-        shown = self.side.shown_at(draws.rows(list(draws.posterior)))
+        shown = self.side.shown_at(draws.rows(list(draws.posterior)), self.names)
         for name, values in shown.items():
             if not np.isfinite(values).all():
                 raise Undefined(
@@ -192,7 +206,7 @@ def by_derivation(first: Posterior, second: Posterior, tolerance: float) -> Chec
     """The means and sds that are known for both. None if there are none."""
     if not (first.exact and second.exact):
         return None
-    own, others = first.exact_moments(), second.exact_moments()
+    own, others = (each.exact_moments(each.side.names) for each in (first, second))
     known = np.isfinite(own + others).all(axis=0) & (own[1] + others[1] > 1e-12 * np.abs(own[0]))
     if not known.any():
         return None
@@ -220,7 +234,7 @@ def by_draws(
             replace(check, detail=f"for the {lacking[0].side.title} model, {check.detail}")
         ], None
     names = posteriors[0].side.names
-    if (size := len(posteriors[0].labels)) > MAX_DIMENSION:
+    if (size := sum(posteriors[0].sizes.values())) > MAX_DIMENSION:
         raise ValueError(
             f"The densities cannot settle this, and draws can compare at most {MAX_DIMENSION:,} "
             f"numbers, where {', '.join(names)} make {size:,}. Choose some of them with names=."

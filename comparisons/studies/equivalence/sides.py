@@ -110,12 +110,14 @@ class Side:
         """The values of the shared variables at these positions."""
         return self.shown_at(self.density.values(positions, self._needed))
 
-    def shown_at(self, points: Values) -> dict[str, Array]:
+    def shown_at(self, points: Values, names: Sequence[str] | None = None) -> dict[str, Array]:
         """`points` has the free variables, or else all that are needed."""
-        if missing := [name for name in self._needed if name not in points]:
+        names = names or self.names
+        needed = self._needed if self.translation else names
+        if missing := [name for name in needed if name not in points]:
             points = {**points, **self.whole.density.computed(points, missing)}
         values = {**points, **(self.translation(points) if self.translation else {})}
-        return {name: self.aligned(name, values[name]) for name in self.names}
+        return {name: self.aligned(name, values[name]) for name in names}
 
     def flat(self, positions: Array, names: Sequence[str] | None = None) -> Array:
         shown = self.shown(positions)

@@ -27,7 +27,7 @@ from bayestwin.comparisons.density.difference import WIDEST
 from bayestwin.comparisons.density.exploration import COUNT, REPEATED_EFFORT, Exploration
 from bayestwin.comparisons.derivation.exact import quickly
 from bayestwin.comparisons.draws.chains import Draws
-from bayestwin.comparisons.draws.obtain import SamplerRun, tested
+from bayestwin.comparisons.draws.obtain import SamplerRun, names_in, recorded, tested
 from bayestwin.comparisons.draws.planning import AHEAD, further_draws
 from bayestwin.comparisons.draws.sampler import PILOT
 from bayestwin.comparisons.engine import run_case
@@ -252,9 +252,10 @@ def _exact_draws(subject: Subject, settings: Settings) -> Values | None:
     """As many as independent draws need to reach the resolution."""
     if not (exact := subject.exact()):
         return None
+    names = recorded(exact.density, names_in(subject.entries))
 
     def chains(length: int, seed: int) -> Values:
-        sampled = exact.sample(CHAINS * length, [settings.seed, seed])
+        sampled = exact.sample(CHAINS * length, [settings.seed, seed], names)
         return {name: x.reshape(CHAINS, length, *x.shape[1:]) for name, x in sampled.items()}
 
     entries = [entry for entry in subject.entries if entry.whitened_labels]
