@@ -10,7 +10,7 @@ from measure import in_new_process, measure, timed
 
 from bayestwin import analytic as an
 
-FITS = [("polynomial", 1000), ("polynomial", 100_000), ("gp", 1000)]
+FITS = [("polynomial", 1000), ("polynomial", 1_000_000), ("gp", 1000)]
 CLOSED_FORMS = {"tune_regression": 1_000_000, "fit_gp": 5000, "tune_gp": 5000}
 
 
