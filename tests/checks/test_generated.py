@@ -28,3 +28,12 @@ def test_no_cause_is_named_that_the_draws_cannot_tell_from_the_real_one():
     slip, result = trial(100_204, "normal_inverse_gamma").slipped()
     assert result.verdict == "disagree", f"{slip}: {result}"
     assert names_planted(result, slip) or not names_cause(result), f"{slip}: {result}"
+
+
+@pytest.mark.slow
+@pytest.mark.both_pymcs
+def test_single_precision_is_allowed_for_where_perturbations_cancel():
+    problem = trial(100_033, "mixture_prior")
+    assert problem.style.floatX == "float32"
+    slip, result = problem.slipped()
+    assert result.verdict == "disagree", f"{slip}: {result}"

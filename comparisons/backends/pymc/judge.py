@@ -26,7 +26,7 @@ from bayestwin.comparisons.backends.pymc.copying import model_for_pymc, with_att
 from bayestwin.comparisons.backends.pymc.interpreter import REFUSALS, Program
 from bayestwin.comparisons.backends.pymc.programs import Programs
 from bayestwin.comparisons.backends.pymc.state import interpreted, uncollected
-from bayestwin.comparisons.backends.round_off import allowance
+from bayestwin.comparisons.backends.round_off import ROUND_OFF_MARGIN, allowance
 
 # Two values are the same if they differ by this fraction, which no density check could see, or by
 # no more than round-off allows.
@@ -72,11 +72,15 @@ class Judge:
             )
         ]
         columns = [*density.terms(points).T, *points.values()]
-        ours, owners = _side_by_side(columns), np.repeat(self._names, [x[0].size for x in columns])
+        sizes = [x[0].size for x in columns]
+        ours, owners = _side_by_side(columns), np.repeat(self._names, sizes)
         theirs = np.array([self._at(row, shapes, ours.shape[1]) for row in rows])
         # So far out that the log density has no digits, round-off can decide a comparison.
         largest = np.abs(np.nan_to_num(ours[:, : len(density.term_names)], posinf=0, neginf=0))
-        differs = ~_same(ours, theirs, 0.0) & (EPSILON * largest.max(1, keepdims=True) < 1)
+        has_digits = EPSILON * largest.max(1, keepdims=True) < 1
+        # PyMC's result is no finer than its own type, whatever the perturbations measure.
+        last_bit = np.repeat([_epsilon_of(x) for x in self._outputs], sizes) * np.abs(theirs)
+        differs = ~_same(ours, theirs, ROUND_OFF_MARGIN * last_bit) & has_digits
         for units in PERTURBATIONS:
             if differs.any():
                 allowed = allowance(_AsWritten(*self._graph, shapes, units), rows)
@@ -148,6 +152,10 @@ def _with_matching_types(model: pm.Model) -> pm.Model:
         if transform and variable.dtype != model.rvs_to_values[variable].dtype
     }
     return with_attributes(model, rvs_to_transforms={**model.rvs_to_transforms, **casts})
+
+
+def _epsilon_of(output: Variable) -> float:
+    return float(np.finfo(np.float32).eps) if graphs.is_single(output) else EPSILON
 
 
 def _side_by_side(columns: Sequence[np.ndarray]) -> Array:
