@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from bayestwin.comparisons.claims.kinds.wishart import Wishart
 from bayestwin.comparisons.claims.parsing import Variables, parse
 
 COUNT, STANDARD_ERRORS = 4000, 5
@@ -62,3 +63,12 @@ def test_a_list_has_the_marginals_of_its_rows_in_turn():
     (entry,) = parse({"x": rows}, Variables({"x": (2, 3)}))
     means = [entry.distribution.marginal(i).mean() for i in range(6)]
     assert means == pytest.approx(np.hstack([row.mean() for row in rows]))
+
+
+@pytest.mark.parametrize("family", [stats.wishart, stats.invwishart])
+def test_a_matrix_on_the_edge_is_read_by_one_triangle(family):
+    claimed = Wishart(family(4, np.eye(2)))
+    definite_below = np.array([[1, 1 + 1e-7], [1 - 1e-7, 1]])
+    below, above = claimed.logpdf(np.array([definite_below.ravel(), definite_below.T.ravel()]))
+    assert np.isfinite(below)
+    assert above == -np.inf

@@ -27,7 +27,9 @@ class Wishart(Claimed):
     def logpdf(self, points: Array) -> Array:
         log_densities = np.full(len(points), -np.inf)
         if (inside := ~self.outside_support(points)).any():
-            log_densities[inside] = self.given.logpdf(self._matrices(points[inside]).T)
+            # No matrix is transposed: only its lower triangle was tested for being definite.
+            stacked = np.moveaxis(self._matrices(points[inside]), 0, -1)
+            log_densities[inside] = self.given.logpdf(stacked)
         return log_densities
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
