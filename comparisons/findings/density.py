@@ -142,7 +142,7 @@ class ByEnumeration(Measured):
 
 
 class OfBranches(Finding):
-    NAME = "branches of the model"
+    NAME = "coverage of the branches"
 
 
 class UnreadBranches(OfBranches):
