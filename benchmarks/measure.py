@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -44,34 +45,36 @@ def measure(*arguments, env=None, statuses=(0,)):
     began = time.perf_counter()
     with tempfile.TemporaryFile("w+") as output:
         line = [sys.executable, *map(str, arguments)]
-        process = psutil.Popen(line, stdout=output, stderr=subprocess.STDOUT, env=env)
+        process = subprocess.Popen(line, stdout=output, stderr=subprocess.STDOUT, env=env)
         finished = threading.Event()
         with ThreadPoolExecutor(1) as pool:
-            together = pool.submit(_watch, process, finished)
-            _, status, usage = os.wait4(process.pid, 0)
+            watching = pool.submit(_watch, psutil.Process(process.pid), finished)
+            status = process.wait()
             seconds = time.perf_counter() - began
             finished.set()
-        # The kernel's peak is exact, but is that of the largest single process.
-        peak, status = (
-            max(1024 * usage.ru_maxrss, together.result()),
-            os.waitstatus_to_exitcode(status),
-        )
         output.seek(0)
         lines = output.read().splitlines()
     if status not in statuses:
         sys.exit("\n".join([f"{line} ended with status {status}:", *lines]))
     told = [json.loads(line[5:]) for line in lines if line.startswith("told ")]
-    return {"process": seconds, "peak GB": peak / 1e9} | (told[-1] if told else {})
+    return {"process": seconds, "peak GB": watching.result() / 1e9} | (told[-1] if told else {})
 
 
 def _watch(process, finished):
     """The most memory in use at once, counting pages that processes share only once."""
     peak = 0
     while not finished.wait(0.5):
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_full_info().pss for member in family))
+            together = sum(member.memory_full_info().pss for member in family)
+            peak = max(peak, together, *map(_peak_so_far, family))
     return peak
+
+
+def _peak_so_far(process):
+    """In bytes. `ru_maxrss` will not do, since a new process starts with its parent's peak."""
+    found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
+    return 1024 * int(found[1]) if found else 0
 
 
 def tell(found):
