@@ -126,6 +126,20 @@ def test_round_off():
     assert "round-off from an explicit inverse" in hints
 
 
+@pytest.mark.parametrize("rows", [12, 20, 35])
+def test_round_off_in_a_given_cholesky_factor_is_not_a_fault(rows):
+    """PyMC uses the factor as it is, while the graph as written multiplies it out."""
+    x = np.append(np.sort(np.random.default_rng(rows).uniform(size=rows)), [0.11, 0.52, 0.93])
+    k = np.exp(-0.5 * (np.subtract.outer(x, x) / 0.3) ** 2) + 1e-10 * np.eye(len(x))
+    y, lower = np.sin(3 * x[:rows]), np.linalg.cholesky(k)
+    with pm.Model() as model:
+        joint = pm.MvNormal.dist(np.zeros(len(x)), chol=lower)
+        pm.Potential("joint", pm.logp(joint, pm.math.concatenate([y, pm.Flat("f", shape=3)])))
+    mean = lower[rows:, :rows] @ linalg.solve_triangular(lower[:rows, :rows], y, lower=True)
+    covariance = lower[rows:, rows:] @ lower[rows:, rows:].T
+    caught(model, {"f": mvn(mean, covariance)}, {"f": mvn(mean, 1.3 * covariance)})
+
+
 def test_scaling_not_undone():
     with pm.Model() as model:
         f = pm.Normal("f", 0, 1000, shape=3)

@@ -102,9 +102,10 @@ def without_cancelled(value: np.ndarray) -> np.ndarray:
 
 
 def rounds(node: Apply) -> bool:
-    """Whether an operation's result has round-off of its own."""
+    """Whether an operation's result has round-off of its own. That of a matrix product matters
+    when it is then factorised, as L Lᵀ is in a normal that was given by its Cholesky factor."""
     if not isinstance(node.op, Elemwise):
-        return False
+        return type(getattr(node.op, "core_op", node.op)).__name__ == "Dot"
     name = type(node.op.scalar_op).__name__
     if name == "Cast":
         return (node.inputs[0].dtype, node.outputs[0].dtype) == ("float64", "float32")
