@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import suppress
 from functools import partial
 from typing import ParamSpec, TypeVar
@@ -36,6 +36,11 @@ class Processes(Executor):
         spawn = multiprocessing.get_context("spawn")
         self._pool = pebble.ProcessPool(count, 0, _prepare, [quiet], spawn)  # type: ignore[arg-type]
 
+    @property
+    def is_active(self) -> bool:
+        """Pebble gives up a pool if a worker dies while no job is known to be running."""
+        return self._pool.active
+
     def submit(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         return self.submit_within(None, partial(function, *args, **kwargs))
 
@@ -52,7 +57,7 @@ class Processes(Executor):
 
 def stoppable(seconds: float, function: Callable[..., T], *arguments: object) -> T:
     """Call a function in a worker that this thread keeps. Its own errors become RuntimeError."""
-    if not hasattr(_this_thread, "pool"):
+    if not (hasattr(_this_thread, "pool") and _this_thread.pool.is_active):
         _this_thread.pool = Processes(1, quiet=True)
     task = partial(_errors_as_text, partial(function, *arguments))
     return _this_thread.pool.submit_within(seconds, task).result()
@@ -90,6 +95,8 @@ def _unpickled(job: Future[bytes], seconds: float | None) -> Future[T]:
             outcome.set_exception(
                 ChildProcessError(f"its process died, with status {error.exitcode}")
             )
+        except BrokenExecutor:
+            outcome.set_exception(ChildProcessError("its process died"))
         except BaseException as error:
             if seconds and isinstance(error, TimeoutError):
                 error = TimeoutError(f"it was stopped at the time limit of {seconds:g} s")

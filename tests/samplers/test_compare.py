@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import time
 from importlib.util import find_spec
 
@@ -16,7 +17,7 @@ from bayestwin.comparisons.studies.league import league, scores_of
 from bayestwin.comparisons.studies.samplers.calls import call
 from bayestwin.comparisons.studies.samplers.errors import errors_of
 from bayestwin.comparisons.studies.samplers.targets import Meter, problem_named
-from bayestwin.jobs import matches
+from bayestwin.jobs import matches, workers
 from bayestwin.jobs.workers import stoppable
 
 MINE = """
@@ -165,7 +166,20 @@ def test_a_stoppable_process_is_kept_until_it_hangs_or_dies():
         stoppable(0.1, time.sleep, 1e4)
     assert stoppable(60, os.getpid) != first
     with pytest.raises(ChildProcessError, match="status 7"):
+        stoppable(60, lambda: (time.sleep(0.5), os._exit(7)))
+    # One that dies before the pool has seen it start may leave no status.
+    with pytest.raises(ChildProcessError, match="its process died"):
         stoppable(60, os._exit, 7)
+    assert stoppable(60, abs, -1) == 1
+
+
+def test_a_stoppable_process_that_dies_between_calls_is_replaced():
+    first = stoppable(60, os.getpid)
+    os.kill(first, signal.SIGKILL)
+    deadline = time.monotonic() + 30
+    while workers._this_thread.pool.is_active and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert stoppable(60, os.getpid) != first
 
 
 @pytest.mark.parametrize(
