@@ -13,7 +13,7 @@ from operator import and_
 from pytensor.graph import Apply, Variable
 from pytensor.raise_op import CheckAndRaise
 
-from bayestwin.comparisons.backends.pymc.graphs import kind_of
+from bayestwin.comparisons.backends.pymc.graphs import core_kind_of, kind_of
 from bayestwin.comparisons.backends.pymc.ranges import Ranges
 
 
@@ -56,7 +56,7 @@ class Curvatures:
         return self._known.get(x, CONSTANT)
 
     def _result(self, node: Apply) -> Curvature:
-        kind, inputs = _kind(node), node.inputs
+        kind, inputs = core_kind_of(node), node.inputs
         first, *others = own = [self[x] for x in inputs]
         only_first = all(each == CONSTANT for each in others)
         if self._only_moves(node):
@@ -128,11 +128,6 @@ class Curvatures:
             if low < 0:
                 curvature = _negated(curvature) if high <= 0 else curvature & _negated(curvature)
         return curvature
-
-
-def _kind(node: Apply) -> str:
-    """An operation on a stack of matrices counts as the one on a matrix."""
-    return type(node.op.core_op).__name__ if kind_of(node) == "Blockwise" else kind_of(node)
 
 
 def _negated(curvature: Curvature) -> Curvature:

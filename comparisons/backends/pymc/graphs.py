@@ -48,6 +48,11 @@ def kind_of(node: Apply | None) -> str:
     return type(node.op.scalar_op if isinstance(node.op, Elemwise) else node.op).__name__
 
 
+def core_kind_of(node: Apply) -> str:
+    """Like `kind_of`, but an operation on a stack of matrices counts as the one on a matrix."""
+    return type(node.op.core_op).__name__ if kind_of(node) == "Blockwise" else kind_of(node)
+
+
 def is_foreign(op: Op) -> bool:
     """Whether neither PyTensor nor PyMC has it."""
     return not type(op).__module__.startswith(("pytensor.", "pymc."))

@@ -19,6 +19,7 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.subtensor import indices_from_subtensor
 from scipy import linalg, sparse
 
+from bayestwin.comparisons.backends.pymc.graphs import core_kind_of
 from bayestwin.comparisons.backends.pymc.operations import thunk_of
 
 # Densities subtract one log Γ from another. Past this size the difference is round-off, which would
@@ -104,9 +105,9 @@ def without_cancelled(value: np.ndarray) -> np.ndarray:
 def rounds(node: Apply) -> bool:
     """Whether an operation's result has round-off of its own. That of a matrix product matters
     when it is then factorised, as L Lᵀ is in a normal that was given by its Cholesky factor."""
+    name = core_kind_of(node)
     if not isinstance(node.op, Elemwise):
-        return type(getattr(node.op, "core_op", node.op)).__name__ == "Dot"
-    name = type(node.op.scalar_op).__name__
+        return name == "Dot"
     if name == "Cast":
         return (node.inputs[0].dtype, node.outputs[0].dtype) == ("float64", "float32")
     return name not in EXACT
